@@ -1,0 +1,122 @@
+"""One scrape of one target: its collectors run side by side and share each source's reading."""
+
+import asyncio
+import logging
+import operator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+
+from exporter import health
+from exporter.encoding import Encoder
+from exporter.metrics import Samples
+from exporter.refresh import Reading, Source, Sources
+
+T = TypeVar("T")
+Inputs = TypeVarTuple("Inputs")
+log = logging.getLogger(__name__)
+
+COLLECTORS = (
+    *("queue", "job", "usage", "placement"),
+    *("node", "scheduler", "share", "limit", "license", "reservation"),
+    *("workqueue", "pilot"),
+)
+
+
+def choose_collectors(collect: Collection[str], exclude: Collection[str]) -> frozenset[str]:
+    """The names that `collect[]` and `exclude[]` leave. ValueError for an unknown one."""
+    if unknown := {*collect, *exclude}.difference(COLLECTORS):
+        raise ValueError(f"no collector {min(unknown)[:64]!r}: choose among {' '.join(COLLECTORS)}")
+    implied = ("usage", "placement") if "job" in exclude else ()
+    return frozenset(collect or COLLECTORS).difference(exclude, implied)
+
+
+@dataclass(eq=False)
+class Scrape:
+    """`deadline` is on the monotonic clock. With `once`, no scrape comes before or after."""
+
+    deadline: float
+    collectors: frozenset[str] = frozenset(COLLECTORS)
+    once: bool = False
+    readings: dict[Source[Any], asyncio.Task[Reading[Any] | None]] = field(default_factory=dict)
+
+    def start(self, source: Source[T]) -> asyncio.Task[Reading[T] | None]:
+        """Begins to read the source, and has this scrape report its health."""
+        if source not in self.readings:
+            self.readings[source] = asyncio.create_task(source.get(self.deadline))
+        return self.readings[source]
+
+    async def read(self, source: Source[T]) -> T | None:
+        """The source's records, the same for every collector, or None if it is down."""
+        reading = await self.start(source)
+        return None if reading is None else reading.value
+
+
+class Collector(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def collect(self, scrape: Scrape) -> Samples | None:
+        """Returns the same object while its inputs stay the same: see `Memo`."""
+
+
+class Memo(Generic[T]):
+    """Works a result out in a thread, once for as long as its inputs are the same objects."""
+
+    def __init__(self) -> None:
+        self._inputs: Sequence[object] = ()
+        self._task: asyncio.Task[T] | None = None
+
+    async def get(self, build: Callable[[*Inputs], T], *inputs: *Inputs) -> T:
+        same = len(inputs) == len(self._inputs) and all(map(operator.is_, inputs, self._inputs))
+        if self._task is None or not same:
+            self._inputs = inputs
+            self._task = asyncio.create_task(asyncio.to_thread(build, *inputs))
+        return await asyncio.shield(self._task)
+
+
+class Derived(Generic[T]):
+    """The usual collector: a function of one source's records."""
+
+    def __init__(self, name: str, source: Source[T], build: Callable[[T], Samples]) -> None:
+        self.name, self._source, self._build = name, source, build
+        self._memo: Memo[Samples] = Memo()
+
+    async def collect(self, scrape: Scrape) -> Samples | None:
+        records = await scrape.read(self._source)
+        return None if records is None else await self._memo.get(self._build, records)
+
+
+class Target:
+    """What one URL serves. `closers` end whatever the collectors keep open or running."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        collectors: Iterable[Collector],
+        closers: Iterable[Callable[[], Awaitable[None]]] = (),
+    ) -> None:
+        self.sources = sources
+        self.collectors = list(collectors)
+        self.encoder = Encoder()
+        self._closers = list(closers)
+
+    async def collect(self, scrape: Scrape) -> list[Samples]:
+        chosen = [each for each in self.collectors if each.name in scrape.collectors]
+        outcomes = await asyncio.gather(
+            *(each.collect(scrape) for each in chosen), return_exceptions=True
+        )
+        await asyncio.gather(*scrape.readings.values())
+        succeeded: dict[str, bool] = {}
+        for collector, outcome in zip(chosen, outcomes, strict=True):
+            if isinstance(outcome, BaseException):
+                log.error("collector %s met a fault", collector.name, exc_info=outcome)
+                succeeded[collector.name] = False
+            succeeded.setdefault(collector.name, True)
+        readings = {source: task.result() for source, task in scrape.readings.items()}
+        parts = [outcome for outcome in outcomes if isinstance(outcome, Samples)]
+        return [health.build(readings, succeeded), *parts]
+
+    async def close(self) -> None:
+        await self.sources.close()
+        await asyncio.gather(*(close() for close in self._closers))

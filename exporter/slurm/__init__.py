@@ -1,0 +1,1 @@
+"""Slurm: sources give text, parsers give records, collectors give series."""

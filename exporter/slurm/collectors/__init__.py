@@ -1,0 +1,1 @@
+"""Records to series; one file a collector."""

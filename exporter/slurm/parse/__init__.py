@@ -1,0 +1,1 @@
+"""Text or JSON to records. Nothing here does I/O."""

@@ -1,0 +1,66 @@
+"""Settings of one Slurm cluster: the `slurm` section, or an entry of `clusters`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
+
+from exporter.values import Section
+
+
+class SlurmSettings(Section, frozen=True):
+    enabled: Annotated[bool, Meta(description="Read Slurm.")] = True
+    user: Annotated[
+        str | None,
+        Meta(
+            description="A name, or 'me': ask only for this user's jobs, and turn the cluster's "
+            "collectors off. It is also the default of --workqueue.user.",
+            pattern=r"^[^,\s-][^,]*$",
+        ),
+    ] = None
+    conf: Annotated[
+        Path | None, Meta(description="The slurm.conf that the commands use. Default: Slurm's own.")
+    ] = None
+    command_folder: Annotated[
+        Path | None, Meta(description="Where squeue and the other commands are. Default: PATH.")
+    ] = None
+    rest_url: Annotated[
+        str | None,
+        Meta(description="Read slurmrestd instead of the commands: http://, https:// or unix://."),
+    ] = None
+    token_file: Annotated[
+        Path | None,
+        Meta(description="A JWT for slurmrestd or the commands; read again when it changes."),
+    ] = None
+    ca_file: Annotated[
+        Path | None, Meta(description="Who signed slurmrestd's certificate. Default: the system's.")
+    ] = None
+    jobs_file: Annotated[
+        tuple[Path, ...],
+        Meta(description="Saved 'scontrol show job' text or job pages: a file or a folder."),
+    ] = ()
+    nodes_file: Annotated[
+        tuple[Path, ...], Meta(description="Saved 'scontrol show node' text: a file or a folder.")
+    ] = ()
+    max_jobs: Annotated[
+        int, Meta(description="Jobs that get their own series. Totals cover every job.", ge=0)
+    ] = 5000
+    max_job_nodes: Annotated[
+        int, Meta(description="Series of slurm_job_node_info, and of slurm_job_gpu_info.", ge=0)
+    ] = 20000
+    max_users: Annotated[
+        int, Meta(description="Users with their own share, limit and scheduler series.", ge=0)
+    ] = 1000
+    usage_jobs_per_minute: Annotated[
+        int, Meta(description="Jobs that sstat is asked about; 0 turns it off.", ge=0)
+    ] = 300
+    usage_parallel_calls: Annotated[int, Meta(description="Calls of sstat at once.", ge=1)] = 4
+    placement_calls_per_minute: Annotated[
+        int, Meta(description="Calls to slurmctld for GPU indices; 0 turns them off.", ge=0)
+    ] = 30
+    probes_per_minute: Annotated[
+        int, Meta(description="Requests to /probe?job= that may ask Slurm for details.", ge=1)
+    ] = 30
+    publish_private: Annotated[
+        bool, Meta(description="Name jobs and users although PrivateData hides them from users.")
+    ] = False

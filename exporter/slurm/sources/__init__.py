@@ -1,0 +1,1 @@
+"""Commands, slurmrestd and saved files: all give the same records."""

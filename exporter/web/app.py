@@ -1,0 +1,113 @@
+"""The HTTP paths."""
+
+import asyncio
+import math
+import time
+
+from aiohttp import web
+from prometheus_client.exposition import gzip_accepted
+
+from exporter.scrape import Scrape, Target, choose_collectors
+from exporter.service import Service
+from exporter.slurm.probe import ProbeRefusedError
+from exporter.web import landing
+
+SERVICE = web.AppKey("service", Service)
+
+DEFAULT_SCRAPE_TIMEOUT = 10.0
+ANSWER_MARGIN = 0.5
+
+
+def make_app(service: Service) -> web.Application:
+    app = web.Application()
+    app[SERVICE] = service
+    app.router.add_get("/", _landing)
+    app.router.add_get("/metrics", _metrics)
+    app.router.add_get("/probe", _probe)
+    app.router.add_get("/sd", _discovery)
+    app.router.add_get("/-/healthy", _alive)
+    app.router.add_get("/-/ready", _alive)
+    return app
+
+
+async def _alive(_: web.Request) -> web.Response:
+    return web.Response(text="OK\n")
+
+
+async def _landing(request: web.Request) -> web.Response:
+    policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
+    page = landing.render(request.app[SERVICE])
+    return web.Response(text=page, content_type="text/html", headers=policy)
+
+
+async def _metrics(request: web.Request) -> web.Response:
+    return await _answer(request, _plan(request), request.app[SERVICE].metrics)
+
+
+async def _probe(request: web.Request) -> web.Response:
+    service, scrape = request.app[SERVICE], _plan(request)
+    match sorted(key for key in request.query if key in ("cluster", "job", "manager")):
+        case ["cluster"]:
+            target = service.clusters.get(request.query["cluster"])
+        case ["manager"]:
+            target = service.manager_target(request.query["manager"])
+        case ["job"] | ["cluster", "job"]:
+            slurm = service.slurm.get(request.query.get("cluster", ""))
+            try:
+                target = await slurm.probe(request.query["job"], scrape) if slurm else None
+            except ProbeRefusedError as refusal:
+                return web.Response(status=refusal.status, text=f"{refusal}\n")
+        case _:
+            raise web.HTTPBadRequest(text="give one of job=ID, cluster=NAME, manager=HOST:PORT\n")
+    if target is None:
+        raise web.HTTPBadRequest(text="the exporter's settings do not allow this target\n")
+    return await _answer(request, scrape, target)
+
+
+async def _discovery(request: web.Request) -> web.Response:
+    """Each group's address is the one Prometheus reached us at, so it needs no relabelling."""
+    service = request.app[SERVICE]
+    probes = [("cluster", name) for name in service.clusters]
+    probes += [("manager", name) for name in service.managers]
+    groups = [
+        {
+            "targets": [request.host],
+            "labels": {
+                "__metrics_path__": "/probe",
+                f"__param_{kind}": name,
+                "instance": name,
+                **({"cluster": name} if kind == "cluster" else {}),
+            },
+        }
+        for kind, name in probes
+    ]
+    return web.json_response(groups)
+
+
+def _plan(request: web.Request) -> Scrape:
+    query = request.query
+    try:
+        collectors = choose_collectors(query.getall("collect[]", []), query.getall("exclude[]", []))
+        return Scrape(time.monotonic() + _patience(request), collectors)
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"{error}\n") from None
+
+
+async def _answer(request: web.Request, scrape: Scrape, target: Target) -> web.Response:
+    parts = await target.collect(scrape)
+    gzip = gzip_accepted(request.headers.get("Accept-Encoding", ""))
+    accept = request.headers.get("Accept", "")
+    body = await asyncio.to_thread(target.encoder.encode, parts, accept, gzip)
+    headers = {"Content-Type": body.content_type} | ({"Content-Encoding": "gzip"} if gzip else {})
+    return web.Response(body=body.content, headers=headers)
+
+
+def _patience(request: web.Request) -> float:
+    header = "X-Prometheus-Scrape-Timeout-Seconds"
+    try:
+        timeout = float(request.headers.get(header, DEFAULT_SCRAPE_TIMEOUT))
+    except ValueError:
+        timeout = math.nan
+    if not 0 < timeout < math.inf:
+        raise ValueError(f"{header} must be a number of seconds")
+    return max(timeout - ANSWER_MARGIN, timeout / 2)

@@ -1,0 +1,1 @@
+"""Work Queue and TaskVine: sources, parsers, records and collectors."""

@@ -1,0 +1,7 @@
+"""Settings of the `workqueue` section."""
+
+from exporter.values import Section
+
+
+class WorkQueueSettings(Section, frozen=True):
+    pass

@@ -1,0 +1,45 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.lab import sandbox
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=150
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    with contextlib.suppress(sandbox.UnavailableError):  # the tests that need it say why
+        sandbox.enter()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skipping_unavailable())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skipping_unavailable())
+
+
+def _skipping_unavailable():
+    try:
+        return (yield)
+    except sandbox.UnavailableError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's sample files, which are kept beside the repository."""
+    folder = sandbox.REPOSITORY.parent / "shared"
+    if not (folder / "samples").is_dir():
+        pytest.skip("../shared is missing")
+    return folder

@@ -1,0 +1,1 @@
+"""Real Slurm, CCTools and Prometheus on loopback, for the tests and the benchmarks."""

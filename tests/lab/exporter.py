@@ -1,0 +1,110 @@
+"""The real `hpc-exporter` command, and its output as something to query."""
+
+import os
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from collections import defaultdict
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.lab import programs, sandbox
+from tests.lab.processes import Process, free_port, wait_for
+
+COMMAND = [str(Path(sys.executable).with_name("hpc-exporter"))]
+
+
+class Exposition:
+    """Parsed metrics. Making one asserts that no series is repeated."""
+
+    def __init__(self, text):
+        self.text = text
+        self.series = defaultdict(list)
+        seen = set()
+        for family in text_string_to_metric_families(text):
+            for sample in family.samples:
+                key = (sample.name, *sorted(sample.labels.items()))
+                assert key not in seen, f"repeated: {key}"
+                seen.add(key)
+                self.series[sample.name].append((sample.labels, sample.value))
+
+    def select(self, metric, /, **labels):
+        """The (labels, value) of each series of this name that has these labels."""
+        wanted = {key: str(value) for key, value in labels.items()}.items()
+        return [each for each in self.series.get(metric, ()) if wanted <= each[0].items()]
+
+    def value(self, metric, /, **labels):
+        """The value of the one matching series, or None if there is none."""
+        found = self.select(metric, **labels)
+        assert len(found) <= 1, found
+        return found[0][1] if found else None
+
+    def total(self, metric, /, **labels):
+        return sum(value for _, value in self.select(metric, **labels))
+
+    def labels(self, metric, label, /, **labels):
+        """The values that `label` has in the matching series, sorted."""
+        return sorted(each[label] for each, _ in self.select(metric, **labels))
+
+    def assert_promtool_accepts(self):
+        command = [*programs.monitoring().command("promtool"), "check", "metrics"]
+        done = subprocess.run(command, input=self.text.encode(), capture_output=True, timeout=120)
+        assert (done.returncode, done.stdout + done.stderr) == (0, b"")
+
+
+def environment(extra=None):
+    """An environment with no Slurm and no catalog, unless `extra` (a cluster's `env`) adds one."""
+    return {"PATH": "/nonexistent", "TZ": "UTC", "HOME": os.environ.get("HOME", "/")} | (
+        extra or {}
+    )
+
+
+def run(*arguments, env=None, user=None, timeout=120):
+    """Runs the command to its end. `user` is the number of a lab user."""
+    command = _command(arguments, env, user)
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+
+
+def once(*arguments, **options):
+    done = run("once", *arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return Exposition(done.stdout)
+
+
+class Exporter(Process):
+    """A serving exporter. Use it in a `with` block."""
+
+    def __init__(self, *arguments, env=None, user=None):
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        super().__init__(_command([f"--web.listen-address={self.address}", *arguments], env, user))
+        wait_for(lambda: " serves " in self.log or not self.running, interval=0.02)
+        assert self.running, self.log
+
+    def get(self, path, headers=None, timeout=120):
+        """The status, headers and body of a request."""
+        request = urllib.request.Request(f"http://{self.address}{path}", headers=headers or {})
+        try:
+            response = urllib.request.urlopen(request, timeout=timeout)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            return response.status, response.headers, response.read()
+
+    def scrape(self, path="/metrics", scrape_timeout=30):
+        header = {"X-Prometheus-Scrape-Timeout-Seconds": str(scrape_timeout)}
+        status, _, body = self.get(path, header)
+        assert status == 200, body
+        return Exposition(body.decode())
+
+    def scrape_until(self, condition, path="/metrics", timeout=60):
+        """The first exposition of which `condition` holds."""
+        return wait_for(lambda: condition(got := self.scrape(path)) and got, timeout, interval=0.3)
+
+
+def _command(arguments, env, user):
+    variables = [f"{name}={value}" for name, value in environment(env).items()]
+    command = ["env", "-i", *variables, *COMMAND, *map(str, arguments)]
+    return command if user is None else sandbox.as_user(user, *command)

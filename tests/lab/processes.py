@@ -1,0 +1,85 @@
+"""Starting, awaiting and ending the processes of a test."""
+
+import contextlib
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+
+LIFETIME_SECONDS = 3600
+
+_port_blocks = itertools.count(10000, 100)
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def reserve_ports(count):
+    """The first of `count` consecutive ports, below the range that the kernel hands out."""
+    return min(next(_port_blocks) for _ in range(count // 100 + 1))
+
+
+def wait_for(condition, timeout=60, interval=0.1):
+    """The first true result of `condition`. A refused connection counts as not yet."""
+    deadline = time.monotonic() + timeout
+    while True:
+        with contextlib.suppress(OSError):
+            if result := condition():
+                return result
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still false after {timeout} s: {condition}")
+        time.sleep(interval)
+
+
+class Process(contextlib.AbstractContextManager):
+    """A background program that ends, with its children, at `stop` or after its lifetime."""
+
+    def __init__(self, command, lifetime=LIFETIME_SECONDS, **options):
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed by stop
+        self._guard = subprocess.Popen(
+            ["timeout", "--signal=KILL", str(lifetime), *map(str, command)],
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+            **options,
+        )
+
+    @property
+    def pid(self):
+        return wait_for(lambda: children(self._guard.pid), timeout=5, interval=0.01)[0]
+
+    @property
+    def running(self):
+        return self._guard.poll() is None
+
+    @property
+    def log(self):
+        return os.pread(self._log.fileno(), 1 << 26, 0).decode(errors="replace")
+
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def wait(self, timeout=30):
+        return self._guard.wait(timeout)
+
+    def stop(self):
+        if not self._log.closed:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.wait()
+            self._log.close()
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+def children(pid):
+    listing = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, timeout=10).stdout
+    return [int(child) for child in listing.split()]

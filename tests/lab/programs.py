@@ -1,0 +1,81 @@
+"""Fetches real programs from Debian and conda-forge into the cache, once."""
+
+import fcntl
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.lab import sandbox
+
+SLURM_SUITES = {"22.05": "bookworm", "24.11": "trixie"}
+_SLURM_PACKAGES = (
+    "slurmctld,slurmd,slurmdbd,slurm-client,slurm-wlm-mysql-plugin,slurm-wlm-jwt-plugin,"
+    "slurmrestd,munge,mariadb-server,python3-minimal"
+)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A Debian system in a folder."""
+
+    path: Path
+
+    @property
+    def libraries(self):
+        return next(self.path.glob("usr/lib/*-linux-gnu"))
+
+    def command(self, program):
+        """Runs one of the tree's programs on this machine's files, with the tree's libraries."""
+        loader = next(self.libraries.glob("ld-linux-*"))
+        search = f"{self.libraries}:{self.libraries}/slurm-wlm"
+        return [str(loader), "--library-path", search, str(self.path / "usr/bin" / program)]
+
+
+def cached(name, fetch):
+    """The cache's folder of this name, filled by the command `fetch(folder)` if it is new."""
+    sandbox.enter()
+    folder = sandbox.CACHE / name
+    with open(sandbox.CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            done = subprocess.run(
+                sandbox.outside(*fetch(folder)), capture_output=True, text=True, timeout=1800
+            )
+            if done.returncode:
+                raise sandbox.UnavailableError(f"cannot fetch {name}: {done.stderr[-600:]}")
+            (folder / ".complete").touch()
+    return sandbox.PROGRAMS / name
+
+
+def debian(name, suite, packages, variant="apt"):
+    def fetch(folder):
+        sandbox.need_host_tool("mmdebstrap", "mmdebstrap")
+        options = [f"--variant={variant}", f"--include={packages}"]
+        return ["unshare", "--mount", "mmdebstrap", *options, suite, folder]
+
+    return Tree(cached(name, fetch))
+
+
+def conda(name, *packages):
+    def fetch(folder):
+        if not shutil.which("micromamba"):
+            raise sandbox.UnavailableError(f"{name} comes from conda-forge: install micromamba")
+        return ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *packages]
+
+    return cached(name, fetch)
+
+
+def slurm(release):
+    suite = SLURM_SUITES[release]
+    return debian(suite, suite, _SLURM_PACKAGES)
+
+
+def monitoring():
+    """Prometheus, promtool, Alertmanager and amtool."""
+    return debian("monitoring", "trixie", "prometheus,prometheus-alertmanager", "extract")
+
+
+def cctools():
+    return conda("cctools", "ndcctools=7.16.4")
