@@ -15,7 +15,6 @@ class SlurmSettings(Section, frozen=True):
         Meta(
             description="A name, or 'me': ask only for this user's jobs, and turn the cluster's "
             "collectors off. It is also the default of --workqueue.user.",
-            pattern=r"^[^,\s-][^,]*$",
         ),
     ] = None
     conf: Annotated[
