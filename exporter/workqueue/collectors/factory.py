@@ -1,0 +1,45 @@
+"""The series of a factory, which submits workers to a batch system."""
+
+from collections.abc import Sequence
+
+from exporter.metrics import Samples, Table, label_text
+from exporter.workqueue.collectors.fields import Fields, Row
+from exporter.workqueue.model import Factory
+
+LABELS = "factory project user"
+
+_table = Table("workqueue", LABELS)
+INFO = _table.gauge(
+    "workqueue_factory_info",
+    "1 for each factory. `factory` is its key in the catalog, and `project` its pattern. "
+    "[factory_name, type, version, project_regex]",
+    "name engine version",
+)
+REPORTING = _table.gauge(
+    "workqueue_factory_reporting",
+    "0 after 5 minutes of silence; the factory's figures then go. [lastheardfrom]",
+)
+LAST_REPORT = _table.gauge(
+    "workqueue_factory_last_report_time_seconds", "When the factory last reported. [lastheardfrom]"
+)
+
+FIELDS = Fields("workqueue_factory_", LABELS)
+FIELDS.add("workers_needed", "workers_needed", "Workers that the factory aims for.")
+FIELDS.add("workers_submitted", "workers_submitted", "Its batch jobs that have not ended.")
+FIELDS.add("workers_requested", "workers_requested", "Jobs that it asked for in its last cycle.")
+FIELDS.add("workers_to_connect", "workers_to_connect", "Submitted workers yet to connect.")
+FIELDS.add("workers_maximum", "max_workers", "The most workers that it may keep.")
+FIELDS.add("managers", "managers", "Managers that it serves.")
+
+
+def fill(samples: Samples, factories: Sequence[Factory]) -> None:
+    rows: list[Row] = []
+    for factory in factories:
+        labels = (factory.key, label_text(factory.project), label_text(factory.user))
+        identity = (label_text(factory.name), factory.engine, label_text(factory.version))
+        samples.set(INFO, labels + identity, 1)
+        samples.set(REPORTING, labels, factory.reporting)
+        samples.set(LAST_REPORT, labels, factory.report_time)
+        if factory.reporting:
+            rows.append((labels, factory.numbers))
+    FIELDS.fill(samples, rows)

@@ -1,0 +1,1 @@
+"""Replies and saved text to records. Nothing here does I/O."""

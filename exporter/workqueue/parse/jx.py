@@ -1,0 +1,81 @@
+"""JSON as CCTools prints it, which is not quite JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from exporter.errors import SourceError
+
+MAX_REPLY_BYTES = 64 << 20
+MAX_VALUES = 2_000_000
+
+Record = dict[str, Any]
+
+_ESCAPE = re.compile(r"\\(')|(\\.)")
+_SIGNED_BYTE = re.compile("\uffffff([89a-f][0-9a-f])")
+_GAP = re.compile(r"[\s,]*")
+_LINE = re.compile(r"\S[^\n]*")
+_RECORD_LINE = re.compile(r'^[ \t]*\{"[^\n]*\},?[ \t\r]*$', re.MULTILINE)
+# Of a repeated key CCTools reads the first, and there a catalog puts what it knows of a sender.
+_DECODER = json.JSONDecoder(object_pairs_hook=lambda pairs: dict(reversed(pairs)), strict=False)
+
+
+def records(text: str) -> Iterator[object]:
+    """The items of the text's arrays, or its objects; None for a line that cannot be read.
+
+    A catalog prints one record a line, so that a broken one costs only itself. SourceError if
+    the text is cut short or, being of any other shape, is not JSON.
+    """
+    text = text.strip()
+    opening, _, rest = text.partition("\n")
+    try:
+        if opening.strip() != "[" or not _is_one_a_line(rest):
+            for value in values(text):
+                yield from value if isinstance(value, list) else [value]
+            return
+    except ValueError as error:
+        raise SourceError(f"not JSON, or cut short: {error}") from None
+    body, _, closing = rest.rpartition("\n")
+    if closing.strip() != "]":
+        raise SourceError("the listing is cut short: its last line is not ]")
+    for line in _LINE.finditer(body):
+        try:
+            yield from values(line[0])
+        except ValueError:
+            yield None
+
+
+def values(text: str) -> list[Any]:
+    """The JSON values that follow one another in the text. ValueError if there is anything else."""
+    if sum(map(text.count, ",[{")) > MAX_VALUES:
+        raise ValueError(f"more than the limit of {MAX_VALUES} values")
+    if "\\'" in text:
+        text = _ESCAPE.sub(r"\1\2", text)
+    found: list[Any] = []
+    at = 0
+    while (gap := _GAP.match(text, at)) and gap.end() < len(text):
+        try:
+            value, at = _DECODER.raw_decode(text, gap.end())
+        except RecursionError:
+            raise ValueError("nested too deeply") from None
+        if not isinstance(value, list | dict):
+            raise ValueError("a value outside any record")
+        found.append(value)
+    return found
+
+
+def mend(text: str) -> str:
+    """CCTools escapes each byte of UTF-8 by itself, with its sign on x86: this undoes that."""
+    if text.isascii():
+        return text
+    unsigned, signed = _SIGNED_BYTE.subn(lambda byte: chr(int(byte[1], 16)), text)
+    try:
+        return unsigned.encode("latin-1").decode(errors="replace" if signed else "strict")
+    except UnicodeError:
+        return text
+
+
+def _is_one_a_line(text: str) -> bool:
+    """Indented JSON can hold such a line too, but it opens its first record on a line alone."""
+    return not re.match(r"\s*\{[ \t\r]*\n", text) and bool(_RECORD_LINE.search(text))

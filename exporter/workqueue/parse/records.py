@@ -1,0 +1,162 @@
+"""One decoded record to a manager, a worker or a factory. ValueError if it is malformed."""
+
+import re
+from typing import Any
+
+from exporter.values import Address
+from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
+from exporter.workqueue.parse import numbers as fields
+from exporter.workqueue.parse.jx import Record, mend
+
+MANAGER_TYPES = {"wq_master": "workqueue", "vine_manager": "taskvine"}
+FACTORY_TYPES = {"wq_factory": "workqueue", "vine_factory": "taskvine"}
+MAX_TEXT_LENGTH = 4096
+
+_HOST = re.compile(r"[\w.:%-]{0,255}", re.ASCII)
+_SIZE = re.compile(r"(~?)([0-9]{1,15}(?:\.[0-9]+)?)")
+_ALIASES = {
+    "tasks_complete": "tasks_done",
+    "workers": "workers_connected",
+    "workers_fast_aborted": "workers_slow",
+}
+_CATEGORY_PARTS = {
+    part: {resource: f"{part}.{resource}" for resource in fields.RESOURCES}
+    for part in ("first_allocation", "max_allocation", "max_seen")
+}
+
+
+def manager(record: Record, read_time: float) -> Manager:
+    """`read_time` is the time of a direct reply, which tells none itself."""
+    engine = MANAGER_TYPES[record["type"]]
+    numbers = fields.read(record, fields.MANAGER)
+    port = numbers.pop("port", 0)
+    if not 0 < port < 65536 or port % 1:
+        raise ValueError("port is missing, or is no port")
+    heard_time = numbers.pop("lastheardfrom", None)
+    rows = _items(record, "categories", dict)
+    totals = [row for row in rows if _is_old_total(row)]
+    _correct(numbers, engine, is_direct=heard_time is None, is_old=bool(totals))
+    if "workers_busy" in numbers:  # a full record has this list only once a host was blocked
+        blocked = record.get("workers_blocked") or record.get("workers_blacklisted")
+        numbers["workers_blocked"] = len(blocked) if isinstance(blocked, list) else 0
+    address = _host(record, "address")
+    host = _host(record, "name") or address
+    tls = record.get("ssl")
+    return Manager(
+        engine=engine,
+        port=int(port),
+        report_time=read_time if heard_time is None else heard_time,
+        start_time=numbers.pop("starttime", None),
+        exact_start_time=numbers.pop("time_when_started", None),
+        numbers=numbers,
+        name=str(Address(host, int(port))),
+        host=host,
+        address=address,
+        project=text(record, "project"),
+        user=text(record, "owner"),
+        version=text(record, "version"),
+        tls=tls if isinstance(tls, bool) else None,
+        preferred_connection=text(record, "manager_preferred_connection"),
+        parent=text(record, "my_manager") or text(record, "my_master") or None,
+        slurm_job_id=text(record, "slurm_job_id"),
+        working_dir=text(record, "working_dir"),
+        categories=tuple(_category(row, engine) for row in rows if not _is_old_total(row)),
+    )
+
+
+def worker(record: Record) -> Worker | None:
+    """None for a foreman, whose figures are those of the workers behind it."""
+    if record.get("os") == "foreman":
+        return None
+    numbers = fields.read(record, fields.WORKER)
+    address = text(record, "address_port") or text(record, "addrport")
+    if not address:
+        raise ValueError("a worker has no address")
+    return Worker(text(record, "hostname"), numbers, f"{address} {numbers.pop('start_time', '')}")
+
+
+def factory(record: Record, read_time: float) -> Factory:
+    numbers = fields.read(record, fields.FACTORY)
+    port = record.get("port", 0)
+    if type(port) is not int or abs(port) >> 32:
+        raise ValueError("port is not a number")
+    served = _items(record, "managers", dict)
+    if "managers" in record:
+        numbers["managers"] = len(served)
+    return Factory(
+        engine=FACTORY_TYPES[record["type"]],
+        key=str(Address(_host(record, "name") or _host(record, "address"), port)),
+        name=text(record, "factory_name"),
+        project=text(record, "project_regex"),
+        user=text(record, "owner"),
+        version=text(record, "version"),
+        served_projects=tuple(text(each, "project") for each in served),
+        report_time=numbers.pop("lastheardfrom", read_time),
+        numbers=numbers,
+    )
+
+
+def text(record: Record, name: str) -> str:
+    value = record.get(name)
+    if value is None:
+        return ""
+    if type(value) not in (str, int):
+        raise ValueError(f"{name} is not text")
+    return mend(str(value))[:MAX_TEXT_LENGTH]
+
+
+def _host(record: Record, name: str) -> str:
+    if not _HOST.fullmatch(host := text(record, name)):
+        raise ValueError(f"{name} is not a host's name or address")
+    return host
+
+
+def _items(record: Record, name: str, kind: type) -> list[Any]:
+    items = record.get(name, [])
+    if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
+        raise ValueError(f"{name} is not a list of records")
+    return items
+
+
+def _is_old_total(row: Record) -> bool:
+    """Builds of 2021 add a row that sums the others."""
+    return row.get("category") == "whole queue" and "first_allocation" not in row
+
+
+def _correct(numbers: Numbers, engine: str, *, is_direct: bool, is_old: bool) -> None:
+    """Folds aliases in, and removes or mends the figures that managers get wrong."""
+    for alias, name in _ALIASES.items():
+        if alias in numbers:
+            numbers.setdefault(name, numbers.pop(alias))
+    wrong: list[str] = []
+    if numbers.get("tasks_done") == 0:
+        wrong += fields.CAPACITIES  # placeholders until a task has been timed
+    if is_old:
+        wrong.append("tasks_total_gpus")
+    if engine == "workqueue":
+        wrong.append("workers_init")  # never counted
+    elif is_direct and numbers.get("workers_init"):
+        numbers["workers_init"] -= 1  # the connection that asked
+    for name in wrong:
+        numbers.pop(name, None)
+    if "tasks_waiting" in numbers and "tasks_on_workers" in numbers:
+        numbers["tasks_unfinished"] = numbers["tasks_waiting"] + numbers["tasks_on_workers"]
+
+
+def _category(row: Record, engine: str) -> Category:
+    numbers = fields.read(row, fields.CATEGORY)
+    if engine == "taskvine":
+        numbers.pop("tasks_on_workers", None)  # lags one change behind
+    if "first_allocation" not in row:  # builds without it count each task at the wrong step
+        numbers.pop("first_allocation_count", None)
+        numbers.pop("max_allocation_count", None)
+    for resource, (factor, _) in fields.ALLOCATION.items():
+        size = row.get(f"max_{resource}")
+        if isinstance(size, str) and (found := _SIZE.fullmatch(size)):
+            name = f"max_seen.{resource}" if found[1] else f"max_{resource}"
+            numbers[name] = float(found[2]) * factor
+    for part, names in _CATEGORY_PARTS.items():
+        if isinstance(sizes := row.get(part), dict):
+            for resource, value in fields.read(sizes, fields.ALLOCATION).items():
+                numbers[names[resource]] = value
+    return Category(text(row, "category"), numbers)

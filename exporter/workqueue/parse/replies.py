@@ -1,0 +1,114 @@
+"""A whole reply, or a saved file, to records. SourceError if it is not one, or passes a limit."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from exporter.errors import SourceError
+from exporter.refresh import Reading
+from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
+from exporter.workqueue.parse import jx, records, table
+
+MAX_RECORDS = 50_000
+MAX_FIGURES = 2_000_000
+
+_JSON_START = re.compile(r'^[ \t]*+(?:\[\s*+(?:\]|\{\s*+")|\{\s*+")', re.MULTILINE)
+_STATUS_LINE = re.compile(r"HTTP/\S+ ([0-9]{3})\b")
+
+
+def parse_catalog(reply: str, now: float) -> Reading[Listing]:
+    """`reply` is the whole HTTP response."""
+    if not (status := _STATUS_LINE.match(reply)):
+        raise SourceError("the reply is not HTTP: is this a catalog's port?")
+    if status[1] != "200":
+        raise SourceError(f"the catalog answered HTTP {status[1]}")
+    end_of_headers = re.search(r"\n\r?\n\s*+(?=\[)", reply)
+    if not end_of_headers:
+        raise SourceError("the reply holds no listing: is this a catalog's port?")
+    return _listing(jx.records(reply[end_of_headers.end() :]), now, is_saved=False)
+
+
+def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
+    """Silence is judged as of the file's newest record, not as of today."""
+    if len(text) > jx.MAX_REPLY_BYTES:
+        raise SourceError(f"larger than the limit of {jx.MAX_REPLY_BYTES >> 20} MiB")
+    if "\0" in text:
+        raise SourceError("not UTF-8 text: save it as UTF-8")
+    if start := _JSON_START.search(text):  # a title, or HTTP headers, may stand above
+        found: Iterable[object] = jx.records(text[start.start() :].rstrip().removesuffix("```"))
+    elif not (found := list(table.records(text))):
+        raise SourceError("neither a reply in JSON nor a catalog's table of fields and values")
+    reading = _listing(found, modified, is_saved=True)
+    return Reading([reading.value], reading.skipped)
+
+
+def parse_manager(reply: str, now: float) -> Manager:
+    managers = _listing(jx.records(reply), now, is_saved=True).value.managers
+    if len(managers) != 1:
+        raise SourceError("the reply is not one manager's record")
+    return managers[0]
+
+
+def parse_workers(reply: str) -> Reading[list[Worker]]:
+    if not reply.startswith("["):
+        raise SourceError("the reply is not a list of workers")
+    workers, skipped = [], 0
+    for count, record in enumerate(jx.records(reply), 1):
+        _check_limits(count, 0)
+        try:
+            if worker := records.worker(_checked(record)):
+                workers.append(worker)
+        except ValueError:
+            skipped += 1
+    return Reading(workers, skipped)
+
+
+def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Reading[Listing]:
+    managers: list[Manager] = []
+    factories: list[Factory] = []
+    makeflow_users: set[str] = set()
+    faults: list[str] = []
+    heard_times: list[float] = []
+    figures = count = 0
+    for count, item in enumerate(found, 1):
+        _check_limits(count, figures)
+        try:
+            record = _checked(item)
+            kind = records.text(record, "type")
+            if kind in records.MANAGER_TYPES:
+                managers.append(manager := records.manager(record, read_time))
+                figures += len(manager.numbers) + sum(len(c.numbers) for c in manager.categories)
+            elif kind in records.FACTORY_TYPES:
+                factories.append(records.factory(record, read_time))
+            elif kind == "makeflow":
+                makeflow_users.add(records.text(record, "owner"))
+            elif not kind:
+                raise ValueError("it has no type, such as wq_master or vine_manager")
+            if type(heard := record.get("lastheardfrom")) is int:
+                heard_times.append(heard)
+        except ValueError as error:
+            faults.append(str(error))
+    _check_limits(count, figures)
+    if faults and len(faults) == count and is_saved:
+        raise SourceError(f"no record can be read: {faults[0]}")
+    oldest = (max(heard_times, default=0) if is_saved else read_time) - SILENCE_SECONDS
+    listing = Listing(
+        [replace(each, reporting=each.report_time > oldest) for each in managers],
+        [replace(each, reporting=each.report_time > oldest) for each in factories],
+        frozenset(makeflow_users),
+    )
+    return Reading(listing, len(faults))
+
+
+def _checked(record: object) -> jx.Record:
+    if not isinstance(record, dict):
+        raise ValueError("it is not a JSON object")
+    return record
+
+
+def _check_limits(count: int, figures: int) -> None:
+    if count > MAX_RECORDS:
+        raise SourceError(f"more than the limit of {MAX_RECORDS} records")
+    if figures > MAX_FIGURES:
+        raise SourceError(f"more than the limit of {MAX_FIGURES} series")

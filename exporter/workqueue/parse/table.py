@@ -1,0 +1,81 @@
+"""A catalog's table of one record: saved as a page, copied from it, or from /query.text."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator
+
+from exporter.errors import SourceError
+from exporter.workqueue.parse import jx, numbers
+from exporter.workqueue.parse.jx import Record
+
+_NUMBERS = {*numbers.MANAGER, *numbers.FACTORY}
+_LISTS = {"categories", "managers", "workers_blocked"}
+_TEXTS = {
+    *("type", "name", "address", "project", "owner", "version", "working_dir", "my_manager"),
+    *("manager_preferred_connection", "slurm_job_id", "factory_name", "project_regex", "ssl"),
+}
+_FIELDS = _NUMBERS | _LISTS | _TEXTS
+
+# The catalog does not escape values in its page, so an HTML parser would misread them.
+_PAGE_ROW = re.compile(r"<td[^<>]*+><b>(\w++)</b>\s*+(?:</td>\s*+)?<td[^<>]*+>", re.IGNORECASE)
+_PAGE_ROW_END = re.compile(r"</td>|</tr>|<tr bgcolor", re.IGNORECASE)
+_ROW = re.compile(r"""[\s|,;"*`]*+(\w++)["*`]*+(?:[ ]*+([|\t,;:=])|[ ]|$)(.*)""")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,19}|[0-9]{1,3}(?:,[0-9]{3}){1,6})(\.0*)?")
+_FRACTION = re.compile(r"-?[0-9]{1,19}\.[0-9]{1,19}")
+_HEADINGS = {"value", "values"}
+
+
+def records(text: str) -> Iterator[Record]:
+    """A field that comes again begins the next record. SourceError for an unreadable value."""
+    text = _PAGE_ROW_END.sub("\n", _PAGE_ROW.sub(r"\n\1\t", text)) if "<td" in text else text
+    record: Record = {}
+    for number, line in enumerate(io.StringIO(text), 1):
+        row = _ROW.match(line.rstrip().replace("\xa0", " "))
+        if not row or (name := row[1].lower()) not in _FIELDS:
+            continue
+        value = _cell(row[3], row[2] or "")
+        if value.lower() in _HEADINGS and not record:
+            continue
+        if name in record and "type" in record:
+            yield record
+            record = {}
+        try:
+            record[name] = _typed(name, value)
+        except ValueError:
+            if not record and not row[2]:
+                continue  # a title that begins with a field's name
+            kind = "a list in JSON" if name in _LISTS else "a plain number"
+            shown = "" if name in _LISTS else f" {value[:32]!r}"
+            raise SourceError(f"line {number}: {name}{shown} is not {kind}") from None
+    if record:
+        yield record
+
+
+def _cell(value: str, separator: str) -> str:
+    value = value.strip()
+    if separator == "|":
+        return value.removesuffix("|").strip()
+    value = value.rstrip(separator) if separator in ",;" else value
+    is_quoted = len(value) > 1 and value[0] == value[-1] == '"'
+    return value[1:-1].replace('""', '"') if is_quoted else value
+
+
+def _typed(name: str, value: str) -> object:
+    if name == "type":
+        return value.lower()
+    if name == "ssl":
+        return {"true": True, "false": False}.get(value.lower())
+    if name in _TEXTS:
+        return value
+    if name in _LISTS:
+        with contextlib.suppress(IndexError):
+            return jx.values(value)[0]
+        return []
+    if not value:
+        return None
+    if whole := _NUMBER.fullmatch(value):
+        return int(value.removesuffix(whole[1] or "").replace(",", ""))
+    if name == "priority" and _FRACTION.fullmatch(value):
+        return float(value)
+    raise ValueError(name)

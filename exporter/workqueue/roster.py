@@ -1,0 +1,171 @@
+"""Merges what the sources say, so that each manager appears once and never steps back."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from exporter.workqueue.model import Contact, Factory, Listing, Manager, Roster, Run
+from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
+
+REMEMBERED_SECONDS = 3600
+MAX_REMEMBERED = 50_000
+
+# Managers that one user starts in the same second, on several hosts, can share a port. So records
+# of a run are paired by the best evidence first, and only where one of each is left.
+_EVIDENCE: tuple[Callable[[Manager], Hashable], ...] = (
+    lambda manager: manager.name,
+    lambda manager: manager.address,
+    lambda manager: manager.exact_start_time,
+    lambda manager: True,
+)
+
+
+@dataclass(eq=False, slots=True)
+class _Sightings:
+    """One run. `first` names it; `current` has the records that sources serve now."""
+
+    first: Manager
+    current: list[Manager]
+    is_direct: bool = False
+
+
+class Merger:
+    """Remembers what it has published. Safe to call from several threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._published: dict[tuple[str, Run], tuple[float, Manager]] = {}
+
+    def merge(self, saved: Sequence[list[Listing] | None], contacts: list[Contact]) -> Roster:
+        """`saved` has the listings of each catalog and file, or None where it is down."""
+        listings = [listing for each in saved for listing in each or ()]
+        runs: dict[Run, list[_Sightings]] = defaultdict(list)
+        for contact in contacts:
+            if contact.last:
+                _add_direct(runs[contact.last.run], contact.last, contact.is_served)
+        names = {str(each.address).lower(): each.name for each in contacts}
+        for listing in listings:
+            by_run: dict[Run, list[Manager]] = defaultdict(list)
+            for manager in listing.managers:
+                by_run[manager.run].append(_renamed(manager, names) if names else manager)
+            for run, managers in by_run.items():
+                _add_listed(runs[run], managers)
+        with self._lock:
+            now = time.monotonic()
+            managers = [self._choose(each, now) for each in _one_per_name(runs.values())]
+            self._forget(now, len(managers))
+        factories: dict[tuple[str, str], Factory] = {}
+        everywhere = (factory for listing in listings for factory in listing.factories)
+        for factory in sorted(everywhere, key=lambda each: each.report_time):
+            factories[factory.key, factory.engine] = factory
+        makeflow_users = frozenset().union(*(each.makeflow_users for each in listings))
+        is_whole = all(each is not None for each in saved)
+        return Roster(managers, list(factories.values()), makeflow_users, contacts, is_whole)
+
+    def _choose(self, run: _Sightings, now: float) -> Manager:
+        key = (run.first.name, run.first.run)
+        _, before = self._published.pop(key, (0, None))
+        # A manager's own answer goes before a catalog's record, which anyone can write.
+        best = run.current[0]
+        for other in () if run.is_direct else run.current[1:]:
+            best = _newer(best, other)
+        if before and (_is_behind(best, before) or not run.is_direct):
+            best = _newer(best, before)
+        known = [*run.current, run.first, *([before] if before else [])]
+        parents = [each.parent for each in known if each.parent is not None]
+        best = replace(
+            best,
+            name=run.first.name,
+            host=next((each.host for each in run.current[::-1] if each.host), ""),
+            # A foreman's direct answers, and its last record, do not say that it is one.
+            parent=max(parents, key=bool, default=None),
+            worker_hosts=best.worker_hosts if run.is_direct else (),
+            reporting=any(each.reporting for each in run.current),
+            report_time=max(each.report_time for each in (best, *run.current)),
+        )
+        self._published[key] = (now, best)
+        return best
+
+    def _forget(self, now: float, in_use: int) -> None:
+        spare = len(self._published) - max(in_use, MAX_REMEMBERED)
+        for index, (key, (seen, _)) in enumerate(list(self._published.items())):
+            if index >= spare and seen > now - REMEMBERED_SECONDS:
+                break
+            del self._published[key]
+
+
+def _renamed(manager: Manager, names: dict[str, str]) -> Manager:
+    known = [names[key] for key in manager.endpoints if key in names]
+    return replace(manager, name=known[0]) if known else manager
+
+
+def _add_direct(known: list[_Sightings], manager: Manager, is_served: bool) -> None:
+    run = next((each for each in known if _may_be_same(each.first, manager)), None)
+    if not run:
+        known.append(run := _Sightings(manager, []))
+    if is_served:
+        run.current.append(manager)
+        run.is_direct = True
+
+
+def _add_listed(known: list[_Sightings], managers: list[Manager]) -> None:
+    free = list(known)
+    for evidence in _EVIDENCE:
+        if not (free and managers):
+            break
+        pairs: dict[Hashable, tuple[list[_Sightings], list[Manager]]] = defaultdict(
+            lambda: ([], [])
+        )
+        for run in free:
+            pairs[evidence(run.first)][0].append(run)
+        for manager in managers:
+            pairs[evidence(manager)][1].append(manager)
+        free, managers = [], []
+        for shared, (runs, found) in pairs.items():
+            if shared and len(runs) == len(found) == 1 and _may_be_same(runs[0].first, found[0]):
+                runs[0].current += found
+                if not runs[0].first.host:  # a saved direct reply does not tell its host
+                    runs[0].first = found[0]
+            else:
+                free += runs
+                managers += found
+    known += [_Sightings(manager, [manager]) for manager in managers]
+
+
+def _may_be_same(one: Manager, other: Manager) -> bool:
+    if one.exact_start_time and other.exact_start_time:
+        return one.exact_start_time == other.exact_start_time
+    return one.name == other.name or (one.project == other.project and bool(one.start_time))
+
+
+def _one_per_name(runs: Iterable[list[_Sightings]]) -> Iterable[_Sightings]:
+    """A new manager on a port replaces the old one."""
+
+    def rank(run: _Sightings) -> tuple[bool, float, float]:
+        latest = max(each.report_time for each in run.current)
+        return run.is_direct, latest, run.first.start_time or 0
+
+    chosen: dict[Hashable, _Sightings] = {}
+    for run in (run for each in runs for run in each if run.current):
+        first = run.first
+        key = first.name if first.host else (first.name, first.project, first.user)
+        if key not in chosen or rank(run) >= rank(chosen[key]):
+            chosen[key] = run
+    return chosen.values()
+
+
+def _is_behind(one: Manager, other: Manager) -> bool:
+    mine, theirs = one.numbers, other.numbers
+    return any(name in mine and mine[name] < theirs.get(name, 0) for name in MANAGER_COUNTERS)
+
+
+def _newer(one: Manager, other: Manager) -> Manager:
+    """By their counters, since the sources' clocks may differ; failing that, by time."""
+    is_behind, is_ahead = _is_behind(one, other), _is_behind(other, one)
+    if is_behind == is_ahead:
+        return other if other.report_time > one.report_time else one
+    return other if is_behind else one

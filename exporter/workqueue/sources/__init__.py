@@ -1,0 +1,1 @@
+"""Catalogs and managers, as things that a scrape reads."""

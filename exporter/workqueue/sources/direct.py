@@ -1,0 +1,174 @@
+"""A manager that the exporter queries itself: one query at a time, however long it takes."""
+
+import asyncio
+import concurrent.futures
+import functools
+import ssl
+import threading
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from exporter.errors import SettingsError, SourceError
+from exporter.refresh import DEFAULT_INTERVAL, Reading, Sources
+from exporter.scrape import Scrape
+from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
+from exporter.workqueue.parse.replies import parse_manager, parse_workers
+from exporter.workqueue.settings import ManagerSettings
+from exporter.workqueue.sources.connection import Line, QueryError
+from exporter.workqueue.sources.workers import HostLedger
+
+REST_FACTOR = 50
+LONGEST_REST = 60.0
+PATIENCE = 3.0  # a scrape waits this long for a query; after that the manager is busy
+REST_AFTER_HARM = 300.0
+MAX_PASSWORD_BYTES = 1024
+
+_LONG_WAIT = 1.0
+
+
+def rest_after(duration: float) -> float:
+    """The time from one query's start to the next one's."""
+    return max(DEFAULT_INTERVAL, duration + min(REST_FACTOR * duration, LONGEST_REST))
+
+
+class DirectManager:
+    """Giving up a reading, at --refresh.timeout, leaves its query waiting for the next one."""
+
+    def __init__(
+        self, settings: ManagerSettings, sources: Sources, *, workers: bool, name: str = ""
+    ) -> None:
+        self.settings = settings
+        self.name = name or str(settings.address)
+        self.last: Manager | None = None
+        self.source = sources.add(
+            f"manager:{settings.address}", self._read, pace=lambda _: rest_after(self._duration)
+        )
+        is_tls = settings.tls or settings.ca_file
+        self._line = Line(settings.address, _tls_context(settings.ca_file) if is_tls else None)
+        self._ledger = HostLedger() if workers else None
+        self._query: concurrent.futures.Future[Reading[Manager]] | None = None
+        self._outcome: State = "unreachable"
+        self._asked = self._duration = 0.0
+        self._harm: tuple[float, QueryError] | None = None
+        try:
+            self._password()
+        except SourceError as error:
+            raise SettingsError(str(error)) from None
+
+    async def contact(self, scrape: Scrape) -> Contact:
+        """Reads the manager if it is due. One that is away does not hold up every scrape."""
+        if self.source not in scrape.readings:
+            since = self._asked if self._is_waiting else time.monotonic()
+            deadline = scrape.deadline if scrape.once else min(scrape.deadline, since + PATIENCE)
+            scrape.readings[self.source] = asyncio.create_task(self.source.get(deadline))
+        reading = await scrape.read(self.source)
+        state = self._outcome
+        if self._is_waiting and self._line.is_connected:
+            state = "busy"
+        elif self._is_waiting and time.monotonic() - self._asked > _LONG_WAIT:
+            state = "unreachable"
+        last = reading or self.last
+        return Contact(self.name, self.settings.address, state, last, reading is not None)
+
+    def last_contact(self) -> Contact:
+        """What other scrapes have learnt. Nothing is asked."""
+        last = self.last
+        is_served = bool(
+            last and self.source.reading and last.report_time > time.time() - SILENCE_SECONDS
+        )
+        return Contact(self.name, self.settings.address, self._outcome, last, is_served, True)
+
+    def close(self) -> None:
+        self._line.hang_up()
+
+    @property
+    def _is_waiting(self) -> bool:
+        return self._query is not None and not self._query.done()
+
+    async def _read(self) -> Reading[Manager]:
+        if self._harm and time.monotonic() < self._harm[0]:
+            raise SourceError(*self._harm[1].args)
+        is_stale = time.monotonic() > self._asked + self._duration + LONGEST_REST
+        if self._query is None or (self._query.done() and is_stale):
+            self._query, self._asked = concurrent.futures.Future(), time.monotonic()
+            threading.Thread(target=self._work, args=[self._query], daemon=True).start()
+            self._query.add_done_callback(self._wake_source)
+            self._answer = asyncio.wrap_future(self._query)
+            self._answer.add_done_callback(asyncio.Future.exception)  # it may never be awaited
+        await asyncio.wait([self._answer])
+        query, self._query = self._query, None
+        return query.result()
+
+    def _wake_source(self, _: object) -> None:
+        """An answer that comes after its reading was given up ends the source's back-off."""
+        if not self.source.busy:
+            self.source.expire()
+
+    def _work(self, query: concurrent.futures.Future[Reading[Manager]]) -> None:
+        try:
+            reading = self._exchange()
+        except Exception as error:
+            self._duration = time.monotonic() - self._asked
+            self._outcome = error.state if isinstance(error, QueryError) else "refusing"
+            if isinstance(error, QueryError) and error.is_costly:
+                self._harm = (time.monotonic() + REST_AFTER_HARM, error)
+            query.set_exception(error)
+        else:
+            self._duration = time.monotonic() - self._asked
+            self._outcome, self.last = "answering", reading.value
+            query.set_result(reading)
+
+    def _exchange(self) -> Reading[Manager]:
+        password = self._password()
+        try:
+            reply = self._line.ask("resources_status", password)
+        except QueryError as error:
+            if error.state != "refusing" or time.monotonic() - self._asked < _LONG_WAIT:
+                raise
+            # A manager that ends also hangs up on those who wait. Asking again tells which it is.
+            reply = self._line.ask("resources_status", password)
+        manager = replace(
+            parse_manager(reply, time.time()),
+            name=self.name,
+            host=self.settings.address.host,
+            address=self._line.peer,
+            parent="" if self.settings.foreman else None,
+        )
+        if not self._ledger:
+            return Reading(manager)
+        try:
+            has_workers = manager.numbers.get("workers_connected")
+            reply = self._line.ask("worker_status", password) if has_workers else "[]"
+            workers = parse_workers(reply)
+        except SourceError:
+            return Reading(manager, skipped=1)
+        hosts = self._ledger.sum_by_host(manager.run, workers.value)
+        return Reading(replace(manager, worker_hosts=hosts), workers.skipped)
+
+    def _password(self) -> bytes | None:
+        if not (path := self.settings.password_file):
+            return None
+        try:
+            with path.open("rb") as file:
+                password = file.read(MAX_PASSWORD_BYTES + 1)
+        except OSError as error:
+            raise SourceError(f"cannot read the password in {path}: {error.strerror}") from None
+        if not 0 < len(password) <= MAX_PASSWORD_BYTES:
+            raise SourceError(f"{path} must hold a password of 1 to {MAX_PASSWORD_BYTES} bytes")
+        return password
+
+
+@functools.cache
+def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
+    """Managers make up their certificates unless given one, so workers check none either."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not ca_file:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+    try:
+        context.load_verify_locations(ca_file)
+    except OSError as error:
+        raise SettingsError(f"cannot read certificates from {ca_file}: {error.strerror}") from None
+    return context
