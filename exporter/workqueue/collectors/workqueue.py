@@ -21,30 +21,32 @@ class WorkQueueCollector:
         self._memo: Memo[Samples] = Memo()
 
     async def collect(self, scrape: Scrape) -> Samples:
-        return await self._memo.get(self._build, await self._watch.read(scrape))
+        roster = await self._watch.read(scrape)
+        return await self._memo.get(build, roster, self._settings, self._selection)
 
-    def _build(self, roster: Roster) -> Samples:
-        settings, selection, samples = self._settings, self._selection, Samples()
-        elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
-        here = [each for each in roster.managers if each.name not in elsewhere]
-        all_managers = list(filter(selection.has_manager, here))
-        all_factories = list(filter(selection.has_factory, roster.factories))
-        managers = _liveliest(all_managers, settings.max_managers)
-        factories = _liveliest(all_factories, settings.max_managers)
-        omitted = len(all_managers) + len(all_factories) - len(managers) - len(factories)
-        manager.fill(samples, managers)
-        factory.fill(samples, factories)
-        omitted += category.fill(samples, managers, settings.max_categories)
-        omitted += worker.fill(samples, managers, settings.max_worker_hosts)
-        samples.set(OMITTED, (self.name,), omitted)
 
-        records = {each.name: each for each in here}
-        for contact in roster.contacts:
-            known = records.get(contact.name, contact.last)
-            if not contact.is_elsewhere and (not known or selection.has_manager(known)):
-                project_and_user = manager.labels_of(known)[1:] if known else ("", "")
-                samples.set(manager.STATE, (contact.name, *project_and_user, contact.state), 1)
-        return samples
+def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Samples:
+    samples = Samples()
+    elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
+    here = [each for each in roster.managers if each.name not in elsewhere]
+    all_managers = list(filter(selection.has_manager, here))
+    all_factories = list(filter(selection.has_factory, roster.factories))
+    managers = _liveliest(all_managers, settings.max_managers)
+    factories = _liveliest(all_factories, settings.max_managers)
+    omitted = len(all_managers) + len(all_factories) - len(managers) - len(factories)
+    manager.fill(samples, managers)
+    factory.fill(samples, factories)
+    omitted += category.fill(samples, managers, settings.max_categories)
+    omitted += worker.fill(samples, managers, settings.max_worker_hosts)
+    samples.set(OMITTED, (WorkQueueCollector.name,), omitted)
+
+    records = {each.name: each for each in here}
+    for contact in roster.contacts:
+        known = records.get(contact.name, contact.last)
+        if not contact.is_elsewhere and (not known or selection.has_manager(known)):
+            project_and_user = manager.labels_of(known)[1:] if known else ("", "")
+            samples.set(manager.STATE, (contact.name, *project_and_user, contact.state), 1)
+    return samples
 
 
 def _liveliest(records: list[R], cap: int) -> list[R]:

@@ -40,6 +40,8 @@ def records(text: str) -> Iterator[object]:
     if closing.strip() != "]":
         raise SourceError("the listing is cut short: its last line is not ]")
     for line in _LINE.finditer(body):
+        if line[0].strip() in "[]":  # where one saved listing follows another
+            continue
         try:
             yield from values(line[0])
         except ValueError:

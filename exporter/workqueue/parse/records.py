@@ -1,7 +1,6 @@
 """One decoded record to a manager, a worker or a factory. ValueError if it is malformed."""
 
 import re
-from typing import Any
 
 from exporter.values import Address
 from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
@@ -11,9 +10,11 @@ from exporter.workqueue.parse.jx import Record, mend
 MANAGER_TYPES = {"wq_master": "workqueue", "vine_manager": "taskvine"}
 FACTORY_TYPES = {"wq_factory": "workqueue", "vine_factory": "taskvine"}
 MAX_TEXT_LENGTH = 4096
+MAX_ITEMS = 10_000
 
 _HOST = re.compile(r"[\w.:%-]{0,255}", re.ASCII)
 _SIZE = re.compile(r"(~?)([0-9]{1,15}(?:\.[0-9]+)?)")
+_NO_PARENT = "127.0.0.1:-1"  # work_queue_status reads it so
 _ALIASES = {
     "tasks_complete": "tasks_done",
     "workers": "workers_connected",
@@ -33,7 +34,7 @@ def manager(record: Record, read_time: float) -> Manager:
     if not 0 < port < 65536 or port % 1:
         raise ValueError("port is missing, or is no port")
     heard_time = numbers.pop("lastheardfrom", None)
-    rows = _items(record, "categories", dict)
+    rows = _items(record, "categories")
     totals = [row for row in rows if _is_old_total(row)]
     _correct(numbers, engine, is_direct=heard_time is None, is_old=bool(totals))
     if "workers_busy" in numbers:  # a full record has this list only once a host was blocked
@@ -41,6 +42,7 @@ def manager(record: Record, read_time: float) -> Manager:
         numbers["workers_blocked"] = len(blocked) if isinstance(blocked, list) else 0
     address = _host(record, "address")
     host = _host(record, "name") or address
+    parent = text(record, "my_manager") or text(record, "my_master")
     tls = record.get("ssl")
     return Manager(
         engine=engine,
@@ -57,7 +59,7 @@ def manager(record: Record, read_time: float) -> Manager:
         version=text(record, "version"),
         tls=tls if isinstance(tls, bool) else None,
         preferred_connection=text(record, "manager_preferred_connection"),
-        parent=text(record, "my_manager") or text(record, "my_master") or None,
+        parent=None if parent in ("", _NO_PARENT) else parent,
         slurm_job_id=text(record, "slurm_job_id"),
         working_dir=text(record, "working_dir"),
         categories=tuple(_category(row, engine) for row in rows if not _is_old_total(row)),
@@ -80,7 +82,7 @@ def factory(record: Record, read_time: float) -> Factory:
     port = record.get("port", 0)
     if type(port) is not int or abs(port) >> 32:
         raise ValueError("port is not a number")
-    served = _items(record, "managers", dict)
+    served = _items(record, "managers")
     if "managers" in record:
         numbers["managers"] = len(served)
     return Factory(
@@ -111,10 +113,12 @@ def _host(record: Record, name: str) -> str:
     return host
 
 
-def _items(record: Record, name: str, kind: type) -> list[Any]:
+def _items(record: Record, name: str) -> list[Record]:
     items = record.get(name, [])
-    if not isinstance(items, list) or not all(isinstance(item, kind) for item in items):
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError(f"{name} is not a list of records")
+    if len(items) > MAX_ITEMS:
+        raise ValueError(f"{name} has more than the limit of {MAX_ITEMS} items")
     return items
 
 

@@ -1,5 +1,6 @@
 """A whole reply, or a saved file, to records. SourceError if it is not one, or passes a limit."""
 
+import itertools
 import re
 from collections.abc import Iterable
 
@@ -10,8 +11,7 @@ from exporter.refresh import Reading
 from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
 from exporter.workqueue.parse import jx, records, table
 
-MAX_RECORDS = 50_000
-MAX_FIGURES = 2_000_000
+LIMITS = {"records": 50_000, "categories": 200_000, "series": 2_000_000}
 
 _JSON_START = re.compile(r'^[ \t]*+(?:\[\s*+(?:\]|\{\s*+")|\{\s*+")', re.MULTILINE)
 _STATUS_LINE = re.compile(r"HTTP/\S+ ([0-9]{3})\b")
@@ -37,7 +37,9 @@ def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
         raise SourceError("not UTF-8 text: save it as UTF-8")
     if start := _JSON_START.search(text):  # a title, or HTTP headers, may stand above
         found: Iterable[object] = jx.records(text[start.start() :].rstrip().removesuffix("```"))
-    elif not (found := list(table.records(text))):
+    elif first := next(rest := table.records(text), None):
+        found = itertools.chain([first], rest)
+    else:
         raise SourceError("neither a reply in JSON nor a catalog's table of fields and values")
     reading = _listing(found, modified, is_saved=True)
     return Reading([reading.value], reading.skipped)
@@ -55,7 +57,7 @@ def parse_workers(reply: str) -> Reading[list[Worker]]:
         raise SourceError("the reply is not a list of workers")
     workers, skipped = [], 0
     for count, record in enumerate(jx.records(reply), 1):
-        _check_limits(count, 0)
+        _check_limits(records=count)
         try:
             if worker := records.worker(_checked(record)):
                 workers.append(worker)
@@ -70,14 +72,14 @@ def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Re
     makeflow_users: set[str] = set()
     faults: list[str] = []
     heard_times: list[float] = []
-    figures = count = 0
+    figures = categories = count = 0
     for count, item in enumerate(found, 1):
-        _check_limits(count, figures)
         try:
             record = _checked(item)
             kind = records.text(record, "type")
             if kind in records.MANAGER_TYPES:
                 managers.append(manager := records.manager(record, read_time))
+                categories += len(manager.categories)
                 figures += len(manager.numbers) + sum(len(c.numbers) for c in manager.categories)
             elif kind in records.FACTORY_TYPES:
                 factories.append(records.factory(record, read_time))
@@ -89,7 +91,7 @@ def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Re
                 heard_times.append(heard)
         except ValueError as error:
             faults.append(str(error))
-    _check_limits(count, figures)
+        _check_limits(records=count, categories=categories, series=figures)
     if faults and len(faults) == count and is_saved:
         raise SourceError(f"no record can be read: {faults[0]}")
     oldest = (max(heard_times, default=0) if is_saved else read_time) - SILENCE_SECONDS
@@ -107,8 +109,7 @@ def _checked(record: object) -> jx.Record:
     return record
 
 
-def _check_limits(count: int, figures: int) -> None:
-    if count > MAX_RECORDS:
-        raise SourceError(f"more than the limit of {MAX_RECORDS} records")
-    if figures > MAX_FIGURES:
-        raise SourceError(f"more than the limit of {MAX_FIGURES} series")
+def _check_limits(**counts: int) -> None:
+    for what, count in counts.items():
+        if count > LIMITS[what]:
+            raise SourceError(f"more than the limit of {LIMITS[what]} {what}")

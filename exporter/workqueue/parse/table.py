@@ -1,7 +1,6 @@
 """A catalog's table of one record: saved as a page, copied from it, or from /query.text."""
 
 import contextlib
-import io
 import re
 from collections.abc import Iterator
 
@@ -21,7 +20,7 @@ _FIELDS = _NUMBERS | _LISTS | _TEXTS
 _PAGE_ROW = re.compile(r"<td[^<>]*+><b>(\w++)</b>\s*+(?:</td>\s*+)?<td[^<>]*+>", re.IGNORECASE)
 _PAGE_ROW_END = re.compile(r"</td>|</tr>|<tr bgcolor", re.IGNORECASE)
 _ROW = re.compile(r"""[\s|,;"*`]*+(\w++)["*`]*+(?:[ ]*+([|\t,;:=])|[ ]|$)(.*)""")
-_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,19}|[0-9]{1,3}(?:,[0-9]{3}){1,6})(\.0*)?")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]{1,19}|[0-9]{1,3}(?:,[0-9]{3}){1,6})(\.00?)?")
 _FRACTION = re.compile(r"-?[0-9]{1,19}\.[0-9]{1,19}")
 _HEADINGS = {"value", "values"}
 
@@ -29,8 +28,10 @@ _HEADINGS = {"value", "values"}
 def records(text: str) -> Iterator[Record]:
     """A field that comes again begins the next record. SourceError for an unreadable value."""
     text = _PAGE_ROW_END.sub("\n", _PAGE_ROW.sub(r"\n\1\t", text)) if "<td" in text else text
+    if text.count("\n") > jx.MAX_VALUES:
+        raise SourceError(f"more than the limit of {jx.MAX_VALUES} lines")
     record: Record = {}
-    for number, line in enumerate(io.StringIO(text), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         row = _ROW.match(line.rstrip().replace("\xa0", " "))
         if not row or (name := row[1].lower()) not in _FIELDS:
             continue
