@@ -75,6 +75,17 @@ class Memo(Generic[T]):
         return await asyncio.shield(self._task)
 
 
+@dataclass(frozen=True)
+class Named:
+    """A collector made of a function."""
+
+    name: str
+    function: Callable[[Scrape], Awaitable[Samples | None]]
+
+    async def collect(self, scrape: Scrape) -> Samples | None:
+        return await self.function(scrape)
+
+
 class Derived(Generic[T]):
     """The usual collector: a function of one source's records."""
 

@@ -1,6 +1,8 @@
 """Records of jobs, in base units. None is unknown; times are epoch seconds."""
 
-from msgspec import Struct
+import itertools
+
+from msgspec import Struct, field
 
 Gpus = tuple[tuple[str, int], ...]  # (type, count); the type is empty where unknown
 
@@ -97,6 +99,7 @@ class Job(Struct, gc=False):
     partition: str = ""  # a pending job may have several, joined by commas
     qos: str = ""
     resources: Resources = Resources()  # allocated, else requested; of one task of an array
+    restarts: int | None = None
     array_task_id: str = ""  # one index, or the range that the record stands for
     tasks: int | None = 1  # the jobs that the record stands for; None if the range was cut short
     array_job_id: int | None = None
@@ -104,7 +107,6 @@ class Job(Struct, gc=False):
     eligible_time: int | None = None
     start_time: int | None = None  # only once it has happened
     end_time: int | None = None  # likewise
-    restarts: int | None = None
     name: str = ""
     het_job_id: int | None = None
     priority: int | None = None
@@ -120,8 +122,30 @@ class Job(Struct, gc=False):
 
 
 class Queue(Struct, frozen=True, eq=False):
-    """One reading of the jobs. Without `detailed`, only what the totals need is filled in."""
+    """One reading of the jobs. `serial` orders readings, which the clock cannot be trusted to."""
 
     jobs: list[Job]
     time: float
-    detailed: bool = True
+    serial: int = field(default_factory=itertools.count().__next__)
+
+
+class Site(Struct, frozen=True):
+    """What a cluster's configuration means for the exporter."""
+
+    version: str = ""
+    private_data: frozenset[str] = frozenset()  # lower case
+    account: str = ""  # whom Slurm takes the exporter for
+    is_operator: bool = False  # PrivateData hides nothing from it
+    is_slurm_user: bool = False  # root or SlurmUser: may read every job's usage
+    has_accounting: bool = False
+    tracks_gpus: bool = False  # GPUs are in each job's TRES
+    gathers_usage: bool = False
+    min_job_age: float = 300
+
+
+class Accounted(Struct, frozen=True, gc=False):
+    """An ended run as sacct has it, with what its steps used."""
+
+    job: Job
+    cpu_seconds: float | None = None
+    memory_peak_bytes: int | None = None

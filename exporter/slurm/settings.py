@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from exporter.values import Section
+from exporter.values import Duration, Section
 
 
 class SlurmSettings(Section, frozen=True):
@@ -60,6 +60,13 @@ class SlurmSettings(Section, frozen=True):
     probes_per_minute: Annotated[
         int, Meta(description="Requests to /probe?job= that may ask Slurm for details.", ge=1)
     ] = 30
+    new_counter_hold: Annotated[
+        Duration,
+        Meta(
+            description="How long the counters of a new partition and account stay at 0, so that "
+            "every Prometheus sees their first step. Set it above your scrape interval."
+        ),
+    ] = Duration(120)
     publish_private: Annotated[
         bool, Meta(description="Name jobs and users although PrivateData hides them from users.")
     ] = False

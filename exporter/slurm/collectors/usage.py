@@ -1,0 +1,81 @@
+"""What running jobs use."""
+
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+
+from exporter.metrics import Samples, Table
+from exporter.slurm.collectors.job import set_attributes
+from exporter.slurm.model import RUNNING_STATES, Job, Usage
+
+_job = Table("usage", "job_id")
+_LOWER_BOUND = " A lower bound: what a step uses after its last sample is missed."
+_VALUES = {
+    metric: attrgetter(attribute)
+    for attribute, metric in {
+        "time": _job.gauge(
+            "slurm_job_usage_time_seconds", "When the job's usage was sampled (sstat, captured)."
+        ),
+        "cpu_cores": _job.gauge(
+            "slurm_job_cpu_used_cores",
+            "Cores kept busy between the last two samples, if they saw the same steps "
+            "(TRESUsageInTot cpu).",
+        ),
+        "cpu_seconds": _job.counter(
+            "slurm_job_cpu_seconds_total", "CPU time used (TRESUsageInTot cpu)." + _LOWER_BOUND
+        ),
+        "memory_bytes": _job.gauge(
+            "slurm_job_memory_used_bytes", "Resident memory of all tasks (TRESUsageInTot mem)."
+        ),
+        "task_memory_peak_bytes": _job.gauge(
+            "slurm_job_task_memory_peak_bytes",
+            "The most resident memory that one task has had (MaxRSS, MaxRAM).",
+        ),
+        "task_virtual_memory_peak_bytes": _job.gauge(
+            "slurm_job_task_virtual_memory_peak_bytes",
+            "The most virtual memory that one task has had (MaxVMSize).",
+        ),
+        "disk_read_bytes": _job.counter(
+            "slurm_job_disk_read_bytes_total",
+            "Bytes read (TRESUsageInTot fs/disk, AveDiskRead)." + _LOWER_BOUND,
+        ),
+        "disk_written_bytes": _job.counter(
+            "slurm_job_disk_written_bytes_total",
+            "Bytes written (TRESUsageOutTot fs/disk, AveDiskWrite)." + _LOWER_BOUND,
+        ),
+        "cpu_frequency_hertz": _job.gauge(
+            "slurm_job_cpu_frequency_hertz",
+            "Mean CPU frequency of the step that used the most CPU time (AveCPUFreq).",
+        ),
+    }.items()
+}
+GPU_UTILIZATION = _job.gauge(
+    "slurm_job_gpu_utilization_ratio",
+    "Mean utilization of the job's GPUs, where the site gathers it (TRESUsageInTot gres/gpuutil).",
+)
+GPU_MEMORY = _job.gauge(
+    "slurm_job_gpu_memory_used_bytes",
+    "GPU memory in use, where the site gathers it (TRESUsageInTot gres/gpumem).",
+)
+COVERAGE = Table("usage").gauge(
+    "hpc_exporter_usage_coverage_ratio",
+    "The share of running jobs that have a usage sample from the last 30 minutes.",
+)
+
+
+def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Samples:
+    """`running` counts the jobs beyond the cap too."""
+    samples = Samples()
+    records = []
+    for job in jobs:
+        usage = sampled.get(job.id) or job.usage
+        if usage and job.state in RUNNING_STATES:
+            key = (str(job.id),)
+            records.append((key, usage))
+            if gpus := job.resources.gpu_count:
+                samples.set(
+                    GPU_UTILIZATION, key, usage.busy_gpus and min(1, usage.busy_gpus / gpus)
+                )
+                samples.set(GPU_MEMORY, key, usage.gpu_memory_bytes)
+    set_attributes(samples, _VALUES, records)
+    samples.set(COVERAGE, (), len(records) / running if running else None)
+    return samples

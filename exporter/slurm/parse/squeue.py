@@ -1,0 +1,173 @@
+"""The output of squeue, in the format that this module asks for."""
+
+import enum
+import functools
+import secrets
+
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, Resources
+from exporter.slurm.parse import values
+from exporter.slurm.parse.ranges import count_indices
+from exporter.slurm.parse.resources import GpuRequest, resources
+
+MAX_ROW_BYTES = 32 << 20
+
+
+class Detail(enum.IntEnum):
+    """Each field costs squeue time for every job, so a listing has only those it is read for."""
+
+    TOTALS = 0
+    JOBS = 1
+    COMMENTS = 2
+
+
+# Slurm writes these itself, so "|" can part them.
+_NUMBERS = (
+    "JobId ArrayJobId ArrayTaskId SubmitTime EligibleTime StartTime EndTime TimeUsed NodeList"
+)
+_MORE_NUMBERS = "HetJobId PriorityLong TimeLimit exit_code"
+# Many jobs have the same values in all of these, which are parsed once.
+_SHARED_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
+_SHARED_TEXT = (
+    "Reason UserName Account Partition QOS tres-per-job tres-per-node tres-per-socket tres-per-task"
+)
+
+_MAY_NEVER_HAVE_RUN = ("cancelled", "deadline", "revoked")
+_Shared = tuple[str, str, str, str, str, str, Resources, int | None]
+
+
+def new_separator() -> str:
+    """Parts the fields that users fill in. It begins with a letter, lest it read as a width."""
+    return "S" + secrets.token_urlsafe(6)
+
+
+def field_list(detail: Detail, separator: str) -> str:
+    """The argument of -O."""
+
+    def numbers(names: str) -> str:
+        return ":|,".join(names.split())
+
+    own = f"{_NUMBERS} {_MORE_NUMBERS}" if detail else _NUMBERS
+    text = ["Name", "Comment"][:detail]
+    parts = [numbers(own), *text, numbers(_SHARED_NUMBERS), *_SHARED_TEXT.split()]
+    return ",".join(f"{part}:{separator}" for part in parts) + separator
+
+
+class Listing:
+    """Parses one listing as it streams. A row that `earlier` had too gives the same record."""
+
+    def __init__(self, detail: Detail, separator: str, earlier: "Listing | None" = None) -> None:
+        self.skipped = 0
+        self._detail, self._separator = detail, separator
+        self._row_end = f"{separator}{separator}\n".encode()
+        self._rest = b""
+        self._rows: dict[bytes, Job] = {}
+        self._earlier_rows = earlier._rows if earlier and earlier._detail == detail else {}
+        self._shared: dict[str, _Shared] = {}
+
+    def feed(self, chunk: bytes) -> None:
+        """ValueError if a row is past MAX_ROW_BYTES."""
+        rows = (self._rest + chunk).split(self._row_end)
+        self._rest = rows.pop()
+        if len(self._rest) > MAX_ROW_BYTES:
+            raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+        # Popping frees each earlier row as its twin arrives.
+        earlier, parse, known = self._earlier_rows, self._parse, self._rows
+        for row in rows:
+            try:
+                job = earlier.pop(row, None)
+                known[row] = job or parse(row.decode(errors="replace"))
+            except ValueError:
+                self.skipped += 1
+
+    def finish(self) -> list[Job]:
+        """ValueError if the output stopped in mid-row."""
+        if self._rest.strip():
+            raise ValueError("its output is cut short, or not in the format asked for")
+        self._earlier_rows.clear()
+        self._shared.clear()
+        return list(self._rows.values())
+
+    def _parse(self, row: str) -> Job:
+        detail = self._detail
+        own, *text, rest = row.split(self._separator, detail + 1)
+        shared = self._shared.get(rest) or self._parse_shared(rest)
+        job_id, array_id, task_id, submit, eligible, start, end, used, nodes, *more = own.split("|")
+        job = Job(
+            int(job_id),
+            *shared,
+            submit_time=_epoch(submit),
+            eligible_time=_epoch(eligible),
+        )
+        if task_id != "N/A":
+            job.array_job_id, job.array_task_id = int(array_id), task_id
+            job.tasks = count_tasks(task_id)
+        if job.state not in WAITING_STATES:
+            job.start_time, job.end_time = _epoch(start), _epoch(end)
+            job.run_time, job.node_list = values.seconds(used), nodes
+            drop_forecasts(job)
+        if detail:
+            het_id, priority, limit, exit_status = more
+            job.name = values.job_name(text[0])
+            job.priority = int(priority)
+            job.time_limit = values.seconds(limit)
+            if het_id != "N/A":
+                job.het_job_id = values.integer(het_id) or None
+            if job.end_time:
+                job.exit_code, job.exit_signal = values.exit_status(exit_status)
+            if detail is Detail.COMMENTS and text[1] != "(null)":
+                job.comment = text[1]
+        return job
+
+    def _parse_shared(self, text: str) -> _Shared:
+        numbers, reason, user, account, partition, qos, *requests = text.split(self._separator)
+        state, restarts, tasks, sockets, tres = numbers.split("|")
+        per_job, per_node, per_socket, per_task = requests
+        request = GpuRequest(
+            per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
+        )
+        shared = self._shared[text] = (
+            _state(state),
+            _reason(reason),
+            _text(user),
+            _text(account),
+            name_list(partition),
+            name_list(qos),
+            _resources(tres, request),
+            values.integer(restarts),
+        )
+        return shared
+
+
+def count_tasks(array_task_id: str) -> int | None:
+    """The jobs that a record stands for; None if its range was cut short."""
+    if array_task_id.isdecimal():
+        return 1
+    return None if array_task_id.endswith("...") else count_indices(array_task_id)
+
+
+def drop_forecasts(job: Job) -> None:
+    """Leaves a start and an end only where they have happened."""
+    if job.state in WAITING_STATES:
+        job.start_time = job.end_time = job.run_time = None
+    elif job.state not in ENDED_STATES:
+        job.end_time = None
+    elif job.state in _MAY_NEVER_HAVE_RUN and not (job.run_time or job.node_list):
+        # Slurm gives such a job its end as a start.
+        job.start_time = job.run_time = None
+
+
+@functools.lru_cache(maxsize=1024)
+def name_list(text: str) -> str:
+    """Partitions or QOS joined by commas, each once."""
+    return ",".join(dict.fromkeys(map(values.text, text.split(",", 255)[:255])))
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _epoch(text: str) -> int | None:
+    return int(text) if text.isdecimal() else None
+
+
+_state = functools.lru_cache(maxsize=64)(values.state)
+_reason = functools.lru_cache(maxsize=1024)(values.reason)
+_text = functools.lru_cache(maxsize=1 << 14)(values.text)
+_resources = functools.lru_cache(maxsize=1 << 12)(resources)

@@ -1,0 +1,129 @@
+"""Single values as Slurm prints them. A no-value word, or anything unreadable, gives None."""
+
+import functools
+import re
+from datetime import datetime
+
+from exporter.metrics import label_text
+
+NO_VALUES = frozenset(
+    {"", "(null)", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "NOT_SET", "None assigned"}
+)
+# Slurm's 64-bit "no value" and "infinite", and what arithmetic on them leaves, are above this.
+OVERFLOWED = 1 << 62
+_LONGEST_SECONDS = OVERFLOWED // 1000
+
+_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?)([KMGTP]?)", re.IGNORECASE)
+_DURATION = re.compile(r"(?:([0-9]{1,15})-)?(?:([0-9]{1,9}):)?([0-9]{1,9}):([0-9]{1,2})(\.[0-9]+)?")
+_DATE = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})[T _-]([0-9].*)")
+
+# Some reasons reach us only as the sentence that slurmctld put in place of the code.
+_REASON_SENTENCES = {
+    "Nodes required for job are DOWN": "Resources",
+    "job requeued in held state": "JobHeldUser",
+    "job requeued in special exit state": "JobHeldUser",
+    "launch failed requeued held": "JobLaunchFailure",
+    "launch failure limit exceeded": "JobHoldMaxRequeue",
+    "user env retrieval failed": "JobLaunchFailure",
+    "Job is at or exceeds": "TimeLimit",
+    "Job's QOS not permitted": "QOSNotAllowed",
+    "Job's account not permitted": "AccountNotAllowed",
+    "uid ": "PartitionConfig",
+}
+
+
+def text(value: str) -> str:
+    return "" if value in NO_VALUES else label_text(value)
+
+
+def job_name(value: str) -> str:
+    """Only the first line: more are there by accident, or to pass for another record."""
+    return label_text(value).partition("\n")[0]
+
+
+def integer(value: str) -> int | None:
+    digits = value.removeprefix("-")
+    return int(value) if digits.isascii() and digits.isdigit() and len(digits) < 20 else None
+
+
+def count(value: str) -> int | None:
+    """A 32-bit count, whose two largest values mean "none" and "infinite"."""
+    number = integer(value)
+    return number if number is not None and 0 <= number < 0xFFFFFFFE else None
+
+
+def size(value: str, unit: str = "", base: int = 1024) -> int | None:
+    """`62.50G` as a number. `unit` is the suffix that a bare number has."""
+    found = _SIZE.fullmatch(value)
+    if not found:
+        return None
+    factor: int = base ** " KMGTP".index(found[2].upper() or unit or " ")
+    amount = round(float(found[1]) * factor) if "." in found[1] else int(found[1]) * factor
+    return amount if amount < OVERFLOWED else None
+
+
+def duration(value: str) -> float | None:
+    """`[D-][HH:]MM:SS[.mmm]` in seconds; an int unless there is a fraction."""
+    found = _DURATION.fullmatch(value)
+    if not found:
+        return None
+    days, hours, minutes, seconds, fraction = found.groups("")
+    whole = ((int(days or 0) * 24 + int(hours or 0)) * 60 + int(minutes)) * 60 + int(seconds)
+    if whole >= _LONGEST_SECONDS:
+        return None
+    return whole + float(fraction) if fraction else whole
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def seconds(value: str) -> int | None:
+    parsed = duration(value)
+    return None if parsed is None else int(parsed)
+
+
+def instant(value: str) -> int | None:
+    """Epoch seconds, or a date with the year first; in this process's zone unless it has one."""
+    if value.isdecimal():
+        return integer(value) or None
+    found = _DATE.fullmatch(value)
+    if not found:
+        return None
+    try:
+        day = f"{found[1]}-{found[2]:0>2}-{found[3]:0>2}"
+        return int(datetime.fromisoformat(f"{day}T{found[4]}").timestamp())
+    except (ValueError, OverflowError):
+        return None
+
+
+def frequency(value: str) -> int | None:
+    """AveCPUFreq in hertz. Slurm takes it for kHz, but it is MHz on nodes without cpufreq."""
+    hertz = size(value, base=1000) or 0
+    return next((each for each in (hertz, hertz * 1000) if 1e8 <= each <= 1e10), None)
+
+
+def exit_status(value: str) -> tuple[int | None, int | None]:
+    """The code and the signal, from `3:0` or from the raw wait status of squeue 22.05."""
+    code, colon, signal = value.partition(":")
+    if colon:
+        return integer(code), integer(signal)
+    status = integer(value)
+    if status is None or status < 0:
+        return None, None
+    return (0, status & 0x7F) if status & 0x7F else (status >> 8 & 0xFF, 0)
+
+
+def state(value: str) -> str:
+    """`CANCELLED by 1234` gives `cancelled`. ValueError if it cannot be a state."""
+    word = value.partition(" ")[0].lower()
+    if not re.fullmatch(r"[a-z_]{3,24}", word):
+        raise ValueError("not a job state")
+    return word
+
+
+def reason(value: str) -> str:
+    """The code alone: no nodes, signal, user or script output."""
+    spaced = value.replace("_", " ")
+    for sentence, code in _REASON_SENTENCES.items():
+        if spaced.startswith(sentence):
+            return code
+    found = re.match(r"[A-Z][A-Za-z]*", value)
+    return text(found[0]) if found else "Other" * (value not in NO_VALUES)

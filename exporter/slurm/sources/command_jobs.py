@@ -1,0 +1,54 @@
+"""The queue and the configuration, by squeue and scontrol."""
+
+from msgspec.structs import replace
+
+from exporter.errors import SourceError
+from exporter.refresh import Reading
+from exporter.slurm.model import Job, Site
+from exporter.slurm.parse import site, squeue
+from exporter.slurm.sources.commands import Commands
+
+
+class CommandBackend:
+    jobs_source_name = "squeue"
+    site_source_name = "scontrol-config"
+
+    def __init__(self, commands: Commands) -> None:
+        self._commands = commands
+        self._separator = squeue.new_separator()
+        self._last: squeue.Listing | None = None
+
+    async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[list[Job]]:
+        listing = squeue.Listing(detail, self._separator, self._last)
+        # squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
+        arguments = ["--all", "--noheader", "--states=all", "--sort=c", "--local"]
+        stderr = await self._commands.stream(
+            listing.feed,
+            "squeue",
+            *arguments,
+            *([f"--user={user}"] if user else []),
+            # Not an argument, which any user on this host could read the separator from.
+            environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator)},
+        )
+        if "Invalid user" in stderr:  # squeue then lists nothing, and exits 0
+            raise SourceError(f"squeue knows no user {user!r} (--slurm.user)")
+        try:
+            jobs = listing.finish()
+        except ValueError as error:
+            raise SourceError(f"squeue: {error}") from None
+        if listing.skipped and not jobs:
+            raise SourceError(f"squeue: none of its {listing.skipped} rows could be read")
+        self._last = listing
+        return Reading(jobs, listing.skipped)
+
+    async def site(self) -> Reading[Site]:
+        account = self._commands.account()
+        try:
+            found = site.parse(await self._commands.text("scontrol", "show", "config"), account)
+        except ValueError as error:
+            raise SourceError(f"scontrol show config: {error}") from None
+        if found.private_data and found.has_accounting and not found.is_operator:
+            query = ["show", "assoc_mgr", "flags=users", f"users={account}"]
+            users = await self._commands.text("scontrol", *query)
+            found = replace(found, is_operator=site.shows_operator(users, account))
+        return Reading(found)

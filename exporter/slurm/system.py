@@ -1,0 +1,168 @@
+"""One Slurm cluster: chooses its sources, and decides what may be published."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from exporter.errors import SettingsError
+from exporter.metrics import Samples, Table
+from exporter.refresh import Sources
+from exporter.scrape import Collector, Named, Scrape, Target
+from exporter.slurm import probe
+from exporter.slurm.cluster import Cluster
+from exporter.slurm.collectors import job as job_series
+from exporter.slurm.collectors import placement, usage
+from exporter.slurm.jobs import Context, Jobs, Pin
+from exporter.slurm.model import RUNNING_STATES, Job, Queue, Site
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.sources.command_jobs import CommandBackend
+from exporter.slurm.sources.commands import Commands, own_account
+from exporter.slurm.sources.feeds import Backend, JobFeed, LiveJobs, SavedJobs
+
+DEMO = Path(__file__).parents[1] / "demo" / "slurm"
+
+WITHHELD = Table("queue").gauge(
+    "hpc_exporter_names_withheld",
+    "1 if series that name a job or a user are withheld, because PrivateData hides them from users "
+    "or could not be read.",
+)
+
+
+def resolve_user(user: str | None) -> str | None:
+    if user is not None and (not user or "," in user):
+        raise SettingsError("--slurm.user takes one name, or 'me'")
+    return own_account() if user == "me" else user
+
+
+def open_slurm(
+    settings: SlurmSettings,
+    sources: Sources,
+    *,
+    authenticated: bool,
+    demo: bool = False,
+    required: bool = False,
+    unasked: bool = True,
+) -> "Slurm | None":
+    """The cluster that the settings describe, if any.
+
+    With `unasked`, squeue on PATH is enough. With `required`, no cluster is a SettingsError.
+    """
+    if not settings.enabled:
+        return None
+    settings = replace(settings, user=resolve_user(settings.user))
+    if demo:
+        settings = replace(settings, jobs_file=(DEMO / "jobs",), rest_url=None)
+    if settings.jobs_file or settings.nodes_file:
+        if settings.rest_url:
+            raise SettingsError("give --slurm.rest-url or saved files, not both")
+        return Slurm(settings, sources, None, None, authenticated)
+    for path in filter(None, (settings.conf, settings.token_file, settings.ca_file)):
+        if not path.is_file():
+            raise SettingsError(f"{path}: no such file")
+    commands = Commands(settings)
+    required = required or any((settings.conf, settings.command_folder, settings.token_file))
+    if commands.has("squeue") and (required or unasked):
+        return Slurm(settings, sources, CommandBackend(commands), commands, authenticated)
+    if required:
+        raise SettingsError("squeue is not found: mend PATH, or give --slurm.command-folder")
+    return None
+
+
+class Slurm:
+    """`backend` is None for saved files, and `commands` also for slurmrestd."""
+
+    def __init__(
+        self,
+        settings: SlurmSettings,
+        sources: Sources,
+        backend: Backend | None,
+        commands: Commands | None,
+        authenticated: bool,
+    ) -> None:
+        self._settings, self._sources = settings, sources
+        self._is_open_to_names = authenticated or settings.publish_private
+        self._live = backend and LiveJobs(backend, sources, settings.user)
+        feed: JobFeed = self._live or SavedJobs(settings.jobs_file, sources, settings.user)
+        self._cluster = Cluster(
+            settings, sources, backend, commands, self.read_site, self.names_allowed
+        )
+        context = Context(self.read_site, self.names_allowed, self._cluster.gpu_types)
+        self._jobs = Jobs(settings, sources, feed, commands, context)
+        self._details = commands and probe.DetailReader(
+            commands, sources.settings, settings.probes_per_minute
+        )
+        self.collectors: list[Collector] = [
+            *([Named("queue", self._privacy)] if self._live else []),
+            *(self._jobs.collectors if self._live or settings.jobs_file else []),
+            *([] if settings.user else self._cluster.collectors),
+        ]
+
+    async def read_site(self, scrape: Scrape) -> Site | None:
+        return await scrape.read(self._live.site) if self._live else None
+
+    async def names_allowed(self, scrape: Scrape) -> bool:
+        """False where series that name a job or a user must be withheld."""
+        if self._is_open_to_names or not self._live:
+            return True
+        site = await self.read_site(scrape)
+        return site is not None and site.private_data.isdisjoint(("jobs", "usage"))
+
+    async def read_queue(self, scrape: Scrape) -> Queue | None:
+        return await self._jobs.read(scrape)
+
+    def want_pilots(self, pin: Pin) -> None:
+        """Lists comments for the collector `pilot`, and puts pinned jobs first under the cap."""
+        self._jobs.pin = pin
+
+    async def probe(self, job_id: str, scrape: Scrape) -> Target:
+        """What `/probe?job=` serves. ProbeRefusedError if it must not."""
+        query, asked = probe.Query(job_id), scrape.collectors
+        scrape.collectors = frozenset({"job"})  # the other jobs' placement and usage are not read
+        queue, allowed = await asyncio.gather(self.read_queue(scrape), self.names_allowed(scrape))
+        scrape.collectors = asked
+        if not allowed:
+            raise probe.ProbeRefusedError(
+                403, "PrivateData hides jobs, or could not be read: see --slurm.publish-private"
+            )
+        job = await asyncio.to_thread(query.find, queue.jobs if queue else [])
+        parts = [("job", probe.found(job))] if queue else []
+        if job:
+            parts += await self._describe(job, scrape)
+        return Target(Sources(self._sources.settings), [_fixed(*part) for part in parts])
+
+    async def close(self) -> None:
+        parts = (self._jobs, self._details, self._cluster)
+        await asyncio.gather(*(part.close() for part in parts if part))
+
+    async def _describe(self, job: Job, scrape: Scrape) -> list[tuple[str, Samples]]:
+        if self._details:
+            job = await self._details.add_details(job, scrape)
+        sampler, site = self._jobs.sampler, await self.read_site(scrape)
+        can_sample = sampler and site and sampler.may_read(job, site)
+        if (
+            sampler
+            and can_sample
+            and "usage" in scrape.collectors
+            and (call := sampler.sample(job))
+        ):
+            await asyncio.wait([call], timeout=scrape.deadline - time.monotonic())
+        sampled = sampler.samples([job]) if sampler else {}
+        return [
+            ("job", job_series.build([job], 0)),
+            ("placement", placement.build([job], self._settings.max_job_nodes)),
+            ("usage", usage.build([job], sampled, job.state in RUNNING_STATES)),
+        ]
+
+    async def _privacy(self, scrape: Scrape) -> Samples:
+        samples = Samples()
+        samples.set(WITHHELD, (), not await self.names_allowed(scrape))
+        return samples
+
+
+def _fixed(name: str, samples: Samples) -> Collector:
+    async def collect(_: Scrape) -> Samples:
+        return samples
+
+    return Named(name, collect)
