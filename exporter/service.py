@@ -5,6 +5,7 @@ import re
 from typing import Self
 
 from exporter.errors import SettingsError
+from exporter.pilots.collector import Pilots
 from exporter.refresh import Sources
 from exporter.scrape import Collector, Target
 from exporter.settings import Settings
@@ -52,6 +53,8 @@ class Service:
             self.slurm[""] = slurm
             collectors[:0] = slurm.collectors
             closers.append(slurm.close)
+            if self.workqueue.has_pilots:
+                collectors.append(Pilots(slurm, self.workqueue, settings.slurm.new_counter_hold))
         self.metrics = Target(sources, collectors, closers)
         self.managers = self.workqueue.probe_targets
         if not (collectors or self.clusters or self.managers):

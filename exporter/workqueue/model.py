@@ -34,6 +34,7 @@ class Manager(Struct, frozen=True, gc=False, eq=False):
     numbers: Numbers
     name: str = ""  # the `manager` label
     host: str = ""  # as the catalog or the settings name it
+    known_as: frozenset[str] = frozenset()  # its host by every source, once they are merged
     address: str = ""  # the IP address that the catalog heard it from, or that answered us
     project: str = ""
     user: str = ""

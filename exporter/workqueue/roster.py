@@ -80,7 +80,7 @@ class Merger:
         best = replace(
             best,
             name=run.first.name,
-            host=next((each.host for each in run.current[::-1] if each.host), ""),
+            known_as=frozenset(each.host.lower() for each in (run.first, *run.current)),
             # A foreman's direct answers, and its last record, do not say that it is one.
             parent=max(parents, key=bool, default=None),
             worker_hosts=best.worker_hosts if run.is_direct else (),

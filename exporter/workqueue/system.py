@@ -61,6 +61,12 @@ class WorkQueue:
         if catalogs or files or self._named:
             self.collectors = [WorkQueueCollector(self.watch, settings, self.selection)]
 
+    @property
+    def has_pilots(self) -> bool:
+        """Without a sign of Work Queue, Slurm is spared the longer listing that the join needs."""
+        named = self.settings.enabled and self.settings.worker_job_name
+        return bool(self.collectors or self.probe_targets or named)
+
     def probe_target(self, address: str) -> Target | None:
         """The target of a manager that is queried anyway. It shares that manager's readings."""
         queried = self._queried()

@@ -11,16 +11,16 @@ LABELS = "factory project user"
 _table = Table("workqueue", LABELS)
 INFO = _table.gauge(
     "workqueue_factory_info",
-    "1 for each factory. `factory` is its key in the catalog, and `project` its pattern. "
-    "[factory_name, type, version, project_regex]",
+    "1 for each factory. `factory` is its key in the catalog, and `project` its pattern "
+    "(factory_name, type, version, project_regex).",
     "name engine version",
 )
 REPORTING = _table.gauge(
     "workqueue_factory_reporting",
-    "0 after 5 minutes of silence; the factory's figures then go. [lastheardfrom]",
+    "0 after 5 minutes of silence; the factory's figures then go (lastheardfrom).",
 )
 LAST_REPORT = _table.gauge(
-    "workqueue_factory_last_report_time_seconds", "When the factory last reported. [lastheardfrom]"
+    "workqueue_factory_last_report_time_seconds", "When the factory last reported (lastheardfrom)."
 )
 
 FIELDS = Fields("workqueue_factory_", LABELS)

@@ -48,4 +48,4 @@ class Fields:
 
     def _declare(self, name: str, help: str, field: str, label: str = "") -> Metric:
         declare = self._table.counter if name.endswith("_total") else self._table.gauge
-        return declare(self._prefix + name, f"{help} [{field}]", label)
+        return declare(self._prefix + name, f"{help.removesuffix('.')} ({field}).", label)

@@ -10,32 +10,32 @@ LABELS = "manager project user"
 
 _table = Table("workqueue", LABELS)
 INFO = _table.gauge(
-    "workqueue_manager_info", "1 for each manager and foreman. [type, version]", "engine version"
+    "workqueue_manager_info", "1 for each manager and foreman (type, version).", "engine version"
 )
 CONNECTION_INFO = _table.gauge(
     "workqueue_manager_connection_info",
-    "How workers are to connect. [ssl, manager_preferred_connection]",
+    "How workers are to connect (ssl, manager_preferred_connection).",
     "tls preferred_connection",
 )
 FOREMAN_INFO = _table.gauge(
     "workqueue_foreman_info",
     "1 for a foreman. Its tasks and its workers' resources count at its parent, so it has "
-    "workqueue_foreman_* series in place of those. [my_manager]",
+    "workqueue_foreman_* series in place of those (my_manager).",
     "parent",
 )
 REPORTING = _table.gauge(
     "workqueue_manager_reporting",
     "0 after 5 minutes of silence: the manager has ended, or is busy outside wait. Its counters "
-    "and workqueue_tasks_unfinished then stay, and its other figures go. [lastheardfrom]",
+    "and workqueue_tasks_unfinished then stay, and its other figures go (lastheardfrom).",
 )
 LAST_REPORT = _table.gauge(
     "workqueue_last_report_time_seconds",
-    "When the manager last reported to a catalog or answered a query. [lastheardfrom]",
+    "When the manager last reported to a catalog or answered a query (lastheardfrom).",
 )
-START = _table.gauge("workqueue_start_time_seconds", "When the manager started. [starttime]")
+START = _table.gauge("workqueue_start_time_seconds", "When the manager started (starttime).")
 UNFINISHED = _table.gauge(
     "workqueue_tasks_unfinished",
-    "Tasks waiting or on workers at the last report. [tasks_waiting, tasks_on_workers]",
+    "Tasks waiting or on workers at the last report (tasks_waiting, tasks_on_workers).",
 )
 STATE = _table.gauge(
     "workqueue_manager_state",

@@ -1,0 +1,123 @@
+"""Worker jobs: whose they are, how they stand, and what the managers have of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from exporter.metrics import Labels, Samples, label_text
+from exporter.pilots import metrics
+from exporter.pilots.survey import Survey, declared, time_left
+from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
+from exporter.workqueue.model import Manager, Roster
+from exporter.workqueue.selection import Selection
+
+Pilot = tuple[Job, str]  # a worker job and its project
+Naming = Callable[[str], str]  # hides a user's or a project's name, if need be
+
+
+def find(found: Survey, roster: Roster, selection: Selection) -> list[Pilot]:
+    factory_users = {each.user for each in roster.factories if each.reporting}
+    factory_users -= roster.makeflow_users
+    pilots = [*found.named, *((job, "") for job in found.unsure if job.user in factory_users)]
+    # With a catalog down, a part of such a user's jobs would pass for the whole.
+    unknown = set() if roster.listings_up else {job.user for job in found.unsure}
+    projects = {(each.user, each.project) for each in roster.managers}
+
+    def commented(job: Job) -> str:
+        project = declared(job, "project") or job.comment
+        return project if (job.user, project) in projects else ""
+
+    return [
+        (job, project or commented(job))
+        for job, project in pilots
+        if job.user not in unknown and selection.has_user(job.user)
+    ]
+
+
+def labels_of(pilot: Pilot, naming: Naming) -> Labels:
+    job, project = pilot
+    return naming(job.user), naming(project)
+
+
+def fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float, naming: Naming) -> None:
+    groups: dict[Labels, list[Job]] = defaultdict(list)
+    for pilot in pilots:
+        groups[labels_of(pilot, naming)].append(pilot[0])
+    for labels, jobs in groups.items():
+        for metric in (metrics.JOBS, metrics.CPUS):
+            samples[metric].update({(*labels, "pending"): 0, (*labels, "running"): 0})
+        for job in jobs:
+            if job.state in ENDED_STATES:
+                samples.add(metrics.RECENTLY_ENDED_JOBS, (*labels, job.state), job.tasks)
+                continue
+            samples.add(metrics.JOBS, (*labels, job.state), job.tasks)
+            samples.add(metrics.CPUS, (*labels, job.state), _cpus(job) * (job.tasks or 0))
+            if job.state in WAITING_STATES:
+                samples.add(metrics.PENDING_JOBS, (*labels, label_text(job.reason)), job.tasks)
+        running = (job for job in jobs if job.state in RUNNING_STATES)
+        limited = [(left, job) for job in running if (left := time_left(job, now)) is not None]
+        samples.set(metrics.TIME_LEFT, labels, min((left for left, _ in limited), default=None))
+        for within, seconds in metrics.HORIZONS.items():
+            soon = [job for left, job in limited if left <= seconds]
+            samples.set(metrics.EXPIRING_JOBS, (*labels, within), len(soon))
+            samples.set(metrics.EXPIRING_CPUS, (*labels, within), sum(map(_cpus, soon)))
+
+
+def fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster, naming: Naming) -> None:
+    """Compares each user's running worker jobs with all of that user's managers."""
+    managers = _managers_by_user(roster)
+    running: dict[str, list[Job]] = defaultdict(list)
+    for job, _ in pilots:
+        if job.user in managers:
+            running[job.user] += [job] if job.state == "running" else []
+    for user, jobs in running.items():
+        labels = (naming(user),)
+        samples.add(metrics.UNCONNECTED_JOBS, labels, _unconnected(jobs, managers[user]))
+        samples.add(metrics.IDLE_CORES, labels, _idle_cores(jobs, managers[user]))
+
+
+def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
+    """Empty if a manager may be missing, since its workers would look unconnected."""
+    known = {manager.name: manager for manager in roster.managers}
+    runs = {manager.run for manager in roster.managers}
+    hidden = [
+        contact.last
+        for contact in roster.contacts
+        if contact.state != "gone"
+        and contact.name not in known
+        and not (contact.last and contact.last.run in runs)
+    ]
+    if not roster.listings_up or not all(hidden):
+        return {}
+    hidden_users = {last.user for last in hidden if last}
+    managers = defaultdict(list)
+    for manager in roster.managers:
+        if manager.user not in hidden_users:
+            managers[manager.user].append(manager)
+    return managers
+
+
+def _unconnected(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | None:
+    reported = min((each.report_time for each in managers if each.reporting), default=None)
+    if reported is None or not all("workers_connected" in each.numbers for each in managers):
+        return None
+    # A silent manager may only be busy, and still have its workers.
+    counts: Counter[str] = Counter()
+    for manager in managers:
+        counts["direct"] += int(manager.numbers["workers_connected"])
+        if manager.parent is None:  # this figure has the workers of unlisted foremen too
+            counts["behind"] += int(manager.numbers.get("workers_total", 0))
+    started = sum(job.start_time is not None and job.start_time < reported for job in jobs)
+    return max(started - max(counts.values()), 0)
+
+
+def _idle_cores(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | None:
+    reporting = [each.numbers for each in managers if each.reporting and each.parent is None]
+    unhurried = [each for each in reporting if not each.get("tasks_waiting")]
+    if not reporting or not all("cores_total" in n and "cores_inuse" in n for n in unhurried):
+        return None
+    idle = sum(max(each["cores_total"] - each["cores_inuse"], 0) for each in unhurried)
+    return min(idle, sum(map(_cpus, jobs)))
+
+
+def _cpus(job: Job) -> int:
+    return job.resources.cpus or 0
