@@ -1,31 +1,139 @@
 """The collectors that describe the cluster rather than its jobs."""
 
+import asyncio
+import weakref
 from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
-from exporter.refresh import Sources
-from exporter.scrape import Collector, Scrape
+from exporter.files import add_saved
+from exporter.metrics import Samples
+from exporter.refresh import Source, Sources
+from exporter.scrape import Collector, Derived, Memo, Named, Scrape
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.collectors import license, limit, node, partition, reservation, scheduler, share
 from exporter.slurm.gpus import NodeTypes
 from exporter.slurm.model import Site
+from exporter.slurm.parse import nodes as node_text
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.sources.commands import Commands
-from exporter.slurm.sources.feeds import Backend
+from exporter.slurm.sources.readers import Reader, Readers
+from exporter.slurm.turns import Turns
+
+T = TypeVar("T")
+
+# Jobs, configuration, nodes, partitions and statistics take 8 of a scrape's 10 requests.
+SLOW_READINGS_A_SCRAPE = 2
 
 
 class Cluster:
+    """`users_allowed` is False where series that name a user must be withheld."""
+
     def __init__(
         self,
         settings: SlurmSettings,
         sources: Sources,
-        backend: Backend | None,
-        commands: Commands | None,
+        readers: Readers,
         read_site: Callable[[Scrape], Awaitable[Site | None]],
-        names_allowed: Callable[[Scrape], Awaitable[bool]],
+        users_allowed: Callable[[Scrape], Awaitable[bool]],
     ) -> None:
         self.collectors: list[Collector] = []
+        self._settings, self._sources = settings, sources
+        self._read_site, self._users_allowed = read_site, users_allowed
+        self._turns = Turns()
+        self._slow: dict[str, Source[Any]] = {}
+        self._started: weakref.WeakSet[Scrape] = weakref.WeakSet()
+        self._merged: Memo[list[Node]] = Memo()
+        self._types: Memo[NodeTypes] = Memo()
+        self._nodes = [
+            add_saved(sources, path, node_text.parse) for path in dict.fromkeys(settings.nodes_file)
+        ]
+        if readers.nodes:
+            self._nodes.append(sources.add(*readers.nodes))
+        if self._nodes:
+            self._add_of_nodes(node.build)
+            self._add_of_nodes(partition.build_totals)
+        if settings.user:
+            return
+        if readers.partitions:
+            source = sources.add(*readers.partitions)
+            self.collectors.append(Derived("node", source, partition.build_states))
+        self._add("scheduler", readers.statistics, scheduler.build, is_slow=False)
+        self._add("license", readers.licenses, lambda records, *_: license.build(records))
+        self._add("reservation", readers.reservations, lambda each, *_: reservation.build(each))
+        self._add("limit", readers.limits, limit.build)
+        self._add("share", readers.shares, share.build)
 
     async def gpu_types(self, scrape: Scrape) -> NodeTypes | None:
         """The same object for as long as the reading of the nodes is."""
-        return None
+        site = await self._read_site(scrape)
+        if site and not site.is_operator and site.private_data & {"nodes", "partitions"}:
+            return None
+        nodes = await self._read_nodes(scrape)
+        return None if nodes is None else await self._types.get(node.gpu_types, nodes)
 
-    async def close(self) -> None:
-        """Closes the backend's connections."""
+    async def _read_nodes(self, scrape: Scrape) -> list[Node] | None:
+        listings = await asyncio.gather(*map(scrape.read, self._nodes))
+        readable = [nodes for nodes in listings if nodes is not None]
+        return await self._merged.get(_latest, *readable) if readable else None
+
+    def _add_of_nodes(self, build: Callable[[list[Node]], Samples]) -> None:
+        memo: Memo[Samples] = Memo()
+
+        async def collect(scrape: Scrape) -> Samples | None:
+            nodes = await self._read_nodes(scrape)
+            return None if nodes is None else await memo.get(build, nodes)
+
+        self.collectors.append(Named("node", collect))
+
+    def _add(
+        self,
+        name: str,
+        reader: Reader[T] | None,
+        build: Callable[[T, bool, int], Samples],
+        is_slow: bool = True,
+    ) -> None:
+        """`build` also gets whether users may be named, and how many."""
+        if reader is None:
+            return
+        memo: Memo[Samples] = Memo()
+        source = self._sources.add(*reader, at_least=self._settings.slow_interval * is_slow)
+        if is_slow:
+            self._slow[name] = source
+
+        async def collect(scrape: Scrape) -> Samples | None:
+            if is_slow:
+                await self._start_slow(scrape)
+                if source not in scrape.readings:
+                    return None
+            records, named = await asyncio.gather(scrape.read(source), self._users_allowed(scrape))
+            if records is None:
+                return None
+            return await memo.get(build, records, named, self._settings.max_users)
+
+        self.collectors.append(Named(name, collect))
+
+    async def _start_slow(self, scrape: Scrape) -> None:
+        site = await self._read_site(scrape)
+        if scrape in self._started:
+            return
+        self._started.add(scrape)
+        wanted = [
+            source
+            for name, source in self._slow.items()
+            if name in scrape.collectors and not (site and _lacks(site, name))
+        ]
+        # Whether such an account is an operator takes one more request.
+        asks_more = bool(site and site.private_data and not site.is_slurm_user)
+        self._turns.start(scrape, wanted, SLOW_READINGS_A_SCRAPE - asks_more)
+
+
+def _lacks(site: Site, collector: str) -> bool:
+    """Slurm would answer, with a usage of 0 that it never counted."""
+    if collector == "share":
+        return not (site.has_accounting and getattr(site, "has_fair_share", True))
+    return collector == "limit" and not (
+        site.has_accounting and getattr(site, "enforces_limits", True)
+    )
+
+
+def _latest(*listings: list[Node]) -> list[Node]:
+    return list({node.name: node for nodes in listings for node in nodes}.values())

@@ -50,6 +50,10 @@ class SlurmSettings(Section, frozen=True):
     max_users: Annotated[
         int, Meta(description="Users with their own share, limit and scheduler series.", ge=0)
     ] = 1000
+    slow_interval: Annotated[
+        Duration,
+        Meta(description="Shares, limits, licences and reservations are read at most this often."),
+    ] = Duration(300)
     usage_jobs_per_minute: Annotated[
         int, Meta(description="Jobs that sstat is asked about; 0 turns it off.", ge=0)
     ] = 300

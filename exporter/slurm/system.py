@@ -20,6 +20,7 @@ from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources.command_jobs import CommandBackend
 from exporter.slurm.sources.commands import Commands, own_account
 from exporter.slurm.sources.feeds import Backend, JobFeed, LiveJobs, SavedJobs
+from exporter.slurm.sources.readers import Readers, by_commands
 
 DEMO = Path(__file__).parents[1] / "demo" / "slurm"
 
@@ -85,9 +86,8 @@ class Slurm:
         self._is_open_to_names = authenticated or settings.publish_private
         self._live = backend and LiveJobs(backend, sources, settings.user)
         feed: JobFeed = self._live or SavedJobs(settings.jobs_file, sources, settings.user)
-        self._cluster = Cluster(
-            settings, sources, backend, commands, self.read_site, self.names_allowed
-        )
+        readers = by_commands(commands) if commands else Readers()
+        self._cluster = Cluster(settings, sources, readers, self.read_site, self.names_allowed)
         context = Context(self.read_site, self.names_allowed, self._cluster.gpu_types)
         self._jobs = Jobs(settings, sources, feed, commands, context)
         self._details = commands and probe.DetailReader(
@@ -133,7 +133,7 @@ class Slurm:
         return Target(Sources(self._sources.settings), [_fixed(*part) for part in parts])
 
     async def close(self) -> None:
-        parts = (self._jobs, self._details, self._cluster)
+        parts = (self._jobs, self._details)
         await asyncio.gather(*(part.close() for part in parts if part))
 
     async def _describe(self, job: Job, scrape: Scrape) -> list[tuple[str, Samples]]:

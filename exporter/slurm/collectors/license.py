@@ -1,0 +1,37 @@
+"""Licences that Slurm hands out."""
+
+from collections.abc import Sequence
+
+from exporter.metrics import Samples, Table
+from exporter.slurm.cluster_model import License
+
+_license = Table("license", "license")
+TOTAL = _license.gauge("slurm_licenses_capacity", "Licences that this cluster has (Total).")
+USED = _license.gauge("slurm_licenses_allocated", "Licences that jobs hold (Used).")
+FREE = _license.gauge(
+    "slurm_licenses_available",
+    "Licences that are free: fewer than the difference where others use them too (Free).",
+)
+RESERVED = _license.gauge("slurm_licenses_reserved", "Licences in reservations (Reserved).")
+CONSUMED = _license.gauge(
+    "slurm_licenses_server_consumed",
+    "Of a remote licence: all that its server last reported in use (LastConsumed).",
+)
+DEFICIT = _license.gauge(
+    "slurm_licenses_deficit",
+    "Of a remote licence: this cluster's that are in use outside it (LastDeficit).",
+)
+
+
+def build(licenses: Sequence[License]) -> Samples:
+    samples = Samples()
+    for each in licenses:
+        own = (each.name,)
+        samples.set(TOTAL, own, each.total)
+        samples.set(USED, own, each.used)
+        samples.set(FREE, own, each.free)
+        samples.set(RESERVED, own, each.reserved)
+        if each.is_remote:
+            samples.set(CONSUMED, own, each.last_consumed)
+            samples.set(DEFICIT, own, each.last_deficit)
+    return samples

@@ -1,0 +1,39 @@
+"""Limits of QOS and associations, each beside what counts against it."""
+
+import math
+from collections.abc import Sequence
+
+from exporter.metrics import OMITTED, Samples, Table
+from exporter.slurm.cluster_model import Limit
+from exporter.slurm.collectors import users
+
+_limit = Table("limit", "qos account user partition limit resource")
+MAXIMUM = _limit.gauge(
+    "slurm_limit_maximum",
+    "A limit that is set, of an association where qos is empty. limit is sacctmgr's name for it; "
+    "resource is a TRES, jobs or time. Memory is in bytes and minutes are in seconds. Users are "
+    "capped by --slurm.max-users, the nearest to a limit first (scontrol show assoc_mgr).",
+)
+USED = _limit.gauge(
+    "slurm_limit_used",
+    "What counts against that limit, with the same labels and unit (scontrol show assoc_mgr).",
+)
+
+
+def build(limits: Sequence[Limit], names_allowed: bool, max_users: int) -> Samples:
+    samples = Samples()
+    limits = [limit for limit in limits if names_allowed or not limit.user]
+    chosen, omitted = users.choose(((each.user, _fullness(each)) for each in limits), max_users)
+    for each in limits:
+        if each.user in chosen:
+            labels = (each.qos, each.account, each.user, each.partition, each.name, each.resource)
+            samples[MAXIMUM][labels] = each.maximum
+            samples[USED][labels] = each.used
+    samples.set(OMITTED, ("limit",), omitted)
+    return samples
+
+
+def _fullness(limit: Limit) -> float:
+    if not limit.used:
+        return 0
+    return limit.used / limit.maximum if limit.maximum else math.inf

@@ -1,0 +1,96 @@
+"""Each node's state, capacity and use."""
+
+from collections.abc import Sequence
+
+from exporter.metrics import Samples, Table
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.gpus import NodeTypes
+
+_node = Table("node", "node")
+STATE = _node.gauge(
+    "slurm_node_state",
+    "1 for the node's base state: idle, mixed, allocated, down, error, future or unknown. An idle "
+    "node may still be drained: see slurm_node_flag (State).",
+    "state",
+)
+FLAG = _node.gauge(
+    "slurm_node_flag",
+    "1 for each flag beside the base state, such as drain, not_responding or powered_down (State).",
+    "flag",
+)
+REASON = _node.gauge(
+    "slurm_node_reason_info", "Why the node is down, drained or failing (Reason).", "reason"
+)
+REASON_TIME = _node.gauge("slurm_node_reason_time_seconds", "When that reason was set (Reason).")
+PARTITION = _node.gauge(
+    "slurm_node_partition_info", "A partition that the node is in (Partitions).", "partition"
+)
+BOOT_TIME = _node.gauge("slurm_node_boot_time_seconds", "When the node last booted (BootTime).")
+CPUS = _node.gauge(
+    "slurm_node_capacity_cpus",
+    "CPUs that jobs can use when the node is in service (CPUEfctv, else CPUTot).",
+)
+MEMORY = _node.gauge(
+    "slurm_node_capacity_memory_bytes",
+    "Memory that jobs can use when the node is in service (RealMemory less MemSpecLimit).",
+)
+GPUS = _node.gauge(
+    "slurm_node_capacity_gpus",
+    "GPUs that jobs can use when the node is in service; a MIG slice counts as one (Gres).",
+    "gpu_type",
+)
+ALLOCATED_CPUS = _node.gauge("slurm_node_allocated_cpus", "CPUs that jobs hold (CPUAlloc).")
+ALLOCATED_MEMORY = _node.gauge(
+    "slurm_node_allocated_memory_bytes", "Memory that jobs hold (AllocMem)."
+)
+ALLOCATED_GPUS = _node.gauge(
+    "slurm_node_allocated_gpus", "GPUs that jobs hold (GresUsed, else AllocTRES).", "gpu_type"
+)
+UNUSED_MEMORY = _node.gauge(
+    "slurm_node_unused_memory_bytes",
+    "Memory that the operating system reports as free. Absent while the node is down, silent or "
+    "powered off (FreeMem).",
+)
+LOAD = _node.gauge(
+    "slurm_node_load",
+    "The load average. Absent while the node is down, silent or powered off (CPULoad).",
+)
+
+# Slurm goes on showing what such a node last reported, or 0.
+_DEAD = frozenset(
+    {"down", "future", "unknown", "not_responding", "powered_down", "powering_down", "powering_up"}
+)
+
+
+def build(nodes: Sequence[Node]) -> Samples:
+    samples = Samples()
+    for node in nodes:
+        name = node.name
+        own = (name,)
+        samples[STATE][name, node.state] = 1
+        for flag in node.flags:
+            samples[FLAG][name, flag] = 1
+        for partition in node.partitions:
+            samples[PARTITION][name, partition] = 1
+        if node.reason:
+            samples[REASON][name, node.reason] = 1
+            samples.set(REASON_TIME, own, node.reason_time)
+        if node.state == "future":  # not installed yet
+            continue
+        samples.set(BOOT_TIME, own, node.boot_time)
+        samples.set(CPUS, own, node.cpus)
+        samples.set(MEMORY, own, node.memory_bytes)
+        samples.set(ALLOCATED_CPUS, own, node.allocated_cpus)
+        samples.set(ALLOCATED_MEMORY, own, node.allocated_memory_bytes)
+        for gpu_type, count in node.gpus:
+            samples[GPUS][name, gpu_type] = count
+        for gpu_type, count in node.allocated_gpus or ():
+            samples[ALLOCATED_GPUS][name, gpu_type] = count
+        if node.state not in _DEAD and _DEAD.isdisjoint(node.flags):
+            samples.set(LOAD, own, node.load)
+            samples.set(UNUSED_MEMORY, own, node.free_memory_bytes)
+    return samples
+
+
+def gpu_types(nodes: Sequence[Node]) -> NodeTypes:
+    return {node.name: frozenset(kind for kind, _ in node.gpus) for node in nodes if node.gpus}

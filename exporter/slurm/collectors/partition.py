@@ -1,0 +1,92 @@
+"""Each partition's state, and totals over its nodes. What its jobs use is in `slurm_queue_*`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from operator import attrgetter
+
+from exporter.metrics import Samples, Table
+from exporter.slurm.cluster_model import Node, Partition
+
+_OVERLAP = "A node counts in each of its partitions, so these overlap"
+
+_partition = Table("node", "partition")
+STATE = _partition.gauge(
+    "slurm_partition_state",
+    "1 for the partition's state: up, down, drain or inactive (State).",
+    "state",
+)
+TIME_LIMIT = _partition.gauge(
+    "slurm_partition_time_limit_seconds",
+    "The longest that a job may run; absent if unlimited (MaxTime).",
+)
+NODES = _partition.gauge(
+    "slurm_partition_capacity_nodes", f"The partition's nodes. {_OVERLAP} (Partitions)."
+)
+CPUS = _partition.gauge(
+    "slurm_partition_capacity_cpus", f"CPUs of the partition's nodes. {_OVERLAP} (CPUEfctv)."
+)
+MEMORY = _partition.gauge(
+    "slurm_partition_capacity_memory_bytes",
+    f"Memory of the partition's nodes. {_OVERLAP} (RealMemory less MemSpecLimit).",
+)
+GPUS = _partition.gauge(
+    "slurm_partition_capacity_gpus",
+    f"GPUs of the partition's nodes. {_OVERLAP} (Gres).",
+    "gpu_type",
+)
+AVAILABLE_CPUS = _partition.gauge(
+    "slurm_partition_available_cpus",
+    f"CPUs that no job holds, on nodes in service. {_OVERLAP} (CPUEfctv less CPUAlloc).",
+)
+AVAILABLE_GPUS = _partition.gauge(
+    "slurm_partition_available_gpus",
+    f"GPUs that no job holds, on nodes in service. {_OVERLAP} (Gres less GresUsed).",
+    "gpu_type",
+)
+
+_IN_SERVICE = frozenset({"idle", "mixed", "allocated"})
+_OUT_OF_SERVICE = frozenset(
+    {"drain", "fail", "invalid_reg", "maintenance", "not_responding", "reboot_issued"}
+)
+_kind_of_node = attrgetter(
+    *("partitions", "state", "flags", "cpus", "allocated_cpus", "memory_bytes"),
+    *("gpus", "allocated_gpus"),
+)
+
+
+def build_states(partitions: Sequence[Partition]) -> Samples:
+    samples = Samples()
+    for partition in partitions:
+        samples.set(STATE, (partition.name, partition.state), 1)
+        samples.set(TIME_LIMIT, (partition.name,), partition.time_limit)
+    return samples
+
+
+def build_totals(nodes: Sequence[Node]) -> Samples:
+    samples = Samples()
+    unknown = set()
+    for kind, count in Counter(map(_kind_of_node, nodes)).items():
+        partitions, state, flags, cpus, held_cpus, memory, gpus, held_gpus = kind
+        if state == "future":
+            continue
+        serving = count if state in _IN_SERVICE and _OUT_OF_SERVICE.isdisjoint(flags) else 0
+        for partition in partitions:
+            parts = [
+                (NODES, "", count, 1, 0),
+                (CPUS, "", count, cpus, 0),
+                (MEMORY, "", count, memory, 0),
+                (AVAILABLE_CPUS, "", serving, cpus, held_cpus),
+            ]
+            for gpu_type, installed in gpus:
+                held = dict(held_gpus or ()).get(gpu_type)
+                parts.append((GPUS, gpu_type, count, installed, 0))
+                parts.append((AVAILABLE_GPUS, gpu_type, serving, installed, held))
+            for metric, gpu_type, times, amount, less in parts:
+                labels = (partition, gpu_type)[: len(metric.labels)]
+                if times and (amount is None or less is None):
+                    unknown.add((metric, labels))
+                else:
+                    samples.add(metric, labels, times and times * max(amount - less, 0))
+    for metric, labels in unknown:  # a sum over some of the nodes would be too low
+        samples[metric].pop(labels, None)
+    return samples

@@ -1,0 +1,54 @@
+"""Reservations: when, what for, and on which nodes. Whom they are for is never published."""
+
+import contextlib
+from collections.abc import Sequence
+
+from exporter.metrics import OMITTED, Samples, Table, label_text
+from exporter.slurm.cluster_model import Reservation
+from exporter.slurm.parse.ranges import count_hosts, expand_hosts
+
+MAX_NODE_SERIES = 20_000
+
+_reserved = Table("reservation", "reservation")
+INFO = _reserved.gauge(
+    "slurm_reserved_info", "A reservation, with its partition if any (PartitionName).", "partition"
+)
+ACTIVE = _reserved.gauge(
+    "slurm_reserved_active", "1 if the reservation was in force when it was last read (State)."
+)
+FLAG = _reserved.gauge("slurm_reserved_flag", "1 for each flag, such as maint (Flags).", "flag")
+START = _reserved.gauge("slurm_reserved_start_time_seconds", "When it begins (StartTime).")
+END = _reserved.gauge("slurm_reserved_end_time_seconds", "When it ends (EndTime).")
+NODES = _reserved.gauge("slurm_reserved_nodes", "Nodes in it. Reservations may overlap (NodeCnt).")
+CORES = _reserved.gauge("slurm_reserved_cores", "Cores in it. Reservations may overlap (CoreCnt).")
+CPUS = _reserved.gauge("slurm_reserved_cpus", "CPUs in it. Reservations may overlap (TRES cpu).")
+NODE = _reserved.gauge(
+    "slurm_reserved_node_info",
+    f"A node in it. Capped at {MAX_NODE_SERIES} series, the earliest reservations first (Nodes).",
+    "node",
+)
+
+
+def build(reservations: Sequence[Reservation]) -> Samples:
+    samples = Samples()
+    omitted = 0
+    for each in sorted(reservations, key=lambda each: (each.start_time or 0, each.name)):
+        own = (each.name,)
+        samples.set(INFO, (each.name, each.partition), 1)
+        samples.set(ACTIVE, own, each.is_active)
+        for flag in each.flags:
+            samples.set(FLAG, (each.name, flag), 1)
+        samples.set(START, own, each.start_time)
+        samples.set(END, own, each.end_time)
+        samples.set(NODES, own, each.nodes)
+        samples.set(CORES, own, each.cores)
+        samples.set(CPUS, own, each.cpus)
+        fits = False
+        with contextlib.suppress(ValueError):  # a host list past its limit
+            fits = len(samples[NODE]) + count_hosts(each.node_list) <= MAX_NODE_SERIES
+        omitted += not fits
+        for node in expand_hosts(each.node_list) if fits else ():
+            samples[NODE][each.name, label_text(node)] = 1
+    if reservations:
+        samples.set(OMITTED, ("reservation",), omitted)
+    return samples

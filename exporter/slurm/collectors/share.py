@@ -1,0 +1,63 @@
+"""Fair share, by account and by user."""
+
+from collections.abc import Sequence
+
+from exporter.metrics import OMITTED, Samples, Table
+from exporter.slurm.cluster_model import Share
+from exporter.slurm.collectors import users
+
+_share = Table("share", "account user partition")
+SHARES = _share.gauge(
+    "slurm_share_assigned",
+    "Shares given to the user, or to the account where user is empty. Users are capped by "
+    "--slurm.max-users, the heaviest first (RawShares).",
+)
+NORMALIZED_SHARES = _share.gauge(
+    "slurm_share_assigned_ratio",
+    "Those shares as a part of their siblings', or without Fair Tree of all (NormShares).",
+)
+USAGE = _share.gauge(
+    "slurm_share_usage_seconds",
+    "Billing units times seconds, which decay. An account's includes all below it, so these "
+    "overlap (RawUsage).",
+)
+NORMALIZED_USAGE = _share.gauge(
+    "slurm_share_usage_ratio", "That usage as a part of the cluster's (NormUsage)."
+)
+EFFECTIVE_USAGE = _share.gauge(
+    "slurm_share_effective_usage_ratio",
+    "The usage that is compared with slurm_share_assigned_ratio (EffectvUsage).",
+)
+FACTOR = _share.gauge(
+    "slurm_share_factor", "The fair-share factor of job priority, from 0 to 1 (FairShare)."
+)
+LEVEL_FACTOR = _share.gauge(
+    "slurm_share_level_factor",
+    "With Fair Tree, shares over usage among siblings: below 1 is overserved, +Inf has used "
+    "nothing (LevelFS).",
+)
+PARENT = Table("share").gauge(
+    "slurm_share_account_info", "The account that this one is under (Account).", "account parent"
+)
+
+
+def build(shares: Sequence[Share], names_allowed: bool, max_users: int) -> Samples:
+    samples = Samples()
+    shares = [share for share in shares if names_allowed or not share.user]
+    chosen, omitted = users.choose(((each.user, each.usage or 0) for each in shares), max_users)
+    for share in shares:
+        if share.user not in chosen:
+            continue
+        labels = (share.account, share.user, share.partition)
+        samples.set(USAGE, labels, share.usage)
+        if share.parent and not share.user:
+            samples.set(PARENT, (share.account, share.parent), 1)
+        if share.user or share.account != "root":  # the top of the tree is compared with nothing
+            samples.set(SHARES, labels, share.shares)
+            samples.set(NORMALIZED_SHARES, labels, share.normalized_shares)
+            samples.set(NORMALIZED_USAGE, labels, share.normalized_usage)
+            samples.set(EFFECTIVE_USAGE, labels, share.effective_usage)
+            samples.set(FACTOR, labels, share.factor)
+            samples.set(LEVEL_FACTOR, labels, share.level_factor)
+    samples.set(OMITTED, ("share",), omitted)
+    return samples
