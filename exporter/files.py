@@ -29,7 +29,9 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
 
 
-def add_saved(sources: Sources, path: Path, parse: Parse[T]) -> Source[list[T]]:
+def add_saved(
+    sources: Sources, path: Path, parse: Parse[T], limit: int = MAX_FILE_BYTES
+) -> Source[list[T]]:
     """A source of the records in `path`, oldest file first. Unchanged files give the same list.
 
     `parse` gets a file's text and its modification time, and raises SourceError if the text is
@@ -37,13 +39,13 @@ def add_saved(sources: Sources, path: Path, parse: Parse[T]) -> Source[list[T]]:
     """
     if not os.path.exists(path):
         raise SettingsError(f"{path}: no such file or folder")
-    saved = _Saved(path, parse)
+    saved = _Saved(path, parse, limit)
     return sources.add(f"file:{path}", lambda: asyncio.to_thread(saved.read))
 
 
 class _Saved(Generic[T]):
-    def __init__(self, path: Path, parse: Parse[T]) -> None:
-        self._path, self._parse = path, parse
+    def __init__(self, path: Path, parse: Parse[T], limit: int) -> None:
+        self._path, self._parse, self._limit = path, parse, limit
         self._files: dict[tuple[float, Path, int, int], Reading[list[T]] | SourceError] = {}
         self._whole: Reading[list[T]] = Reading([])
 
@@ -71,6 +73,6 @@ class _Saved(Generic[T]):
 
     def _read_one(self, path: Path, modified: float) -> Reading[list[T]] | SourceError:
         try:
-            return self._parse(read_text(path), modified)
+            return self._parse(read_text(path, self._limit), modified)
         except SourceError as error:
             return SourceError(f"{path.name}: {error}" if str(path) not in str(error) else error)

@@ -78,12 +78,17 @@ class Source(Generic[T]):
     def busy(self) -> bool:
         return self._task is not None and not self._task.done()
 
+    @property
+    def due(self) -> bool:
+        """Whether a scrape would start a reading."""
+        return not self.busy and time.monotonic() >= self._due
+
     async def get(self, deadline: float) -> Reading[T] | None:
         """The newest reading by `deadline` (monotonic), or None if the source is down.
 
         Neither the deadline nor cancellation ends a reading: the next scrape uses it.
         """
-        if not self.busy and time.monotonic() >= self._due:
+        if self.due:
             self._task = asyncio.create_task(self._refresh())
         if self._task and self.busy:
             await asyncio.wait([self._task], timeout=deadline - time.monotonic())

@@ -31,6 +31,7 @@ class GpuRequest(NamedTuple):
     per_task: str = ""
     sockets_per_node: int | None = None
     tasks: int | None = None
+    tasks_per_gpu: int | None = None  # scontrol shows it; squeue does not
 
 
 def tres(text: str) -> dict[str, str]:
@@ -101,6 +102,11 @@ def _requested(request: GpuRequest, nodes: int) -> Gpus:
         or gpus(request.per_task, request.tasks or nodes)
         or gpus(request.per_node, nodes)
         or gpus(request.per_socket, nodes * (request.sockets_per_node or 1))
+        or (
+            gpus("gpu", (request.tasks or 0) // request.tasks_per_gpu)
+            if request.tasks_per_gpu
+            else ()
+        )
     )
 
 

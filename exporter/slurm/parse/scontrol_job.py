@@ -12,7 +12,7 @@ _KEY = re.compile(r"(?<!\S)([A-Za-z][\w:/]{0,31}+)=")
 _NODE_LINE = re.compile(
     r"(?<!\S)Nodes=(\S++)\s++CPU_IDs=(\S*+)\s++Mem=(\S*+)\s++GRES(?:_IDX)?=(\S*+)", re.IGNORECASE
 )
-_REQUEST = re.compile(r"(?<!\S)TresPer(Job|Node|Socket|Task)=(\S*+)", re.IGNORECASE)
+_REQUEST = re.compile(r"(?<!\S)(?:Tres|Ntasks)Per(Job|Node|Socket|Task|TRES)=(\S*+)", re.IGNORECASE)
 _CUT_CPU_LIST = (126, 127)  # the length at which Slurm before 25.05.4 stops printing CPU_IDs
 
 
@@ -53,7 +53,15 @@ def parse_record(
     per = Fields((kind.lower(), value) for kind, value in _REQUEST.findall(tail))
     tasks = values.count(field["numtasks"])
     sockets = values.integer(field["socks/node"])
-    request = GpuRequest(per["job"], per["node"], per["socket"], per["task"], sockets, tasks)
+    request = GpuRequest(
+        per["job"],
+        per["node"],
+        per["socket"],
+        per["task"],
+        sockets,
+        tasks,
+        values.count(per["tres"]),
+    )
     tres = next((field[key] for key in ("alloctres", "reqtres", "tres") if "=" in field[key]), "")
     task_id = field["arraytaskid"]
     job = Job(

@@ -22,6 +22,8 @@ def parse(text: str, account: str) -> Site:
         is_operator=privileged,
         is_slurm_user=privileged,
         has_accounting="slurmdbd" in setting.get("AccountingStorageType", ""),
+        enforces_limits="limits" in setting.get("AccountingStorageEnforce", ""),
+        has_fair_share="multifactor" in setting.get("PriorityType", ""),
         tracks_gpus="gres/gpu" in setting.get("AccountingStorageTRES", "").split(","),
         gathers_usage=bool(re.search("linux|cgroup", setting.get("JobAcctGatherType", ""))),
         min_job_age=(int(age[0]) or math.inf) if age else 300,
