@@ -1,0 +1,87 @@
+"""Holds each request to the security policy."""
+
+import asyncio
+import base64
+import ssl
+import time
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from exporter.web.passwords import BusyError, Passwords
+from exporter.web.security import Policy, Security
+from exporter.web.tls import CurrentContext, alternative_names
+
+OPEN_PATHS = ("/-/healthy", "/-/ready")  # they tell nothing, and a kubelet has no password
+REFUSAL_SECONDS = 1.0  # slows guessing, and hides which names exist
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="hpc-exporter", charset="UTF-8"'}
+
+
+class Guard:
+    def __init__(self, security: Security) -> None:
+        self._security = security
+        self._passwords = Passwords()
+
+    def protect(self, app: web.Application) -> None:
+        app.middlewares.insert(0, self._admit)
+        app.on_response_prepare.append(self._add_headers)
+
+    def listener_context(self) -> ssl.SSLContext | None:
+        if not (first := self._security.policy.context):
+            return None
+        context = CurrentContext(ssl.PROTOCOL_TLS_SERVER)
+        context.current = lambda: self._security.policy.context or first
+        return context
+
+    @web.middleware
+    async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        policy = self._security.policy
+        if request.path not in OPEN_PATHS:
+            _check_certificate(request, policy)
+            if users := policy.config.basic_auth_users:
+                await self._check_password(request, users)
+        return await handler(request)
+
+    async def _check_password(self, request: web.Request, users: dict[str, str]) -> None:
+        if not (credentials := _credentials(request.headers.get("Authorization", ""))):
+            raise web.HTTPUnauthorized(headers=_CHALLENGE)
+        refuse_at = time.monotonic() + REFUSAL_SECONDS
+        refusal: web.HTTPException = web.HTTPUnauthorized(headers=_CHALLENGE)
+        try:
+            if await self._passwords.accepts(users, *credentials, request.remote or ""):
+                return
+        except BusyError:
+            refusal = web.HTTPTooManyRequests(text="too many passwords wait to be checked\n")
+        await asyncio.sleep(refuse_at - time.monotonic())
+        raise refusal
+
+    async def _add_headers(self, request: web.Request, response: web.StreamResponse) -> None:
+        policy = self._security.policy
+        for name, value in policy.headers.items():
+            response.headers.setdefault(name, value)
+        connection = request.get_extra_info("ssl_object")
+        if connection and connection.context is not policy.context:
+            # Prometheus keeps a connection for ever: make it meet the new certificates.
+            response.force_close()
+            response.headers["Connection"] = "close"
+
+
+def _check_certificate(request: web.Request, policy: Policy) -> None:
+    """The handshake has verified it, unless the connection is older than the policy."""
+    tls = policy.config.tls_server_config
+    if not (tls and tls.requires_certificate):
+        return
+    if not (certificate := request.get_extra_info("peercert")):
+        raise web.HTTPForbidden(text="a client certificate is required\n")
+    allowed = tls.client_allowed_sans
+    if allowed and alternative_names(certificate).isdisjoint(allowed):
+        raise web.HTTPForbidden(text="the client certificate is not in client_allowed_sans\n")
+
+
+def _credentials(header: str) -> tuple[str, bytes] | None:
+    scheme, _, encoded = header.partition(" ")
+    try:
+        user, _, password = base64.b64decode(encoded.strip(), validate=True).partition(b":")
+        return (user.decode(), password) if scheme.lower() == "basic" else None
+    except ValueError:
+        return None
