@@ -100,6 +100,41 @@ async def _print_once(settings: Settings, collectors: frozenset[str], cluster: s
     return 0 if all([*own[health.UP].values(), *own[health.COLLECTOR_SUCCESS].values()]) else 1
 
 
+@cli.command()
+@with_settings
+def check(**_: Any) -> None:
+    """Says what each source shows this account, and how to mend faults. Exits 1 on a fault."""
+    from exporter.check.report import examine
+
+    sys.exit(0 if asyncio.run(examine(load_settings(), click.echo)) else 1)
+
+
+@cli.command("write-assets")
+@click.argument("folder", type=Path)
+@click.option("--overwrite", is_flag=True, help="Replace files that differ from the shipped ones.")
+def write_assets(folder: Path, overwrite: bool) -> None:
+    """Writes the Grafana dashboards and Prometheus rules into FOLDER."""
+    from exporter import assets
+
+    for path in assets.write(folder, overwrite=overwrite):
+        click.echo(path)
+
+
+@cli.command("hash-password")
+def hash_password() -> None:
+    """Prints the bcrypt hash of a password, typed or on standard input, for basic_auth_users."""
+    from exporter.web import passwords
+
+    if sys.stdin.isatty():
+        typed = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+        password = os.fsencode(typed)
+    else:
+        password = sys.stdin.buffer.read(4096).strip()  # as Prometheus trims its password_file
+    if not 0 < len(password) <= passwords.BCRYPT_BYTES:
+        raise SettingsError(f"a password must have 1 to {passwords.BCRYPT_BYTES} bytes")
+    click.echo(passwords.hash_password(password))
+
+
 def main() -> None:
     # A reading makes records by the ten thousand, none in a cycle: frequent collections only cost.
     gc.freeze()

@@ -1,0 +1,84 @@
+"""Findings about each source of a target."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from exporter.check.finding import Finding, counted
+from exporter.check.survey import Survey
+from exporter.refresh import Source
+from exporter.slurm.model import Job, Queue
+from exporter.workqueue.model import Listing, Manager
+
+MOST_VERSIONS = 5
+
+# By the beginning of a source's name. The error itself often names a narrower fix.
+_FIXES = {
+    "catalog:": "check the address (the usual port is 9097), and that catalog_server runs there",
+    "manager:": "check that the manager runs and calls wait, its address, and the settings "
+    "--workqueue.tls and --workqueue.password-file",
+    "file:": "give a readable file of the kind that its flag names",
+    "slurmrestd": "check --slurm.rest-url, --slurm.token-file and --slurm.ca-file",
+    "sstat": "let this host reach slurmd on the nodes, or set --slurm.usage-jobs-per-minute=0",
+    "sacct": "check that slurmdbd runs, and that this host can reach it",
+}
+_COMMAND_FIX = "make '{}' work for this account on this host, with the same slurm.conf"
+
+
+def describe(survey: Survey) -> Iterator[Finding]:
+    for source in survey.readers:
+        yield from _describe_source(source, survey)
+    for name in sorted(survey.failed_collectors):
+        yield Finding("FAULT", name, "a fault in the exporter", "report the traceback above")
+    each = ", ".join(f"{name} {count:,}" for name, count in survey.series.items()) or "none"
+    yield Finding("ok", "series", f"{survey.series.total():,} in {survey.seconds:.2f} s: {each}")
+
+
+def _describe_source(source: Source[Any], survey: Survey) -> Iterator[Finding]:
+    took = f"{survey.background_seconds.get(source, source.duration or 0):.2f} s"
+    if source.reading is None:
+        yield Finding("FAULT", source.name, f"{took}; {source.error or 'no answer'}", _fix(source))
+        return
+    readers = [name for name in survey.readers[source] if survey.series[name]]
+    series = sum(survey.series[name] for name in readers)
+    used = f"used for {series:,} series ({', '.join(readers)})" if readers else ""
+    yield Finding(
+        "ok", source.name, "; ".join(filter(None, (took, _contents(source.reading.value), used)))
+    )
+    if source.reading.partial:
+        yield Finding(
+            "FAULT",
+            source.name,
+            "PrivateData hides other users' records from this account, so totals are too low",
+            "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
+        )
+    if skipped := source.reading.skipped:
+        yield Finding("note", source.name, f"{counted(skipped, 'record')} could not be read")
+
+
+def _fix(source: Source[Any]) -> str:
+    known = (fix for prefix, fix in _FIXES.items() if source.name.startswith(prefix))
+    return next(known, _COMMAND_FIX.format(source.name.partition("-")[0]))
+
+
+def _contents(value: Any) -> str:
+    match value:
+        case Queue():
+            return counted(len(value.jobs), "job record")
+        case [Job(), *_]:
+            return counted(len(value), "job record")
+        case Manager():
+            return _versions([value])
+        case [Listing(), *_]:
+            managers = [manager for listing in value for manager in listing.managers]
+            factories = sum(len(listing.factories) for listing in value)
+            versions = f" ({_versions(managers)})" if managers else ""
+            return (
+                f"{counted(len(managers), 'manager')}{versions}, "
+                f"{counted(factories, 'factory', 'factories')}"
+            )
+    return ""
+
+
+def _versions(managers: Sequence[Manager]) -> str:
+    versions = sorted({f"{each.engine} {each.version}".strip() for each in managers})
+    return ", ".join(versions[:MOST_VERSIONS] + ["..."] * (len(versions) > MOST_VERSIONS))
