@@ -3,11 +3,12 @@
 import asyncio
 import weakref
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from exporter.files import add_saved
 from exporter.metrics import Samples
-from exporter.refresh import Source, Sources
+from exporter.refresh import Reading, Source, Sources
 from exporter.scrape import Collector, Derived, Memo, Named, Scrape
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.collectors import license, limit, node, partition, reservation, scheduler, share
@@ -20,8 +21,8 @@ from exporter.slurm.turns import Turns
 
 T = TypeVar("T")
 
-# Jobs, configuration, nodes, partitions and statistics take 8 of a scrape's 10 requests.
-SLOW_READINGS_A_SCRAPE = 2
+# The word of PrivateData that makes Slurm silently leave out some of a collector's records.
+_HIDDEN_BY = {"share": "usage", "limit": "usage", "reservation": "reservations"}
 
 
 class Cluster:
@@ -37,8 +38,10 @@ class Cluster:
     ) -> None:
         self.collectors: list[Collector] = []
         self._settings, self._sources = settings, sources
+        self._is_live = not (settings.jobs_file or settings.nodes_file)
         self._read_site, self._users_allowed = read_site, users_allowed
-        self._turns = Turns()
+        self._turns, self._slow_at_once = Turns(), readers.slow_at_once
+        self._site: Site | None = None  # the last that was read
         self._slow: dict[str, Source[Any]] = {}
         self._started: weakref.WeakSet[Scrape] = weakref.WeakSet()
         self._merged: Memo[list[Node]] = Memo()
@@ -64,8 +67,7 @@ class Cluster:
 
     async def gpu_types(self, scrape: Scrape) -> NodeTypes | None:
         """The same object for as long as the reading of the nodes is."""
-        site = await self._read_site(scrape)
-        if site and not site.is_operator and site.private_data & {"nodes", "partitions"}:
+        if _hides(await self._read_site(scrape), "nodes", "partitions"):
             return None
         nodes = await self._read_nodes(scrape)
         return None if nodes is None else await self._types.get(node.gpu_types, nodes)
@@ -95,7 +97,12 @@ class Cluster:
         if reader is None:
             return
         memo: Memo[Samples] = Memo()
-        source = self._sources.add(*reader, at_least=self._settings.slow_interval * is_slow)
+
+        async def read() -> Reading[T]:
+            return replace(await reader.read(), partial=_hides(self._site, _HIDDEN_BY.get(name)))
+
+        interval = self._settings.slow_interval if is_slow else 0
+        source = self._sources.add(reader.source_name, read, at_least=interval)
         if is_slow:
             self._slow[name] = source
 
@@ -112,10 +119,12 @@ class Cluster:
         self.collectors.append(Named(name, collect))
 
     async def _start_slow(self, scrape: Scrape) -> None:
-        site = await self._read_site(scrape)
+        site = self._site = await self._read_site(scrape) or self._site
         if scrape in self._started:
             return
         self._started.add(scrape)
+        if site is None and self._is_live:  # what the site has and hides is not known yet
+            return
         wanted = [
             source
             for name, source in self._slow.items()
@@ -123,16 +132,17 @@ class Cluster:
         ]
         # Whether such an account is an operator takes one more request.
         asks_more = bool(site and site.private_data and not site.is_slurm_user)
-        self._turns.start(scrape, wanted, SLOW_READINGS_A_SCRAPE - asks_more)
+        self._turns.start(scrape, wanted, self._slow_at_once - asks_more)
+
+
+def _hides(site: Site | None, *words: str | None) -> bool:
+    return bool(site and not site.is_operator and site.private_data.intersection(words))
 
 
 def _lacks(site: Site, collector: str) -> bool:
-    """Slurm would answer, with a usage of 0 that it never counted."""
-    if collector == "share":
-        return not (site.has_accounting and getattr(site, "has_fair_share", True))
-    return collector == "limit" and not (
-        site.has_accounting and getattr(site, "enforces_limits", True)
-    )
+    """Slurm would answer, with a use of 0 that it never counted."""
+    counts = {"share": site.has_fair_share, "limit": site.enforces_limits}
+    return collector in counts and not (site.has_accounting and counts[collector])
 
 
 def _latest(*listings: list[Node]) -> list[Node]:

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from exporter.slurm.model import Gpus
 
+# Stands in `Site.private_data` where the setting cannot be read.
+UNREADABLE = "unreadable"
+
 
 class Node(Struct, frozen=True, gc=False):
     name: str
@@ -91,6 +94,7 @@ class Limit(Struct, frozen=True, gc=False):
 
 class License(Struct, frozen=True, gc=False):
     name: str
+    node_list: str = ""  # of a hierarchical resource, which has a record for each group of nodes
     total: int | None = None
     used: int | None = None
     free: int | None = None

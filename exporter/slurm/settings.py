@@ -34,6 +34,9 @@ class SlurmSettings(Section, frozen=True):
     ca_file: Annotated[
         Path | None, Meta(description="Who signed slurmrestd's certificate. Default: the system's.")
     ] = None
+    rest_max_mebibytes: Annotated[
+        int, Meta(description="A larger reply from slurmrestd is refused.", ge=1)
+    ] = 512
     jobs_file: Annotated[
         tuple[Path, ...],
         Meta(description="Saved 'scontrol show job' text or job pages: a file or a folder."),

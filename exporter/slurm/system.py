@@ -1,8 +1,11 @@
 """One Slurm cluster: chooses its sources, and decides what may be published."""
 
 import asyncio
+import functools
+import logging
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,6 +15,7 @@ from exporter.refresh import Sources
 from exporter.scrape import Collector, Named, Scrape, Target
 from exporter.slurm import probe
 from exporter.slurm.cluster import Cluster
+from exporter.slurm.cluster_model import UNREADABLE
 from exporter.slurm.collectors import job as job_series
 from exporter.slurm.collectors import placement, usage
 from exporter.slurm.jobs import Context, Jobs, Pin
@@ -20,7 +24,9 @@ from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources.command_jobs import CommandBackend
 from exporter.slurm.sources.commands import Commands, own_account
 from exporter.slurm.sources.feeds import Backend, JobFeed, LiveJobs, SavedJobs
-from exporter.slurm.sources.readers import Readers, by_commands
+from exporter.slurm.sources.readers import Readers, by_commands, recorded
+
+log = logging.getLogger(__name__)
 
 DEMO = Path(__file__).parents[1] / "demo" / "slurm"
 
@@ -54,41 +60,56 @@ def open_slurm(
         return None
     settings = replace(settings, user=resolve_user(settings.user))
     if demo:
-        settings = replace(settings, jobs_file=(DEMO / "jobs",), rest_url=None)
+        settings = replace(settings, jobs_file=(DEMO / "jobs",), nodes_file=(), rest_url=None)
+    access = _choose_access(settings, demo, required, unasked)
+    return access and Slurm(settings, sources, access, authenticated)
+
+
+class Access(NamedTuple):
+    """How a cluster is reached. Saved files have no `backend`, and slurmrestd no `commands`."""
+
+    readers: Readers
+    backend: Backend | None = None
+    commands: Commands | None = None
+
+
+def _choose_access(
+    settings: SlurmSettings, demo: bool, required: bool, unasked: bool
+) -> Access | None:
     if settings.jobs_file or settings.nodes_file:
         if settings.rest_url:
             raise SettingsError("give --slurm.rest-url or saved files, not both")
-        return Slurm(settings, sources, None, None, authenticated)
+        return Access(recorded(DEMO / "cluster") if demo else Readers())
     for path in filter(None, (settings.conf, settings.token_file, settings.ca_file)):
         if not path.is_file():
             raise SettingsError(f"{path}: no such file")
+    if settings.rest_url:
+        from exporter.slurm.sources.rest import RestBackend  # `once` starts faster without aiohttp
+
+        rest = RestBackend(settings)
+        return Access(rest.readers, rest)
     commands = Commands(settings)
     required = required or any((settings.conf, settings.command_folder, settings.token_file))
     if commands.has("squeue") and (required or unasked):
-        return Slurm(settings, sources, CommandBackend(commands), commands, authenticated)
+        return Access(by_commands(commands), CommandBackend(commands), commands)
     if required:
         raise SettingsError("squeue is not found: mend PATH, or give --slurm.command-folder")
     return None
 
 
 class Slurm:
-    """`backend` is None for saved files, and `commands` also for slurmrestd."""
-
     def __init__(
-        self,
-        settings: SlurmSettings,
-        sources: Sources,
-        backend: Backend | None,
-        commands: Commands | None,
-        authenticated: bool,
+        self, settings: SlurmSettings, sources: Sources, access: Access, authenticated: bool
     ) -> None:
+        readers, backend, commands = access
         self._settings, self._sources = settings, sources
         self._is_open_to_names = authenticated or settings.publish_private
+        self._has_warned = False
         self._live = backend and LiveJobs(backend, sources, settings.user)
         feed: JobFeed = self._live or SavedJobs(settings.jobs_file, sources, settings.user)
-        readers = by_commands(commands) if commands else Readers()
-        self._cluster = Cluster(settings, sources, readers, self.read_site, self.names_allowed)
-        context = Context(self.read_site, self.names_allowed, self._cluster.gpu_types)
+        cluster = Cluster(settings, sources, readers, self.read_site, self._users_allowed)
+        site = self.read_site if commands else self._site_without_accounting
+        context = Context(site, self.names_allowed, cluster.gpu_types)
         self._jobs = Jobs(settings, sources, feed, commands, context)
         self._details = commands and probe.DetailReader(
             commands, sources.settings, settings.probes_per_minute
@@ -96,7 +117,7 @@ class Slurm:
         self.collectors: list[Collector] = [
             *([Named("queue", self._privacy)] if self._live else []),
             *(self._jobs.collectors if self._live or settings.jobs_file else []),
-            *([] if settings.user else self._cluster.collectors),
+            *([] if settings.user else cluster.collectors),
         ]
 
     async def read_site(self, scrape: Scrape) -> Site | None:
@@ -104,10 +125,7 @@ class Slurm:
 
     async def names_allowed(self, scrape: Scrape) -> bool:
         """False where series that name a job or a user must be withheld."""
-        if self._is_open_to_names or not self._live:
-            return True
-        site = await self.read_site(scrape)
-        return site is not None and site.private_data.isdisjoint(("jobs", "usage"))
+        return await self._may_publish(scrape, "jobs", "usage")
 
     async def read_queue(self, scrape: Scrape) -> Queue | None:
         return await self._jobs.read(scrape)
@@ -136,6 +154,27 @@ class Slurm:
         parts = (self._jobs, self._details)
         await asyncio.gather(*(part.close() for part in parts if part))
 
+    async def _site_without_accounting(self, scrape: Scrape) -> Site | None:
+        """Without sacct, endings must be counted as on a cluster that has no accounting."""
+        site = await self.read_site(scrape)
+        return site and _without_accounting(site)
+
+    async def _users_allowed(self, scrape: Scrape) -> bool:
+        """Shares and limits also tell who the users are, whether or not they have jobs."""
+        return await self._may_publish(scrape, "jobs", "usage", "users")
+
+    async def _may_publish(self, scrape: Scrape, *private_words: str) -> bool:
+        if self._is_open_to_names or not self._live:
+            return True
+        site = await self.read_site(scrape)
+        if site and UNREADABLE in site.private_data and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "this slurmrestd does not show PrivateData, so no series names a job or a user: "
+                "ask for a password (--web.config.file), or give --slurm.publish-private"
+            )
+        return site is not None and site.private_data.isdisjoint((*private_words, UNREADABLE))
+
     async def _describe(self, job: Job, scrape: Scrape) -> list[tuple[str, Samples]]:
         if self._details:
             job = await self._details.add_details(job, scrape)
@@ -159,6 +198,11 @@ class Slurm:
         samples = Samples()
         samples.set(WITHHELD, (), not await self.names_allowed(scrape))
         return samples
+
+
+@functools.lru_cache(maxsize=64)  # the same object each time, for Memo
+def _without_accounting(site: Site) -> Site:
+    return replace(site, has_accounting=False)
 
 
 def _fixed(name: str, samples: Samples) -> Collector:

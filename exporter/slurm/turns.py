@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import time
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -23,7 +22,7 @@ class Turns:
         A source that has never been read, and must wait, is left out of `scrape.readings`.
         """
         for source in sorted(sources, key=lambda source: self._last.get(source, 0)):
-            if source.busy or time.monotonic() < source._due:
+            if not source.due:
                 scrape.start(source)
             elif allowance or scrape.once:
                 allowance -= 1

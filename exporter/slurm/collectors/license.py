@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from exporter.metrics import Samples, Table
 from exporter.slurm.cluster_model import License
 
-_license = Table("license", "license")
-TOTAL = _license.gauge("slurm_licenses_capacity", "Licences that this cluster has (Total).")
+_license = Table("license", "license nodes")
+TOTAL = _license.gauge(
+    "slurm_licenses_capacity",
+    "Licences that this cluster has. nodes is set only for a hierarchical resource (Total).",
+)
 USED = _license.gauge("slurm_licenses_allocated", "Licences that jobs hold (Used).")
 FREE = _license.gauge(
     "slurm_licenses_available",
@@ -26,7 +29,7 @@ DEFICIT = _license.gauge(
 def build(licenses: Sequence[License]) -> Samples:
     samples = Samples()
     for each in licenses:
-        own = (each.name,)
+        own = (each.name, each.node_list)
         samples.set(TOTAL, own, each.total)
         samples.set(USED, own, each.used)
         samples.set(FREE, own, each.free)

@@ -43,6 +43,8 @@ PARENT = Table("share").gauge(
 
 def build(shares: Sequence[Share], names_allowed: bool, max_users: int) -> Samples:
     samples = Samples()
+    if not any(share.factor or share.usage for share in shares):
+        return samples  # Slurm has worked nothing out: it is just starting, or has no fair share
     shares = [share for share in shares if names_allowed or not share.user]
     chosen, omitted = users.choose(((each.user, each.usage or 0) for each in shares), max_users)
     for share in shares:
@@ -58,6 +60,7 @@ def build(shares: Sequence[Share], names_allowed: bool, max_users: int) -> Sampl
             samples.set(NORMALIZED_USAGE, labels, share.normalized_usage)
             samples.set(EFFECTIVE_USAGE, labels, share.effective_usage)
             samples.set(FACTOR, labels, share.factor)
-            samples.set(LEVEL_FACTOR, labels, share.level_factor)
+            if share.level_factor or share.shares == 0:  # any other 0 stands for none
+                samples.set(LEVEL_FACTOR, labels, share.level_factor)
     samples.set(OMITTED, ("share",), omitted)
     return samples

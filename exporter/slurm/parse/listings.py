@@ -47,6 +47,7 @@ def _license(record: str) -> License:
     name, field = _named(record, "Remote")
     return License(
         name=name,
+        node_list=values.text(field["nodes"]),
         total=values.count(field["total"]),
         used=values.count(field["used"]),
         free=values.count(field["free"]),

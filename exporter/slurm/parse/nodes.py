@@ -22,8 +22,14 @@ _LOAD = re.compile(r"[0-9]{1,7}(?:\.[0-9]{1,9})?")
 _STATE = re.compile(r"([a-z_]{2,24})(\W?)")
 # Before 21.08 these flags were a sign after the state.
 _SIGNS = {
-    "*": "not_responding", "~": "powered_down", "#": "powering_up", "%": "powering_down",
-    "!": "power_down", "$": "maintenance", "@": "reboot_requested", "^": "reboot_issued",
+    "*": "not_responding",
+    "~": "powered_down",
+    "#": "powering_up",
+    "%": "powering_down",
+    "!": "power_down",
+    "$": "maintenance",
+    "@": "reboot_requested",
+    "^": "reboot_issued",
     "-": "planned",
 }
 

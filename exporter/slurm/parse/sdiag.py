@@ -43,8 +43,9 @@ _NUMBERS = {
         "Last table size": "bf_table_size",
     },
 }
+NUMBER_NAMES = tuple(name for names in _NUMBERS.values() for name in names.values())
 # To the names that slurmrestd gives them.
-_EXITS = {
+EXITS = {
     "End of job queue": "end_job_queue",
     "Hit default_queue_depth": "default_queue_depth",
     "Hit sched_max_job_start": "max_job_start",
@@ -112,7 +113,7 @@ def _cycles(numbers: dict[str, int], exits: dict[str, int]) -> Cycles:
         mean_microseconds=numbers.get("Mean cycle"),
         mean_depth=numbers.get("Mean depth cycle", numbers.get("Depth Mean")),
         queue_length=numbers.get("Last queue length"),
-        exits={_EXITS[label]: count for label, count in exits.items() if label in _EXITS},
+        exits={EXITS[label]: count for label, count in exits.items() if label in EXITS},
     )
 
 

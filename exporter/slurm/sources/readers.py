@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from exporter.files import read_text
 from exporter.refresh import Read, Reading
 from exporter.slurm import cluster_model as model
 from exporter.slurm.parse import limits, listings, nodes, sdiag, sshare
@@ -28,6 +30,7 @@ class Readers(NamedTuple):
     limits: Reader[list[model.Limit]] | None = None
     licenses: Reader[list[model.License]] | None = None
     reservations: Reader[list[model.Reservation]] | None = None
+    slow_at_once: int = 4  # how many of the last four may be read in one scrape
 
 
 def reader(
@@ -57,6 +60,26 @@ def by_commands(commands: Commands) -> Readers:
         limits=run("scontrol-assoc-mgr", limits.parse, *show, "assoc_mgr", "flags=assoc,qos"),
         licenses=run("scontrol-license", listings.licenses, *show, "licenses"),
         reservations=run("scontrol-reservation", listings.reservations, *show, "reservation"),
+        # Jobs, configuration, nodes, partitions and sdiag take 8 of a scrape's 10 requests.
+        slow_at_once=2,
+    )
+
+
+def recorded(folder: Path) -> Readers:
+    """What the commands once printed, for the demo."""
+
+    def saved(name: str, parse: Callable[[str], Reading[T]]) -> Reader[T]:
+        path = folder / f"{name}.txt"
+        return reader(f"file:{path}", lambda: asyncio.to_thread(read_text, path), parse)
+
+    return Readers(
+        nodes=saved("nodes", _distinct_nodes),
+        partitions=saved("partitions", listings.partitions),
+        statistics=saved("sdiag", sdiag.parse),
+        shares=saved("sshare", sshare.parse),
+        limits=saved("limits", limits.parse),
+        licenses=saved("licenses", listings.licenses),
+        reservations=saved("reservations", listings.reservations),
     )
 
 

@@ -1,0 +1,143 @@
+"""slurmrestd's list of jobs. Fields that are not named here are passed over, never built."""
+
+import functools
+
+from msgspec import Raw, Struct, field
+
+from exporter.refresh import Reading
+from exporter.slurm.gpus import with_allocations
+from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Allocation, Job
+from exporter.slurm.parse import rest, squeue, values
+from exporter.slurm.parse.ranges import count_hosts, expand_hosts
+from exporter.slurm.parse.resources import GpuRequest, gpu_items, resources
+from exporter.slurm.parse.rest import Number, whole
+
+# The first of these flags that a job has is the state that squeue shows.
+_SHOWN_FLAGS = (
+    *("COMPLETING", "STAGE_OUT", "CONFIGURING", "EXPEDITING", "RESIZING", "REQUEUED"),
+    *("REQUEUE_FED", "REQUEUE_HOLD", "SPECIAL_EXIT", "STOPPED", "REVOKED", "RESV_DEL_HOLD"),
+    "SIGNALING",
+)
+
+
+class _Signal(Struct, gc=False):
+    id: Number = None
+
+
+class _Exit(Struct, gc=False):
+    return_code: Number = None
+    signal: _Signal = field(default_factory=_Signal)
+
+
+class _Job(Struct, gc=False):
+    job_id: Number
+    job_state: rest.Words
+    state_reason: str = ""
+    state_description: str = ""
+    name: str = ""
+    comment: str = ""
+    user_name: str = ""
+    user_id: Number = None
+    account: str = ""
+    partition: str = ""
+    qos: str = ""
+    array_job_id: Number = None
+    array_task_id: Number = None
+    array_task_string: str = ""
+    het_job_id: Number = None
+    priority: Number = None
+    restart_cnt: Number = None
+    submit_time: Number = None
+    eligible_time: Number = None
+    start_time: Number = None
+    end_time: Number = None
+    suspend_time: Number = None
+    pre_sus_time: Number = None
+    time_limit: Number = None
+    exit_code: _Exit = field(default_factory=_Exit)
+    nodes: str = ""
+    gres_detail: list[str] = []
+    tres_alloc_str: str = ""
+    tres_req_str: str = ""
+    tres_per_job: str = ""
+    tres_per_node: str = ""
+    tres_per_socket: str = ""
+    tres_per_task: str = ""
+    sockets_per_node: Number = None
+    tasks: Number = None
+
+
+class _Jobs(rest.Reply):
+    jobs: list[Raw]
+
+
+def parse(body: rest.Body, now: float, with_comments: bool = False) -> Reading[list[Job]]:
+    """The records that squeue would give at `now`, with each running job's GPU indices."""
+    items = rest.reply(body, _Jobs).jobs
+    return rest.read_each(items, _Job, lambda raw: _job(raw, int(now), with_comments))
+
+
+def _job(raw: _Job, now: int, with_comments: bool) -> Job:
+    job_id, states = whole(raw.job_id), rest.words(raw.job_state)
+    if not job_id or not states:
+        raise ValueError("a job has no id or no state")
+    request = GpuRequest(
+        *(raw.tres_per_job, raw.tres_per_node, raw.tres_per_socket, raw.tres_per_task),
+        whole(raw.sockets_per_node),
+        whole(raw.tasks),
+    )
+    job = Job(
+        id=job_id,
+        state=values.state(next((flag for flag in _SHOWN_FLAGS if flag in states), states[0])),
+        reason=_reason(raw.state_description or raw.state_reason),
+        user=values.text(raw.user_name or str(whole(raw.user_id))),
+        account=values.text(raw.account),
+        partition=squeue.name_list(raw.partition),
+        qos=squeue.name_list(raw.qos),
+        resources=_resources(raw.tres_alloc_str or raw.tres_req_str, request),
+        restarts=whole(raw.restart_cnt),
+        submit_time=rest.instant(raw.submit_time),
+        eligible_time=rest.instant(raw.eligible_time),
+        name=values.job_name(raw.name),
+        het_job_id=whole(raw.het_job_id) or None,
+        priority=whole(raw.priority),
+        time_limit=whole(raw.time_limit, 60),
+        comment=raw.comment if with_comments else "",
+    )
+    task = whole(raw.array_task_id)
+    if raw.array_task_string or task is not None:
+        job.array_job_id = whole(raw.array_job_id)
+        job.array_task_id = raw.array_task_string or str(task)
+        job.tasks = squeue.count_tasks(job.array_task_id.partition("%")[0])
+    if job.state not in WAITING_STATES:
+        job.start_time, job.end_time = rest.instant(raw.start_time), rest.instant(raw.end_time)
+        job.run_time, job.node_list = _run_time(raw, states[0], job, now), raw.nodes
+        squeue.drop_forecasts(job)
+    if job.end_time:
+        code, signal = whole(raw.exit_code.return_code), whole(raw.exit_code.signal.id)
+        if code is not None or signal is not None:
+            job.exit_code, job.exit_signal = code or 0, signal or 0
+    if job.state in RUNNING_STATES and 0 < len(raw.gres_detail) == count_hosts(job.node_list):
+        held = zip(expand_hosts(job.node_list), map(_indices, raw.gres_detail), strict=True)
+        return with_allocations(job, tuple(Allocation(node, gpus=gpus) for node, gpus in held))
+    return job
+
+
+def _run_time(raw: _Job, base_state: str, job: Job, now: int) -> int:
+    before_suspension = whole(raw.pre_sus_time) or 0
+    if not job.start_time or base_state == "PENDING":
+        return 0
+    if base_state == "SUSPENDED":
+        return before_suspension
+    end = now if base_state == "RUNNING" else job.end_time or now
+    resumed = rest.instant(raw.suspend_time)
+    return max(end - resumed + before_suspension if resumed else end - job.start_time, 0)
+
+
+@functools.lru_cache(maxsize=1024)
+def _indices(gres: str) -> tuple[tuple[str, int], ...]:
+    return tuple((item.type, index) for item in gpu_items(gres) for index in item.indices)
+
+
+_reason = functools.lru_cache(maxsize=1024)(values.reason)
+_resources = functools.lru_cache(maxsize=1 << 12)(resources)
