@@ -44,6 +44,11 @@ TABLES = {
     "csv": spreadsheet(","),
     "semicolons": spreadsheet(";"),
     "tabs, quoted": spreadsheet("\t"),
+    "quoted with spaces": spreadsheet("|", [("", f" {k} ", f" {v} ", "") for k, v in ROWS]),
+    "colours": joined("| \x1b[01;31m\x1b[K{}\x1b[m\x1b[K | {} |\n"),
+    "names in words": "".join(f"| {k.replace('_', ' ').title()} | {v} |\n" for k, v in ROWS),
+    "a column of notes": joined("| {} | {} | checked |\n"),
+    "notes in csv": spreadsheet(",", [(*row, "checked") for row in ROWS]),
     "empty columns": spreadsheet(",", [("", *row, "", "") for row in ROWS]),
     "capitals": "".join(f"| {name.upper()} | {value} |\n" for name, value in ROWS),
     "thousands": TABLE.replace("290605 |", "290,605 |"),
@@ -61,6 +66,9 @@ REPLIES = {
     "sorted keys": json.dumps(json.loads(REPLY), sort_keys=True),
     "json lines": "\n".join(map(json.dumps, json.loads(REPLY))),
     "code fence": f"```json\n{REPLY}```\n",
+    "numbers as text": re.sub(r":(-?\d+)([,}])", r':"\1"\2', REPLY),
+    "numbers with a point": re.sub(r":(-?\d+)([,}])", r":\1.0\2", REPLY),
+    "a property named as a number": REPLY.replace('"priority"', '"priority":"high","priority"'),
     "appended": REPLY + REPLY,
     "comma at the end": REPLY.replace("}\n]", "},\n]"),
 }
@@ -119,6 +127,7 @@ def test_a_file_that_cannot_be_read_gets_its_cause(text, cause):
         "{",
         "7",
         record(port=0),
+        record(starttime=1798862681000),
         record(tasks_waiting="many"),
         record(tasks_waiting=True),
         record(project={"a": 1}),
@@ -204,7 +213,7 @@ CHANGES = st.dictionaries(
 
 @given(CHANGES, st.sampled_from(["wq_master", "vine_manager", "vine_factory", "makeflow"]))
 def test_no_value_in_one_record_harms_another(changes, kind):
-    other = record(name="other", port=7, starttime=7, lastheardfrom=2**63)
+    other = record(name="other", port=7, starttime=7, lastheardfrom=10**11)
     got = series(listing(record(type=kind) | changes, other))
     assert got.value("workqueue_tasks_waiting", manager="other:7") == 3
     assert all(abs(value) < 1e30 for found in got.series.values() for _, value in found)

@@ -17,8 +17,20 @@ _SIGNED_BYTE = re.compile("\uffffff([89a-f][0-9a-f])")
 _GAP = re.compile(r"[\s,]*")
 _LINE = re.compile(r"\S[^\n]*")
 _RECORD_LINE = re.compile(r'^[ \t]*\{"[^\n]*\},?[ \t\r]*$', re.MULTILINE)
-# Of a repeated key CCTools reads the first, and there a catalog puts what it knows of a sender.
-_DECODER = json.JSONDecoder(object_pairs_hook=lambda pairs: dict(reversed(pairs)), strict=False)
+
+
+def _first_of_each(pairs: list[tuple[str, Any]]) -> Record:
+    """Of a repeated key CCTools reads the first, and there a catalog puts what it knows itself.
+
+    A TaskVine property is text, and does not hide the number whose name it takes.
+    """
+    record = dict(reversed(pairs))
+    if len(record) < len(pairs):
+        record.update((key, value) for key, value in reversed(pairs) if type(value) is int)
+    return record
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_first_of_each, strict=False)
 
 
 def records(text: str) -> Iterator[object]:

@@ -1,5 +1,6 @@
 """The numeric fields of each kind of record, and their units."""
 
+import re
 from collections.abc import Iterable
 
 from exporter.workqueue.model import Numbers
@@ -9,7 +10,9 @@ RESOURCES = ("cores", "memory", "disk", "gpus")
 
 Units = dict[str, tuple[int, int]]  # what to multiply and divide by
 
+_DIGITS = re.compile(r"-?[0-9]{1,19}")
 _LARGEST = 1 << 63
+_SIGNED = ("priority", "port")
 _SATURATED = (1 << 31) - 1  # what an overflowed capacity is on Arm; on x86 it is negative
 
 
@@ -28,6 +31,7 @@ def _each_resource(*patterns: str) -> list[str]:
     return [pattern.format(resource) for pattern in patterns for resource in RESOURCES]
 
 
+HEARD = _units("lastheardfrom")
 CAPACITIES = _units(
     "capacity_tasks capacity_instantaneous capacity_weighted", _each_resource("capacity_{}")
 )
@@ -42,7 +46,7 @@ MANAGER_COUNTERS = _units(
 MANAGER = _units(
     MANAGER_COUNTERS,
     CAPACITIES,
-    "port starttime lastheardfrom time_when_started priority inuse_cache",
+    "port starttime time_when_started priority inuse_cache",
     "tasks_waiting tasks_on_workers tasks_running tasks_with_results tasks_left tasks_complete",
     "workers workers_connected workers_idle workers_busy workers_init workers_able",
     "workers_total workers_largest workers_fast_aborted",
@@ -58,7 +62,7 @@ WORKER = _units(
     WORKER_COUNTERS, "total_tasks_running start_time", _each_resource("{}_total", "{}_inuse")
 )
 FACTORY = _units(
-    "lastheardfrom max_workers workers_submitted workers_needed workers_requested",
+    "port max_workers workers_submitted workers_needed workers_requested",
     "workers_to_connect",
 )
 
@@ -73,8 +77,10 @@ def read(record: Record, units: Units) -> Numbers:
         value = record.get(name)
         if value is None:
             continue
+        if type(value) is str and _DIGITS.fullmatch(value):
+            value = int(value)
         if type(value) not in (int, float) or not -_LARGEST <= value <= _LARGEST:
             raise ValueError(f"{name} is not a number")
-        if (value >= 0 or name == "priority") and (value != _SATURATED or name not in CAPACITIES):
+        if (value >= 0 or name in _SIGNED) and (value != _SATURATED or name not in CAPACITIES):
             numbers[name] = value * factor / divisor
     return numbers

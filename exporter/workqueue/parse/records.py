@@ -15,6 +15,7 @@ MAX_ITEMS = 10_000
 _HOST = re.compile(r"[\w.:%-]{0,255}", re.ASCII)
 _SIZE = re.compile(r"(~?)([0-9]{1,15}(?:\.[0-9]+)?)")
 _NO_PARENT = "127.0.0.1:-1"  # work_queue_status reads it so
+_LATEST_TIME = 10**11
 _ALIASES = {
     "tasks_complete": "tasks_done",
     "workers": "workers_connected",
@@ -33,10 +34,10 @@ def manager(record: Record, read_time: float) -> Manager:
     port = numbers.pop("port", 0)
     if not 0 < port < 65536 or port % 1:
         raise ValueError("port is missing, or is no port")
-    heard_time = numbers.pop("lastheardfrom", None)
+    heard = heard_time(record)
     rows = _items(record, "categories")
     totals = [row for row in rows if _is_old_total(row)]
-    _correct(numbers, engine, is_direct=heard_time is None, is_old=bool(totals))
+    _correct(numbers, engine, is_direct=heard is None, is_old=bool(totals))
     if "workers_busy" in numbers:  # a full record has this list only once a host was blocked
         blocked = record.get("workers_blocked") or record.get("workers_blacklisted")
         numbers["workers_blocked"] = len(blocked) if isinstance(blocked, list) else 0
@@ -47,8 +48,8 @@ def manager(record: Record, read_time: float) -> Manager:
     return Manager(
         engine=engine,
         port=int(port),
-        report_time=read_time if heard_time is None else heard_time,
-        start_time=numbers.pop("starttime", None),
+        report_time=read_time if heard is None else heard,
+        start_time=_instant(numbers, "starttime"),
         exact_start_time=numbers.pop("time_when_started", None),
         numbers=numbers,
         name=str(Address(host, int(port))),
@@ -79,9 +80,7 @@ def worker(record: Record) -> Worker | None:
 
 def factory(record: Record, read_time: float) -> Factory:
     numbers = fields.read(record, fields.FACTORY)
-    port = record.get("port", 0)
-    if type(port) is not int or abs(port) >> 32:
-        raise ValueError("port is not a number")
+    port = int(numbers.pop("port", 0))
     served = _items(record, "managers")
     if "managers" in record:
         numbers["managers"] = len(served)
@@ -93,9 +92,14 @@ def factory(record: Record, read_time: float) -> Factory:
         user=text(record, "owner"),
         version=text(record, "version"),
         served_projects=tuple(text(each, "project") for each in served),
-        report_time=numbers.pop("lastheardfrom", read_time),
+        report_time=heard_time(record) or read_time,
         numbers=numbers,
     )
+
+
+def heard_time(record: Record) -> float | None:
+    """When a catalog last heard of the record. A manager's own reply has no such time."""
+    return _instant(fields.read(record, fields.HEARD), "lastheardfrom")
 
 
 def text(record: Record, name: str) -> str:
@@ -107,8 +111,14 @@ def text(record: Record, name: str) -> str:
     return mend(str(value))[:MAX_TEXT_LENGTH]
 
 
+def _instant(numbers: Numbers, name: str) -> float | None:
+    if numbers.get(name, 0) > _LATEST_TIME:
+        raise ValueError(f"{name} is not a time in seconds")
+    return numbers.pop(name, None)
+
+
 def _host(record: Record, name: str) -> str:
-    if not _HOST.fullmatch(host := text(record, name)):
+    if not _HOST.fullmatch(host := text(record, name).strip()):
         raise ValueError(f"{name} is not a host's name or address")
     return host
 

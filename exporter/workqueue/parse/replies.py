@@ -77,6 +77,7 @@ def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Re
         try:
             record = _checked(item)
             kind = records.text(record, "type")
+            heard_times.append(records.heard_time(record) or 0)
             if kind in records.MANAGER_TYPES:
                 managers.append(manager := records.manager(record, read_time))
                 categories += len(manager.categories)
@@ -87,8 +88,6 @@ def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Re
                 makeflow_users.add(records.text(record, "owner"))
             elif not kind:
                 raise ValueError("it has no type, such as wq_master or vine_manager")
-            if type(heard := record.get("lastheardfrom")) is int:
-                heard_times.append(heard)
         except ValueError as error:
             faults.append(str(error))
         _check_limits(records=count, categories=categories, series=figures)

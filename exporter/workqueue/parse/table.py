@@ -8,7 +8,7 @@ from exporter.errors import SourceError
 from exporter.workqueue.parse import jx, numbers
 from exporter.workqueue.parse.jx import Record
 
-_NUMBERS = {*numbers.MANAGER, *numbers.FACTORY}
+_NUMBERS = {*numbers.HEARD, *numbers.MANAGER, *numbers.FACTORY}
 _LISTS = {"categories", "managers", "workers_blocked"}
 _TEXTS = {
     *("type", "name", "address", "project", "owner", "version", "working_dir", "my_manager"),
@@ -19,7 +19,17 @@ _FIELDS = _NUMBERS | _LISTS | _TEXTS
 # The catalog does not escape values in its page, so an HTML parser would misread them.
 _PAGE_ROW = re.compile(r"<td[^<>]*+><b>(\w++)</b>\s*+(?:</td>\s*+)?<td[^<>]*+>", re.IGNORECASE)
 _PAGE_ROW_END = re.compile(r"</td>|</tr>|<tr bgcolor", re.IGNORECASE)
-_ROW = re.compile(r"""[\s|,;"*`]*+(\w++)["*`]*+(?:[ ]*+([|\t,;:=])|[ ]|$)(.*)""")
+_ROW = re.compile(r"""[\s|,;"*`]*+(\w++)(?:[ "*`]*+([|\t,;:=])|[*`]*+[ ]|$)(.*)""")
+_ROW_OF_WORDS = re.compile(r"""[\s|,;"*`]*+(\w++(?:[ -]\w++){1,3})[ "*`]*+([|\t,;])(.*)""")
+_QUOTED = re.compile(r'\s*+"((?:[^"]|"")*+)"\s*+(?:[|\t,;]|$)')
+# A comma before a digit may be inside a number, and a bar with no space before it inside a name.
+_CELL_ENDS = {
+    "|": re.compile(r"(?:^|\s)\||\|$"),
+    ",": re.compile(r",(?![0-9])"),
+    ";": re.compile(";"),
+    "\t": re.compile("\t"),
+}
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+[mK]")  # grep's, in text copied from a terminal
 _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,19}|[0-9]{1,3}(?:,[0-9]{3}){1,6})(\.00?)?")
 _FRACTION = re.compile(r"-?[0-9]{1,19}\.[0-9]{1,19}")
 _HEADINGS = {"value", "values"}
@@ -31,11 +41,11 @@ def records(text: str) -> Iterator[Record]:
     if text.count("\n") > jx.MAX_VALUES:
         raise SourceError(f"more than the limit of {jx.MAX_VALUES} lines")
     record: Record = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        row = _ROW.match(line.rstrip().replace("\xa0", " "))
-        if not row or (name := row[1].lower()) not in _FIELDS:
+    for number, line in enumerate(_COLOUR.sub("", text).split("\n"), 1):
+        if not (row := _row(line.rstrip().replace("\xa0", " "))):
             continue
-        value = _cell(row[3], row[2] or "")
+        name, separator, rest = row
+        value = _cell(rest, separator)
         if value.lower() in _HEADINGS and not record:
             continue
         if name in record and "type" in record:
@@ -44,7 +54,7 @@ def records(text: str) -> Iterator[Record]:
         try:
             record[name] = _typed(name, value)
         except ValueError:
-            if not record and not row[2]:
+            if not record and not separator:
                 continue  # a title that begins with a field's name
             kind = "a list in JSON" if name in _LISTS else "a plain number"
             shown = "" if name in _LISTS else f" {value[:32]!r}"
@@ -53,13 +63,22 @@ def records(text: str) -> Iterator[Record]:
         yield record
 
 
-def _cell(value: str, separator: str) -> str:
-    value = value.strip()
-    if separator == "|":
-        return value.removesuffix("|").strip()
-    value = value.rstrip(separator) if separator in ",;" else value
-    is_quoted = len(value) > 1 and value[0] == value[-1] == '"'
-    return value[1:-1].replace('""', '"') if is_quoted else value
+def _row(line: str) -> tuple[str, str, str] | None:
+    """The name, separator and rest of a line that holds a known field."""
+    for pattern in (_ROW_OF_WORDS, _ROW):
+        row = pattern.match(line)
+        if row and (name := re.sub("[ -]", "_", row[1].lower())) in _FIELDS:
+            return name, row[2] or "", row[3]
+    return None
+
+
+def _cell(rest: str, separator: str) -> str:
+    """The value that `rest` begins with, without any columns after it."""
+    if quoted := _QUOTED.match(rest):
+        return quoted[1].replace('""', '"').strip()
+    if separator in _CELL_ENDS and not (separator == "," and rest.lstrip().startswith("[")):
+        rest = _CELL_ENDS[separator].split(rest.lstrip("\t"), maxsplit=1)[0]
+    return rest.strip()
 
 
 def _typed(name: str, value: str) -> object:

@@ -1,0 +1,147 @@
+"""Work Queue's speed goals: `python -m benchmarks.workqueue [catalog|direct|scale|pilots]...`."""
+
+import contextlib
+import functools
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
+from exporter.pilots import join, survey, workers
+from exporter.slurm.model import Job, Queue
+from exporter.workqueue.roster import Merger
+from exporter.workqueue.selection import Selection
+from tests.lab import sandbox
+from tests.lab.cctools import ENGINES, Catalog, Manager
+from tests.lab.exporter import Exporter, Exposition, run
+from tests.workqueue.support import HEADERS, Server, listing, listings, record
+
+ROUNDS = 5
+EACH_SCRAPE = "--refresh.min-interval=0s"
+IDENTITY = ("port", "starttime", "time_when_started", "lastheardfrom")
+
+
+def managers(count: int, step: int = 0, *, all_change: bool = True) -> list[dict[str, Any]]:
+    """Records with 3 categories. From step to step every figure changes, or only the times."""
+
+    def grown(value: Any, name: str = "") -> Any:
+        if isinstance(value, dict):
+            return {key: grown(each, key) for key, each in value.items()}
+        if isinstance(value, list):
+            return [grown(each) for each in value[:3]]
+        changes = name not in IDENTITY and (all_change or name.startswith("time_"))
+        return value + step if type(value) is int and value >= 0 and changes else value
+
+    base = grown(record())
+    return [
+        base | {"port": 20000 + n, "project": f"p{n}", "owner": f"user{n % 200}"}
+        for n in range(count)
+    ]
+
+
+def catalog() -> None:
+    timings = Timings()
+    with Catalog() as real:
+
+        def announce(step: int, *, all_change: bool) -> None:
+            for each in managers(1000, step, all_change=all_change):
+                real.send(each | {"name": "localhost"})
+
+        for turn in range(ROUNDS):
+            with Exporter(EACH_SCRAPE, "--workqueue.catalog", real.address) as exporter:
+                scrape = functools.partial(fetch, exporter)
+                announce(turn, all_change=False)
+                timings.take("first scrape", scrape)
+                announce(turn + 1, all_change=False)
+                timings.take("fresh, times changed", scrape)
+                announce(turn + 2, all_change=True)
+                timings.take("fresh, every figure changed", scrape)
+                if turn == 0:
+                    families = list(
+                        text_string_to_metric_families(exporter.get("/metrics")[2].decode())
+                    )
+            registry: Any = SimpleNamespace(collect=families.__iter__)
+            timings.take("prometheus-client alone", functools.partial(generate_latest, registry))
+    count = {family.name: len(family.samples) for family in families}
+    assert count["workqueue_manager_info"] == 1000
+    print(f"A real catalog of 1,000 managers: {sum(count.values()):,} series (goal: 1.5 times)")
+    for name in timings:
+        ratio = timings.median(name) / timings.median("prometheus-client alone")
+        print(f"  {name}: {timings.median(name):.2f} s, {ratio:.2f} times")
+
+
+def direct() -> None:
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(10) as pool:
+
+        def start(number: int) -> Manager:
+            return stack.enter_context(Manager(ENGINES[number % 2], tasks=[{"count": 10}]))
+
+        started = list(pool.map(start, range(100)))
+        list(pool.map(Manager.leave_wait, started[:20]))
+        flags = [f"--workqueue.manager={each.address}" for each in started]
+        exporter = stack.enter_context(Exporter(EACH_SCRAPE, *flags))
+        print("100 real managers, 20 of them away from wait (goal: within the deadline of 9.5 s)")
+        for name in ("first scrape", "second scrape"):
+            bodies: list[bytes] = []
+            took = seconds(lambda bodies=bodies: bodies.append(exporter.get("/metrics")[2]))
+            got = Exposition(bodies[0].decode())
+            states = (
+                len(got.select("workqueue_manager_state", state=s)) for s in ("answering", "busy")
+            )
+            print("  {}: {:.2f} s, {} answering, {} busy".format(name, took, *states))
+
+
+def scale() -> None:
+    print("Generated listings (goal: at most 12 times the figure at a tenth of the size)")
+    figures: dict[int, dict[str, float]] = {}
+    for count in (1000, 10000):
+        timings = Timings()
+        with (
+            Server("") as server,
+            Exporter(EACH_SCRAPE, "--workqueue.catalog", server.address) as exporter,
+        ):
+            for step in range(3):
+                server.reply = HEADERS + listing(*managers(count, step))
+                timings.take("/metrics", functools.partial(fetch, exporter))
+            peak = memory_megabytes(exporter)
+            once = functools.partial(run, "once", "--workqueue.catalog", server.address)
+            figures[count] = {"/metrics, s": timings.median("/metrics"), "peak memory, MB": peak}
+            figures[count]["once, s"] = seconds(lambda once=once: once().check_returncode())
+    for name, small in figures[1000].items():
+        large = figures[10000][name]
+        print(f"  {name}: {small:.2f} at 1,000, {large:.2f} at 10,000: {large / small:.1f} times")
+
+
+def pilots() -> None:
+    print("The join, on generated jobs (a fifth run, a twentieth are workers) and 1,000 managers")
+    roster = Merger().merge([listings(listing(*managers(1000)))], [])
+    for count in (50_000, 500_000):
+        jobs = [
+            Job(
+                n,
+                "pending" if n % 5 else "running",
+                user=f"user{n // 20 % 5000}",
+                name=f"job{n}" if n % 20 else "wqWorker",
+                node_list=f"c[{n % 9000}-{n % 9000 + 3}]",
+                start_time=1,
+            )
+            for n in range(count)
+        ]
+
+        def work(jobs: list[Job] = jobs) -> None:
+            found = survey.survey(Queue(jobs, 0), ())
+            list(join.join(roster.managers, found, None))
+            workers.find(found, roster, Selection())
+
+        print(f"  {count:,} jobs: {min(seconds(work) for _ in range(ROUNDS)):.3f} s")
+
+
+if __name__ == "__main__":
+    sandbox.enter()
+    parts = {part.__name__: part for part in (catalog, direct, scale, pilots)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
