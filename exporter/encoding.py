@@ -2,13 +2,14 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from isal import igzip
 from prometheus_client import Metric as Family
 from prometheus_client.exposition import choose_encoder, generate_latest
 from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
 
 from exporter.metrics import Labels, Metric, Samples
 
@@ -16,6 +17,7 @@ _OPENMETRICS_END = b"# EOF\n"
 _KEPT_BODIES = 4
 
 _Series = dict[Labels, float]
+_LabelTexts = dict[Labels, dict[Labels, bytes]]  # by the labels' names, then by their values
 
 
 class _Registry(NamedTuple):
@@ -52,11 +54,12 @@ class Encoder:
                 del kept_parts, content
                 lines: list[bytes] = []
                 end = b""
+                texts: _LabelTexts = defaultdict(dict)
                 for metric, series in _merged(parts).items():
                     heading = encode_family(_Registry(_family(metric)))
                     if heading.endswith(_OPENMETRICS_END):
                         heading, end = heading.removesuffix(_OPENMETRICS_END), _OPENMETRICS_END
-                    lines.append(heading + self._encode_series(metric, series))
+                    lines.append(heading + self._encode_series(metric, series, texts))
                 content = b"".join([*lines, end])
                 if gzip:
                     content = igzip.compress(content, compresslevel=1)
@@ -65,16 +68,33 @@ class Encoder:
                 del self._bodies[next(iter(self._bodies))]
         return Body(content, content_type)
 
-    def _encode_series(self, metric: Metric, series: _Series) -> bytes:
+    def _encode_series(self, metric: Metric, series: _Series, texts: _LabelTexts) -> bytes:
         known = self._lines.get(metric, {})
         lines = {item: known.get(item, b"") for item in series.items()}
         if new := [item for item, line in lines.items() if not line]:
-            family = _family(metric)
-            family.samples = _samples(metric, new)
-            encoded = generate_latest(_Registry(family)).split(b"\n")
-            lines.update(zip(new, encoded[2:-1], strict=True))  # past HELP and TYPE
+            lines.update(zip(new, _new_lines(metric, new, texts[metric.labels]), strict=True))
         self._lines[metric] = lines
         return b"\n".join(lines.values()) + b"\n"
+
+
+def _new_lines(
+    metric: Metric, items: Sequence[tuple[Labels, float]], texts: dict[Labels, bytes]
+) -> list[bytes]:
+    """Escaping labels is most of the work, and many metrics share theirs: `texts` keeps them."""
+    if metric.kind == "histogram":
+        return _lines(metric, items)
+    name = metric.name.encode()
+    if unseen := [(labels, 0.0) for labels, _ in items if labels not in texts]:
+        for (labels, _), line in zip(unseen, _lines(metric, unseen), strict=True):
+            texts[labels] = line[len(name) : -len(b"0.0")]
+    number: Callable[[float], str] = floatToGoString
+    return [name + texts[labels] + number(value).encode() for labels, value in items]
+
+
+def _lines(metric: Metric, items: Iterable[tuple[Labels, float]]) -> list[bytes]:
+    family = _family(metric)
+    family.samples = _samples(metric, items)
+    return generate_latest(_Registry(family)).split(b"\n")[2:-1]  # past HELP and TYPE
 
 
 def _merged(parts: Iterable[Samples]) -> dict[Metric, _Series]:
