@@ -1,0 +1,1 @@
+"""Generates the dashboards. Run it as `python -m grafana`."""

@@ -1,0 +1,1 @@
+"""Generates the alert and recording rules, and their tests. Run it as `python -m prometheus`."""

@@ -1,0 +1,1 @@
+"""The alerts; one file for each file of rules."""
