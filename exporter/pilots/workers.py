@@ -10,6 +10,8 @@ from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, J
 from exporter.workqueue.model import Manager, Roster
 from exporter.workqueue.selection import Selection
 
+MAX_PROJECTS = 20  # of one user: job names may as well hold a serial number
+
 Pilot = tuple[Job, str]  # a worker job and its project
 Naming = Callable[[str], str]  # hides a user's or a project's name, if need be
 
@@ -26,8 +28,15 @@ def find(found: Survey, roster: Roster, selection: Selection) -> list[Pilot]:
         project = declared(job, "project") or job.comment
         return project if (job.user, project) in projects else ""
 
+    shown: dict[str, set[str]] = defaultdict(set)
+
+    def capped(user: str, project: str) -> str:
+        if len(shown[user]) < MAX_PROJECTS:
+            shown[user].add(project)
+        return project if project in shown[user] else ""
+
     return [
-        (job, project or commented(job))
+        (job, capped(job.user, project or commented(job)))
         for job, project in pilots
         if job.user not in unknown and selection.has_user(job.user)
     ]

@@ -31,6 +31,7 @@ class _Sightings:
     first: Manager
     current: list[Manager]
     is_direct: bool = False
+    has_ended: bool = False  # it used to answer, and now nothing listens
 
 
 class Merger:
@@ -46,7 +47,7 @@ class Merger:
         runs: dict[Run, list[_Sightings]] = defaultdict(list)
         for contact in contacts:
             if contact.last:
-                _add_direct(runs[contact.last.run], contact.last, contact.is_served)
+                _add_direct(runs[contact.last.run], contact.last, contact)
         names = {str(each.address).lower(): each.name for each in contacts}
         for listing in listings:
             by_run: dict[Run, list[Manager]] = defaultdict(list)
@@ -84,7 +85,7 @@ class Merger:
             # A foreman's direct answers, and its last record, do not say that it is one.
             parent=max(parents, key=bool, default=None),
             worker_hosts=best.worker_hosts if run.is_direct else (),
-            reporting=any(each.reporting for each in run.current),
+            reporting=not run.has_ended and any(each.reporting for each in run.current),
             report_time=max(each.report_time for each in (best, *run.current)),
         )
         self._published[key] = (now, best)
@@ -103,11 +104,12 @@ def _renamed(manager: Manager, names: dict[str, str]) -> Manager:
     return replace(manager, name=known[0]) if known else manager
 
 
-def _add_direct(known: list[_Sightings], manager: Manager, is_served: bool) -> None:
+def _add_direct(known: list[_Sightings], manager: Manager, contact: Contact) -> None:
     run = next((each for each in known if _may_be_same(each.first, manager)), None)
     if not run:
         known.append(run := _Sightings(manager, []))
-    if is_served:
+    run.has_ended = contact.state == "gone" and not run.is_direct
+    if contact.is_served:
         run.current.append(manager)
         run.is_direct = True
 

@@ -11,6 +11,7 @@ from exporter.refresh import Sources
 from exporter.scrape import Collector, Target
 from exporter.values import Pattern
 from exporter.workqueue.collectors.workqueue import WorkQueueCollector
+from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_saved
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
@@ -53,7 +54,7 @@ class WorkQueue:
             for address in settings.catalogs({} if demo else os.environ)
         ]
         paths = dict.fromkeys([*settings.file, *([DEMO] if demo else [])])
-        files = [add_saved(sources, path, parse_saved) for path in paths]
+        files = [add_saved(sources, path, parse_saved, limit=MAX_REPLY_BYTES) for path in paths]
         if settings.allow and catalogs:
             configured = [*self._named, *self._probed]
             self._listed = ListedManagers(settings, self.selection, sources, catalogs, configured)

@@ -2,11 +2,21 @@
 
 import json
 import signal
+import subprocess
 import time
 
 import pytest
 
-from tests.lab.cctools import ENGINES, Catalog, Factory, Foreman, Manager, Worker
+from tests.lab.cctools import (
+    ENGINES,
+    Catalog,
+    Factory,
+    Foreman,
+    Manager,
+    Worker,
+    environment,
+    program,
+)
 from tests.lab.exporter import Exporter, once, run
 from tests.lab.prometheus import Prometheus, scrape_job
 from tests.workqueue.support import HEADERS, REFERENCE, Server, figures, listing, record, series
@@ -81,6 +91,9 @@ def test_the_catalogs_own_pages_read_as_its_json(catalog):
     assert expected["workqueue_tasks_waiting"][0][1] == 3
     for path in ("/detail/127.0.0.1:9123:localhost", "/query.text"):
         assert figures(series(catalog.get(path))) == expected
+    command = [program("work_queue_status"), "-l"]
+    printed = subprocess.check_output(command, env=environment(catalog), text=True, timeout=60)
+    assert figures(series(printed)) == expected
 
 
 def test_a_sender_cannot_override_what_the_catalog_knows_of_it(catalog):
@@ -190,6 +203,7 @@ def test_a_scrape_that_excludes_work_queue_asks_nothing():
         ([], {"CATALOG_HOST": "127.0.0.1", "CATALOG_PORT": "x"}, "CATALOG_PORT"),
         (["--workqueue.catalog=http://127.0.0.1:9"], {}, "is not HOST:PORT"),
         (["--workqueue.manager=:9123"], {}, "is not HOST:PORT"),
+        (["--workqueue.catalog=a..b"], {}, "is not HOST:PORT"),
         (["--workqueue.project=("], {}, "not a regular expression"),
         (["--workqueue.allow=cluster"], {}, "--workqueue.allow"),
         (["--workqueue.job-directory=.*"], {}, "needs a group"),

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +15,7 @@ from exporter.refresh import RefreshSettings, Sources
 from exporter.scrape import Scrape
 from exporter.workqueue.model import Worker as WorkerRecord
 from exporter.workqueue.settings import ManagerSettings, Peer
-from exporter.workqueue.sources.direct import DirectManager, rest_after
+from exporter.workqueue.sources.direct import DirectManager, interval
 from exporter.workqueue.sources.workers import HostLedger
 from tests.lab.cctools import ENGINES, Catalog, Manager, Worker
 from tests.lab.exporter import Exporter, once, run
@@ -88,7 +89,7 @@ def test_our_series_equal_the_managers_own_stats(engine):
     assert got.value("workqueue_category_workers_able", category="huge") == 0
     assert got.value("workqueue_worker_connections") == 1
     assert got.value("workqueue_worker_provided_cores") == 3
-    assert got.value("workqueue_worker_allocated_memory_bytes") == 20 * MIB
+    assert got.value("workqueue_worker_allocated_memory_bytes") == after["committed_memory"] * MIB
     assert got.value("workqueue_worker_tasks_running") == 2
     assert got.value("workqueue_worker_tasks_done_total") == 5
     assert "private-words" not in got.text
@@ -225,6 +226,7 @@ def test_a_manager_seen_both_ways_appears_once_and_never_steps_back():
             manager.stop()
             got = exporter.scrape_until(lambda got: state(got, manager) == ["gone"])
         assert got.value("workqueue_tasks_done_total", manager=manager.address) == 3
+        assert got.value("workqueue_manager_reporting") == 0
         assert not got.select("workqueue_worker_connections")
 
 
@@ -301,9 +303,30 @@ def test_scrapes_and_probes_share_one_query_and_then_let_the_manager_rest():
     assert server.requests == ["resources_status"]
 
 
+def test_an_answer_that_comes_after_the_timeout_is_used_without_waiting_for_the_back_off():
+    released = threading.Event()
+    with (
+        Server(lambda _: released.wait(60) and answer()) as server,
+        Exporter("--refresh.timeout=1s", "--workqueue.manager", server.address) as exporter,
+    ):
+        got = exporter.scrape_until(lambda got: got.value("hpc_exporter_source_errors_total"))
+        assert state(got, server) == ["busy"]
+        released.set()
+        exporter.scrape_until(lambda got: got.value("workqueue_tasks_waiting") == 3)
+    assert server.requests == ["resources_status"]
+
+
+def test_once_gives_up_on_a_busy_manager_with_one_line():
+    with Server(None) as server:
+        done = run("once", "--refresh.timeout=2s", "--workqueue.manager", server.address)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert 'state="busy"' in done.stdout
+
+
 @pytest.mark.parametrize(("took", "rest"), [(0.001, 9.999), (0.5, 25), (1.2, 60), (30, 60)])
 def test_the_rest_is_50_times_the_answer_and_60_s_at_most(took, rest):
-    assert rest_after(took) - took == pytest.approx(rest)
+    assert interval(took, took) - took == pytest.approx(rest)
+    assert interval(0, 100 * took) <= 60  # an answer that no reading waited for
 
 
 def test_a_cut_reply_is_no_reading_and_a_cut_list_of_workers_costs_only_the_workers():

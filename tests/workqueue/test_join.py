@@ -144,6 +144,12 @@ def test_a_project_is_declared_by_a_name_or_by_a_comment_that_is_never_shown():
     assert "private" not in got.text
 
 
+def test_numbered_job_names_do_not_make_a_project_each():
+    got = pilots([job(n, f"wqWorker-{n}") for n in range(100)], [])
+    assert len(got.select("workqueue_pilot_jobs", state="running")) == 21
+    assert got.total("workqueue_pilot_jobs") == 100
+
+
 @pytest.mark.parametrize(
     ("records", "running"),
     [

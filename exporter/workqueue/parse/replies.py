@@ -31,8 +31,6 @@ def parse_catalog(reply: str, now: float) -> Reading[Listing]:
 
 def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
     """Silence is judged as of the file's newest record, not as of today."""
-    if len(text) > jx.MAX_REPLY_BYTES:
-        raise SourceError(f"larger than the limit of {jx.MAX_REPLY_BYTES >> 20} MiB")
     if "\0" in text:
         raise SourceError("not UTF-8 text: save it as UTF-8")
     if start := _JSON_START.search(text):  # a title, or HTTP headers, may stand above

@@ -20,7 +20,7 @@ _FIELDS = _NUMBERS | _LISTS | _TEXTS
 _PAGE_ROW = re.compile(r"<td[^<>]*+><b>(\w++)</b>\s*+(?:</td>\s*+)?<td[^<>]*+>", re.IGNORECASE)
 _PAGE_ROW_END = re.compile(r"</td>|</tr>|<tr bgcolor", re.IGNORECASE)
 _ROW = re.compile(r"""[\s|,;"*`]*+(\w++)(?:[ "*`]*+([|\t,;:=])|[*`]*+[ ]|$)(.*)""")
-_ROW_OF_WORDS = re.compile(r"""[\s|,;"*`]*+(\w++(?:[ -]\w++){1,3})[ "*`]*+([|\t,;])(.*)""")
+_ROW_OF_WORDS = re.compile(r"""[\s|,;"*`]*+(\w++(?:[ -][a-zA-Z]++){1,3})[ "*`]*+([|\t,;])(.*)""")
 _QUOTED = re.compile(r'\s*+"((?:[^"]|"")*+)"\s*+(?:[|\t,;]|$)')
 # A comma before a digit may be inside a number, and a bar with no space before it inside a name.
 _CELL_ENDS = {
@@ -65,11 +65,15 @@ def records(text: str) -> Iterator[Record]:
 
 def _row(line: str) -> tuple[str, str, str] | None:
     """The name, separator and rest of a line that holds a known field."""
-    for pattern in (_ROW_OF_WORDS, _ROW):
-        row = pattern.match(line)
-        if row and (name := re.sub("[ -]", "_", row[1].lower())) in _FIELDS:
-            return name, row[2] or "", row[3]
-    return None
+    words = _ROW_OF_WORDS.match(line)
+    if words and (name := re.sub("[ -]", "_", words[1].lower())) in _FIELDS:
+        return name, words[2], words[3]
+    row = _ROW.match(line)
+    if not row or (name := row[1].lower()) not in _FIELDS:
+        return None
+    # What looks like a name in words may be a field, a space, and text with a separator in it.
+    is_other_field = words and (name not in _TEXTS or line.lstrip().startswith("|"))
+    return None if is_other_field else (name, row[2] or "", row[3])
 
 
 def _cell(rest: str, separator: str) -> str:

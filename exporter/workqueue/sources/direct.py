@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import functools
 import ssl
 import threading
@@ -25,12 +26,12 @@ PATIENCE = 3.0  # a scrape waits this long for a query; after that the manager i
 REST_AFTER_HARM = 300.0
 MAX_PASSWORD_BYTES = 1024
 
-_LONG_WAIT = 1.0
+_SHORT_WAIT, _LONG_WAIT = 0.1, 1.0
 
 
-def rest_after(duration: float) -> float:
-    """The time from one query's start to the next one's."""
-    return max(DEFAULT_INTERVAL, duration + min(REST_FACTOR * duration, LONGEST_REST))
+def interval(waited: float, took: float) -> float:
+    """From one reading's start to the next. An answer `took` longer if earlier readings gave up."""
+    return max(DEFAULT_INTERVAL, waited + min(REST_FACTOR * took, LONGEST_REST))
 
 
 class DirectManager:
@@ -43,12 +44,15 @@ class DirectManager:
         self.name = name or str(settings.address)
         self.last: Manager | None = None
         self.source = sources.add(
-            f"manager:{settings.address}", self._read, pace=lambda _: rest_after(self._duration)
+            f"manager:{settings.address}",
+            self._read,
+            pace=lambda waited: interval(waited, self._duration),
         )
         is_tls = settings.tls or settings.ca_file
         self._line = Line(settings.address, _tls_context(settings.ca_file) if is_tls else None)
         self._ledger = HostLedger() if workers else None
         self._query: concurrent.futures.Future[Reading[Manager]] | None = None
+        self._answered = asyncio.Event()
         self._outcome: State = "unreachable"
         self._asked = self._duration = 0.0
         self._harm: tuple[float, QueryError] | None = None
@@ -65,10 +69,10 @@ class DirectManager:
             scrape.readings[self.source] = asyncio.create_task(self.source.get(deadline))
         reading = await scrape.read(self.source)
         state = self._outcome
-        if self._is_waiting and self._line.is_connected:
-            state = "busy"
-        elif self._is_waiting and time.monotonic() - self._asked > _LONG_WAIT:
-            state = "unreachable"
+        # A query that has only just begun, perhaps for another scrape, says nothing yet.
+        allowed = min(_LONG_WAIT, max(scrape.deadline - self._asked, _SHORT_WAIT))
+        if self._is_waiting and time.monotonic() - self._asked >= allowed:
+            state = "busy" if self._line.is_connected else "unreachable"
         last = reading or self.last
         return Contact(self.name, self.settings.address, state, last, reading is not None)
 
@@ -92,19 +96,28 @@ class DirectManager:
             raise SourceError(*self._harm[1].args)
         is_stale = time.monotonic() > self._asked + self._duration + LONGEST_REST
         if self._query is None or (self._query.done() and is_stale):
-            self._query, self._asked = concurrent.futures.Future(), time.monotonic()
-            threading.Thread(target=self._work, args=[self._query], daemon=True).start()
-            self._query.add_done_callback(self._wake_source)
-            self._answer = asyncio.wrap_future(self._query)
-            self._answer.add_done_callback(asyncio.Future.exception)  # it may never be awaited
-        await asyncio.wait([self._answer])
+            self._query = self._start()
+        await self._answered.wait()
         query, self._query = self._query, None
         return query.result()
 
-    def _wake_source(self, _: object) -> None:
-        """An answer that comes after its reading was given up ends the source's back-off."""
-        if not self.source.busy:
-            self.source.expire()
+    def _start(self) -> concurrent.futures.Future[Reading[Manager]]:
+        loop, answered = asyncio.get_running_loop(), asyncio.Event()
+
+        def tell() -> None:
+            answered.set()
+            if self._query is query and not self.source.busy:
+                self.source.expire()  # the reading was given up, and its back-off can end
+
+        def work() -> None:
+            self._work(query)
+            with contextlib.suppress(RuntimeError):  # the exporter has stopped
+                loop.call_soon_threadsafe(tell)
+
+        query: concurrent.futures.Future[Reading[Manager]] = concurrent.futures.Future()
+        self._answered, self._asked = answered, time.monotonic()
+        threading.Thread(target=work, daemon=True).start()
+        return query
 
     def _work(self, query: concurrent.futures.Future[Reading[Manager]]) -> None:
         try:
