@@ -11,10 +11,10 @@ _DAEMON_USER = sandbox.USERS - 1  # slurmrestd refuses to run as root or SlurmUs
 class Rest:
     """Serves `url` (TCP) and `unix_url` until the cluster stops. `token_file` holds root's token.
 
-    `versions` limits the API versions, as in "v0.0.40". `env` adds to the daemon's environment.
+    `versions` limits the API versions, as in "v0.0.40".
     """
 
-    def __init__(self, cluster, versions=None, env=None):
+    def __init__(self, cluster, versions=None):
         self.port = free_port()
         self.folder = cluster.folder / f"rest{self.port}"
         self.folder.mkdir()
@@ -33,8 +33,6 @@ class Rest:
             env={
                 "SLURM_JWT": "daemon",
                 "SLURMRESTD_SECURITY": "disable_unshare_sysv,disable_unshare_files",
-                "SLURM_BITSTR_LEN": "0",  # else it cuts long lists of array tasks short
-                **(env or {}),
             },
         )
         wait_for(lambda: not self.process.running or self._listens())

@@ -13,7 +13,7 @@ MAX_GRES_LENGTH = 1 << 14
 
 # Administrators' free text comes after all of Slurm's own fields.
 _FREE_TEXT = re.compile(r"\s(?:(Reason)|Comment|Extra)=", re.IGNORECASE)
-_STAMP = re.compile(r" \[[^\[\]]{1,256}@([^\[\]@]{1,64})\](?=\s*+$|\s\s|\s\w++=)")
+_STAMP = re.compile(r" \[[^\[\]]{1,256}@([^\[\]@]{1,64})\](?=\s?$|\s\s|\s\w{1,32}=)")
 _AFTER_REASON = re.compile(
     r"\s(?:Comment|Extra|Instance\w++|ReservationName|TLSCert\w++|Topology|Parameters)=",
     re.IGNORECASE,
@@ -113,10 +113,10 @@ def _node(record: str) -> Node:
 
 def _reason(text: str) -> tuple[str, int | None]:
     """The first line of `text [user@time]`."""
-    line = text.partition("\n")[0]
+    line = _AFTER_REASON.split(text.partition("\n")[0], 1)[0]
     if stamp := _STAMP.search(line):
         return values.text(line[: stamp.start()].strip()), values.instant(stamp[1])
-    return values.text(_AFTER_REASON.split(line, 1)[0].strip()), None
+    return values.text(line.strip()), None
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,13 +1,15 @@
 """The queue, the configuration and the cluster's own records, from slurmrestd."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from exporter.errors import SourceError
 from exporter.refresh import Reading
 from exporter.slurm.model import Job, Site
-from exporter.slurm.parse import rest_cluster, rest_controller, rest_jobs
+from exporter.slurm.parse import rest_arrays, rest_cluster, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources.readers import Reader, Readers, reader
@@ -38,7 +40,12 @@ class RestBackend:
         body = await self.client.get("jobs/" if detail else "jobs/?flags=ALL")
         with_comments = detail is Detail.COMMENTS
         reading = await asyncio.to_thread(rest_jobs.parse, body, time.time(), with_comments)
-        return Reading([job for job in reading.value if user in (None, job.user)], reading.skipped)
+        jobs = [job for job in reading.value if user in (None, job.user)]
+        if cut_arrays := rest_arrays.query(jobs):
+            with contextlib.suppress(SourceError):  # they then count in hpc_exporter_omitted
+                states = await self.client.get(f"jobs/state/?{cut_arrays}")
+                jobs = await asyncio.to_thread(rest_arrays.mend, jobs, states)
+        return Reading(jobs, reading.skipped)
 
     async def site(self) -> Reading[Site]:
         client = self.client

@@ -113,6 +113,8 @@ class RestClient:
             return message
         if not self._token_file:
             return f"{message} (it wants a token: give --slurm.token-file)"
+        if response.status == 401:  # it did not get as far as asking slurmctld
+            return f"{message} (it refuses the token, or is older than 23.11)"
         return f"{message} (the token in {self._token_file} has expired, or is not this cluster's)"
 
 
