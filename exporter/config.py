@@ -20,6 +20,7 @@ S = TypeVar("S")
 PREFIX = "HPC_EXPORTER_"
 MAX_CONFIG_BYTES = 1 << 20
 MAX_NESTING = 20
+MAX_ALIASES = 200
 _TRUTH = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
@@ -117,7 +118,7 @@ def _leaf(kind: inspect.Type, value: str | Sequence[str]) -> Any:
 def _read_yaml(path: Path, shape: type) -> dict[str, Any]:
     try:
         text = _without_title(read_text(path, MAX_CONFIG_BYTES).expandtabs(2), _schema(shape))
-        _check_nesting(text)
+        _check_limits(text)
         # Nodes, not values: the schema decides each type, so `no` and `0123` stay as typed.
         root = yaml.compose(text, yaml.BaseLoader)
         return (_from_node(root, _schema(shape)) if root else None) or {}
@@ -138,11 +139,14 @@ def _without_title(text: str, schema: inspect.Type) -> str:
     return "\n" * title[0].count("\n") + text[title.end() :] if title else text
 
 
-def _check_nesting(text: str) -> None:
-    depth = 0
+def _check_limits(text: str) -> None:
+    depth = aliases = 0
     for event in yaml.parse(text, yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if aliases > MAX_ALIASES:
+            raise _fault(event, f"more aliases than the limit of {MAX_ALIASES}")
         if depth > MAX_NESTING:
             raise _fault(event, f"nested deeper than the limit of {MAX_NESTING}")
 

@@ -82,6 +82,6 @@ def label_text(text: str) -> str:
 
 OMITTED = Table("always").gauge(
     "hpc_exporter_omitted",
-    "Jobs, users, nodes or workers that a cap kept from having series of their own.",
+    "Records (jobs, users, managers, workers) that a cap kept from having series of their own.",
     "collector",
 )

@@ -51,7 +51,7 @@ class Jobs:
         self.pin: Pin | None = None
         self._settings, self._feed, self._context = settings, feed, context
         self._placer = self.sampler = self._accounting = None
-        self._ledger = Ledger(time.time(), Endings(settings.new_counter_hold))
+        self._ledger = Ledger(time.time(), Endings(settings.new_counter_hold), bool(commands))
         if commands:
             self._accounting = Accounting(commands, sources, self._ledger, settings.user)
             if settings.placement_calls_per_minute:

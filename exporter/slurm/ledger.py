@@ -4,6 +4,7 @@ A run is a job id and a submit time, which a requeue or a reused id changes. The
 share the array's id and are told apart by a bit each, since they move between records.
 """
 
+import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -64,11 +65,13 @@ class _Missing(NamedTuple):
 class Ledger:
     """Times are epoch seconds. Safe to call from several threads."""
 
-    def __init__(self, began: float, tally: Tally) -> None:
+    def __init__(self, began: float, tally: Tally, hears_accounting: bool = False) -> None:
         self._began = int(began)
         self._lock = threading.Lock()
         self._tally = tally
+        self._hears_accounting = hears_accounting
         self._has_accounting = False
+        self._unanswered = 0.0  # for how long listings have come and accounting has not
         self._listed: dict[int, Job] = {}
         self._last: Queue | None = None
         self._ended, self._waited, self._measured = _Marks(), _Marks(), _Marks()
@@ -86,7 +89,7 @@ class Ledger:
         """Takes a listing, if it is new, and gives the series. A memo watches `_accounting`."""
         with self._lock:
             if site:
-                self._has_accounting = site.has_accounting
+                self._has_accounting = site.has_accounting and self._hears_accounting
             if self._last is None or queue.serial > self._last.serial:
                 self._compare(queue, site.min_job_age if site else 0)
             self._settle(queue.time)
@@ -98,7 +101,7 @@ class Ledger:
             jobs = [run.job for run in runs if (run.job.end_time or 0) > self._horizon]
             for job in jobs:
                 self._end(job, job.state, _tasks(job), until)
-            self.accounted_until = max(until, self.accounted_until)
+            self.accounted_until, self._unanswered = max(until, self.accounted_until), 0
             return [j for j in jobs if j.run_time and _tasks(j) & ~self._measured.tasks(_key(j))]
 
     def measure(self, runs: Iterable[Accounted], wanted: Sequence[Job], time: float) -> None:
@@ -123,7 +126,9 @@ class Ledger:
                 came.append(job)
                 went.extend([old] if old else [])
         # Slurm lists an ended job for MinJobAge: within that, a task that is gone never ran.
-        saw_all = self._last is not None and now - self._last.time < min_job_age
+        gap = now - self._last.time if self._last else math.inf
+        saw_all = gap < min_job_age
+        self._unanswered += min(gap, OVERLAP)
         successors = defaultdict(list)
         for job in came if went else ():
             successors[_key(job)[0]].append(job)
@@ -149,8 +154,8 @@ class Ledger:
                 self._count_unseen_requeues(job, requeues - 1)
             elif is_folded:
                 self._lose(old, shared, "requeued", now)
-        is_cancelled = any(job.id == old.id and job.state == "cancelled" for job in successors)
-        if tasks and is_range and (saw_all or is_cancelled):
+        own = [job for job in successors if (job.id, _key(job)) == (old.id, _key(old))]
+        if tasks and is_range and own and (saw_all or own[0].state == "cancelled"):
             self._end(old, "cancelled", tasks, now)
         elif tasks:
             self._lose(old, tasks, "unknown", now)
@@ -195,8 +200,9 @@ class Ledger:
 
     def _settle(self, now: float) -> None:
         """Gives up on the runs that accounting should have told of by now, and forgets the old."""
-        told_until = self.accounted_until - OVERLAP if self._has_accounting else now
-        settled = max(told_until, min(now, self._pruned) - LONGEST_MEMORY)
+        settled = self.accounted_until - OVERLAP if self._has_accounting else now
+        if self._unanswered > LONGEST_MEMORY:
+            settled = max(settled, now - LONGEST_MEMORY)
         waiting = []
         for each in self._missing:
             if each.since <= settled:

@@ -98,7 +98,7 @@ class DetailReader:
     async def _read(self, job: Job) -> Reading[Job]:
         mark = new_separator()
         marked = MarkedJobs({job.id: job}, mark)
-        command = ["scontrol", "--all", "--details", "show", "job", selector(job)]
+        command = ["scontrol", "--all", "--local", "--details", "show", "job", selector(job)]
         text = await self._commands.text(
             *command, environment={"SLURM_TIME_FORMAT": marked.time_format}
         )

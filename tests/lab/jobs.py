@@ -1,5 +1,6 @@
 """Sets of jobs to put on a lab cluster."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab.processes import wait_for
@@ -33,7 +34,7 @@ def submit_awkward(cluster):
     batch("two-nodes", 2, "-p gpu -N 2 --gres=gpu:2", "srun sleep 3000", odd_name)
     batch("by-gpus", 3, "-p gpu --gpus=2 -c 8 --mem=62500M")
     batch("false", 4, "", "sleep 3000\n# second line", FALSE_RECORD, ["--comment", FALSE_RECORD])
-    batch("not-utf8", 5, "-p all -t UNLIMITED", name=b"not-utf8-\xff\xfe")
+    batch("not-utf8", 5, "-p all -t UNLIMITED", name=os.fsdecode(b"not-utf8-\xff\xfe"))
     batch("het", 6, "-n 1", more=[":", "-n", "2", "-t", "60"])
     batch("throttled", 7, "--array=1-4%2")
     batch("stepped", 8, "--hold --array=1-99:2")

@@ -47,7 +47,7 @@ class Cluster(contextlib.AbstractContextManager):
         """The output of a Slurm command, run as root or as `user<user>`."""
         command = command if user is None else sandbox.as_user(user, *command)
         done = subprocess.run(
-            [part if isinstance(part, bytes) else str(part) for part in command],
+            [str(part) for part in command],
             env=self.env | options.pop("env", {}),
             cwd="/tmp",
             capture_output=True,

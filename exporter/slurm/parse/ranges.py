@@ -18,8 +18,8 @@ _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?::([1-9][0-9]{0,17}))?)?")
 def index_ranges(text: str) -> list[range]:
     """The ranges of `0-3,8` or `1-99:2%4`. ValueError if the list is cut short or too large."""
     ranges = [_range(item) for item in text.partition("%")[0].split(",")]
-    if sum(map(len, ranges)) > MAX_INDEX:
-        raise ValueError(f"a range holds more than the limit of {MAX_INDEX} indices")
+    if max(sum(map(len, ranges)), *(each[-1] for each in ranges)) > MAX_INDEX:
+        raise ValueError(f"a range is past the limit of {MAX_INDEX} indices")
     return ranges
 
 
@@ -35,7 +35,7 @@ def count_hosts(text: str) -> int:
         raise ValueError("not a host list")
     total = 0
     for host in hosts:
-        if len(_BRACKET.sub("0", host)) > MAX_HOST_NAME:
+        if len(_BRACKET.sub(_longest_number, host)) > MAX_HOST_NAME:
             raise ValueError(f"a host name is longer than the limit of {MAX_HOST_NAME}")
         sizes = (sum(len(_range(i)) for i in inner.split(",")) for inner in _BRACKET.findall(host))
         total += math.prod(sizes)
@@ -55,6 +55,10 @@ def expand_hosts(text: str) -> list[str]:
         choices = [list(_numbers(part)) if i % 2 else [part] for i, part in enumerate(parts)]
         names.extend(map("".join, itertools.product(*choices)))
     return names
+
+
+def _longest_number(bracket: re.Match[str]) -> str:
+    return max(re.split("[,-]", bracket[1]), key=len)
 
 
 def _numbers(ranges: str) -> Iterator[str]:

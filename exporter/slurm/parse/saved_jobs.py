@@ -67,6 +67,8 @@ def parse(text: str, saved_time: float) -> Reading[list[Job]]:
             jobs.append(_job(record, above, saved_time))
         except ValueError:
             continue
+    if not jobs:
+        raise SourceError("no record in it is whole: each is cut short, damaged or ambiguous")
     return Reading(jobs, skipped=len(heads) - len(jobs))
 
 

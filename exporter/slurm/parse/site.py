@@ -1,6 +1,5 @@
 """The output of `scontrol show config`."""
 
-import math
 import re
 
 from exporter.slurm.model import Site
@@ -26,7 +25,7 @@ def parse(text: str, account: str) -> Site:
         has_fair_share="multifactor" in setting.get("PriorityType", ""),
         tracks_gpus="gres/gpu" in setting.get("AccountingStorageTRES", "").split(","),
         gathers_usage=bool(re.search("linux|cgroup", setting.get("JobAcctGatherType", ""))),
-        min_job_age=(int(age[0]) or math.inf) if age else 300,
+        min_job_age=int(age[0]) if age else 300,
     )
 
 

@@ -6,7 +6,7 @@ import secrets
 
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values
-from exporter.slurm.parse.ranges import count_indices
+from exporter.slurm.parse.ranges import MAX_INDEX, count_indices
 from exporter.slurm.parse.resources import GpuRequest, resources
 
 MAX_ROW_BYTES = 32 << 20
@@ -49,7 +49,11 @@ def field_list(detail: Detail, separator: str) -> str:
     own = f"{_NUMBERS} {_MORE_NUMBERS}" if detail else _NUMBERS
     text = ["Name", "Comment"][:detail]
     parts = [numbers(own), *text, numbers(_SHARED_NUMBERS), *_SHARED_TEXT.split()]
-    return ",".join(f"{part}:{separator}" for part in parts) + separator
+    return f":{separator},".join(parts) + f":{_row_end(separator)}"
+
+
+def _row_end(separator: str) -> str:
+    return "E" + separator[:0:-1]
 
 
 class Listing:
@@ -58,9 +62,9 @@ class Listing:
     def __init__(self, detail: Detail, separator: str, earlier: "Listing | None" = None) -> None:
         self.skipped = 0
         self._detail, self._separator = detail, separator
-        self._row_end = f"{separator}{separator}\n".encode()
+        self._row_end = f"{_row_end(separator)}\n".encode()
         self._rest = b""
-        self._rows: dict[bytes, Job] = {}
+        self._rows: dict[int, Job] = {}  # by keyed 64-bit hash: the rows would take as much again
         self._earlier_rows = earlier._rows if earlier and earlier._detail == detail else {}
         self._shared: dict[str, _Shared] = {}
 
@@ -72,10 +76,10 @@ class Listing:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         # Popping frees each earlier row as its twin arrives.
         earlier, parse, known = self._earlier_rows, self._parse, self._rows
-        for row in rows:
+        for row, key in zip(rows, map(hash, rows), strict=True):
             try:
-                job = earlier.pop(row, None)
-                known[row] = job or parse(row.decode(errors="replace"))
+                job = earlier.pop(key, None)
+                known[key] = job or parse(row.decode(errors="replace"))
             except ValueError:
                 self.skipped += 1
 
@@ -140,7 +144,7 @@ class Listing:
 
 def count_tasks(array_task_id: str) -> int | None:
     """The jobs that a record stands for; None if its range was cut short."""
-    if array_task_id.isdecimal():
+    if array_task_id.isdecimal() and int(array_task_id) <= MAX_INDEX:
         return 1
     return None if array_task_id.endswith("...") else count_indices(array_task_id)
 

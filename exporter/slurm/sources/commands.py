@@ -7,7 +7,7 @@ import pwd
 import shutil
 import signal
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from exporter.errors import SourceError
 from exporter.slurm.settings import SlurmSettings
@@ -16,6 +16,8 @@ from exporter.slurm.sources.token import read_token, token_user
 MAX_OUTPUT_BYTES = 1 << 30
 _KEPT_STDERR_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20  # so that a command keeps printing while we parse
+_BATCH_BYTES = 1 << 17
+_BATCH_SECONDS = 0.004
 
 # What a site needs to reach Slurm. Others, such as SQUEUE_USERS, silently change the output.
 _INHERITED = (
@@ -129,6 +131,9 @@ class _Watcher(asyncio.SubprocessProtocol):
         self._consume = consume
         self._size = 0
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if self.finished.done():
             return
@@ -138,10 +143,18 @@ class _Watcher(asyncio.SubprocessProtocol):
                 raise ValueError(f"it printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
             if fd == 1:
                 self._consume(data)
+                if len(data) < _BATCH_BYTES < self._size:
+                    self._let_output_gather()
             elif len(self.stderr) < _KEPT_STDERR_BYTES:
                 self.stderr += data
         except Exception as error:
             self.finished.set_exception(error)
+
+    def _let_output_gather(self) -> None:
+        """Waking us for each 4 kB that it writes would slow the command by a tenth."""
+        pipe = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(1))
+        pipe.pause_reading()
+        asyncio.get_running_loop().call_later(_BATCH_SECONDS, pipe.resume_reading)
 
     def process_exited(self) -> None:
         self.exited.set_result(None)

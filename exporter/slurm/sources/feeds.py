@@ -65,7 +65,7 @@ class LiveJobs:
         needed = (level for level, until in self._needed_until.items() if until > now)
         detail = max(needed, default=Detail.TOTALS)
         listing = await self._backend.jobs(detail, self._user)
-        site = await self.site.get(time.monotonic() + 1)
+        site = await self.site.get(time.monotonic() + 1) if self.site.busy else self.site.reading
         self._detail = detail
         partial = site is not None and self._hidden_by(site.value)
         return Reading(Queue(listing.value, time.time()), listing.skipped, partial)

@@ -76,7 +76,7 @@ class Placer:
     async def _read(self, jobs: Iterable[Job], *which: str) -> None:
         by_id = {job.id: job for job in jobs}
         marked = MarkedJobs(by_id, new_separator())
-        command = ["scontrol", "--all", "--details", "show", "job", *which]
+        command = ["scontrol", "--all", "--local", "--details", "show", "job", *which]
         try:
             async with asyncio.timeout(self._timeout):
                 environment = {"SLURM_TIME_FORMAT": marked.time_format}

@@ -1,0 +1,1 @@
+"""Speed and memory. Run one at a time, on an idle machine: `python -m benchmarks.NAME`."""

@@ -1,0 +1,123 @@
+"""The speed goals, on a real slurmctld, as multiples of bare squeue timed in the same run."""
+
+import argparse
+import contextlib
+import gzip
+import os
+import re
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
+from tests.lab import jobs
+from tests.lab.exporter import Exporter, Exposition
+from tests.lab.slurm import Cluster
+
+FLOOR = ["squeue", "-a", "-h", "-t", "all", "-S", "i", "-O", "JobId"]
+TOTALS = "/metrics?exclude[]=job"
+ALWAYS_FRESH = "--refresh.min-interval=0s"
+GOALS = {
+    "fresh, totals only": 1.5,
+    "fresh, totals only, changed queue": 1.5,
+    "fresh, default": 2.6,
+    "fresh, default, changed queue": 2.6,
+    "repeated, gzip": 0.02,
+    "slowest /-/healthy during a fresh scrape": 0.15,
+}
+
+Environment = dict[str, str]
+
+
+def slurm(env: Environment, *command: str) -> str:
+    return subprocess.run(command, env=env, capture_output=True, check=True, text=True).stdout
+
+
+def requests(env: Environment) -> Counter[str]:
+    rows = re.findall(r"(REQUEST_\w+) *\( *\d+\) count:(\d+)", slurm(env, "sdiag"))
+    return Counter({name: int(count) for name, count in rows})
+
+
+def churn(env: Environment, previous: list[str], size: int) -> list[str]:
+    """Cancels the jobs that the last call submitted, and submits as many."""
+    if previous:
+        slurm(env, "scancel", *previous)
+    submit = ["sbatch", "--parsable", "--hold", "-o", "/dev/null", "--wrap", "true"]
+    return [slurm(env, *submit, f"--job-name=new{n}").strip() for n in range(size)]
+
+
+def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int) -> Timings:
+    timings = Timings()
+    with Exporter(ALWAYS_FRESH, env=env) as exporter:
+        timings.take(f"first scrape after start ({name})", lambda: fetch(exporter, path))
+        for _ in range(rounds):
+            timings.take("floor", lambda: slurm(env, *FLOOR))
+            timings.take(f"fresh, {name}", lambda: fetch(exporter, path))
+        submitted: list[str] = []
+        for _ in range(rounds if changed else 0):
+            submitted = churn(env, submitted, changed)
+            timings.take("floor", lambda: slurm(env, *FLOOR))
+            timings.take(f"fresh, {name}, changed queue", lambda: fetch(exporter, path))
+        churn(env, submitted, 0)
+        with ThreadPoolExecutor(1) as pool:
+            for _ in range(3 if path == "/metrics" else 0):
+                scrape, waits = pool.submit(fetch, exporter), []
+                while not scrape.done():
+                    waits.append(seconds(lambda: fetch(exporter, "/-/healthy")))
+                    time.sleep(0.01)
+                timings["slowest /-/healthy during a fresh scrape"].append(max(waits))
+        got = Exposition(gzip.decompress(fetch(exporter, path)).decode())
+        assert all(up for _, up in got.select("hpc_exporter_source_up")), exporter.log
+        series = sum(map(len, got.series.values()))
+        print(f"{name}: {got.total('slurm_queue_jobs'):.0f} jobs, {series} series, ", end="")
+        print(f"peak memory {memory_megabytes(exporter):.0f} MB (goal 150)")
+    return timings
+
+
+def time_shared(env: Environment, rounds: int) -> Timings:
+    timings = Timings()
+    with Exporter(env=env) as exporter, ThreadPoolExecutor(20) as pool:
+        before = requests(env)
+        list(pool.map(lambda _: fetch(exporter), range(20)))
+        asked = requests(env) - before - Counter(REQUEST_STATS_INFO=1)
+        budgeted = ("REQUEST_JOB_STEP_INFO", "REQUEST_JOB_INFO_SINGLE")
+        print(f"job dumps for 20 scrapes at once: {asked['REQUEST_JOB_INFO']} (goal 1)")
+        print("requests, budgeted ones among them:", dict(asked), "budgeted:", *budgeted)
+        for _ in range(rounds):
+            timings.take("repeated, gzip", lambda: fetch(exporter))
+        for _ in range(rounds):
+            timings.take("floor", lambda: slurm(env, *FLOOR))
+    return timings
+
+
+def report(timings: Timings) -> None:
+    floor = timings.median("floor")
+    for name in timings:
+        median, goal = timings.median(name), f"goal {GOALS[name]}" if name in GOALS else ""
+        print(f"  {name:<44}{median * 1000:8.1f} ms {median / floor:7.3f} x floor  {goal}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--running", type=int, default=10_000)
+    parser.add_argument("--pending", type=int, default=40_000)
+    parser.add_argument("--users", type=int, default=400)
+    parser.add_argument("--nodes", type=int, default=300)
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--changed", type=int, default=100, help="jobs replaced between scrapes")
+    parser.add_argument("--attached", action="store_true", help="use the test cluster on PATH")
+    options = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        env = {key: os.environ[key] for key in ("PATH", "SLURM_CONF") if key in os.environ}
+        if not options.attached:
+            cluster = stack.enter_context(Cluster(nodes=options.nodes))
+            jobs.fill(cluster, options.running, options.pending, options.users)
+            env = cluster.env
+        report(time_fresh(env, "totals only", TOTALS, options.rounds, options.changed))
+        report(time_fresh(env, "default", "/metrics", options.rounds, options.changed))
+        report(time_shared(env, options.rounds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+import gzip
+import signal
+
+import pytest
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
+
+from tests.lab import exporter
+from tests.lab.exporter import Exporter
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with Exporter("--demo") as serving:
+        yield serving
+
+
+def test_the_demo_shows_both_reference_incidents(demo):
+    got = demo.scrape()
+    assert got.value("slurm_job_exit_signal", job_id=133753) == 9
+    assert got.value("workqueue_tasks_waiting", project="ForceBalance") == 91
+    assert {up for _, up in got.select("hpc_exporter_source_up")} == {1}
+    got.assert_promtool_accepts()
+
+
+def test_openmetrics_and_gzip(demo):
+    accept = {"Accept": "application/openmetrics-text;version=1.0.0", "Accept-Encoding": "gzip"}
+    _, headers, body = demo.get("/metrics", accept)
+    assert headers["Content-Type"].startswith("application/openmetrics-text")
+    families = text_string_to_metric_families(gzip.decompress(body).decode())
+    assert {s.name for family in families for s in family.samples} == set(demo.scrape().series)
+
+
+@pytest.mark.parametrize(
+    ("query", "present", "absent"),
+    [
+        ("collect[]=queue", "slurm_queue_jobs", "workqueue_tasks_waiting"),
+        ("collect[]=queue&collect[]=workqueue", "workqueue_tasks_waiting", "slurm_job_info"),
+        ("exclude[]=job", "slurm_queue_jobs", "slurm_job_gpu_info"),
+        ("exclude[]=job", "workqueue_tasks_waiting", "slurm_job_disk_read_bytes_total"),
+        ("exclude[]=usage", "slurm_job_gpu_info", "slurm_job_disk_read_bytes_total"),
+    ],
+)
+def test_choosing_collectors(demo, query, present, absent):
+    got = demo.scrape(f"/metrics?{query}")
+    assert got.select(present)
+    assert demo.scrape().select(absent)
+    assert not got.select(absent)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/metrics?collect[]=jobs",
+        "/metrics?exclude[]=",
+        "/probe",
+        "/probe?cluster=other",
+        "/probe?manager=127.0.0.1:9",
+        "/probe?job=1&manager=127.0.0.1:9",
+    ],
+)
+def test_a_bad_request(demo, path):
+    assert demo.get(path)[0] == 400
+
+
+@pytest.mark.parametrize("timeout", ["soon", "nan", "inf", "-1"])
+def test_a_bad_deadline(demo, timeout):
+    assert demo.get("/metrics", {"X-Prometheus-Scrape-Timeout-Seconds": timeout})[0] == 400
+
+
+def test_the_landing_page_shows_errors_as_text(tmp_path):
+    (tmp_path / "<script>.txt").write_text("nothing")
+    with Exporter(f"--slurm.jobs-file={tmp_path}") as serving:
+        assert b"not read yet" in serving.get("/")[2]
+        serving.scrape()
+        page = serving.get("/")[2].decode()
+    assert "&lt;script&gt;.txt: it holds no" in page
+    assert "<script>" not in page
+
+
+def test_a_busy_address_and_a_clean_stop():
+    with Exporter("--demo") as serving:
+        second = exporter.run("--demo", f"--web.listen-address={serving.address}")
+        serving.signal(signal.SIGTERM)
+        assert serving.wait() == 0
+    assert (second.returncode, second.stderr.count("\n")) == (2, 1)
+    assert "cannot listen" in second.stderr

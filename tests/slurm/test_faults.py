@@ -1,0 +1,93 @@
+"""A controller that is stopped, frozen or restarted, and commands that misbehave."""
+
+import os
+import signal
+
+import pytest
+
+from tests.lab import exporter, sandbox
+from tests.lab.exporter import Exporter
+from tests.lab.processes import children, wait_for
+from tests.lab.slurm import Cluster
+
+RECORD = sandbox.REPOSITORY / "tests/data/reference/manager-record.txt"
+FLAGS = ("--refresh.min-interval=0s", "--refresh.timeout=4s", f"--workqueue.file={RECORD}")
+
+
+@pytest.fixture
+def cluster():
+    with Cluster() as cluster:
+        cluster.wait_state(cluster.submit("--wrap", "sleep 3000"), "RUNNING")
+        yield cluster
+
+
+def is_down(got):
+    return got.value("hpc_exporter_source_up", source="squeue") == 0
+
+
+def assert_only_slurm_is_gone(got):
+    assert not [name for name in got.series if name.startswith(("slurm_queue", "slurm_job"))]
+    assert got.value("workqueue_tasks_waiting") == 91
+    assert got.value("hpc_exporter_source_errors_total", source="squeue") >= 1
+
+
+def test_stopped_and_restarted(cluster):
+    with Exporter(*FLAGS, env=cluster.env) as serving:
+        assert serving.scrape().total("slurm_queue_jobs") == 1
+        cluster.stop_controller()
+        assert_only_slurm_is_gone(serving.scrape_until(is_down))
+        assert b"down" in serving.get("/")[2]
+        cluster.start_controller()
+        got = serving.scrape_until(lambda got: got.select("slurm_job_info"))
+        assert got.total("slurm_queue_jobs") == 1
+        assert got.total("slurm_jobs_ended_total") == 0
+        assert "Traceback" not in serving.log
+
+
+def test_frozen(cluster):
+    with Exporter(*FLAGS, env=cluster.env) as serving:
+        serving.scrape()
+        cluster.signal_controller(signal.SIGSTOP)
+        # The deadline comes before the reading is given up, so the one before is served.
+        late = serving.scrape(scrape_timeout=1)
+        assert late.total("slurm_queue_jobs") == 1
+        assert late.value("workqueue_tasks_waiting") == 91
+        assert_only_slurm_is_gone(serving.scrape_until(is_down))
+        wait_for(lambda: not children(serving.pid))
+        cluster.signal_controller(signal.SIGCONT)
+        serving.scrape_until(lambda got: got.total("slurm_queue_jobs") == 1)
+
+
+def test_sigterm_ends_a_command_in_flight(cluster):
+    with Exporter(env=cluster.env) as serving:
+        cluster.signal_controller(signal.SIGSTOP)
+        assert is_down(serving.scrape(scrape_timeout=1))
+        commands = children(serving.pid)
+        serving.signal(signal.SIGTERM)
+        assert serving.wait() == 0
+        assert "Traceback" not in serving.log
+    assert commands
+    assert not [pid for pid in commands if os.path.exists(f"/proc/{pid}")]
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("$REAL | head -c 200", "cut short"),
+        ("$REAL; exit 1", "exited with 1"),
+        ("$REAL; kill -9 $$", "killed by signal 9"),
+        ("echo 'JOBID PARTITION NAME'", "not in the format"),
+        ("yes", "longer than the limit"),
+        ("sleep 600 & sleep 600", "no answer within 4s"),
+    ],
+)
+def test_part_of_a_listing_is_never_shown_as_the_whole(awkward, tmp_path, script, cause):
+    wrapper = tmp_path / "squeue"
+    real = f'{awkward.folder}/bin/squeue "$@"'
+    wrapper.write_text(f"#!/bin/sh\n{script.replace('$REAL', real)}\n")
+    wrapper.chmod(0o755)
+    env = awkward.env | {"PATH": f"{tmp_path}:{awkward.env['PATH']}"}
+    done = exporter.run("once", "--collect=queue", "--collect=workqueue", *FLAGS, env=env)
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert_only_slurm_is_gone(exporter.Exposition(done.stdout))

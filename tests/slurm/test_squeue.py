@@ -1,0 +1,68 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exporter.slurm.parse.squeue import Detail, Listing, field_list
+from tests.lab import sandbox
+from tests.lab.generated import squeue_row
+
+SEPARATOR = "Sseparator"
+FIELDS = field_list(Detail.COMMENTS, SEPARATOR)
+RECORDED_COLUMNS = (
+    "JobId ArrayJobId ArrayTaskId HetJobId State Reason UserName Account Partition QOS tres-alloc "
+    "tres-per-node tres-per-job tres-per-task SubmitTime EligibleTime StartTime EndTime TimeLimit "
+    "NodeList RestartCnt exit_code"
+)
+
+
+def row(**values):
+    return squeue_row(FIELDS, values).encode()
+
+
+def parse(*chunks, earlier=None):
+    listing = Listing(Detail.COMMENTS, SEPARATOR, earlier)
+    for chunk in chunks:
+        listing.feed(chunk)
+    return listing, listing.finish()
+
+
+def test_the_values_that_26_05_prints():
+    lines = (sandbox.REPOSITORY / "tests/data/slurm-26.05/squeue.txt").read_text().splitlines()
+    cells = (zip(RECORDED_COLUMNS.split(), line.split("|"), strict=False) for line in lines[1:])
+    jobs = {job.id: job for job in parse(*(row(**dict(each)) for each in cells))[1]}
+    assert sum(job.tasks for job in jobs.values() if job.state == "pending") == 105
+    assert sum(job.resources.gpu_count for job in jobs.values() if job.state == "running") == 7
+    assert (jobs[5].end_time, jobs[5].time_limit) == (None, None)
+    assert (jobs[15].exit_code, jobs[16].exit_signal, jobs[16].reason) == (3, 9, "RaisedSignal")
+
+
+@given(st.text(), st.text(), st.integers(1, 400))
+def test_no_text_and_no_chunking_moves_a_field(name, account, size):
+    text = row(JobId=1, Name=name, Comment=name, Account=account) + row(JobId=2)
+    listing, jobs = parse(*(text[at : at + size] for at in range(0, len(text), size)))
+    assert [(job.id, job.user, job.resources.cpus) for job in jobs] == [(1, "u", 1), (2, "u", 1)]
+    assert listing.skipped == 0
+
+
+def test_empty_text_beside_a_line_end_does_not_end_the_row():
+    _, jobs = parse(row(JobId=1, Name="", Comment="\nmore"), row(JobId=2, Account="", QOS="\n"))
+    assert [job.id for job in jobs] == [1, 2]
+
+
+@given(st.sampled_from([field.partition(":")[0] for field in FIELDS.split(",")]), st.text())
+def test_a_bad_row_costs_only_itself(field, text):
+    listing, jobs = parse(row(JobId=1), row(**{"JobId": 2, "State": "FAILED", field: text}))
+    assert jobs[0].id == 1
+    assert len(jobs) + listing.skipped == 2
+
+
+def test_unchanged_rows_give_the_same_records():
+    first, before = parse(row(JobId=1), row(JobId=2))
+    _, after = parse(row(JobId=1), row(JobId=2, State="FAILED"), earlier=first)
+    assert after[0] is before[0]
+    assert (before[1].state, after[1].state) == ("pending", "failed")
+
+
+def test_a_cut_listing_is_refused():
+    with pytest.raises(ValueError, match="cut short"):
+        parse(row(JobId=1), row(JobId=2)[:-5])
