@@ -12,8 +12,8 @@ class Finding(NamedTuple):
     fix: str = ""
 
     def __str__(self) -> str:
-        lines = [f"  {self.verdict:<6}{self.subject:<20} {self.text}"]
-        lines += [f"{'fix:':>28} {self.fix}"] if self.fix else []
+        lines = [f"  {self.verdict:<6}{self.subject:<23} {self.text}"]
+        lines += [f"{'fix:':>31} {self.fix}"] if self.fix else []
         return "\n".join(map(_printable, lines))
 
 

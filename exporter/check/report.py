@@ -23,7 +23,8 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
     """Says each target's findings as they come, one target at a time. False if any is a fault."""
-    logging.getLogger("exporter.refresh").setLevel(logging.ERROR)  # the report has its warnings
+    if settings.log.level != "debug":
+        logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
     policy = Security(settings.web.config_file).policy
     patience = settings.refresh.timeout
     read_once = replace(settings.refresh, min_interval=Duration(math.inf))

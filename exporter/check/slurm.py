@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from exporter.check.finding import Finding
 from exporter.errors import SourceError
+from exporter.slurm.cluster_model import UNREADABLE
 from exporter.slurm.model import Site
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources.commands import Commands
@@ -16,7 +17,8 @@ VERSION_TIMEOUT = 10
 
 async def versions(settings: SlurmSettings, site: Site | None) -> Finding:
     """Also where the controller is silent, which commands of the wrong version can cause."""
-    known = [f"controller {site.version}" if site and site.version else "controller unknown"]
+    daemon = "slurmrestd" if site and UNREADABLE in site.private_data else "controller"
+    known = [f"{daemon} {site.version if site and site.version else 'unknown'}"]
     if not settings.rest_url:
         with contextlib.suppress(SourceError, OSError):
             async with asyncio.timeout(VERSION_TIMEOUT):
@@ -26,9 +28,11 @@ async def versions(settings: SlurmSettings, site: Site | None) -> Finding:
 
 
 def rights(settings: SlurmSettings, site: Site, *, names_allowed: bool) -> Iterator[Finding]:
-    role = ", root or SlurmUser" if site.is_slurm_user else ", an operator" * site.is_operator
+    role = ", with SlurmUser's rights" if site.is_slurm_user else ", an operator" * site.is_operator
     yield Finding("ok", "account", site.account + role)
     hidden = ",".join(sorted(site.private_data)) or "none"
+    if UNREADABLE in site.private_data:
+        hidden = "this slurmrestd does not show it"
     if names_allowed:
         yield Finding("ok", "PrivateData", f"{hidden}; jobs and users are named")
     else:
@@ -39,6 +43,9 @@ def rights(settings: SlurmSettings, site: Site, *, names_allowed: bool) -> Itera
             "ask for a password or client certificate with --web.config.file; "
             "or give --slurm.publish-private",
         )
+    if UNREADABLE in site.private_data and not site.is_operator:
+        unsure = "if PrivateData hides jobs from this account, totals are too low"
+        yield Finding("note", "account", unsure, "use the token of a Slurm operator")
     yield _usage(settings, site)
     yield _accounting(settings, site)
 

@@ -8,6 +8,7 @@ from tests.deploy.support import TLS, USERS, client_conf, login, scrape
 from tests.lab import cctools
 from tests.lab.exporter import Exporter, once, run
 from tests.lab.processes import free_port
+from tests.lab.rest import Rest
 from tests.lab.slurm import Cluster
 
 
@@ -58,6 +59,16 @@ def test_a_token_gives_no_usage_and_is_not_shown(cluster, tmp_path):
     assert "ok account user2" in report
     assert "note job usage none: compute nodes accept no token" in report
     assert token.split(".")[2] not in report
+
+
+def test_slurmrestd_is_described_and_a_refused_token_is_a_fault(cluster):
+    rest = Rest(cluster)
+    report = check(*rest.flags)
+    assert "ok Slurm version slurmrestd 24.11" in report
+    assert "note PrivateData this slurmrestd does not show it; series that name" in report
+    assert re.search("ok slurmrestd-jobs .* 2 job records", report)
+    rest.token_file.write_text(rest.token.rpartition(".")[0] + ".forged")
+    assert re.search("FAULT slurmrestd-jobs .*--slurm.token-file", check(*rest.flags, faults=1))
 
 
 def test_a_silent_controller_is_a_fault(cluster, tmp_path):
