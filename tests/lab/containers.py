@@ -59,7 +59,7 @@ ENV PIP_CERT=/etc/build-ca.crt PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/us
 class Engine(contextlib.AbstractContextManager):
     """Builds the repository's image, and runs containers in the sandbox's network."""
 
-    def __init__(self, folder, **build_arguments):
+    def __init__(self, folder):
         sandbox.enter()
         for tool in ("crun", "podman"):
             sandbox.need_host_tool(tool, tool)
@@ -67,18 +67,22 @@ class Engine(contextlib.AbstractContextManager):
         for name, text in _CONFIGURATION.items():
             (folder / name).write_text(text.format(folder=folder))
         (folder / "crun").chmod(0o755)
+        (folder / "empty").mkdir()
         self._stack = contextlib.ExitStack()
         with self._service(sandbox.outside) as builder:
             options = {"pull": False, "network_mode": "host", "rm": True}
             builder.images.build(path=str(self._base_context()), tag=BASE, **options)
             context = str(sandbox.REPOSITORY)
-            builder.images.build(path=context, tag=IMAGE, buildargs=build_arguments, **options)
+            builder.images.build(path=context, tag=IMAGE, **options)
         self.client = self._stack.enter_context(self._service(lambda *command: command))
 
     @contextlib.contextmanager
     def run(self, *arguments, mounts=None, writable=None, **options):
         """A container as the docs start it. Both mappings give host paths by container path."""
-        volumes = [f"{source}:{target}:ro" for target, source in (mounts or {}).items()]
+        # Unlike Docker, podman would give a read-only container folders that it can write to.
+        empty = dict.fromkeys(("/tmp", "/var/tmp"), self._folder / "empty")
+        mounts = empty | (mounts or {})
+        volumes = [f"{source}:{target}:ro" for target, source in mounts.items()]
         volumes += [f"{source}:{target}:rw" for target, source in (writable or {}).items()]
         confined = {"read_only": True, "cap_drop": ["ALL"], "security_opt": ["no-new-privileges"]}
         container = self.client.containers.create(
