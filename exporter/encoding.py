@@ -1,4 +1,4 @@
-"""Series to bytes, by prometheus-client, which sees only the series that changed."""
+"""Series to bytes, by prometheus-client, which escapes each set of labels once."""
 
 import threading
 from collections import defaultdict
@@ -14,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 from exporter.metrics import Labels, Metric, Samples
 
 _OPENMETRICS_END = b"# EOF\n"
-_KEPT_BODIES = 4
+_KEPT_BODIES = 8
 
 _Series = dict[Labels, float]
 _LabelTexts = dict[Labels, dict[Labels, bytes]]  # by the labels' names, then by their values
@@ -35,60 +35,75 @@ class Body(NamedTuple):
 class Encoder:
     """Encodes the scrapes of one target. Safe to call from several threads.
 
-    Most series keep their value between readings, and a line reads the same in both formats, so
-    each line is kept for as long as its series has that value.
+    A line reads the same in both formats, so a family's lines are kept while its series stay the
+    same, and the text of a set of labels while it is in use.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._lines: dict[Metric, dict[tuple[Labels, float], bytes]] = {}
-        self._bodies: dict[tuple[str, bool, int], tuple[Sequence[Samples], bytes]] = {}
+        self._blocks: dict[Metric, tuple[_Series, bytes]] = {}
+        self._texts: _LabelTexts = defaultdict(dict)
+        self._parts: Sequence[Samples] = ()
+        self._bodies: dict[tuple[str, bool], bytes] = {}  # of those parts
 
     def encode(self, parts: Sequence[Samples], accept: str = "", gzip: bool = False) -> Body:
         """The parts as one exposition, in the format that the Accept header prefers."""
         encode_family, content_type = choose_encoder(accept)
-        key = (content_type, gzip, len(parts))
         with self._lock:
-            kept_parts, content = self._bodies.pop(key, (None, b""))
-            if kept_parts != parts:
-                del kept_parts, content
-                lines: list[bytes] = []
-                end = b""
-                texts: _LabelTexts = defaultdict(dict)
-                for metric, series in _merged(parts).items():
-                    heading = encode_family(_Registry(_family(metric)))
-                    if heading.endswith(_OPENMETRICS_END):
-                        heading, end = heading.removesuffix(_OPENMETRICS_END), _OPENMETRICS_END
-                    lines.append(heading + self._encode_series(metric, series, texts))
-                content = b"".join([*lines, end])
-                if gzip:
-                    content = igzip.compress(content, compresslevel=1)
-            self._bodies[key] = (parts, content)
-            if len(self._bodies) > _KEPT_BODIES:
-                del self._bodies[next(iter(self._bodies))]
-        return Body(content, content_type)
+            if parts != self._parts or len(self._bodies) > _KEPT_BODIES:
+                self._bodies.clear()
+            self._parts = parts
+            if (content_type, gzip) not in self._bodies:
+                text = self._text(_merged(parts), encode_family)
+                self._bodies[content_type, gzip] = igzip.compress(text, 1) if gzip else text
+            return Body(self._bodies[content_type, gzip], content_type)
 
-    def _encode_series(self, metric: Metric, series: _Series, texts: _LabelTexts) -> bytes:
-        known = self._lines.get(metric, {})
-        lines = {item: known.get(item, b"") for item in series.items()}
-        if new := [item for item, line in lines.items() if not line]:
-            lines.update(zip(new, _new_lines(metric, new, texts[metric.labels]), strict=True))
-        self._lines[metric] = lines
-        return b"\n".join(lines.values()) + b"\n"
+    def _text(
+        self, merged: dict[Metric, _Series], encode_family: Callable[[_Registry], bytes]
+    ) -> bytes:
+        self._drop_old_texts(merged)
+        pieces: list[bytes] = []
+        end = b""
+        for metric, series in merged.items():
+            heading = encode_family(_Registry(_family(metric)))
+            if heading.endswith(_OPENMETRICS_END):
+                heading, end = heading.removesuffix(_OPENMETRICS_END), _OPENMETRICS_END
+            pieces += heading, self._encode_series(metric, series)
+        return b"".join([*pieces, end])
+
+    def _drop_old_texts(self, merged: dict[Metric, _Series]) -> None:
+        sizes = sorted((len(series), metric.labels) for metric, series in merged.items())
+        for names, largest in {names: size for size, names in sizes}.items():
+            if len(self._texts[names]) > 2 * largest:
+                self._texts[names].clear()
+
+    def _encode_series(self, metric: Metric, series: _Series) -> bytes:
+        known, block = self._blocks.get(metric, (None, b""))
+        if known is not series and known != series:
+            block = _block(metric, series, self._texts[metric.labels])
+        self._blocks[metric] = (series, block)
+        return block
 
 
-def _new_lines(
-    metric: Metric, items: Sequence[tuple[Labels, float]], texts: dict[Labels, bytes]
-) -> list[bytes]:
+class _Numbers(dict[float, bytes]):
+    def __missing__(self, value: float) -> bytes:
+        number: Callable[[float], str] = floatToGoString
+        text = self[value] = f"{number(value)}\n".encode()
+        return text
+
+
+def _block(metric: Metric, series: _Series, texts: dict[Labels, bytes]) -> bytes:
     """Escaping labels is most of the work, and many metrics share theirs: `texts` keeps them."""
     if metric.kind == "histogram":
-        return _lines(metric, items)
+        return b"\n".join(_lines(metric, series.items())) + b"\n"
     name = metric.name.encode()
-    if unseen := [(labels, 0.0) for labels, _ in items if labels not in texts]:
+    if unseen := [(labels, 0.0) for labels in series if labels not in texts]:
         for (labels, _), line in zip(unseen, _lines(metric, unseen), strict=True):
             texts[labels] = line[len(name) : -len(b"0.0")]
-    number: Callable[[float], str] = floatToGoString
-    return [name + texts[labels] + number(value).encode() for labels, value in items]
+    pieces = [name] * (3 * len(series))
+    pieces[1::3] = map(texts.__getitem__, series)
+    pieces[2::3] = map(_Numbers().__getitem__, series.values())
+    return b"".join(pieces)
 
 
 def _lines(metric: Metric, items: Iterable[tuple[Labels, float]]) -> list[bytes]:
