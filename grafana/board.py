@@ -57,10 +57,11 @@ class Board:
         document: dict[str, Any] = json.loads(JSONEncoder(sort_keys=True).encode(board.build()))
         for number, each in enumerate(document["panels"], 1):
             each["id"] = number
+            each.get("options", {}).pop("footer", None)  # the SDK's; Grafana's schema has none
             for target in each.get("targets", ()):
                 target["expr"] = promql.select(target["expr"], self._matchers)
         for variable in document["templating"]["list"]:
-            for key in ("auto", "auto_count", "auto_min"):  # the SDK's; Grafana's schema has none
+            for key in ("auto", "auto_count", "auto_min"):  # likewise
                 variable.pop(key, None)
         return document
 

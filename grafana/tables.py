@@ -60,6 +60,7 @@ def table(
         panels.framed(table_builders.Panel(), title, description, width, height)
         .sort_by([order.desc(bool(first.title) and not lowest_first)])
         .cell_height(common.TableCellHeight.SM)
+        .cell_options(common.TableAutoCellOptions())
         .min_width(80)
         .thresholds(panels.thresholds(panels.NEUTRAL))
         .with_transformation(model.DataTransformerConfig(id_val="merge", options={}))

@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterable
 
 import exporter.service  # noqa: F401 - declares every metric
 from exporter.metrics import DECLARED, Labels
+from exporter.slurm.model import BAD_ENDINGS
 
 SAME_JOB = "on (cluster, instance, job_id)"
 SAME_NODE = "on (cluster, instance, node)"
+ENDED_BADLY = f'state=~"{"|".join(sorted(BAD_ENDINGS))}"'
 FAILED = 'state=~"failed|out_of_memory|node_fail|boot_fail"'
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -83,13 +85,28 @@ def duration(seconds: int) -> str:
     return next(f"{seconds // size}{unit}" for unit, size in units if seconds % size == 0)
 
 
-def of_running_job(expression: str) -> str:
-    """Keeps the running jobs of an expression by job, and adds whose they are."""
+def labelled(expression: str, key: str, labels: str, info: str) -> str:
+    """Adds `labels` from the series of `info` that has the same `key`, and drops those with none.
+
+    For 5 minutes after Prometheus restarts, a label's old and new values are both there.
+    """
+    keys = ", ".join(["cluster", "instance", *key.split()])
     return f"""
         {nested(expression)}
-        * {SAME_JOB} group_left (user, account, partition)
-        slurm_job_state{{state="running"}}
+        * on ({keys}) group_left ({", ".join(labels.split())})
+        topk by ({keys}) (1, {info})
     """
+
+
+def of_running_job(expression: str) -> str:
+    """Keeps the running jobs of an expression by job, and adds whose they are."""
+    running = 'slurm_job_state{state="running"}'
+    return labelled(expression, "job_id", "user account partition", running)
+
+
+def with_node_reason(nodes: str) -> str:
+    reasons = f"slurm_node_reason_info or {SAME_NODE} slurm_node_state"
+    return labelled(nodes, "node", "reason", reasons)
 
 
 JOB_GPUS = "sum by (cluster, instance, job_id) (slurm_job_gpus)"

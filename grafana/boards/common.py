@@ -14,7 +14,7 @@ from grafana.panels import (
 )
 from grafana.tables import Column, table
 from prometheus import promql
-from prometheus.promql import NO_NODES, SAME_JOB, SAME_NODE, each_node, nested
+from prometheus.promql import NO_NODES, SAME_NODE, each_node, labelled, nested, with_node_reason
 
 RUNNING, PENDING = '{state="running"}', '{state="pending"}'
 JOB_FILTERS = dict.fromkeys(("partition", "account", "user"), "slurm_queue_jobs")
@@ -26,8 +26,7 @@ NODE_STATUS = nested(promql.NODE_STATUS)
 
 def named_jobs(expression: str) -> str:
     """Adds each job's name and owner, by which the variables also narrow it."""
-    labels = "name, user, account, partition"
-    return f"{nested(expression)}\n* {SAME_JOB} group_left ({labels}) slurm_job_info"
+    return labelled(expression, "job_id", "name user account partition", "slurm_job_info")
 
 
 def allocated_share(resource: str) -> str:
@@ -56,12 +55,7 @@ def nodes_by_status(width: int) -> Panel:
 
 def nodes_out_of_service(width: int) -> Panel:
     nodes = " or ".join(map(nested, (promql.DOWN_NODES, promql.DRAINED_NODES)))
-    reasons = f"(slurm_node_reason_info or {SAME_NODE} slurm_node_state)"
-    rows = f"""
-        {NODE_STATUS}
-        * {SAME_NODE} group_left (reason) {reasons}
-        and {SAME_NODE} ({nodes} or {promql.PLANNED_NODES})
-    """
+    rows = with_node_reason(f"{NODE_STATUS}\nand {SAME_NODE} ({nodes} or {promql.PLANNED_NODES})")
     return table(
         "What is out of service, and why",
         "Nodes that are down, drained or in maintenance, with the reason that Slurm holds.",

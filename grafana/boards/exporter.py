@@ -12,7 +12,7 @@ from grafana.panels import (
     stat,
 )
 from grafana.tables import Column, table
-from prometheus.promql import once
+from prometheus.promql import labelled, once
 from prometheus.thresholds import Thresholds
 
 _SOURCE = "hpc_exporter_source_"
@@ -78,10 +78,12 @@ _SOURCES = [
         [
             Column(
                 "Up",
-                """
-                up * on (cluster, instance) group_left (version, python)
-                (hpc_exporter_build_info or on (cluster, instance) up)
-                """,
+                labelled(
+                    "up",
+                    "",
+                    "version python",
+                    "hpc_exporter_build_info or on (cluster, instance) up",
+                ),
                 YES_NO,
                 _YES_IS_GOOD,
             ),

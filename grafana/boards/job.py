@@ -16,7 +16,7 @@ from grafana.panels import (
     word,
 )
 from grafana.tables import Column, table
-from prometheus.promql import CPU_EFFICIENCY, MEMORY_EFFICIENCY, by
+from prometheus.promql import CPU_EFFICIENCY, MEMORY_EFFICIENCY, by, labelled
 
 _PROBED = " Some of this is there only for a job that is probed or read from a saved file."
 _NOT_ZERO_IS_BAD: Levels = [(None, "text"), (1, "red")]
@@ -241,10 +241,12 @@ _PICK = table(
     [
         Column(
             "Submitted",
-            f"""
-            1000 * slurm_job_submit_time_seconds{_ANY}
-            * on (cluster, instance, job_id) group_left (name, user, partition) slurm_job_info{_ANY}
-            """,
+            labelled(
+                f"1000 * slurm_job_submit_time_seconds{_ANY}",
+                "job_id",
+                "name user partition",
+                f"slurm_job_info{_ANY}",
+            ),
             INSTANT,
         )
     ],

@@ -18,7 +18,7 @@ from grafana.panels import (
     summed_or,
 )
 from grafana.tables import Column, table
-from prometheus.promql import FAILED, NO_JOBS, SAME_JOB
+from prometheus.promql import ENDED_BADLY, FAILED, NO_JOBS, SAME_JOB, labelled
 
 _BY_PARTITION = " Of the variables, only the partition applies."
 _NOT_BY_USER = " The user variable does not apply."
@@ -26,6 +26,9 @@ _CAPPED = " Only jobs under --slurm.max-jobs are listed."
 
 _ENDED = in_range("slurm_jobs_ended_total")
 _FAILED = in_range(f"slurm_jobs_ended_total{{{FAILED}}}")
+_SUBMITTED = f"1000 * slurm_job_submit_time_seconds and {SAME_JOB} slurm_job_state{PENDING}"
+_REASONS = f"slurm_job_reason_info or {SAME_JOB} slurm_job_state"
+_BAD = f"slurm_job_state{{{ENDED_BADLY}}}"
 
 
 def _quantile(share: float, histogram: str, window: str) -> str:
@@ -101,13 +104,7 @@ _WAITING = [
         [
             Column(
                 "Submitted",
-                f"""
-                1000 * {named_jobs("slurm_job_submit_time_seconds")}
-                * {SAME_JOB} group_left (reason) (
-                  slurm_job_reason_info or {SAME_JOB} slurm_job_state
-                )
-                and {SAME_JOB} slurm_job_state{PENDING}
-                """,
+                labelled(named_jobs(_SUBMITTED), "job_id", "reason", _REASONS),
                 INSTANT,
             ),
             Column("Array tasks", "slurm_job_array_pending_tasks"),
@@ -158,11 +155,7 @@ _ENDINGS = [
         [
             Column(
                 "Ended",
-                f"""
-                1000 * {named_jobs("slurm_job_end_time_seconds")}
-                * {SAME_JOB} group_left (state)
-                slurm_job_state{{state!~"completed|cancelled|revoked"}}
-                """,
+                labelled(named_jobs("1000 * slurm_job_end_time_seconds"), "job_id", "state", _BAD),
                 INSTANT,
             ),
             Column("Ran for", "slurm_job_runtime_seconds", SECONDS),

@@ -20,7 +20,7 @@ from grafana.panels import (
     word,
 )
 from grafana.tables import Column, table
-from prometheus.promql import TASK_PACE
+from prometheus.promql import TASK_PACE, labelled
 
 _RESOURCES = {"cores": "Cores", "memory_bytes": "Memory", "disk_bytes": "Disk", "gpus": "GPUs"}
 
@@ -92,10 +92,9 @@ _ANSWER = [
         [
             Column(
                 "Unfinished",
-                f"""
-                ({managers.LIMITED_BY})
-                * {SAME_MANAGER} group_left (project, user) workqueue_tasks_unfinished
-                """,
+                labelled(
+                    "workqueue_tasks_unfinished", "manager", "limited_by", managers.LIMITED_BY
+                ),
             ),
             Column("Done", "workqueue_tasks_done_total"),
             Column("Workers", "workqueue_workers_connected"),
@@ -151,6 +150,7 @@ _PROGRESS = [
             workers_busy="Busy",
             workers_idle="Idle",
             workers_able="Able",
+            workers_blocked="Hosts turned away",
         ),
     ),
     graph(
@@ -241,6 +241,9 @@ _CATEGORIES = [
     ),
 ]
 
+_INFO = "workqueue_manager_info"
+_STARTED = labelled("1000 * workqueue_start_time_seconds", "manager", "engine version", _INFO)
+_CONNECTION = f"workqueue_manager_connection_info or {SAME_MANAGER} {_INFO}"
 _SINCE_START = [
     _facts(
         "Tasks",
@@ -286,13 +289,7 @@ _SINCE_START = [
         [
             Column(
                 "Started",
-                f"""
-                1000 * workqueue_start_time_seconds
-                * {SAME_MANAGER} group_left (engine, version) workqueue_manager_info
-                * {SAME_MANAGER} group_left (tls, preferred_connection) (
-                  workqueue_manager_connection_info or {SAME_MANAGER} workqueue_manager_info
-                )
-                """,
+                labelled(_STARTED, "manager", "tls preferred_connection", _CONNECTION),
                 INSTANT,
             ),
             Column("Priority", "workqueue_manager_priority"),

@@ -2,7 +2,7 @@
 
 from prometheus import promql
 from prometheus.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Severity
-from prometheus.promql import SAME_NODE, duration, each_node, nested, once, total
+from prometheus.promql import duration, each_node, nested, once, total, with_node_reason
 from prometheus.thresholds import Thresholds
 
 
@@ -64,17 +64,14 @@ def _queue(limits: Thresholds) -> list[Alert]:
 
 def _nodes(limits: Thresholds) -> list[Alert]:
     def node(name: str, severity: Severity, status: str, nodes: str) -> Alert:
-        with_reason = f"""
-            {each_node(nodes)}
-            * {SAME_NODE} group_left (reason) (
-              slurm_node_reason_info or {SAME_NODE} slurm_node_state
-            )
-        """
         description = (
             f"Node {{{{ $labels.node }}}}{IN_CLUSTER} is {status}"
             '{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
         )
-        expression, summary = once(with_reason, "node reason"), f"A node is {status}."
+        expression, summary = (
+            once(with_node_reason(each_node(nodes)), "node reason"),
+            f"A node is {status}.",
+        )
         return Alert(name, severity, summary, description, expression, "nodes", limits.node_for)
 
     lost = total(each_node(f"{nested(promql.DOWN_NODES)}\nor {nested(promql.DRAINED_NODES)}"))

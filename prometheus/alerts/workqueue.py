@@ -3,9 +3,8 @@
 A probed manager and its Slurm job come from different targets, so they are joined on `manager`.
 """
 
-from exporter.slurm.model import BAD_ENDINGS
 from prometheus.model import WHOLE, Alert, Severity
-from prometheus.promql import SAME_JOB, TASK_PACE, duration, nested, once
+from prometheus.promql import ENDED_BADLY, SAME_JOB, TASK_PACE, duration, nested, once
 from prometheus.thresholds import Thresholds
 
 _LABELS = "manager project user"
@@ -18,7 +17,7 @@ _MANAGER = (
 # A catalog lists a silent manager for 30 minutes. One that is queried directly goes at once.
 _LISTED = "30m"
 _JOB_REMEMBERED = "40m"
-_ENDED_BADLY = f'slurm_job_state{{state=~"{"|".join(sorted(BAD_ENDINGS))}"}}'
+_BAD_ENDING = f"last_over_time(slurm_job_state{{{ENDED_BADLY}}}[{_JOB_REMEMBERED}])"
 
 _SILENT = f"""
     {once(f"last_over_time(workqueue_tasks_unfinished[{_LISTED}])", _LABELS)} > 0
@@ -33,9 +32,7 @@ _ITS_JOB = f"""
     or (
       last_over_time(workqueue_manager_slurm_job_info[{_JOB_REMEMBERED}])
       * {SAME_JOB} group_left () last_over_time(slurm_job_end_time_seconds[{_JOB_REMEMBERED}])
-      * {SAME_JOB} group_left (state) topk by (cluster, instance, job_id) (
-        1, last_over_time({_ENDED_BADLY}[{_JOB_REMEMBERED}])
-      )
+      * {SAME_JOB} group_left (state) topk by (cluster, instance, job_id) (1, {_BAD_ENDING})
     )
 """
 _RUNNING_OR_FAILED_JOB = f"""

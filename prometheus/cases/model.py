@@ -67,7 +67,7 @@ class Deployment:
 
 def selector(name: str, labels: Mapping[str, str]) -> str:
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in labels.items())
-    return f"{name}{{{', '.join(pairs)}}}"
+    return f"{name}{{{','.join(pairs)}}}"
 
 
 @dataclass(frozen=True)

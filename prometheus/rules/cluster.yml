@@ -45,15 +45,16 @@ groups:
   - alert: SlurmNodeDown
     expr: |-
       max by (cluster, node, reason) (
-        group by (cluster, instance, node) (
-          (
-            slurm_node_state{job="hpc-exporter", state=~"down|error"}
-            or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up"}
-          ) unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|drain|fail|invalid_reg"}
+        (
+          group by (cluster, instance, node) (
+            (
+              slurm_node_state{job="hpc-exporter", state=~"down|error"}
+              or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up"}
+            ) unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|drain|fail|invalid_reg"}
+          )
         )
-        * on (cluster, instance, node) group_left (reason) (
-          slurm_node_reason_info{job="hpc-exporter"} or on (cluster, instance, node) slurm_node_state{job="hpc-exporter"}
-        )
+        * on (cluster, instance, node) group_left (reason)
+        topk by (cluster, instance, node) (1, slurm_node_reason_info{job="hpc-exporter"} or on (cluster, instance, node) slurm_node_state{job="hpc-exporter"})
       )
     for: 10m
     labels:
@@ -66,10 +67,9 @@ groups:
   - alert: SlurmNodeDrained
     expr: |-
       max by (cluster, node, reason) (
-        group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"})
-        * on (cluster, instance, node) group_left (reason) (
-          slurm_node_reason_info{job="hpc-exporter"} or on (cluster, instance, node) slurm_node_state{job="hpc-exporter"}
-        )
+        (group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}))
+        * on (cluster, instance, node) group_left (reason)
+        topk by (cluster, instance, node) (1, slurm_node_reason_info{job="hpc-exporter"} or on (cluster, instance, node) slurm_node_state{job="hpc-exporter"})
       )
     for: 10m
     labels:

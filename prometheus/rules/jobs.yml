@@ -100,7 +100,7 @@ groups:
               slurm_job_runtime_seconds{job="hpc-exporter"} / slurm_job_time_limit_seconds{job="hpc-exporter"} > 0.9
             )
             * on (cluster, instance, job_id) group_left (user, account, partition)
-            slurm_job_state{job="hpc-exporter", state="running"}
+            topk by (cluster, instance, job_id) (1, slurm_job_state{job="hpc-exporter", state="running"})
           ),
           "job_id", "$1", "array_job_id", "(.+)"
         )

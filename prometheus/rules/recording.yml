@@ -7,14 +7,14 @@ groups:
       max by (cluster, job_id, user, account, partition) (
         (slurm_job_cpu_used_cores{job="hpc-exporter"} / on (cluster, instance, job_id) (slurm_job_cpus{job="hpc-exporter"} > 0))
         * on (cluster, instance, job_id) group_left (user, account, partition)
-        slurm_job_state{job="hpc-exporter", state="running"}
+        topk by (cluster, instance, job_id) (1, slurm_job_state{job="hpc-exporter", state="running"})
       )
   - record: slurm_job:memory_efficiency:ratio
     expr: |-
       max by (cluster, job_id, user, account, partition) (
         (slurm_job_memory_used_bytes{job="hpc-exporter"} / on (cluster, instance, job_id) (slurm_job_memory_bytes{job="hpc-exporter"} > 0))
         * on (cluster, instance, job_id) group_left (user, account, partition)
-        slurm_job_state{job="hpc-exporter", state="running"}
+        topk by (cluster, instance, job_id) (1, slurm_job_state{job="hpc-exporter", state="running"})
       )
   - record: slurm_account:cpu_efficiency:ratio_1d
     expr: |-

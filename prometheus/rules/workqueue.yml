@@ -90,9 +90,7 @@ groups:
             or (
               last_over_time(workqueue_manager_slurm_job_info{job="hpc-exporter"}[40m])
               * on (cluster, instance, job_id) group_left () last_over_time(slurm_job_end_time_seconds{job="hpc-exporter"}[40m])
-              * on (cluster, instance, job_id) group_left (state) topk by (cluster, instance, job_id) (
-                1, last_over_time(slurm_job_state{job="hpc-exporter", state=~"boot_fail|deadline|failed|node_fail|out_of_memory|preempted|timeout"}[40m])
-              )
+              * on (cluster, instance, job_id) group_left (state) topk by (cluster, instance, job_id) (1, last_over_time(slurm_job_state{job="hpc-exporter", state=~"boot_fail|deadline|failed|node_fail|out_of_memory|preempted|timeout"}[40m]))
             )
           ))
         >= on (manager) group_left ()
@@ -119,9 +117,7 @@ groups:
             or (
               last_over_time(workqueue_manager_slurm_job_info{job="hpc-exporter"}[40m])
               * on (cluster, instance, job_id) group_left () last_over_time(slurm_job_end_time_seconds{job="hpc-exporter"}[40m])
-              * on (cluster, instance, job_id) group_left (state) topk by (cluster, instance, job_id) (
-                1, last_over_time(slurm_job_state{job="hpc-exporter", state=~"boot_fail|deadline|failed|node_fail|out_of_memory|preempted|timeout"}[40m])
-              )
+              * on (cluster, instance, job_id) group_left (state) topk by (cluster, instance, job_id) (1, last_over_time(slurm_job_state{job="hpc-exporter", state=~"boot_fail|deadline|failed|node_fail|out_of_memory|preempted|timeout"}[40m]))
             )
           ))
         >= on (manager) group_left ()

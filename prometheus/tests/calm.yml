@@ -6,143 +6,143 @@ group_eval_order:
 tests:
 - name: A healthy, busy cluster
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_names_withheld{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_collector_success{cluster="alpha", job="hpc-exporter", collector="queue", instance="head1:9341"}
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="queue",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40 0 0 1x47
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0+60x90
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="1", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="1",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="1", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="1",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="1", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="1",instance="head1:9341"}
     values: 64x90
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="1", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="1",instance="head1:9341"}
     values: 61x90
-  - series: slurm_job_memory_bytes{cluster="alpha", job="hpc-exporter", job_id="1", instance="head1:9341"}
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="1",instance="head1:9341"}
     values: 1073741824x90
-  - series: slurm_job_memory_used_bytes{cluster="alpha", job="hpc-exporter", job_id="1", instance="head1:9341"}
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="1",instance="head1:9341"}
     values: 900000000.0x90
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="2", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="2",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="2", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="2",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_time_limit_seconds{cluster="alpha", job="hpc-exporter", job_id="2", instance="head1:9341"}
+  - series: slurm_job_time_limit_seconds{cluster="alpha",job="hpc-exporter",job_id="2",instance="head1:9341"}
     values: 5400x90
-  - series: slurm_job_runtime_seconds{cluster="alpha", job="hpc-exporter", job_id="2", instance="head1:9341"}
+  - series: slurm_job_runtime_seconds{cluster="alpha",job="hpc-exporter",job_id="2",instance="head1:9341"}
     values: 0+60x90
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="3", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="3",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="3", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="3",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="3", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="3",instance="head1:9341"}
     values: 16x90
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="3", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="3",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="3", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="3",instance="head1:9341"}
     values: 4x90
-  - series: slurm_job_gpu_utilization_ratio{cluster="alpha", job="hpc-exporter", job_id="3", instance="head1:9341"}
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="3",instance="head1:9341"}
     values: 0x20 0.9x70
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="4", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="4",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="4", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="4",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="4", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="4",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="4", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="4",instance="head1:9341"}
     values: '0x90'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="5", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="5",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="5", user="user01", account="physics", partition="a100", state="cancelled", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="5",user="user01",account="physics",partition="a100",state="cancelled",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="5", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="5",instance="head1:9341"}
     values: '0x90'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="5", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="5",instance="head1:9341"}
     values: 9x90
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="6", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="6",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="6", user="user01", account="physics", partition="a100", state="timeout", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="6",user="user01",account="physics",partition="a100",state="timeout",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="6", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="6",instance="head1:9341"}
     values: '0x90'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="6", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="6",instance="head1:9341"}
     values: 15x90
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="preempted", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="preempted",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x90'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 15x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
     values: 0+30x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="biology", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="biology",state="completed",instance="head1:9341"}
     values: 0+30x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="chemistry", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="chemistry",state="completed",instance="head1:9341"}
     values: 0+30x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="failed",instance="head1:9341"}
     values: 0+6x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="biology", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="biology",state="failed",instance="head1:9341"}
     values: 0+6x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="chemistry", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="chemistry",state="failed",instance="head1:9341"}
     values: 0+6x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="cancelled", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="cancelled",instance="head1:9341"}
     values: 0+4x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="biology", state="cancelled", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="biology",state="cancelled",instance="head1:9341"}
     values: 0+4x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="chemistry", state="cancelled", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="chemistry",state="cancelled",instance="head1:9341"}
     values: 0+4x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="timeout", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="timeout",instance="head1:9341"}
     values: 0+2x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="biology", state="timeout", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="biology",state="timeout",instance="head1:9341"}
     values: 0+2x90
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="chemistry", state="timeout", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="chemistry",state="timeout",instance="head1:9341"}
     values: 0+2x90
-  - series: slurm_partition_longest_wait_seconds{cluster="alpha", job="hpc-exporter", partition="a100", instance="head1:9341"}
+  - series: slurm_partition_longest_wait_seconds{cluster="alpha",job="hpc-exporter",partition="a100",instance="head1:9341"}
     values: 200000+60x90
-  - series: slurm_limit_used{cluster="alpha", job="hpc-exporter", account="physics", partition="a100", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",partition="a100",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x90
-  - series: slurm_limit_maximum{cluster="alpha", job="hpc-exporter", account="physics", partition="a100", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_maximum{cluster="alpha",job="hpc-exporter",account="physics",partition="a100",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c0", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c1", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c2", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c3", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c4", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c5", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c6", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c7", state="allocated", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="allocated",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="c0", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="drain",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="c1", flag="not_responding", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="not_responding",instance="head1:9341"}
     values: _x30 1x2 stale
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="cloud1", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="cloud1",state="idle",instance="head1:9341"}
     values: 1x90
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="cloud1", flag="powered_down", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="cloud1",flag="powered_down",instance="head1:9341"}
     values: 1x90
-  - series: slurm_controller_threads{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 3x30 256 256 3x58
-  - series: slurm_controller_last_cycle_seconds{cluster="alpha", job="hpc-exporter", scheduler="main", instance="head1:9341"}
+  - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 0.2x30 2 2 0.2x58
-  - series: slurm_controller_last_cycle_seconds{cluster="alpha", job="hpc-exporter", scheduler="backfill", instance="head1:9341"}
+  - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="backfill",instance="head1:9341"}
     values: 30x90
-  - series: slurm_controller_accounting_queue_messages{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 0x30 6000 3000 0x58
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[91m])
@@ -150,53 +150,53 @@ tests:
     exp_samples: []
 - name: A manager finishes, and reports it
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_names_withheld{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_collector_success{cluster="alpha", job="hpc-exporter", collector="queue", instance="head1:9341"}
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="queue",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40 0 0 1x47
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0+60x90
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x49 0x24 stale
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x74 stale
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 300x14 300-10x29 0x29 stale
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 0+10x29 300x29 stale
-  - series: workqueue_tasks_failed_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x24 2x49 stale
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 300x14 100x29 0x4 stale
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 10x29 0x4 stale
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 10x29 0x4 stale
-  - series: workqueue_workers_idle{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 0x29 0x4 stale
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="default", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="default",instance="head1:9341"}
     values: 300x14 100x29 0x4 stale
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="default", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="default",instance="head1:9341"}
     values: 0x14 10x29 0x4 stale
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 10x14 0x35 stale
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
     values: 10x14 stale
-  - series: workqueue_pilot_unconnected_jobs{cluster="alpha", job="hpc-exporter", user="user01", instance="head1:9341"}
+  - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 0x14 10 0x28 10x5 stale
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x45 stale
-  - series: workqueue_manager_time_left_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_time_left_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 3300-60x45 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="completed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
     values: _x46 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x46 2760x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[91m])
@@ -204,53 +204,53 @@ tests:
     exp_samples: []
 - name: A manager finishes without a last report
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_names_withheld{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_collector_success{cluster="alpha", job="hpc-exporter", collector="queue", instance="head1:9341"}
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="queue",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40 0 0 1x47
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0+60x90
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x49 0x24 stale
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x74 stale
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 300x14 300-10x29 7x29 stale
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 0+10x29 300x29 stale
-  - series: workqueue_tasks_failed_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x24 2x49 stale
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 300x14 100x29 7x4 stale
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 10x29 0x4 stale
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 10x29 10x4 stale
-  - series: workqueue_workers_idle{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x14 0x29 10x4 stale
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="default", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="default",instance="head1:9341"}
     values: 300x14 100x29 7x4 stale
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="default", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="default",instance="head1:9341"}
     values: 0x14 10x29 10x4 stale
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 10x14 0x35 stale
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
     values: 10x14 stale
-  - series: workqueue_pilot_unconnected_jobs{cluster="alpha", job="hpc-exporter", user="user01", instance="head1:9341"}
+  - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 0x14 10 0x28 10x5 stale
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x45 stale
-  - series: workqueue_manager_time_left_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_time_left_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 3300-60x45 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="completed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
     values: _x46 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x46 2760x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[91m])
@@ -258,35 +258,35 @@ tests:
     exp_samples: []
 - name: A manager that is queried directly finishes
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_names_withheld{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_collector_success{cluster="alpha", job="hpc-exporter", collector="queue", instance="head1:9341"}
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="queue",instance="head1:9341"}
     values: 1x90
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40 0 0 1x47
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x90'
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0+60x90
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="manager:login1:9123", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="manager:login1:9123",instance="head1:9341"}
     values: 1x9 0x80
-  - series: workqueue_manager_state{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", state="answering", instance="head1:9341"}
+  - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",state="answering",instance="head1:9341"}
     values: 1x9 stale
-  - series: workqueue_manager_state{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", state="gone", instance="head1:9341"}
+  - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",state="gone",instance="head1:9341"}
     values: _x10 1x80
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 stale
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 stale
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 100-10x9 stale
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x9 stale
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x90
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[91m])

@@ -6,13 +6,13 @@ group_eval_order:
 tests:
 - name: SlurmFailureSurge (warning) fires
   input_series:
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="a", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+2x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="b", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="b",state="failed",instance="head1:9341"}
     values: 0+2x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="c", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="c",state="failed",instance="head1:9341"}
     values: 0+2x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
     values: 0+1x20
   alert_rule_test:
   - eval_time: 20m
@@ -29,13 +29,13 @@ tests:
         runbook: docs/alerts.md#slurmfailuresurge
 - name: SlurmFailureSurge (warning), not if most jobs complete
   input_series:
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="a", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+2x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="b", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="b",state="failed",instance="head1:9341"}
     values: 0+2x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="c", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="c",state="failed",instance="head1:9341"}
     values: 0+2x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
     values: 0+7x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
@@ -43,13 +43,13 @@ tests:
     exp_samples: []
 - name: SlurmFailureSurge (warning), not if few fail
   input_series:
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="a", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+1x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="b", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="b",state="failed",instance="head1:9341"}
     values: 0+1x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="c", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="c",state="failed",instance="head1:9341"}
     values: 0+1x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
     values: 0+1x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
@@ -57,13 +57,13 @@ tests:
     exp_samples: []
 - name: SlurmFailureSurge (warning), not if it is one account's array
   input_series:
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="a", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+100x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="b", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="b",state="failed",instance="head1:9341"}
     values: 0+0x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="c", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="c",state="failed",instance="head1:9341"}
     values: 0+0x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="physics", state="completed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
     values: 0+1x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
@@ -71,7 +71,7 @@ tests:
     exp_samples: []
 - name: SlurmFailureSurge (warning) fires
   input_series:
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",state="failed",instance="head1:9341"}
     values: 0+4x20
   alert_rule_test:
   - eval_time: 20m
@@ -88,9 +88,9 @@ tests:
         runbook: docs/alerts.md#slurmfailuresurge
 - name: SlurmFailureSurge (warning), not if other jobs have accounts
   input_series:
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",state="failed",instance="head1:9341"}
     values: 0+4x20
-  - series: slurm_jobs_ended_total{cluster="alpha", job="hpc-exporter", partition="a100", account="a", state="failed", instance="head1:9341"}
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+0x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
@@ -98,7 +98,7 @@ tests:
     exp_samples: []
 - name: SlurmLongWait (info) fires
   input_series:
-  - series: slurm_partition_longest_wait_seconds{cluster="alpha", job="hpc-exporter", partition="a100", instance="head1:9341"}
+  - series: slurm_partition_longest_wait_seconds{cluster="alpha",job="hpc-exporter",partition="a100",instance="head1:9341"}
     values: 259200x16
   alert_rule_test:
   - eval_time: 16m
@@ -115,7 +115,7 @@ tests:
         runbook: docs/alerts.md#slurmlongwait
 - name: SlurmLongWait (info), not if it has waited 47 hours
   input_series:
-  - series: slurm_partition_longest_wait_seconds{cluster="alpha", job="hpc-exporter", partition="a100", instance="head1:9341"}
+  - series: slurm_partition_longest_wait_seconds{cluster="alpha",job="hpc-exporter",partition="a100",instance="head1:9341"}
     values: 169200x16
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmLongWait", severity="info"}[17m])
@@ -123,9 +123,9 @@ tests:
     exp_samples: []
 - name: SlurmAccountAtLimit (info) fires
   input_series:
-  - series: slurm_limit_used{cluster="alpha", job="hpc-exporter", account="physics", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x31
-  - series: slurm_limit_maximum{cluster="alpha", job="hpc-exporter", account="physics", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_maximum{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x31
   alert_rule_test:
   - eval_time: 31m
@@ -144,9 +144,9 @@ tests:
         runbook: docs/alerts.md#slurmaccountatlimit
 - name: SlurmAccountAtLimit (info), not if it is at 94%
   input_series:
-  - series: slurm_limit_used{cluster="alpha", job="hpc-exporter", account="physics", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 480x31
-  - series: slurm_limit_maximum{cluster="alpha", job="hpc-exporter", account="physics", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_maximum{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x31
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmAccountAtLimit", severity="info"}[32m])
@@ -154,9 +154,9 @@ tests:
     exp_samples: []
 - name: SlurmAccountAtLimit (info), not if the limit is 0, which forbids
   input_series:
-  - series: slurm_limit_used{cluster="alpha", job="hpc-exporter", account="physics", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x31
-  - series: slurm_limit_maximum{cluster="alpha", job="hpc-exporter", account="physics", limit="GrpTRES", resource="cpu", instance="head1:9341"}
+  - series: slurm_limit_maximum{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: '0x31'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmAccountAtLimit", severity="info"}[32m])
@@ -164,9 +164,9 @@ tests:
     exp_samples: []
 - name: SlurmNodeDown (warning) fires
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="Not responding", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -184,9 +184,9 @@ tests:
         runbook: docs/alerts.md#slurmnodedown
 - name: SlurmNodeDown (warning), not if it returns
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x8 stale
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="Not responding", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -194,11 +194,11 @@ tests:
     exp_samples: []
 - name: SlurmNodeDown (warning), not if it is rebooting
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="Not responding", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="reboot_issued", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="reboot_issued",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -206,11 +206,11 @@ tests:
     exp_samples: []
 - name: SlurmNodeDown (warning), not if it is under maintenance
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="Not responding", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="maintenance", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="maintenance",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -218,11 +218,11 @@ tests:
     exp_samples: []
 - name: SlurmNodeDown (warning), not if somebody has drained it
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="Not responding", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -230,9 +230,9 @@ tests:
     exp_samples: []
 - name: SlurmNodeDown (warning) fires
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="not_responding", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -249,11 +249,11 @@ tests:
         runbook: docs/alerts.md#slurmnodedown
 - name: SlurmNodeDown (warning), not if it is saving power
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="not_responding", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="powered_down", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powered_down",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -261,13 +261,13 @@ tests:
     exp_samples: []
 - name: SlurmNodeDrained (info) fires
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="invalid_reg", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="DIMM", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -285,15 +285,15 @@ tests:
         runbook: docs/alerts.md#slurmnodedrained
 - name: SlurmNodeDrained (info), not if it drains for a reboot
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="gpu010", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="invalid_reg", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha", job="hpc-exporter", node="gpu010", reason="DIMM", instance="head1:9341"}
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="gpu010", flag="reboot_requested", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="reboot_requested",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
@@ -301,31 +301,31 @@ tests:
     exp_samples: []
 - name: SlurmManyNodesLost (critical) fires
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c0", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c1", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c2", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c3", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c4", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c5", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c6", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c7", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c8", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c9", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c10", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c10",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c11", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c11",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="c2", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -341,33 +341,33 @@ tests:
         runbook: docs/alerts.md#slurmmanynodeslost
 - name: SlurmManyNodesLost (critical), not if the cluster is larger
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c0", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c1", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c2", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c3", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c4", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c5", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c6", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c7", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c8", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c9", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c10", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c10",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c11", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c11",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="c2", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c12", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c12",state="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
@@ -375,33 +375,33 @@ tests:
     exp_samples: []
 - name: SlurmManyNodesLost (critical), not if one is under maintenance
   input_series:
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c0", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c1", state="down", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="down",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c2", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c3", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c4", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c5", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c6", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c7", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c8", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c9", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c10", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c10",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_state{cluster="alpha", job="hpc-exporter", node="c11", state="idle", instance="head1:9341"}
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c11",state="idle",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="c2", flag="drain", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha", job="hpc-exporter", node="c0", flag="maintenance", instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="maintenance",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
@@ -409,7 +409,7 @@ tests:
     exp_samples: []
 - name: SlurmSchedulerSlow (warning) fires
   input_series:
-  - series: slurm_controller_last_cycle_seconds{cluster="alpha", job="hpc-exporter", scheduler="main", instance="head1:9341"}
+  - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 2x16
   alert_rule_test:
   - eval_time: 16m
@@ -425,9 +425,9 @@ tests:
         runbook: docs/alerts.md#slurmschedulerslow
 - name: SlurmSchedulerSlow (warning), not if only backfill is long
   input_series:
-  - series: slurm_controller_last_cycle_seconds{cluster="alpha", job="hpc-exporter", scheduler="main", instance="head1:9341"}
+  - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 0.9x16
-  - series: slurm_controller_last_cycle_seconds{cluster="alpha", job="hpc-exporter", scheduler="backfill", instance="head1:9341"}
+  - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="backfill",instance="head1:9341"}
     values: 30x16
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmSchedulerSlow", severity="warning"}[17m])
@@ -435,7 +435,7 @@ tests:
     exp_samples: []
 - name: SlurmSchedulerSlow (warning), not if one burst is long
   input_series:
-  - series: slurm_controller_last_cycle_seconds{cluster="alpha", job="hpc-exporter", scheduler="main", instance="head1:9341"}
+  - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 2x3 0.01x13
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmSchedulerSlow", severity="warning"}[17m])
@@ -443,7 +443,7 @@ tests:
     exp_samples: []
 - name: SlurmControllerOverloaded (warning) fires
   input_series:
-  - series: slurm_controller_threads{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 250x16
   alert_rule_test:
   - eval_time: 16m
@@ -459,7 +459,7 @@ tests:
         runbook: docs/alerts.md#slurmcontrolleroverloaded
 - name: SlurmControllerOverloaded (warning), not if it is one burst
   input_series:
-  - series: slurm_controller_threads{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 250x5 3x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerOverloaded", severity="warning"}[17m])
@@ -467,7 +467,7 @@ tests:
     exp_samples: []
 - name: SlurmAccountingBacklog (warning) fires
   input_series:
-  - series: slurm_controller_accounting_queue_messages{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 8000x16
   alert_rule_test:
   - eval_time: 16m
@@ -483,7 +483,7 @@ tests:
         runbook: docs/alerts.md#slurmaccountingbacklog
 - name: SlurmAccountingBacklog (warning), not if it drains
   input_series:
-  - series: slurm_controller_accounting_queue_messages{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 8000-400x16
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmAccountingBacklog", severity="warning"}[17m])

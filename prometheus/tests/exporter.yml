@@ -6,7 +6,7 @@ group_eval_order:
 tests:
 - name: HpcExporterDown (critical) fires
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x6'
   alert_rule_test:
   - eval_time: 6m
@@ -21,7 +21,7 @@ tests:
         runbook: docs/alerts.md#hpcexporterdown
 - name: HpcExporterDown (critical), not if it restarts
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 0x3 1x3
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterDown", severity="critical"}[7m])
@@ -29,9 +29,9 @@ tests:
     exp_samples: []
 - name: HpcExporterDown (critical), not if a replica answers
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x6'
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head3:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head3:9341"}
     values: 1x6
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterDown", severity="critical"}[7m])
@@ -39,7 +39,7 @@ tests:
     exp_samples: []
 - name: HpcExporterDown (critical) fires
   input_series:
-  - series: up{cluster="alpha", job="slurm", instance="head1:9341"}
+  - series: up{cluster="alpha",job="slurm",instance="head1:9341"}
     values: 1x6
   alert_rule_test:
   - eval_time: 6m
@@ -53,9 +53,9 @@ tests:
         runbook: docs/alerts.md#hpcexporterdown
 - name: HpcExporterDown (warning) fires
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x6
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head3:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head3:9341"}
     values: '0x6'
   alert_rule_test:
   - eval_time: 6m
@@ -71,9 +71,9 @@ tests:
         runbook: docs/alerts.md#hpcexporterdown
 - name: HpcExporterDown (warning), not if it restarts
   input_series:
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x6
-  - series: up{cluster="alpha", job="hpc-exporter", instance="head3:9341"}
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head3:9341"}
     values: 0x3 1x3
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterDown", severity="warning"}[7m])
@@ -81,7 +81,7 @@ tests:
     exp_samples: []
 - name: HpcExporterSourceDown (critical) fires
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x6'
   alert_rule_test:
   - eval_time: 6m
@@ -97,7 +97,7 @@ tests:
         runbook: docs/alerts.md#hpcexportersourcedown
 - name: HpcExporterSourceDown (critical), not if slurmctld restarts
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0x3 1x3
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceDown", severity="critical"}[7m])
@@ -105,9 +105,9 @@ tests:
     exp_samples: []
 - name: HpcExporterSourceDown (critical), not if a replica can read it
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x6'
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head3:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head3:9341"}
     values: 1x6
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceDown", severity="critical"}[7m])
@@ -115,7 +115,7 @@ tests:
     exp_samples: []
 - name: HpcExporterSourceDown (critical) fires
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="catalog:head1:9097", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="catalog:head1:9097",instance="head1:9341"}
     values: '0x6'
   alert_rule_test:
   - eval_time: 6m
@@ -131,9 +131,9 @@ tests:
         runbook: docs/alerts.md#hpcexportersourcedown
 - name: HpcExporterSourceDown (critical), not if another catalog is up
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="catalog:head1:9097", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="catalog:head1:9097",instance="head1:9341"}
     values: '0x6'
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="catalog:head2:9097", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="catalog:head2:9097",instance="head1:9341"}
     values: 1x6
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceDown", severity="critical"}[7m])
@@ -141,9 +141,9 @@ tests:
     exp_samples: []
 - name: HpcExporterSourceDown (warning) fires
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="sshare", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="sshare",instance="head1:9341"}
     values: '0x6'
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x6
   alert_rule_test:
   - eval_time: 6m
@@ -159,11 +159,11 @@ tests:
         runbook: docs/alerts.md#hpcexportersourcedown
 - name: HpcExporterSourceDown (warning), not if it is a manager that has finished
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="sshare", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="sshare",instance="head1:9341"}
     values: 1x6
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x6
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="manager:login1:9123", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="manager:login1:9123",instance="head1:9341"}
     values: '0x6'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceDown", severity="warning"}[7m])
@@ -171,9 +171,9 @@ tests:
     exp_samples: []
 - name: HpcExporterSourceStale (warning) fires
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x40'
   alert_rule_test:
   - eval_time: 40m
@@ -189,9 +189,9 @@ tests:
         runbook: docs/alerts.md#hpcexportersourcestale
 - name: HpcExporterSourceStale (warning), not if it is read every 25 minutes
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0x24 1500x15
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceStale", severity="warning"}[41m])
@@ -199,9 +199,9 @@ tests:
     exp_samples: []
 - name: HpcExporterSourceStale (warning), not if it is down, which has its own alert
   input_series:
-  - series: hpc_exporter_source_up{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x40'
-  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x40'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceStale", severity="warning"}[41m])
@@ -209,7 +209,7 @@ tests:
     exp_samples: []
 - name: HpcExporterPartialView (warning) fires
   input_series:
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x16
   alert_rule_test:
   - eval_time: 16m
@@ -225,9 +225,9 @@ tests:
         runbook: docs/alerts.md#hpcexporterpartialview
 - name: HpcExporterPartialView (warning), not if a replica sees everything
   input_series:
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head1:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x16
-  - series: hpc_exporter_source_partial{cluster="alpha", job="hpc-exporter", source="squeue", instance="head3:9341"}
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head3:9341"}
     values: '0x16'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterPartialView", severity="warning"}[17m])
@@ -235,7 +235,7 @@ tests:
     exp_samples: []
 - name: HpcExporterNamesWithheld (info) fires
   input_series:
-  - series: hpc_exporter_names_withheld{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x16
   alert_rule_test:
   - eval_time: 16m
@@ -250,7 +250,7 @@ tests:
         runbook: docs/alerts.md#hpcexporternameswithheld
 - name: HpcExporterNamesWithheld (info), not if Slurm's settings are read soon after
   input_series:
-  - series: hpc_exporter_names_withheld{cluster="alpha", job="hpc-exporter", instance="head1:9341"}
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x5 0x10
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterNamesWithheld", severity="info"}[17m])
@@ -258,7 +258,7 @@ tests:
     exp_samples: []
 - name: HpcExporterManagerRefuses (warning) fires
   input_series:
-  - series: workqueue_manager_state{cluster="alpha", job="hpc-exporter", manager="login1:9123", state="refusing", instance="head1:9341"}
+  - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",state="refusing",instance="head1:9341"}
     values: 1x16
   alert_rule_test:
   - eval_time: 16m
@@ -274,9 +274,9 @@ tests:
         runbook: docs/alerts.md#hpcexportermanagerrefuses
 - name: HpcExporterManagerRefuses (warning), not if a catalog has its figures
   input_series:
-  - series: workqueue_manager_state{cluster="alpha", job="hpc-exporter", manager="login1:9123", state="refusing", instance="head1:9341"}
+  - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",state="refusing",instance="head1:9341"}
     values: 1x16
-  - series: workqueue_manager_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x16
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterManagerRefuses", severity="warning"}[17m])
@@ -284,7 +284,7 @@ tests:
     exp_samples: []
 - name: HpcExporterCollectorFailing (warning) fires
   input_series:
-  - series: hpc_exporter_collector_success{cluster="alpha", job="hpc-exporter", collector="node", instance="head1:9341"}
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
     values: '0x16'
   alert_rule_test:
   - eval_time: 16m
@@ -301,7 +301,7 @@ tests:
         runbook: docs/alerts.md#hpcexportercollectorfailing
 - name: HpcExporterCollectorFailing (warning), not if it failed once
   input_series:
-  - series: hpc_exporter_collector_success{cluster="alpha", job="hpc-exporter", collector="node", instance="head1:9341"}
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
     values: 1 0 1x14
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterCollectorFailing", severity="warning"}[17m])

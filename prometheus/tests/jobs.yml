@@ -6,15 +6,15 @@ group_eval_order:
 tests:
 - name: SlurmJobKilled (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
   alert_rule_test:
   - eval_time: 1m
@@ -36,15 +36,15 @@ tests:
         runbook: docs/alerts.md#slurmjobkilled
 - name: SlurmJobKilled (warning), not if it exited with 3
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 3x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -52,15 +52,15 @@ tests:
     exp_samples: []
 - name: SlurmJobKilled (warning), not if it exited with 130
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 130x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -68,15 +68,15 @@ tests:
     exp_samples: []
 - name: SlurmJobKilled (warning), not if its terminal hung up
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -84,15 +84,15 @@ tests:
     exp_samples: []
 - name: SlurmJobKilled (warning), not if it was cancelled
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="cancelled", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="cancelled",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -100,15 +100,15 @@ tests:
     exp_samples: []
 - name: SlurmJobKilled (warning), not if it timed out
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="timeout", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="timeout",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -116,13 +116,13 @@ tests:
     exp_samples: []
 - name: SlurmJobKilled (warning) fires
   input_series:
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 139x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="{{ 1 }}\" x", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="{{ 1 }}\" x",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
   alert_rule_test:
   - eval_time: 1m
@@ -143,29 +143,29 @@ tests:
         runbook: docs/alerts.md#slurmjobkilled
 - name: SlurmJobKilled (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="100", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="0", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x25
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="100", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: '0x25'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: 9x25
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="101", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="1", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
     values: 1x25
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="101", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: '0x25'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: 9x25
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="102", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="2", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
     values: 1x25
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="102", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: '0x25'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: 9x25
   alert_rule_test:
   - eval_time: 25m
@@ -186,9 +186,9 @@ tests:
         runbook: docs/alerts.md#slurmjobkilled
 - name: SlurmJobOutOfMemory (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="out_of_memory", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="out_of_memory",instance="head1:9341"}
     values: 1x1
   alert_rule_test:
   - eval_time: 1m
@@ -209,13 +209,13 @@ tests:
         runbook: docs/alerts.md#slurmjoboutofmemory
 - name: SlurmJobOutOfMemory (warning), not if it was killed instead
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 9x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobOutOfMemory", severity="warning"}[2m])
@@ -223,9 +223,9 @@ tests:
     exp_samples: []
 - name: SlurmJobNodeFailure (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="node_fail", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="node_fail",instance="head1:9341"}
     values: 1x1
   alert_rule_test:
   - eval_time: 1m
@@ -246,9 +246,9 @@ tests:
         runbook: docs/alerts.md#slurmjobnodefailure
 - name: SlurmJobNodeFailure (warning), not if it was requeued
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="pending", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="pending",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNodeFailure", severity="warning"}[2m])
@@ -256,85 +256,85 @@ tests:
     exp_samples: []
 - name: SlurmArrayFailing (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="100", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="0", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="100", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="101", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="1", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="101", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="102", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="2", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="102", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="103", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="3", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="103", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="103", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="103", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="104", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="4", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="104", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="104", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="104", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="105", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="5", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="105", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="105", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="105", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="106", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="6", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="106", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="106", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="106", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="107", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="7", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="107", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="107", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="107", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="108", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="8", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="108", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="108", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="108", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="109", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="9", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="109", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="109", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="109", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: '0x1'
   alert_rule_test:
   - eval_time: 1m
@@ -355,83 +355,83 @@ tests:
         runbook: docs/alerts.md#slurmarrayfailing
 - name: SlurmArrayFailing (warning), not if nine tasks failed
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="100", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="0", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="101", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="1", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="101", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="102", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="2", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="102", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="103", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="3", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="103", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="103", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="103", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="104", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="4", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="104", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="104", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="104", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="105", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="5", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="105", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="105", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="105", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="106", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="6", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="106", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="106", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="106", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="107", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="7", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="107", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="107", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="107", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="108", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="8", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="108", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="108", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="108", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="109", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="9", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="109", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="109", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="109", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: '0x1'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
@@ -439,85 +439,85 @@ tests:
     exp_samples: []
 - name: SlurmArrayFailing (warning), not if they were killed, which has its own alert
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="100", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="0", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="100", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="100", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="101", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="1", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="101", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="101", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="102", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="2", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="102", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="102", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="103", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="3", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="103", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="103", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="103", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="104", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="4", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="104", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="104", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="104", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="105", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="5", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="105", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="105", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="105", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="106", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="6", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="106", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="106", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="106", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="107", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="7", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="107", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="107", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="107", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="108", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="8", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="108", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="108", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="108", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: 9x1
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="109", name="train", user="user01", account="physics", partition="a100", array_job_id="7", array_task_id="9", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="109", user="user01", account="physics", partition="a100", state="failed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_exit_code{cluster="alpha", job="hpc-exporter", job_id="109", instance="head1:9341"}
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: '0x1'
-  - series: slurm_job_exit_signal{cluster="alpha", job="hpc-exporter", job_id="109", instance="head1:9341"}
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: 9x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
@@ -525,13 +525,13 @@ tests:
     exp_samples: []
 - name: SlurmJobNearTimeLimit (info) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_time_limit_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_time_limit_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 86400x1
-  - series: slurm_job_runtime_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_runtime_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 85200x1
   alert_rule_test:
   - eval_time: 1m
@@ -552,13 +552,13 @@ tests:
         runbook: docs/alerts.md#slurmjobneartimelimit
 - name: SlurmJobNearTimeLimit (info), not if 31 minutes are left
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_time_limit_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_time_limit_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 86400x1
-  - series: slurm_job_runtime_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_runtime_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 84540x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearTimeLimit", severity="info"}[2m])
@@ -566,13 +566,13 @@ tests:
     exp_samples: []
 - name: SlurmJobNearTimeLimit (info), not if it is a short job, half done
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_time_limit_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_time_limit_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1200x1
-  - series: slurm_job_runtime_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_runtime_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 600x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearTimeLimit", severity="info"}[2m])
@@ -580,13 +580,13 @@ tests:
     exp_samples: []
 - name: SlurmJobNearTimeLimit (info), not if it is suspended
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_time_limit_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_time_limit_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 86400x1
-  - series: slurm_job_runtime_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_runtime_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 85200x1
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="suspended", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="suspended",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearTimeLimit", severity="info"}[2m])
@@ -594,13 +594,13 @@ tests:
     exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_memory_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 107374182400x12
-  - series: slurm_job_memory_used_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 104152956928x12
   alert_rule_test:
   - eval_time: 12m
@@ -621,13 +621,13 @@ tests:
         runbook: docs/alerts.md#slurmjobnearmemorylimit
 - name: SlurmJobNearMemoryLimit (warning), not if it uses 94%
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_memory_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 107374182400x12
-  - series: slurm_job_memory_used_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 100931731456x12
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
@@ -635,13 +635,13 @@ tests:
     exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning), not if the peak was brief
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_memory_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 107374182400x12
-  - series: slurm_job_memory_used_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 104152956928x8 1073741824x4
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
@@ -649,13 +649,13 @@ tests:
     exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning), not if Slurm does not count its memory
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x12
-  - series: slurm_job_memory_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x12'
-  - series: slurm_job_memory_used_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 104152956928x12
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
@@ -663,15 +663,15 @@ tests:
     exp_samples: []
 - name: SlurmJobGpusIdle (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x62
-  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm", instance="gpu010:9400", gpu="3", Hostname="gpu010.example.org"}
+  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 1x62
   alert_rule_test:
   - eval_time: 62m
@@ -692,15 +692,15 @@ tests:
         runbook: docs/alerts.md#slurmjobgpusidle
 - name: SlurmJobGpusIdle (warning), not if they are 3% busy
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x62
-  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm", instance="gpu010:9400", gpu="3", Hostname="gpu010.example.org"}
+  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 3x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
@@ -708,15 +708,15 @@ tests:
     exp_samples: []
 - name: SlurmJobGpusIdle (warning), not if it works in bursts
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x62
-  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm", instance="gpu010:9400", gpu="3", Hostname="gpu010.example.org"}
+  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 0x30 90 0x31
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
@@ -724,15 +724,15 @@ tests:
     exp_samples: []
 - name: SlurmJobGpusIdle (warning), not if only one of its two GPUs is measured
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 2x62
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x62
-  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm", instance="gpu010:9400", gpu="3", Hostname="gpu010.example.org"}
+  - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
@@ -740,13 +740,13 @@ tests:
     exp_samples: []
 - name: SlurmJobGpusIdle (warning) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpu_utilization_ratio{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x62'
-  - series: slurm_job_gpu_utilization_ratio{cluster="alpha", job="hpc-exporter", job_id="8", instance="head1:9341"}
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="8",instance="head1:9341"}
     values: 0.9x62
   alert_rule_test:
   - eval_time: 62m
@@ -767,13 +767,13 @@ tests:
         runbook: docs/alerts.md#slurmjobgpusidle
 - name: SlurmJobGpusIdle (warning), not if Slurm says 0 of every job
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpu_utilization_ratio{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x62'
-  - series: slurm_job_gpu_utilization_ratio{cluster="alpha", job="hpc-exporter", job_id="8", instance="head1:9341"}
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="8",instance="head1:9341"}
     values: '0x62'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
@@ -781,13 +781,13 @@ tests:
     exp_samples: []
 - name: SlurmJobCpusIdle (info) fires
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 32x62
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x62
   alert_rule_test:
   - eval_time: 62m
@@ -808,13 +808,13 @@ tests:
         runbook: docs/alerts.md#slurmjobcpusidle
 - name: SlurmJobCpusIdle (info), not if it uses an eighth
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 32x62
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 4x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCpusIdle", severity="info"}[63m])
@@ -822,13 +822,13 @@ tests:
     exp_samples: []
 - name: SlurmJobCpusIdle (info), not if it is small
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 4x62
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x62'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCpusIdle", severity="info"}[63m])
@@ -836,17 +836,17 @@ tests:
     exp_samples: []
 - name: SlurmJobCpusIdle (info), not if its GPU does the work
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 32x62
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCpusIdle", severity="info"}[63m])
@@ -854,13 +854,13 @@ tests:
     exp_samples: []
 - name: SlurmJobCpusIdle (info), not if it is suspended
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 32x62
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x62
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="suspended", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="suspended",instance="head1:9341"}
     values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCpusIdle", severity="info"}[63m])

@@ -6,101 +6,101 @@ group_eval_order:
 tests:
 - name: Efficiency of jobs and accounts
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cpus{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 8x2
-  - series: slurm_job_cpu_used_cores{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 2x2
-  - series: slurm_job_memory_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 8589934592x2
-  - series: slurm_job_memory_used_bytes{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 4294967296x2
-  - series: slurm_job_cpus{cluster="alpha", job="another-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_cpus{cluster="alpha",job="another-exporter",job_id="7",instance="head1:9341"}
     values: 1x2
-  - series: slurm_accounted_cpu_used_seconds_total{cluster="alpha", job="hpc-exporter", account="physics", instance="head1:9341"}
+  - series: slurm_accounted_cpu_used_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
     values: 0+30x2
-  - series: slurm_accounted_cpu_allocated_seconds_total{cluster="alpha", job="hpc-exporter", account="physics", instance="head1:9341"}
+  - series: slurm_accounted_cpu_allocated_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
     values: 0+120x2
-  - series: slurm_accounted_memory_peak_byte_seconds_total{cluster="alpha", job="hpc-exporter", account="physics", instance="head1:9341"}
+  - series: slurm_accounted_memory_peak_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
     values: '0x2'
-  - series: slurm_accounted_memory_allocated_byte_seconds_total{cluster="alpha", job="hpc-exporter", account="physics", instance="head1:9341"}
+  - series: slurm_accounted_memory_allocated_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
     values: '0x2'
   promql_expr_test:
   - expr: slurm_job:cpu_efficiency:ratio
     eval_time: 2m
     exp_samples:
-    - labels: slurm_job:cpu_efficiency:ratio{cluster="alpha", job_id="7", user="user01", account="physics", partition="a100"}
+    - labels: slurm_job:cpu_efficiency:ratio{cluster="alpha",job_id="7",user="user01",account="physics",partition="a100"}
       value: 0.25
   - expr: slurm_job:memory_efficiency:ratio
     eval_time: 2m
     exp_samples:
-    - labels: slurm_job:memory_efficiency:ratio{cluster="alpha", job_id="7", user="user01", account="physics", partition="a100"}
+    - labels: slurm_job:memory_efficiency:ratio{cluster="alpha",job_id="7",user="user01",account="physics",partition="a100"}
       value: 0.5
   - expr: slurm_account:cpu_efficiency:ratio_1d
     eval_time: 2m
     exp_samples:
-    - labels: slurm_account:cpu_efficiency:ratio_1d{cluster="alpha", account="physics"}
+    - labels: slurm_account:cpu_efficiency:ratio_1d{cluster="alpha",account="physics"}
       value: 0.25
   - expr: slurm_account:memory_efficiency:ratio_1d
     eval_time: 2m
     exp_samples: []
 - name: DCGM's series go to the job that holds the GPU
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x2
-  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="3", hostname="gpu010"}
+  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="3",hostname="gpu010"}
     values: 75x2
-  - series: DCGM_FI_DEV_FB_USED{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="3", hostname="gpu010"}
+  - series: DCGM_FI_DEV_FB_USED{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="3",hostname="gpu010"}
     values: 2048x2
-  - series: DCGM_FI_DEV_POWER_USAGE{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="3", hostname="gpu010"}
+  - series: DCGM_FI_DEV_POWER_USAGE{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="3",hostname="gpu010"}
     values: 250x2
-  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="2", hostname="gpu010"}
+  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="2",hostname="gpu010"}
     values: 5x2
-  - series: DCGM_FI_DEV_GPU_UTIL{cluster="beta", job="dcgm", instance="gpu010:9400", gpu="3", hostname="gpu010"}
+  - series: DCGM_FI_DEV_GPU_UTIL{cluster="beta",job="dcgm",instance="gpu010:9400",gpu="3",hostname="gpu010"}
     values: 10x2
   promql_expr_test:
   - expr: slurm_job_gpu:dcgm_utilization:ratio
     eval_time: 2m
     exp_samples:
-    - labels: slurm_job_gpu:dcgm_utilization:ratio{cluster="alpha", job_id="7", node="gpu010", gpu_index="3"}
+    - labels: slurm_job_gpu:dcgm_utilization:ratio{cluster="alpha",job_id="7",node="gpu010",gpu_index="3"}
       value: 0.75
   - expr: slurm_job_gpu:dcgm_memory_used:bytes
     eval_time: 2m
     exp_samples:
-    - labels: slurm_job_gpu:dcgm_memory_used:bytes{cluster="alpha", job_id="7", node="gpu010", gpu_index="3"}
+    - labels: slurm_job_gpu:dcgm_memory_used:bytes{cluster="alpha",job_id="7",node="gpu010",gpu_index="3"}
       value: 2147483648
   - expr: slurm_job_gpu:dcgm_power:watts
     eval_time: 2m
     exp_samples:
-    - labels: slurm_job_gpu:dcgm_power:watts{cluster="alpha", job_id="7", node="gpu010", gpu_index="3"}
+    - labels: slurm_job_gpu:dcgm_power:watts{cluster="alpha",job_id="7",node="gpu010",gpu_index="3"}
       value: 250
   - expr: slurm_job:gpu_utilization:ratio
     eval_time: 2m
     exp_samples:
-    - labels: slurm_job:gpu_utilization:ratio{cluster="alpha", job_id="7", user="user01", account="physics", partition="a100"}
+    - labels: slurm_job:gpu_utilization:ratio{cluster="alpha",job_id="7",user="user01",account="physics",partition="a100"}
       value: 0.75
 - name: A node with MIG is left out
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x2
-  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="3", hostname="gpu010"}
+  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="3",hostname="gpu010"}
     values: 75x2
-  - series: DCGM_FI_DEV_FB_USED{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="0", hostname="gpu010", GPU_I_ID="1"}
+  - series: DCGM_FI_DEV_FB_USED{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="0",hostname="gpu010",GPU_I_ID="1"}
     values: 10x2
   promql_expr_test:
   - expr: slurm_job_gpu:dcgm_utilization:ratio
@@ -108,15 +108,15 @@ tests:
     exp_samples: []
 - name: DCGM's mark for no value is left out
   input_series:
-  - series: slurm_job_info{cluster="alpha", job="hpc-exporter", job_id="7", name="train", user="user01", account="physics", partition="a100", instance="head1:9341"}
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="running", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_gpus{cluster="alpha", job="hpc-exporter", job_id="7", gpu_type="a100", instance="head1:9341"}
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_gpu_info{cluster="alpha", job="hpc-exporter", job_id="7", node="gpu010", gpu_index="3", instance="head1:9341"}
+  - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x2
-  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha", job="dcgm", instance="gpu010:9400", gpu="3", hostname="gpu010"}
+  - series: DCGM_FI_DEV_GPU_UTIL{cluster="alpha",job="dcgm",instance="gpu010:9400",gpu="3",hostname="gpu010"}
     values: 9.223372036854775e18x2
   promql_expr_test:
   - expr: slurm_job_gpu:dcgm_utilization:ratio

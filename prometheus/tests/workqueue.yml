@@ -6,9 +6,9 @@ group_eval_order:
 tests:
 - name: WorkQueueNoWorkers (warning) fires
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
   alert_rule_test:
   - eval_time: 11m
@@ -27,9 +27,9 @@ tests:
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (warning), not if one worker is connected
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkers", severity="warning"}[12m])
@@ -37,9 +37,9 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if nothing waits
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkers", severity="warning"}[12m])
@@ -47,9 +47,9 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if workers come after 9 minutes
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 5x2
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkers", severity="warning"}[12m])
@@ -57,9 +57,9 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if the manager has exited
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x5 stale
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkers", severity="warning"}[12m])
@@ -67,13 +67,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if worker jobs wait their turn
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkers", severity="warning"}[12m])
@@ -81,13 +81,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkers (warning) fires
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="JobHeldUser", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="JobHeldUser",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
   alert_rule_test:
   - eval_time: 11m
@@ -106,13 +106,13 @@ tests:
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (warning) fires
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", project="other", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",project="other",reason="Priority",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", project="other", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",project="other",state="pending",instance="head1:9341"}
     values: 4x11
   alert_rule_test:
   - eval_time: 11m
@@ -131,13 +131,13 @@ tests:
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (warning) fires
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
     values: 0 0 4 4 0 4 4 0 4 4 0 4
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 0 0 4 4 0 4 4 0 4 4 0 4
   alert_rule_test:
   - eval_time: 11m
@@ -156,13 +156,13 @@ tests:
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (info) fires
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
   alert_rule_test:
   - eval_time: 11m
@@ -181,13 +181,13 @@ tests:
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (info), not if one worker is connected
   input_series:
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x11
-  - series: workqueue_pilot_pending_jobs{cluster="alpha", job="hpc-exporter", user="user01", reason="Priority", instance="head1:9341"}
+  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_pilot_jobs{cluster="alpha", job="hpc-exporter", user="user01", state="pending", instance="head1:9341"}
+  - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkers", severity="info"}[12m])
@@ -195,15 +195,15 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkerFits (warning) fires
   input_series:
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x11
   alert_rule_test:
   - eval_time: 11m
@@ -223,15 +223,15 @@ tests:
         runbook: docs/alerts.md#workqueuenoworkerfits
 - name: WorkQueueNoWorkerFits (warning), not if one fits
   input_series:
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 1x11
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
@@ -239,15 +239,15 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkerFits (warning), not if none of them waits
   input_series:
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
@@ -255,15 +255,15 @@ tests:
     exp_samples: []
 - name: WorkQueueNoWorkerFits (warning), not if there is no worker at all
   input_series:
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="big", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_category_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", category="small", instance="head1:9341"}
+  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
@@ -271,13 +271,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoProgress (warning) fires
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 500x71
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x71'
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
   alert_rule_test:
   - eval_time: 71m
@@ -296,13 +296,13 @@ tests:
         runbook: docs/alerts.md#workqueuenoprogress
 - name: WorkQueueNoProgress (warning), not if one task finished
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 500x35 501x35
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x71'
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoProgress", severity="warning"}[72m])
@@ -310,13 +310,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoProgress (warning), not if the tasks came after a pause
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x40 40x30
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 500x71
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x71'
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoProgress", severity="warning"}[72m])
@@ -324,13 +324,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoProgress (warning), not if tasks are running
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 500x71
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoProgress", severity="warning"}[72m])
@@ -338,13 +338,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoProgress (warning), not if the manager is new
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: _x30 40x41
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: _x30 500x41
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: _x30 0x41
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: _x30 4x41
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoProgress", severity="warning"}[72m])
@@ -352,13 +352,13 @@ tests:
     exp_samples: []
 - name: WorkQueueNoProgress (info) fires
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 500x71
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
   alert_rule_test:
   - eval_time: 71m
@@ -377,13 +377,13 @@ tests:
         runbook: docs/alerts.md#workqueuenoprogress
 - name: WorkQueueNoProgress (info), not if one task finished
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 500x35 501x35
-  - series: workqueue_tasks_running{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 4x71
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoProgress", severity="info"}[72m])
@@ -391,13 +391,13 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (warning) fires
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x16
   alert_rule_test:
   - eval_time: 16m
@@ -418,13 +418,13 @@ tests:
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (warning), not if its work is done
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x4 0x20
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x16
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="warning"}[17m])
@@ -432,13 +432,13 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (warning), not if it reports again
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x3 1x9
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x16
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="warning"}[17m])
@@ -446,11 +446,11 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (warning), not if it is in no Slurm job
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="warning"}[17m])
@@ -458,17 +458,17 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (warning) fires
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x30
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x30'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="timeout", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="timeout",instance="head1:9341"}
     values: _x5 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
   alert_rule_test:
   - eval_time: 30m
@@ -489,17 +489,17 @@ tests:
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (warning), not if its job completed
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x30
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x30'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="completed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
     values: _x5 1x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="warning"}[31m])
@@ -507,17 +507,17 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (warning), not if that job held an earlier manager
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x30
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x5 360x25
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="timeout", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="timeout",instance="head1:9341"}
     values: _x5 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="warning"}[31m])
@@ -525,17 +525,17 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (warning) fires
   input_series:
-  - series: workqueue_tasks_unfinished{job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="login1:9123"}
+  - series: workqueue_tasks_unfinished{job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="login1:9123"}
     values: 12x4 stale
-  - series: workqueue_start_time_seconds{job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="login1:9123"}
+  - series: workqueue_start_time_seconds{job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="login1:9123"}
     values: 0x4 stale
-  - series: workqueue_manager_state{job="hpc-exporter", manager="login1:9123", project="fit", user="user01", state="gone", instance="login1:9123"}
+  - series: workqueue_manager_state{job="hpc-exporter",manager="login1:9123",project="fit",user="user01",state="gone",instance="login1:9123"}
     values: _x5 1x10
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="out_of_memory", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="out_of_memory",instance="head1:9341"}
     values: _x5 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
   alert_rule_test:
   - eval_time: 12m
@@ -555,17 +555,17 @@ tests:
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (info) fires
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="completed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
     values: _x5 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
   alert_rule_test:
   - eval_time: 16m
@@ -584,17 +584,17 @@ tests:
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (info), not if its work is done
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x4 0x20
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x9 0x20
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="completed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
     values: _x5 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="info"}[17m])
@@ -602,17 +602,17 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerSilent (info), not if it is the catalog that has gone
   input_series:
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x4 stale
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x16'
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x4 stale
-  - series: workqueue_manager_slurm_job_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", job_id="7", method="host", instance="head1:9341"}
+  - series: workqueue_manager_slurm_job_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",job_id="7",method="host",instance="head1:9341"}
     values: 1x4 stale
-  - series: slurm_job_state{cluster="alpha", job="hpc-exporter", job_id="7", user="user01", account="physics", partition="a100", state="completed", instance="head1:9341"}
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
     values: _x5 1x4 stale
-  - series: slurm_job_end_time_seconds{cluster="alpha", job="hpc-exporter", job_id="7", instance="head1:9341"}
+  - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="info"}[17m])
@@ -620,11 +620,11 @@ tests:
     exp_samples: []
 - name: WorkQueueTasksFailing (warning) fires
   input_series:
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x20'
-  - series: workqueue_tasks_failed_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+4x30
   alert_rule_test:
   - eval_time: 20m
@@ -643,11 +643,11 @@ tests:
         runbook: docs/alerts.md#workqueuetasksfailing
 - name: WorkQueueTasksFailing (warning), not if a fifth fail
   input_series:
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x20'
-  - series: workqueue_tasks_failed_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+2x30
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksFailing", severity="warning"}[21m])
@@ -655,11 +655,11 @@ tests:
     exp_samples: []
 - name: WorkQueueTasksFailing (warning), not if few fail, of few
   input_series:
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 5x20
-  - series: workqueue_tasks_cancelled_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x20'
-  - series: workqueue_tasks_failed_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 5x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksFailing", severity="warning"}[21m])
@@ -667,13 +667,13 @@ tests:
     exp_samples: []
 - name: WorkQueueTasksFailing (warning), not if TaskVine's were cancelled
   input_series:
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+4x30
-  - series: workqueue_tasks_failed_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+4x30
-  - series: workqueue_manager_info{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", engine="taskvine", instance="head1:9341"}
+  - series: workqueue_manager_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",engine="taskvine",instance="head1:9341"}
     values: 1x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksFailing", severity="warning"}[21m])
@@ -681,11 +681,11 @@ tests:
     exp_samples: []
 - name: WorkQueueTasksExhausted (warning) fires
   input_series:
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x20'
-  - series: workqueue_tasks_exhausted_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+5x30
   alert_rule_test:
   - eval_time: 20m
@@ -704,11 +704,11 @@ tests:
         runbook: docs/alerts.md#workqueuetasksexhausted
 - name: WorkQueueTasksExhausted (warning), not if a fifth are
   input_series:
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x20'
-  - series: workqueue_tasks_exhausted_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+2x30
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksExhausted", severity="warning"}[21m])
@@ -716,11 +716,11 @@ tests:
     exp_samples: []
 - name: WorkQueueWorkersIdle (info) fires
   input_series:
-  - series: workqueue_workers_idle{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 30x31
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x31
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x31'
   alert_rule_test:
   - eval_time: 31m
@@ -739,11 +739,11 @@ tests:
         runbook: docs/alerts.md#workqueueworkersidle
 - name: WorkQueueWorkersIdle (info), not if most are busy
   input_series:
-  - series: workqueue_workers_idle{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 19x31
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x31
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x31'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueWorkersIdle", severity="info"}[32m])
@@ -751,11 +751,11 @@ tests:
     exp_samples: []
 - name: WorkQueueWorkersIdle (info), not if tasks wait
   input_series:
-  - series: workqueue_workers_idle{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 30x31
-  - series: workqueue_workers_connected{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x31
-  - series: workqueue_tasks_waiting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x31
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueWorkersIdle", severity="info"}[32m])
@@ -763,7 +763,7 @@ tests:
     exp_samples: []
 - name: WorkQueueWorkerJobsNotConnecting (warning) fires
   input_series:
-  - series: workqueue_pilot_unconnected_jobs{cluster="alpha", job="hpc-exporter", user="user01", instance="head1:9341"}
+  - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 3x16
   alert_rule_test:
   - eval_time: 16m
@@ -780,7 +780,7 @@ tests:
         runbook: docs/alerts.md#workqueueworkerjobsnotconnecting
 - name: WorkQueueWorkerJobsNotConnecting (warning), not if they connect in the end
   input_series:
-  - series: workqueue_pilot_unconnected_jobs{cluster="alpha", job="hpc-exporter", user="user01", instance="head1:9341"}
+  - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 3x13 0x3
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueWorkerJobsNotConnecting", severity="warning"}[17m])
@@ -788,15 +788,15 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerNearTimeLimit (warning) fires
   input_series:
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: -86400x10
-  - series: workqueue_manager_time_left_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_time_left_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 2400-60x10
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 900x10
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x10
   alert_rule_test:
   - eval_time: 10m
@@ -815,15 +815,15 @@ tests:
         runbook: docs/alerts.md#workqueuemanagerneartimelimit
 - name: WorkQueueManagerNearTimeLimit (warning), not if it will finish in time
   input_series:
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: -86400x10
-  - series: workqueue_manager_time_left_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_time_left_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 2400-60x10
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 20x10
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x10
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerNearTimeLimit", severity="warning"}[11m])
@@ -831,15 +831,15 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerNearTimeLimit (warning), not if two hours are left
   input_series:
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: -86400x10
-  - series: workqueue_manager_time_left_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_time_left_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 7200x10
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 900x10
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x10
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerNearTimeLimit", severity="warning"}[11m])
@@ -847,15 +847,15 @@ tests:
     exp_samples: []
 - name: WorkQueueManagerNearTimeLimit (warning), not if its short job has only begun
   input_series:
-  - series: workqueue_manager_reporting{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
-  - series: workqueue_start_time_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_start_time_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x10'
-  - series: workqueue_manager_time_left_seconds{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_manager_time_left_seconds{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 2400-60x10
-  - series: workqueue_tasks_unfinished{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 900x10
-  - series: workqueue_tasks_done_total{cluster="alpha", job="hpc-exporter", manager="login1:9123", project="fit", user="user01", instance="head1:9341"}
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x10
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerNearTimeLimit", severity="warning"}[11m])
