@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -17,7 +18,7 @@ from exporter.workqueue.roster import Merger
 from exporter.workqueue.selection import Selection
 from tests.lab import sandbox
 from tests.lab.cctools import ENGINES, Catalog, Manager
-from tests.lab.exporter import Exporter, Exposition, run
+from tests.lab.exporter import COMMAND, Exporter, Exposition, environment
 from tests.workqueue.support import HEADERS, Server, listing, listings, record
 
 ROUNDS = 5
@@ -104,16 +105,21 @@ def scale() -> None:
             Server("") as server,
             Exporter(EACH_SCRAPE, "--workqueue.catalog", server.address) as exporter,
         ):
-            for step in range(3):
+            for step in range(ROUNDS):
                 server.reply = HEADERS + listing(*managers(count, step))
-                timings.take("/metrics", functools.partial(fetch, exporter))
-            peak = memory_megabytes(exporter)
-            once = functools.partial(run, "once", "--workqueue.catalog", server.address)
-            figures[count] = {"/metrics, s": timings.median("/metrics"), "peak memory, MB": peak}
-            figures[count]["once, s"] = seconds(lambda once=once: once().check_returncode())
+                timings.take("/metrics, s", functools.partial(fetch, exporter))
+            for _ in range(3):
+                timings.take("once, s", functools.partial(_once, server.address))
+            figures[count] = {name: timings.median(name) for name in timings}
+            figures[count]["peak memory, MB"] = memory_megabytes(exporter)
     for name, small in figures[1000].items():
         large = figures[10000][name]
         print(f"  {name}: {small:.2f} at 1,000, {large:.2f} at 10,000: {large / small:.1f} times")
+
+
+def _once(catalog_address: str) -> None:
+    command = [*COMMAND, "once", "--workqueue.catalog", catalog_address]
+    subprocess.run(command, env=environment(), stdout=subprocess.DEVNULL, check=True, timeout=120)
 
 
 def pilots() -> None:

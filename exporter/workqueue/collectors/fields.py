@@ -7,6 +7,7 @@ from exporter.workqueue.model import Numbers
 
 Row = tuple[Labels, Numbers]
 
+_BLOCK = 256  # records that stay in the processor's cache while each field is taken from them
 # The field's word, the metric's ending, and the word in the help text.
 _RESOURCES = (
     ("cores", "cores", "Cores"),
@@ -39,12 +40,14 @@ class Fields:
 
     def fill(self, samples: Samples, rows: Sequence[Row], silent: Sequence[Row] = ()) -> None:
         """Of `silent` records only the counters still hold."""
-        everything = [*rows, *silent]
-        for metric, field, extra in self._fields:
-            chosen = everything if metric.kind == "counter" else rows
-            samples[metric].update(
-                {labels + extra: numbers[field] for labels, numbers in chosen if field in numbers}
-            )
+        counters = [each for each in self._fields if each[0].kind == "counter"]
+        for records, fields in ((rows, self._fields), (silent, counters)):
+            for start in range(0, len(records), _BLOCK):
+                block = records[start : start + _BLOCK]
+                for metric, field, extra in fields:
+                    samples[metric].update(
+                        {labels + extra: each[field] for labels, each in block if field in each}
+                    )
 
     def _declare(self, name: str, help: str, field: str, label: str = "") -> Metric:
         declare = self._table.counter if name.endswith("_total") else self._table.gauge

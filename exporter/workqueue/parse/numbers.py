@@ -82,5 +82,5 @@ def read(record: Record, units: Units) -> Numbers:
         if type(value) not in (int, float) or not -_LARGEST <= value <= _LARGEST:
             raise ValueError(f"{name} is not a number")
         if (value >= 0 or name in _SIGNED) and (value != _SATURATED or name not in CAPACITIES):
-            numbers[name] = value * factor / divisor
+            numbers[name] = value * factor if divisor == 1 else value / divisor
     return numbers

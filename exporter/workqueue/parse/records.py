@@ -1,6 +1,7 @@
 """One decoded record to a manager, a worker or a factory. ValueError if it is malformed."""
 
 import re
+import sys
 
 from exporter.values import Address
 from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
@@ -52,7 +53,7 @@ def manager(record: Record, read_time: float) -> Manager:
         start_time=_instant(numbers, "starttime"),
         exact_start_time=numbers.pop("time_when_started", None),
         numbers=numbers,
-        name=str(Address(host, int(port))),
+        name=sys.intern(str(Address(host, int(port)))),
         host=host,
         address=address,
         project=text(record, "project"),
@@ -108,7 +109,8 @@ def text(record: Record, name: str) -> str:
         return ""
     if type(value) not in (str, int):
         raise ValueError(f"{name} is not text")
-    return mend(str(value))[:MAX_TEXT_LENGTH]
+    # Interned: most text repeats from record to record, and from reading to reading.
+    return sys.intern(mend(str(value))[:MAX_TEXT_LENGTH])
 
 
 def _instant(numbers: Numbers, name: str) -> float | None:
