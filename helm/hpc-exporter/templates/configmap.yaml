@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: ConfigMap
+{{ include "hpc-exporter.metadata" (dict "root" .) }}
+data:
+  config.yml: {{ toYaml .Values.config | toJson }}
+  {{- with .Values.slurm.conf }}
+  slurm.conf: {{ toJson . }}
+  {{- end }}
