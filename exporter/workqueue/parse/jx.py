@@ -16,6 +16,8 @@ _ESCAPE = re.compile(r"\\(')|(\\.)")
 _SIGNED_BYTE = re.compile("\uffffff([89a-f][0-9a-f])")
 _GAP = re.compile(r"[\s,]*")
 _LINE = re.compile(r"\S[^\n]*")
+# Indented JSON can hold a record on one line too, but it opens its first on a line alone.
+_OPENING_LINE = re.compile(r"\s*+\[[ \t\r]*+\n(?!\s*+\{[ \t\r]*+\n)")
 _RECORD_LINE = re.compile(r'^[ \t]*\{"[^\n]*\},?[ \t\r]*$', re.MULTILINE)
 
 
@@ -33,31 +35,30 @@ def _first_of_each(pairs: list[tuple[str, Any]]) -> Record:
 _DECODER = json.JSONDecoder(object_pairs_hook=_first_of_each, strict=False)
 
 
-def records(text: str) -> Iterator[object]:
-    """The items of the text's arrays, or its objects; None for a line that cannot be read.
+def records(text: str, start: int = 0) -> Iterator[object]:
+    """The items of the arrays, or the objects, from `start` on; None for an unreadable line.
 
     A catalog prints one record a line, so that a broken one costs only itself. SourceError if
     the text is cut short or, being of any other shape, is not JSON.
     """
-    text = text.strip()
-    opening, _, rest = text.partition("\n")
-    try:
-        if opening.strip() != "[" or not _is_one_a_line(rest):
-            for value in values(text):
-                yield from value if isinstance(value, list) else [value]
-            return
-    except ValueError as error:
-        raise SourceError(f"not JSON, or cut short: {error}") from None
-    body, _, closing = rest.rpartition("\n")
-    if closing.strip() != "]":
-        raise SourceError("the listing is cut short: its last line is not ]")
-    for line in _LINE.finditer(body):
-        if line[0].strip() in "[]":  # where one saved listing follows another
-            continue
+    opening = _OPENING_LINE.match(text, start)
+    if not opening or not _RECORD_LINE.search(text, opening.end()):
         try:
-            yield from values(line[0])
-        except ValueError:
-            yield None
+            found = values(text[start:])
+        except ValueError as error:
+            raise SourceError(f"not JSON, or cut short: {error}") from None
+        for value in found:
+            yield from value if isinstance(value, list) else [value]
+        return
+    last = ""
+    for line in _LINE.finditer(text, opening.end()):
+        if (last := line[0].rstrip()) not in ("[", "]"):  # one saved listing may follow another
+            try:
+                yield from values(last)
+            except ValueError:
+                yield None
+    if last != "]":
+        raise SourceError("the listing is cut short: its last line is not ]")
 
 
 def values(text: str) -> list[Any]:
@@ -88,8 +89,3 @@ def mend(text: str) -> str:
         return unsigned.encode("latin-1").decode(errors="replace" if signed else "strict")
     except UnicodeError:
         return text
-
-
-def _is_one_a_line(text: str) -> bool:
-    """Indented JSON can hold such a line too, but it opens its first record on a line alone."""
-    return not re.match(r"\s*\{[ \t\r]*\n", text) and bool(_RECORD_LINE.search(text))

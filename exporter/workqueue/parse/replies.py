@@ -26,7 +26,7 @@ def parse_catalog(reply: str, now: float) -> Reading[Listing]:
     end_of_headers = re.search(r"\n\r?\n\s*+(?=\[)", reply)
     if not end_of_headers:
         raise SourceError("the reply holds no listing: is this a catalog's port?")
-    return _listing(jx.records(reply[end_of_headers.end() :]), now, is_saved=False)
+    return _listing(jx.records(reply, end_of_headers.end()), now, is_saved=False)
 
 
 def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
@@ -34,7 +34,7 @@ def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
     if "\0" in text:
         raise SourceError("not UTF-8 text: save it as UTF-8")
     if start := _JSON_START.search(text):  # a title, or HTTP headers, may stand above
-        found: Iterable[object] = jx.records(text[start.start() :].rstrip().removesuffix("```"))
+        found: Iterable[object] = jx.records(text.rstrip().removesuffix("```"), start.start())
     elif first := next(rest := table.records(text), None):
         found = itertools.chain([first], rest)
     else:
