@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint generate lock
 
 demo: .venv/installed
 	$(BIN)/hpc-exporter --demo
@@ -13,6 +13,11 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+generate: .venv/installed
+	$(BIN)/python -m docs
+	$(BIN)/python -m prometheus
+	$(BIN)/python -m grafana
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

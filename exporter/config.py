@@ -135,8 +135,8 @@ def _without_title(text: str, schema: inspect.Type) -> str:
     """Blanks the leading lines that hold no colon and do not begin with a setting's name."""
     assert isinstance(schema, inspect.StructType)
     names = "|".join(re.escape(field.encode_name) for field in schema.fields)
-    title = re.match(rf"(?:(?!(?:{names})\b|[{{\[-])[^:\n]*\n)*(?=[\s\S]*:)", text)
-    return "\n" * title[0].count("\n") + text[title.end() :] if title else text
+    title = re.match(rf"(?:(?!(?:{names})\b|[{{\[-])[^:\n]*\n)*+", text)
+    return "\n" * title[0].count("\n") + text[title.end() :] if title and ":" in text else text
 
 
 def _check_limits(text: str) -> None:

@@ -6,7 +6,7 @@ from typing import Self
 import msgspec
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
+_PART = re.compile(r"(?<![\d.])(\d++(?:\.\d++)?) ?(ms|s|m|h|d)")
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):

@@ -13,7 +13,7 @@ from exporter.refresh import Reading, RefreshSettings, Source, Sources
 from exporter.scrape import Scrape
 from exporter.slurm import gpus
 from exporter.slurm.budget import Budget
-from exporter.slurm.model import Job
+from exporter.slurm.model import Details, Job
 from exporter.slurm.parse import saved_jobs
 from exporter.slurm.parse.marked_jobs import MarkedJobs
 from exporter.slurm.parse.ranges import index_ranges
@@ -106,7 +106,14 @@ class DetailReader:
             marked.feed(text.encode())
         except ValueError as error:
             raise SourceError(f"scontrol show job: {error}") from None
-        records = await asyncio.to_thread(saved_jobs.parse, text.replace(mark, ""), time.time())
-        details = next((each.details for each in records.value if each.id == job.id), None)
-        held = marked.found.get(job.id, ())
-        return Reading(replace(job, details=details, allocations=held), records.skipped)
+        details = await asyncio.to_thread(_details, text.replace(mark, ""), job.id)
+        shown = replace(job, details=details, allocations=marked.found.get(job.id, ()))
+        return Reading(shown, skipped=int(details is None))
+
+
+def _details(text: str, job_id: int) -> Details | None:
+    try:
+        records = saved_jobs.parse(text, time.time()).value
+    except SourceError:  # the job's own text makes its record ambiguous
+        return None
+    return next((each.details for each in records if each.id == job_id), None)

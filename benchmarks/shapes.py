@@ -1,0 +1,117 @@
+"""Generated queues of several shapes, through each interface, at one size and at ten times it.
+
+A stand-in squeue prints a prepared listing, so the times are the exporter's own.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.measure import Timings, fetch, memory_megabytes
+from exporter.slurm.parse.squeue import Detail, field_list
+from tests.lab import exporter
+from tests.lab.generated import squeue_row
+
+Values = dict[str, object]
+SEPARATOR = "Sabcdefgh"
+
+# Prints the next of two listings, with the separators that the exporter asked for.
+SQUEUE = """#!{python} -S
+import os, re, sys
+wanted = os.environ["SQUEUE_FORMAT2"]
+turn = int(open("{folder}/turn").read())
+listing = open(f"{folder}/{{wanted.count(',')}}-{{turn}}", "rb")
+separator, end = re.search(r":(S[^,]+),", wanted)[1], wanted.rpartition(":")[2]
+while lines := b"".join(listing.readlines(1 << 20)):
+    lines = lines.replace(b"{separator}", separator.encode())
+    sys.stdout.buffer.write(lines.replace(b"{end}", end.encode()))
+"""
+SCONTROL = """#!/bin/sh
+case "$*" in
+*config*) echo 'PrivateData = none' ;;
+*node*) echo 'NodeName=c1 CPUAlloc=0 CPUTot=128 RealMemory=9 State=IDLE CfgTRES=cpu=128 AllocTRES=' ;;
+esac
+"""
+
+
+def running(n: int, nodes: str = "") -> Values:
+    return {
+        "State": "RUNNING",
+        "StartTime": 1700000100 + n % 50_000,
+        "TimeUsed": f"{n % 23}:{n % 59:02}:00",
+        "NodeList": nodes or f"c{n % 9000}",
+    }
+
+
+def array(n: int) -> Values:
+    return {"ArrayJobId": n, "ArrayTaskId": f"{n % 7}-{n % 900 + 99}:{1 + n % 3}%10"}
+
+
+def wide(n: int) -> Values:
+    first = n % 9000
+    return running(n, f"c[{first}-{first + 999}]") | {"tres-alloc": "cpu=128000,node=1000"}
+
+
+SHAPES: dict[str, Callable[[int], Values]] = {
+    "mostly running": lambda n: running(n) if n % 10 else {},
+    "mostly arrays": lambda n: array(n) if n % 10 else running(n),
+    "5,000 users": lambda n: (
+        {"UserName": f"u{n % 5000}", "Account": f"a{n % 500}"} | ({} if n % 7 > 1 else running(n))
+    ),
+    "1,000-node jobs": lambda n: wide(n) if n % 50 == 0 else {},
+}
+
+
+def prepare(folder: Path, shape: Callable[[int], Values], jobs: int) -> None:
+    for detail in (Detail.TOTALS, Detail.JOBS):
+        fields = field_list(detail, SEPARATOR)
+        for turn in (0, 1):
+            with open(folder / f"{fields.count(',')}-{turn}", "w") as listing:
+                for n in range(1, jobs + 1):
+                    own = {"JobId": n, "Name": f"job{n}", "UserName": f"u{n % 400}"}
+                    own |= {"EligibleTime": 1700000000 + n // 9 + turn}  # so every row changes
+                    own |= {"tres-alloc": f"cpu={1 + n % 13},mem={1 + n % 11}G,node=1"}
+                    listing.write(squeue_row(fields, own | shape(n)))
+    names = {"python": sys.executable, "folder": folder, "separator": SEPARATOR}
+    squeue = SQUEUE.format(**names, end=fields.rpartition(":")[2])
+    for name, text in {"squeue": squeue, "scontrol": SCONTROL}.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+
+
+def measure(shape: Callable[[int], Values], jobs: int) -> dict[str, float]:
+    timings = Timings()
+    path = "/metrics?collect[]=queue&collect[]=job&collect[]=placement&collect[]=usage"
+    with tempfile.TemporaryDirectory() as name:
+        folder, env = Path(name), {"PATH": name}
+        prepare(folder, shape, jobs)
+        with exporter.Exporter("--refresh.min-interval=0s", env=env) as serving:
+            for turn in (0, 1, 0):
+                (folder / "turn").write_text(str(turn))
+                timings.take("all rows changed", lambda: fetch(serving, path))
+                timings.take("unchanged", lambda: fetch(serving, path))
+                timings.take("/probe", lambda: fetch(serving, f"/probe?job={jobs}"))
+            memory = memory_megabytes(serving)
+            assert "down" not in serving.log, serving.log
+        collect = ("--collect=queue", "--collect=job", "--collect=placement")
+        timings.take("once", lambda: exporter.run("once", *collect, env=env).check_returncode())
+        timings.take("check", lambda: exporter.run("check", env=env))
+    return {name: timings.median(name) for name in timings} | {"peak MB": memory}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=50_000, help="the smaller size")
+    parser.add_argument("--shape", choices=SHAPES, action="append")
+    options = parser.parse_args()
+    for name in options.shape or SHAPES:
+        small, large = (measure(SHAPES[name], options.jobs * times) for times in (1, 10))
+        print(f"{name}: {options.jobs} jobs, ten times that, ratio (goal 12)")
+        for row, value in small.items():
+            print(f"  {row:<18}{value:9.2f}{large[row]:9.2f}{large[row] / value:7.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,10 @@
+from tests.lab.soak import Soak
+
+
+def test_one_round_of_every_fault(tmp_path):
+    with Soak(tmp_path) as soak:
+        descriptors = soak.settle()
+        soak.run(scrapes=300)
+        assert soak.settle() == descriptors
+    assert soak.outcomes["squeue down"] > 0
+    assert soak.outcomes["catalog down"] > 0
