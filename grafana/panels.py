@@ -20,13 +20,25 @@ DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 # Grafana's ids of units. An instant is in milliseconds.
 COUNT, PLAIN, RATIO, BYTES, SECONDS = "locale", "none", "percentunit", "bytes", "s"
-INSTANT, YES_NO, PER_MINUTE, PER_SECOND = "dateTimeAsIso", "bool_yes_no", "opm", "ops"
+INSTANT, CLOCK, YES_NO = "dateTimeAsIso", "dtdhms", "bool_yes_no"
+PER_MINUTE, PER_SECOND = "suffix:/min", "suffix:/s"
 
 NEUTRAL: Levels = [(None, "text")]
 ANY_IS_BAD: Levels = [(None, "green"), (1, "red")]
 ANY_IS_NOTABLE: Levels = [(None, "green"), (1, "orange")]
 
-_HEADINGS = {"job_id": "Job id", "qos": "QOS", "gpu_type": "GPU type", "gpu_index": "GPU index"}
+_HEADINGS = {
+    "job_id": "Job id",
+    "array_job_id": "Array",
+    "array_task_id": "Task",
+    "qos": "QOS",
+    "gpu_type": "GPU type",
+    "gpu_index": "GPU index",
+    "license": "Licence",
+    "tls": "TLS",
+    "het_job_id": "Het job",
+    "preferred_connection": "Connect",
+}
 _STATE_COLOURS = {
     **dict.fromkeys(("running", "completed", "allocated"), "green"),
     **dict.fromkeys(("pending", "timeout"), "yellow"),
@@ -112,8 +124,8 @@ def stat(
 ) -> Panel:
     """One number, as of the end of the time range."""
     panel = _numbers(title, description, width, 4).unit(unit).thresholds(thresholds(levels))
-    if unit == COUNT:
-        panel.decimals(0)
+    if unit in (COUNT, RATIO):
+        panel.decimals(int(unit == RATIO))
     panel.text_mode(common.BigValueTextMode.VALUE)
     return panel.with_target(query(0, expression, title).instant())
 
@@ -171,8 +183,8 @@ def graph(
         .legend(legend.display_mode(common.LegendDisplayMode.LIST))
         .tooltip(tooltip.mode(common.TooltipDisplayMode.MULTI))
     )
-    if unit in (RATIO, COUNT):
-        panel.axis_soft_max(1)
+    if unit in (RATIO, COUNT, PER_MINUTE):
+        panel.axis_soft_max(0.01 if unit == RATIO else 1)
     for number, (name, expression) in enumerate(lines.items()):
         panel.with_target(query(number, expression, name).range())
     if not lines.keys().isdisjoint(("{{state}}", "{{status}}")):

@@ -10,7 +10,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from grafana import panels
-from grafana.panels import COUNT, RATIO, Levels, Panel, heading, setting
+from grafana.panels import CLOCK, COUNT, RATIO, Levels, Panel, heading, setting
 from prometheus.promql import nested, total
 
 MOST_ROWS = 100
@@ -23,7 +23,16 @@ _BOARD_OF_LABEL = {
     "account": "users",
     "partition": "queue",
 }
-_WIDE_LABELS = {"manager": 200, "factory": 200, "source": 220, "reason": 220, "type": 280}
+_DECIMALS = {COUNT: 0, RATIO: 0, panels.PLAIN: 2}
+_WIDE_LABELS = {
+    "name": 150,
+    "manager": 200,
+    "factory": 200,
+    "instance": 180,
+    "source": 220,
+    "reason": 280,
+    "type": 280,
+}
 
 
 @dataclass(frozen=True)
@@ -102,10 +111,10 @@ def _label_settings(label: str) -> list[model.DynamicConfigValue]:
 
 def _column_settings(column: Column) -> list[model.DynamicConfigValue]:
     settings = [setting("unit", column.unit)]
-    if column.unit in (COUNT, RATIO):
-        settings.append(setting("decimals", 0))
-    if column.unit == panels.INSTANT:
-        settings.append(setting("custom.minWidth", 170))
+    if column.unit in _DECIMALS:
+        settings.append(setting("decimals", _DECIMALS[column.unit]))
+    needed = 170 if column.unit == panels.INSTANT else 24 + 8 * len(column.title)
+    settings.append(setting("custom.minWidth", max(needed, 110 if column.unit == CLOCK else 0)))
     if column.levels:
         settings.append(setting("thresholds", panels.thresholds(column.levels).build()))
         settings.append(setting("custom.cellOptions", {"type": "color-text"}))

@@ -18,10 +18,12 @@ scrape_configs:
   - job_name: hpc-exporter
     static_configs:
       - targets: [localhost:9341]
-        labels: {cluster: main}
     # Named clusters, and managers given with --workqueue.probe-manager.
     http_sd_configs:
       - url: http://localhost:9341/sd
+    relabel_configs:
+      # Named clusters come with their own label.
+      - {source_labels: [cluster], regex: "", target_label: cluster, replacement: main}
 
   # One job in full, for the Job dashboard: put its id in `targets`.
   - job_name: hpc-exporter-probe

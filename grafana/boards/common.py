@@ -2,6 +2,7 @@
 
 from grafana.panels import (
     ANY_IS_BAD,
+    CLOCK,
     COUNT,
     INSTANT,
     RATIO,
@@ -21,6 +22,11 @@ JOB_FILTERS = dict.fromkeys(("partition", "account", "user"), "slurm_queue_jobs"
 NEAR_FULL: Levels = [(None, "text"), (0.8, "orange"), (0.95, "red")]
 LOW_USE: Levels = [(None, "red"), (0.25, "orange"), (0.6, "green")]
 
+# A probe reports the coverage of its one job.
+USAGE_COVERAGE = """
+    hpc_exporter_usage_coverage_ratio unless on (cluster, instance) hpc_exporter_probe_job_found
+"""
+RAN_FOR = Column("Ran for", "slurm_job_runtime_seconds", CLOCK)
 NODE_STATUS = nested(promql.NODE_STATUS)
 
 

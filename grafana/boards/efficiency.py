@@ -1,11 +1,10 @@
 from grafana.board import Board
-from grafana.boards.common import JOB_FILTERS, LOW_USE, RUNNING, named_jobs
+from grafana.boards.common import JOB_FILTERS, LOW_USE, RAN_FOR, RUNNING, USAGE_COVERAGE, named_jobs
 from grafana.panels import (
     BYTES,
     COUNT,
     PLAIN,
     RATIO,
-    SECONDS,
     graph,
     highest,
     leaders,
@@ -21,12 +20,14 @@ _MEASURED = " Needs DCGM or Slurm's gres/gpuutil, and the recording rules."
 
 _GPU_USE = "slurm_job:gpu_utilization:ratio"
 _BUSY_GPUS = f"{JOB_GPUS} * on (cluster, job_id) group_left () {_GPU_USE}"
+_GPU_MEMORY = """
+    slurm_job_gpu:dcgm_memory_used:bytes or on (cluster, job_id) slurm_job_gpu_memory_used_bytes
+"""
 _USED_AND_HELD = {
     "CPUs": ("slurm_job_cpu_used_cores", "slurm_job_cpus"),
     "Memory": ("slurm_job_memory_used_bytes", "slurm_job_memory_bytes"),
     "GPUs": (_BUSY_GPUS, JOB_GPUS),
 }
-_RAN_FOR = Column("Ran for", "slurm_job_runtime_seconds", SECONDS)
 
 
 def _share(resource: str) -> str:
@@ -51,7 +52,7 @@ _ANSWER = [
     stat(
         "Jobs sampled",
         "The share of running jobs that these figures cover. The variables do not apply.",
-        "min(max by (cluster) (hpc_exporter_usage_coverage_ratio))",
+        f"min({promql.once(USAGE_COVERAGE)})",
         RATIO,
     ),
 ]
@@ -65,10 +66,9 @@ _CPUS_AND_MEMORY = [
             Column("Idle CPUs", named_jobs(_unused("CPUs"))),
             Column("Held", "slurm_job_cpus"),
             Column("Used", promql.CPU_EFFICIENCY, RATIO, LOW_USE),
-            _RAN_FOR,
+            RAN_FOR,
         ],
-        about="name user",
-        width=12,
+        about="name user partition",
     ),
     table(
         "Jobs with unused memory",
@@ -78,10 +78,9 @@ _CPUS_AND_MEMORY = [
             Column("Unused", named_jobs(_unused("Memory")), BYTES),
             Column("Held", "slurm_job_memory_bytes", BYTES),
             Column("Used", promql.MEMORY_EFFICIENCY, RATIO, LOW_USE),
-            _RAN_FOR,
+            RAN_FOR,
         ],
-        about="name user",
-        width=12,
+        about="name user partition",
     ),
     graph(
         "Use of what is held",
@@ -113,10 +112,10 @@ _GPUS = [
         [
             Column("GPUs", named_jobs(of_running_job(JOB_GPUS))),
             Column("GPUs used", _GPU_USE, RATIO, LOW_USE),
-            Column("GPU memory", "slurm_job_gpu_memory_used_bytes", BYTES),
+            Column("GPU memory", _GPU_MEMORY, BYTES),
             Column("Power", "slurm_job_gpu:dcgm_power:watts", "watt"),
             Column("Busy cores", "slurm_job_cpu_used_cores", PLAIN),
-            _RAN_FOR,
+            RAN_FOR,
         ],
         about="name user partition",
     ),
@@ -134,7 +133,7 @@ _GPUS = [
         "Least used GPUs",
         "The ten jobs with the lowest utilization at each moment." + _MEASURED,
         RATIO,
-        {"{{job_id}} of {{user}}": f"bottomk(10, {highest(_GPU_USE, 'job_id user')})"},
+        {"Job {{job_id}} of {{user}}": f"bottomk(10, {highest(_GPU_USE, 'job_id user')})"},
         width=12,
     ),
 ]

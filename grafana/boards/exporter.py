@@ -1,4 +1,5 @@
 from grafana.board import Board
+from grafana.boards.common import USAGE_COVERAGE
 from grafana.panels import (
     ANY_IS_BAD,
     ANY_IS_NOTABLE,
@@ -101,9 +102,9 @@ _SOURCES = [
 _COST = [
     graph(
         "Reading a source",
-        "How long each one's last reading took. The ten slowest at each moment.",
+        "How long each one's last reading took. The five slowest at each moment.",
         SECONDS,
-        {"{{source}}": f"topk(10, {highest(f'{_SOURCE}duration_seconds', 'source')})"},
+        {"{{source}}": f"topk(5, {highest(f'{_SOURCE}duration_seconds', 'source')})"},
     ),
     graph(
         "Scrapes",
@@ -132,7 +133,7 @@ _LEFT_OUT = [
         "If this stays low, raise --slurm.usage-jobs-per-minute, or see whether the exporter's "
         "account may run sstat on others' jobs.",
         RATIO,
-        {"{{instance}}": highest("hpc_exporter_usage_coverage_ratio", "instance")},
+        {"{{instance}}": highest(USAGE_COVERAGE, "instance")},
         width=12,
     ),
 ]

@@ -1,6 +1,7 @@
 from grafana.board import Board
 from grafana.panels import (
     BYTES,
+    CLOCK,
     COUNT,
     INSTANT,
     PLAIN,
@@ -66,8 +67,8 @@ _ANSWER = [
         """,
         "reason",
     ),
-    stat("Run time", "How long it has run, less suspensions.", _last("runtime_seconds"), SECONDS),
-    stat("Time limit", "Absent if unlimited.", _last("time_limit_seconds"), SECONDS),
+    stat("Run time", "How long it has run, less suspensions.", _last("runtime_seconds"), CLOCK),
+    stat("Time limit", "Absent if unlimited.", _last("time_limit_seconds"), CLOCK),
     stat("Exit code", "Once it has ended.", _last("exit_code"), levels=_NOT_ZERO_IS_BAD),
     stat(
         "Signal",
@@ -86,7 +87,6 @@ _RECORD = [
         "job_id",
         [Column("", _latest("info", f"job_id {_IDENTITY}"))],
         about=_IDENTITY,
-        width=13,
         height=4,
     ),
     table(
@@ -94,7 +94,6 @@ _RECORD = [
         "More of what scontrol show job says." + _PROBED,
         _DETAILS,
         [Column("", _latest("detail_info", _DETAILS))],
-        width=11,
         height=4,
     ),
     facts(

@@ -1,11 +1,10 @@
 from grafana.board import Board
-from grafana.boards.common import JOB_FILTERS, PENDING, RUNNING, named_jobs
+from grafana.boards.common import JOB_FILTERS, PENDING, RAN_FOR, RUNNING, named_jobs
 from grafana.panels import (
     BYTES,
     COUNT,
     INSTANT,
     PER_MINUTE,
-    PLAIN,
     RATIO,
     SECONDS,
     graph,
@@ -110,7 +109,7 @@ _WAITING = [
             Column("Array tasks", "slurm_job_array_pending_tasks"),
             Column("CPUs", "slurm_job_cpus"),
             Column("GPUs", "slurm_job_gpus"),
-            Column("Priority", "slurm_job_priority", PLAIN),
+            Column("Priority", "slurm_job_priority"),
         ],
         about="name user partition reason",
         lowest_first=True,
@@ -158,7 +157,7 @@ _ENDINGS = [
                 labelled(named_jobs("1000 * slurm_job_end_time_seconds"), "job_id", "state", _BAD),
                 INSTANT,
             ),
-            Column("Ran for", "slurm_job_runtime_seconds", SECONDS),
+            RAN_FOR,
             Column("Exit code", "slurm_job_exit_code"),
             Column("Signal", "slurm_job_exit_signal"),
         ],

@@ -17,11 +17,13 @@ from grafana.panels import (
     summed_or,
 )
 from grafana.tables import Column, table
-from prometheus.promql import LIMIT, LIMIT_FULLNESS, NO_JOBS, total
+from prometheus.promql import LIMIT, LIMIT_FULLNESS, NO_JOBS, once, total
 from prometheus.thresholds import Thresholds
 
 _CPUS, _GPUS = f"slurm_queue_cpus{RUNNING}", f"slurm_queue_gpus{RUNNING}"
 _ENDED = " of runs that ended in the time range. The user variable does not apply."
+_RUNNING_USERS = total('slurm_queue_jobs{state="running", user!=""}', "user")
+_WITHHELD = once("hpc_exporter_names_withheld")
 _AT_LIMIT = Thresholds().limit_share
 
 
@@ -63,7 +65,7 @@ _ANSWER = [
     stat(
         "Users running jobs",
         "Users with a running job. Absent where names are withheld.",
-        f"""count({total('slurm_queue_jobs{state="running", user!=""}', "user")})""",
+        f"sum(count by (cluster) ({_RUNNING_USERS})\nor {NO_JOBS} unless {_WITHHELD} == 1)",
     ),
     stat("CPUs held", "By running jobs.", summed_or(NO_JOBS, _CPUS)),
     stat("GPUs held", "By running jobs.", summed_or(NO_JOBS, _GPUS)),

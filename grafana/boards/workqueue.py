@@ -14,7 +14,7 @@ from grafana.panels import (
     highest,
     per_minute,
     rate,
-    split,
+    setting,
     stat,
     summed,
     word,
@@ -45,13 +45,15 @@ def _facts(title: str, description: str, **names: str) -> Panel:
 
 def _resource(name: str) -> Panel:
     kinds = {"provided": "Provided", "allocated": "Allocated", "demanded": "Demanded"}
-    return graph(
+    panel = graph(
         _RESOURCES[name],
-        "What the workers have, what tasks are given, and that plus what waiting tasks declare.",
+        "What the workers have, and what tasks are given. Demanded adds what waiting tasks "
+        "declare, and has the right axis.",
         _unit(name),
         _sums(**{f"{kind}_{name}": legend for kind, legend in kinds.items()}),
         width=6,
     )
+    return panel.override_by_name("Demanded", [setting("custom.axisPlacement", "right")])
 
 
 def _by_resource(title: str, metric: str) -> list[Column]:
@@ -106,6 +108,7 @@ _ANSWER = [
     ),
 ]
 
+_PHASES = rate("workqueue_manager_phase_seconds_total")
 _PROGRESS = [
     graph(
         "Tasks",
@@ -159,13 +162,12 @@ _PROGRESS = [
         PER_MINUTE,
         _rates(workers_joined="Joined", workers_removed="Removed", workers_lost="Lost"),
     ),
-    split(
+    graph(
         "The manager's time",
-        "Polling is idle time: with little of it, more workers will not help. Phases can overlap "
-        "by some percent, and several managers add up.",
+        "Each phase's share. Polling is idle time: with little of it, more workers will not help.",
         RATIO,
-        rate("workqueue_manager_phase_seconds_total"),
-        "phase",
+        {"{{phase}}": f"{summed(_PHASES, 'phase')}\n/ on () group_left () ({summed(_PHASES)} > 0)"},
+        stacked=True,
     ),
 ]
 

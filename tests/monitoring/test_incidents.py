@@ -48,17 +48,18 @@ def site(tmp_path_factory):
         assert sent <= {"SlurmJobKilled", "WorkQueueNoWorkers"}
 
 
-def test_a_gpu_job_killed_by_signal_9_reaches_its_user(site):
+@pytest.mark.parametrize("death", ["kill -9 $$", "sh -c 'kill -9 $$'"], ids=["script", "program"])
+def test_a_gpu_job_killed_by_signal_9_reaches_its_user(site, death):
     trigger = cctools.new_folder() / "kill"
-    script = f"until [ -e {trigger} ]; do sleep 0.2; done; kill -9 $$"
+    script = f"until [ -e {trigger} ]; do sleep 0.2; done; {death}"
     job_id = site.cluster.submit("-J", "bash", "-p", "gpu", "--gres=gpu:a100:1", "--wrap", script)
     site.prometheus.wait_value(f'slurm_job_state{{job_id="{job_id}", state="running"}}')
-    assert not site.webhook.alerts(alertname="SlurmJobKilled")
+    assert not site.webhook.alerts(job_id=job_id)
 
     trigger.touch()
 
     for view in VIEWS:
-        receiver, alert = site.webhook.wait_alert(alertname="SlurmJobKilled", cluster=view)
+        receiver, alert = site.webhook.wait_alert(job_id=job_id, cluster=view)
         assert (receiver, alert["labels"]["user"]) == ("users", "user1")
         assert alert["annotations"]["description"] == (
             f'Job {job_id} ("bash") of user1 was killed by signal 9 in partition gpu. '

@@ -1,4 +1,4 @@
-"""The dashboards' queries and the rules, on a real Prometheus that scrapes the real exporter."""
+"""The dashboards' queries, on a real Prometheus that scrapes the real exporter."""
 
 import re
 import time
@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from tests.lab.processes import wait_for
-from tests.monitoring import history, support
+from tests.monitoring import support
+from tests.monitoring.real import history
+from tests.monitoring.real.world import eventually_equal
 from tests.monitoring.support import interpolated, selectors
-from tests.monitoring.world import World, gpu_percent
 
 DASHBOARDS = support.dashboards()
 # The lab's GPUs are empty device files, and its machine may not tell a CPU frequency.
@@ -27,7 +27,7 @@ def answer(prometheus, target, moment, **variables):
         result = prometheus.api("query", query=query, time=moment)["result"]
         values = [[each["value"][1]] for each in result]
     else:
-        span = {"start": moment - 300, "end": moment, "step": 10}
+        span = {"start": moment - 1200, "end": moment, "step": 10}
         result = prometheus.api("query_range", query=query, **span)["result"]
         values = [[value for _, value in each["values"]] for each in result]
     return [
@@ -48,15 +48,6 @@ def without_data(world, name):
             answer(world.prometheus, target, time.time(), **each) for each in variants(name, world)
         )
     ]
-
-
-@pytest.fixture(scope="module")
-def world():
-    with World() as built:
-        built.prometheus.wait_value("slurm_job_cpu_used_cores > 0", timeout=120)
-        built.stir()
-        built.prometheus.wait_value("slurm_accounted_memory_peak_byte_seconds_total > 0", 240)
-        yield built
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
@@ -85,29 +76,6 @@ def test_every_variable_offers_values_that_narrow_the_panels(world, name):
             assert any(answers(**{variable["name"]: each}) != nobody for each in offered), label
 
 
-def test_every_rule_evaluates_and_no_more_than_the_planted_faults_are_seen(world):
-    assert not support.failing_rules(world.prometheus)
-    seen = world.prometheus.query('last_over_time(ALERTS{severity!="info"}[1h])')
-    firing = {labels["alertname"] for labels, _ in seen if labels["alertstate"] == "firing"}
-    assert firing == {"SlurmJobKilled"}
-    down = world.prometheus.query('ALERTS{alertname="SlurmNodeDown"}')
-    assert [(labels["node"], labels["reason"]) for labels, _ in down] == [("c4", "power supply")]
-
-
-def test_a_probed_job_raises_one_alert_though_two_targets_have_it(world):
-    killed = world.probed[1]
-    targets = f'count(last_over_time(slurm_job_exit_signal{{job_id="{killed}"}}[1h]))'
-    assert world.prometheus.wait_value(targets) == 2
-    assert world.prometheus.wait_value('count(ALERTS{alertname="SlurmJobKilled"})') == 1
-
-
-def test_dcgm_series_reach_the_job_that_slurm_gave_the_gpu(world):
-    shown = world.cluster.run("scontrol", "--details", "show", "job", world.probed[0])
-    node, index = re.search(r" Nodes=(\w+) .*IDX:(\d)", shown).groups()
-    ours = f'slurm_job:gpu_utilization:ratio{{job_id="{world.probed[0]}"}}'
-    assert world.prometheus.wait_value(ours) == gpu_percent(node, int(index)) / 100
-
-
 def figure(world, board, title):
     (target,) = (
         target
@@ -118,24 +86,12 @@ def figure(world, board, title):
     return labels or value
 
 
-def eventually_equal(ours, theirs):
-    """Slurm moves on between a scrape and a command."""
-    try:
-        wait_for(lambda: ours() == theirs(), timeout=45, interval=1)
-    except TimeoutError:
-        assert ours() == theirs()
-
-
-def sinfo_cpus(world, *options):
-    return list(map(int, world.cluster.run("sinfo", "-h", "-o", "%C", *options).split("/")))
-
-
 def test_the_first_rows_agree_with_slurm(world):
     def states():
         return Counter(world.cluster.run("squeue", "-h", "-o", "%T").split())
 
     def allocated():
-        held, _, _, capacity = sinfo_cpus(world)
+        held, _, _, capacity = world.cpus()
         return held / capacity
 
     eventually_equal(lambda: figure(world, "cluster", "Jobs running"), lambda: states()["RUNNING"])
@@ -145,66 +101,33 @@ def test_the_first_rows_agree_with_slurm(world):
     assert figure(world, "cluster", "Sources down") == 0
     assert figure(world, "job", "State")["state"] == "failed"
     assert figure(world, "job", "Signal") == 9
-    assert figure(world, "pilots", "Worker jobs running") == 2
-    assert figure(world, "pilots", "Worker jobs pending") == 1
+    eventually_equal(lambda: figure(world, "pilots", "Worker jobs running"), lambda: 2)
+    eventually_equal(lambda: figure(world, "pilots", "Worker jobs pending"), lambda: 1)
 
 
-def test_the_vpenso_names_have_the_values_of_the_commands_that_it_runs(world):
-    def recorded(name, *labels):
-        found = world.prometheus.query(name)
-        return {tuple(each[label] for label in labels): value for each, value in found}
+def test_a_probed_job_does_not_pass_for_the_whole_clusters_coverage(world):
+    # The suspended job has no sample.
+    assert 0.5 < figure(world, "efficiency", "Jobs sampled") < 1
 
-    def rows(*command):
-        return [tuple(line.split("|")) for line in world.cluster.run(*command).splitlines()]
 
-    def by_node(field):
-        lines = rows("sinfo", "-hN", "-O", f"NodeList:|,StateLong:|,{field}:")
-        return {(node, status.rstrip("*~#$@%!^-")): value for node, status, value in lines}
+def test_managers_whose_workers_are_all_at_work_are_limited_by_their_count(world):
+    for _ in range(5):  # TaskVine often reports between two tasks
+        assert figure(world, "workqueue", "Limited by") == {"limited_by": "worker count"}
+        time.sleep(2)
 
-    kinds = zip(
-        ("alloc", "idle", "other", "total"), ("allocated", "idle", "other", "total"), strict=True
-    )
-    for n, (kind, long_kind) in enumerate(kinds):
-        eventually_equal(
-            lambda kind=kind, long_kind=long_kind: (
-                recorded(f"slurm_cpus_{kind}"),
-                recorded(f"slurm_partition_cpus_{long_kind}", "partition"),
-                recorded(f"slurm_node_cpu_{kind}", "node", "status"),
-            ),
-            lambda n=n: (
-                {(): sinfo_cpus(world)[n]},
-                {(each,): sinfo_cpus(world, "-p", each)[n] for each in ("cpu", "gpu", "all")},
-                {key: int(cpus.split("/")[n]) for key, cpus in by_node("CPUsState").items()},
-            ),
+
+def test_the_job_dashboard_shows_a_job_that_slurm_has_forgotten(world, replay):
+    prometheus, moment = replay
+    shown = {
+        panel["title"]: answer(
+            prometheus, target, moment + 1800, job_id=world.probed[1], cluster="one"
         )
-    for name, field in {"alloc": "AllocMem", "total": "Memory"}.items():
-        eventually_equal(
-            lambda name=name: recorded(f"slurm_node_mem_{name}", "node", "status"),
-            lambda field=field: {key: int(value) for key, value in by_node(field).items()},
-        )
-    for word in ("alloc", "comp", "down", "drain", "err", "fail", "idle", "maint", "mix", "resv"):
-        eventually_equal(
-            lambda word=word: recorded(f"slurm_nodes_{word}")[()],
-            lambda word=word: sum(s.startswith(word.rstrip("v")) for _, s in by_node("Memory")),
-        )
-    for owner, field in {"user": "%u", "account": "%a"}.items():
-        eventually_equal(
-            lambda owner=owner: recorded(f"slurm_{owner}_jobs_running", owner),
-            lambda field=field: Counter(rows("squeue", "-h", "-t", "running", "-o", field)),
-        )
-    for state in ("running", "suspended", "failed", "cancelled"):
-        eventually_equal(
-            lambda state=state: recorded(f"slurm_queue_{state}")[()],
-            lambda state=state: len(rows("squeue", "-h", "-t", state, "-o", "%A")),
-        )
-    # Those of submit_awkward, the large job and the held worker. squeue -r would miss one.
-    assert recorded("slurm_queue_pending") == {(): 107}
-    assert recorded("slurm_queue_pending_dependency") == {(): 1}
-    gpus = [
-        recorded(f"slurm_gpus_{each}")[()] for each in ("alloc", "idle", "total", "utilization")
-    ]
-    assert gpus == [8, 0, 8, 1]
-    assert 1 <= recorded("slurm_scheduler_mean_cycle")[()] < 2e6  # microseconds
+        for panel, target in support.targets(DASHBOARDS["job"])
+        if panel["gridPos"]["y"] == 0
+    }
+    assert [labels["state"] for labels, _ in shown["State"]] == ["failed"]
+    assert [labels["reason"] for labels, _ in shown["Reason"]] == ["RaisedSignal"]
+    assert shown["Signal"] == [({}, [9])]
 
 
 @pytest.fixture(scope="module")
@@ -237,7 +160,7 @@ def test_neither_a_replica_nor_a_missing_cluster_label_changes_a_figure(world, r
     for panel, target in support.targets(DASHBOARDS[name]):
         # The Exporter dashboard shows each target. Among ties, topk picks any.
         is_by_target = name == "exporter" and "instance" in str(panel)
-        has_ties = "k(10," in target["expr"]
+        has_ties = re.search(r"k\((5|10),", target["expr"])
         for variables in variants(name, world):
             one, two, unnamed = (
                 figures(target, cluster=c, **variables) for c in ("one", "two", "")

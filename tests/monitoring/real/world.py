@@ -3,20 +3,23 @@
 import contextlib
 import itertools
 import json
+import signal
 import sys
 
 from tests.lab import cctools, jobs
 from tests.lab.exporter import Exporter
-from tests.lab.processes import Process, free_port
+from tests.lab.processes import Process, free_port, wait_for
 from tests.lab.prometheus import Prometheus, scrape_job
 from tests.lab.slurm import Cluster
 from tests.monitoring.support import PROMETHEUS, example
 
 CONF = """
     PriorityType=priority/multifactor
+    PriorityFlags=NO_FAIR_TREE
     PriorityWeightFairshare=1000
     PriorityWeightAge=100
     AccountingStorageEnforce=limits
+    MinJobAge=3600
     SchedulerType=sched/backfill
 """
 HOLDS_MEMORY = """/usr/bin/python3 -c "
@@ -39,6 +42,14 @@ def _dcgm_exposition():
         yield f"DCGM_FI_DEV_POWER_USAGE{labels} 120\n"
 
 
+def eventually_equal(ours, theirs):
+    """Slurm moves on between a scrape and a command."""
+    try:
+        wait_for(lambda: ours() == theirs(), timeout=60, interval=1)
+    except TimeoutError:
+        assert ours() == theirs()
+
+
 class World(contextlib.ExitStack):
     """`probed` has the ids of a running GPU job, a killed job and a pending array."""
 
@@ -58,14 +69,23 @@ class World(contextlib.ExitStack):
         self.cluster.submit("-J", "broken", "--wrap", "exit 2", user=4)
         self.cluster.submit("-J", "wqWorker", "--wrap", "true", user=2)
 
+    def rows(self, *command):
+        return [tuple(line.split("|")) for line in self.cluster.run(*command).splitlines()]
+
+    def cpus(self, *options):
+        """Allocated, idle, other and total, by sinfo."""
+        return list(map(int, self.cluster.run("sinfo", "-h", "-o", "%C", *options).split("/")))
+
     def _start_slurm_work(self):
         run = self.cluster.run
+        self.cluster.signal_node("c4", signal.SIGKILL)  # or it would return to service
+        run("scontrol", "update", "nodename=c4", "state=down", "reason=power supply")
+        reservation = "reservation=course start=now duration=600 nodes=c5 users=user0"
+        run("scontrol", "create", *reservation.split())
         ids = jobs.submit_awkward(self.cluster)
         run("sacctmgr", "-i", "modify", "account", "account3", "set", "GrpTRES=cpu=64")
         run("sacctmgr", "-i", "modify", "user", "user7", "set", "MaxJobs=2")
-        reservation = "reservation=course start=now duration=600 nodes=c5 users=user9"
-        run("scontrol", "create", *reservation.split())
-        run("scontrol", "update", "nodename=c4", "state=down", "reason=power supply")
+        run("scontrol", "suspend", ids["false"])
         options = "-J train -p gpu --gres=gpu:a100:1 -c 4 --mem=2G --deadline=now+1day"
         train = self.cluster.submit(*options.split(), "--wrap", HOLDS_MEMORY)
         self.cluster.wait_state(train, "RUNNING")

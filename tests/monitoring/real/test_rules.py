@@ -1,0 +1,29 @@
+"""The rules, on a real cluster's series."""
+
+import re
+
+from tests.monitoring import support
+from tests.monitoring.real.world import gpu_percent
+
+
+def test_every_rule_evaluates_and_no_more_than_the_planted_faults_are_seen(world):
+    assert not support.failing_rules(world.prometheus)
+    seen = world.prometheus.query('last_over_time(ALERTS{severity!="info"}[1h])')
+    firing = {labels["alertname"] for labels, _ in seen if labels["alertstate"] == "firing"}
+    assert firing - {"SlurmNodeDown"} == {"SlurmJobKilled"}
+    down = world.prometheus.query('ALERTS{alertname="SlurmNodeDown"}')
+    assert [(labels["node"], labels["reason"]) for labels, _ in down] == [("c4", "power supply")]
+
+
+def test_a_probed_job_raises_one_alert_though_two_targets_have_it(world):
+    killed = world.probed[1]
+    targets = f'count(last_over_time(slurm_job_exit_signal{{job_id="{killed}"}}[1h]))'
+    assert world.prometheus.wait_value(targets) == 2
+    assert world.prometheus.wait_value('count(ALERTS{alertname="SlurmJobKilled"})') == 1
+
+
+def test_dcgm_series_reach_the_job_that_slurm_gave_the_gpu(world):
+    shown = world.cluster.run("scontrol", "--details", "show", "job", world.probed[0])
+    node, index = re.search(r" Nodes=(\w+) .*IDX:(\d)", shown).groups()
+    ours = f'slurm_job:gpu_utilization:ratio{{job_id="{world.probed[0]}"}}'
+    assert world.prometheus.wait_value(ours) == gpu_percent(node, int(index)) / 100
