@@ -14,7 +14,7 @@ GOAL = 1.3
 VERSION = "v0.0.42"  # the newest of the lab's Slurm
 SCRAPES = {
     "default": ("/metrics", "jobs/"),
-    "totals only": ("/metrics?exclude[]=job", "jobs/?flags=ALL"),
+    "totals": ("/metrics?exclude[]=job", "jobs/?flags=ALL"),
 }
 
 
@@ -62,12 +62,11 @@ def main() -> None:
     parser.add_argument("--pending", type=int, default=4000)
     parser.add_argument("--nodes", type=int, default=40)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--scrape", choices=SCRAPES, default="default")
     options = parser.parse_args()
     with Cluster(nodes=options.nodes) as cluster:
         jobs.fill(cluster, options.running, options.pending)
-        rest = Rest(cluster)
-        for name in SCRAPES:
-            compare(rest, name, options.rounds)
+        compare(Rest(cluster), options.scrape, options.rounds)
 
 
 if __name__ == "__main__":

@@ -188,6 +188,8 @@ def bare(request):
         conf.write_text(re.sub("Licenses=.*", "", conf.read_text()))
         cluster.stop_controller()
         cluster.start_controller()
+        # A reset before the statistics have begun is followed by a second one.
+        wait_for(lambda: not re.search(r"Data since.*\(0\)", cluster.run("sdiag")))
         yield cluster
 
 

@@ -57,7 +57,8 @@ def statistics(body: rest.Body) -> Reading[Statistics]:
     numbers = {name: whole(getattr(raw, name)) for name in sdiag.NUMBER_NAMES}
     if numbers["server_thread_count"] is None:
         raise SourceError("slurmrestd's statistics do not show server_thread_count")
-    numbers["bf_when_last_cycle"] = numbers["bf_when_last_cycle"] or None
+    for instant in ("req_time_start", "bf_when_last_cycle"):
+        numbers[instant] = numbers[instant] or None
     numbers["bf_active"] = int(raw.bf_active)
     tables = (raw.rpcs_by_message_type, raw.rpcs_by_user, raw.pending_rpcs)
     types, users, outgoing = (rest.read_each(table, _Requests, _requests) for table in tables)
