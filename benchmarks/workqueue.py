@@ -2,9 +2,12 @@
 
 import contextlib
 import functools
+import itertools
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -98,23 +101,30 @@ def direct() -> None:
 
 def scale() -> None:
     print("Generated listings (goal: at most 12 times the figure at a tenth of the size)")
-    figures: dict[int, dict[str, float]] = {}
-    for count in (1000, 10000):
-        timings = Timings()
-        with (
-            Server("") as server,
-            Exporter(EACH_SCRAPE, "--workqueue.catalog", server.address) as exporter,
-        ):
-            for step in range(ROUNDS):
-                server.reply = HEADERS + listing(*managers(count, step))
-                timings.take("/metrics, s", functools.partial(fetch, exporter))
-            for _ in range(3):
-                timings.take("once, s", functools.partial(_once, server.address))
-            figures[count] = {name: timings.median(name) for name in timings}
-            figures[count]["peak memory, MB"] = memory_megabytes(exporter)
-    for name, small in figures[1000].items():
-        large = figures[10000][name]
+    figures = {1000: Timings(), 10000: Timings()}
+    with contextlib.ExitStack() as stack:
+        servers = {count: stack.enter_context(Server("")) for count in figures}
+        exporters = {
+            count: stack.enter_context(Exporter(EACH_SCRAPE, "--workqueue.catalog", each.address))
+            for count, each in servers.items()
+        }
+        # The sizes take turns, so that a change in the machine's load meets both.
+        for step, (count, own) in itertools.product(range(ROUNDS), figures.items()):
+            servers[count].reply = HEADERS + listing(*managers(count, step))
+            before = _cpu_seconds(exporters[count])
+            own.take("/metrics, s", functools.partial(fetch, exporters[count]))
+            own["/metrics, CPU s"].append(_cpu_seconds(exporters[count]) - before)
+            own["peak memory, MB"] = [memory_megabytes(exporters[count])]
+            if step < 3:
+                own.take("once, s", functools.partial(_once, servers[count].address))
+    for name in figures[1000]:
+        small, large = (own.median(name) for own in figures.values())
         print(f"  {name}: {small:.2f} at 1,000, {large:.2f} at 10,000: {large / small:.1f} times")
+
+
+def _cpu_seconds(exporter: Exporter) -> float:
+    fields = Path(f"/proc/{exporter.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def _once(catalog_address: str) -> None:
