@@ -29,7 +29,7 @@ class Tally(Protocol):
     """What the ledger tells of each run, once."""
 
     def meet(self, jobs: Sequence[Job], has_accounting: bool) -> None:
-        """A new listing, before its changes are told."""
+        """Jobs that are new, before anything is told of them; now and then, all that are listed."""
 
     def started(self, job: Job) -> None: ...
 
@@ -117,14 +117,19 @@ class Ledger:
     def _compare(self, queue: Queue, min_job_age: float) -> None:
         before, now = self._listed, queue.time
         listed = {job.id: job for job in queue.jobs}
-        self._tally.meet(queue.jobs, self._has_accounting)
         came: list[Job] = []
-        went = [before[job_id] for job_id in before.keys() - listed.keys()]
+        went: list[Job] = []
+        kept = len(listed)
         for job in [job for job in queue.jobs if before.get(job.id) is not job]:
-            old = before.get(job.id)
-            if old is None or _standing(old) != _standing(job):
+            if (old := before.get(job.id)) is None:
                 came.append(job)
-                went.extend([old] if old else [])
+                kept -= 1
+            elif _standing(old) != _standing(job):
+                came.append(job)
+                went.append(old)
+        if kept != len(before):
+            went += [job for job_id, job in before.items() if job_id not in listed]
+        self._tally.meet(came, self._has_accounting)
         # Slurm lists an ended job for MinJobAge: within that, a task that is gone never ran.
         gap = now - self._last.time if self._last else math.inf
         saw_all = gap < min_job_age
@@ -215,6 +220,7 @@ class Ledger:
             self._pruned = now
 
     def _prune(self, horizon: float) -> None:
+        self._tally.meet(list(self._listed.values()), self._has_accounting)
         self._horizon = horizon = max(horizon, self._horizon)
         live = {_key(job) for job in self._listed.values()} | {_key(m.job) for m in self._missing}
         for marks in (self._ended, self._waited, self._measured):

@@ -46,7 +46,7 @@ def test_the_default_address_is_loopback():
         "Exporter settings\n\n" + CLEAN,
         "Exporter settings\n=================\n---\n" + CLEAN,
         CLEAN.replace("  ", ""),
-        CLEAN.replace("  ", "\t"),
+        CLEAN.replace("  ", "\t").replace(": ", ":\u00a0"),
         CLEAN.replace("max-jobs", "Max_Jobs").replace("true", "Yes").replace('"0123"', "0123"),
         CLEAN.replace("slurm:\n  max-jobs", "slurm.max-jobs").replace("  user", "slurm:\n  user"),
     ],
