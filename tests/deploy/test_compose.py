@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from tests.lab import programs
+from tests.lab import alertmanager, programs
 from tests.lab.processes import Process, wait_for
 from tests.lab.sandbox import REPOSITORY
 
@@ -39,7 +39,7 @@ def start(services, name, folder):
             argument = argument.replace(f"={target}", f"={source}")
         arguments.append(argument)
     program = {"alertmanager": "prometheus-alertmanager"}.get(name, name)
-    return Process([*programs.monitoring().command(program), *arguments])
+    return Process([*alertmanager.command(program), *arguments])
 
 
 def fetch(url):
