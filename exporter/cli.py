@@ -103,7 +103,7 @@ async def _print_once(settings: Settings, collectors: frozenset[str], cluster: s
 @cli.command()
 @with_settings
 def check(**_: Any) -> None:
-    """Says what each source shows this account, and how to mend faults. Exits 1 on a fault."""
+    """Tests each source, and names the fixes. Exits 1 on a fault."""
     from exporter.check.report import examine
 
     sys.exit(0 if asyncio.run(examine(load_settings(), click.echo)) else 1)
@@ -113,7 +113,7 @@ def check(**_: Any) -> None:
 @click.argument("folder", type=Path)
 @click.option("--overwrite", is_flag=True, help="Replace files that differ from the shipped ones.")
 def write_assets(folder: Path, overwrite: bool) -> None:
-    """Writes the Grafana dashboards and Prometheus rules into FOLDER."""
+    """Writes the dashboards and rules into FOLDER."""
     from exporter import assets
 
     for path in assets.write(folder, overwrite=overwrite):
@@ -122,7 +122,7 @@ def write_assets(folder: Path, overwrite: bool) -> None:
 
 @cli.command("hash-password")
 def hash_password() -> None:
-    """Prints the bcrypt hash of a password, typed or on standard input, for basic_auth_users."""
+    """Hashes a password for basic_auth_users. It is typed, or read from standard input."""
     from exporter.web import passwords
 
     if sys.stdin.isatty():
