@@ -18,6 +18,8 @@ from prometheus.promql import (
 )
 
 _STATUS = "slurm_node:sinfo_status:info"
+# Replicas may disagree for a moment, and so may the series from before and after a restart.
+_ONE_STATUS = f"topk by (cluster, node) (1, {_STATUS})"
 
 _BUSY = in_state("allocated|mixed")
 _AT_WORK = f"({_BUSY} or {flagged('completing')})"
@@ -62,9 +64,9 @@ _NODE_COUNTS = {
 
 
 def _nodes() -> Iterator[Record]:
-    yield Record(_STATUS, f"topk by (cluster, node) (1, {once(_SINFO_STATUS, 'node status')})")
+    yield Record(_STATUS, once(_SINFO_STATUS, "node status"))
     for name, status in _NODE_COUNTS.items():
-        nodes = f'sum by (cluster) ({_STATUS}{{status=~"{status}"}})'
+        nodes = f'sum by (cluster) ({_ONE_STATUS} and {_STATUS}{{status=~"{status}"}})'
         yield Record(f"slurm_nodes_{name}", f"{nodes} or {NO_NODES}")
     for name, metric in (("alloc", "allocated"), ("total", "capacity")):
         mebibytes = f"{once(f'slurm_node_{metric}_memory_bytes', 'node')} / 2^20"
@@ -72,7 +74,7 @@ def _nodes() -> Iterator[Record]:
 
 
 def _with_status(by_node: str) -> str:
-    return f"{by_node} * on (cluster, node) group_left (status) {_STATUS}"
+    return f"{by_node} * on (cluster, node) group_left (status) {_ONE_STATUS}"
 
 
 def _cpus() -> Iterator[Record]:

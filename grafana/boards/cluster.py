@@ -1,6 +1,6 @@
 from grafana.board import Board
 from grafana.boards import common
-from grafana.boards.common import PENDING, RUNNING
+from grafana.boards.common import RUNNING
 from grafana.panels import (
     ANY_IS_BAD,
     COUNT,
@@ -37,11 +37,7 @@ _ANSWER = [
         "Jobs in the state running.",
         summed_or(NO_JOBS, f"slurm_queue_jobs{RUNNING}"),
     ),
-    stat(
-        "Jobs pending",
-        "Pending jobs, held ones included. An array counts as its tasks.",
-        summed_or(NO_JOBS, f"slurm_queue_jobs{PENDING}"),
-    ),
+    common.jobs_pending(),
 ]
 
 _FULLNESS = [

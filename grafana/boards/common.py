@@ -35,6 +35,13 @@ def named_jobs(expression: str) -> str:
     return labelled(expression, "job_id", "name user account partition", "slurm_job_info")
 
 
+def jobs_pending() -> Panel:
+    description = "Pending jobs, held ones included. An array counts as its tasks."
+    return stat(
+        "Jobs pending", description, summed_or(promql.NO_JOBS, f"slurm_queue_jobs{PENDING}")
+    )
+
+
 def allocated_share(resource: str) -> str:
     held, capacity = f"slurm_node_allocated_{resource}", f"slurm_node_capacity_{resource}"
     return f"{summed(held)} / {summed(capacity)}"

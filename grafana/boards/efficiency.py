@@ -19,7 +19,7 @@ _SAMPLED = " Of running jobs that have a usage sample."
 _MEASURED = " Needs DCGM or Slurm's gres/gpuutil, and the recording rules."
 
 _GPU_USE = "slurm_job:gpu_utilization:ratio"
-_BUSY_GPUS = f"{JOB_GPUS} * on (cluster, job_id) group_left () {_GPU_USE}"
+_BUSY_GPUS = f"{JOB_GPUS} * on (cluster, job_id) group_left () {promql.once(_GPU_USE, 'job_id')}"
 _GPU_MEMORY = """
     slurm_job_gpu:dcgm_memory_used:bytes or on (cluster, job_id) slurm_job_gpu_memory_used_bytes
 """

@@ -1,5 +1,5 @@
 from grafana.board import Board
-from grafana.boards.common import JOB_FILTERS, PENDING, RAN_FOR, RUNNING, named_jobs
+from grafana.boards.common import JOB_FILTERS, PENDING, RAN_FOR, RUNNING, jobs_pending, named_jobs
 from grafana.panels import (
     BYTES,
     COUNT,
@@ -40,11 +40,7 @@ def _spread(histogram: str) -> dict[str, str]:
 
 
 _ANSWER = [
-    stat(
-        "Jobs pending",
-        "Pending jobs, held ones included. An array counts as its tasks.",
-        summed_or(NO_JOBS, f"slurm_queue_jobs{PENDING}"),
-    ),
+    jobs_pending(),
     stat(
         "GPUs wanted",
         "GPUs that pending jobs ask for.",

@@ -51,7 +51,7 @@ def _resource(name: str) -> Panel:
         "declare, and has the right axis.",
         _unit(name),
         _sums(**{f"{kind}_{name}": legend for kind, legend in kinds.items()}),
-        width=6,
+        width=12,
     )
     return panel.override_by_name("Demanded", [setting("custom.axisPlacement", "right")])
 

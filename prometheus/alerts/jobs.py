@@ -23,7 +23,7 @@ _SIGNALLED = f"""
     * {SAME_JOB} group_left () {nested(_SIGNAL)}
     * {SAME_JOB} group_left (gpus) (
       count_values by (cluster, instance, job_id) ("gpus", {JOB_GPUS})
-      or {SAME_JOB} slurm_job_state{{state="failed"}}
+      or {SAME_JOB} group by (cluster, instance, job_id) (slurm_job_state{{state="failed"}})
     )
 """
 
@@ -32,13 +32,14 @@ def _as_array(expression: str) -> str:
     return f'label_replace(\n{expression.strip()},\n"job_id", "$1", "array_job_id", "(.+)"\n)'
 
 
-def _named(expression: str, on: str = SAME_JOB) -> str:
+def _named(expression: str, keys: str = "instance job_id") -> str:
     """Adds the job's identity, with the array's id in place of a task's."""
-    return _as_array(f"slurm_job_info * {on} group_left () {nested(expression)}")
+    on = ", ".join(["cluster", *keys.split()])
+    return _as_array(f"slurm_job_info * on ({on}) group_left () {once(expression, keys)}")
 
 
 def _named_record(expression: str) -> str:
-    return once(_named(expression, "on (cluster, job_id)"), _LABELS)
+    return once(_named(expression, "job_id"), _LABELS)
 
 
 def alerts(limits: Thresholds) -> list[Alert]:

@@ -151,4 +151,5 @@ def _never(matchers: str, minute: int) -> dict[str, Any]:
 def _test(
     name: str, deployment: Deployment, given: Given, minute: int, **checks: object
 ) -> dict[str, Any]:
-    return {"name": name, "input_series": deployment.inputs(given, minute), **checks}
+    series = deployment.inputs(given, minute)
+    return {"name": name, "interval": "1m", "input_series": series, **checks}

@@ -4,63 +4,63 @@ groups:
   rules:
   - record: slurm_node:sinfo_status:info
     expr: |-
-      topk by (cluster, node) (1, max by (cluster, node, status) (
-          label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"maintenance"} unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_state{job="hpc-exporter", state=~"allocated|mixed"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"})), "status", "maint", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"reboot_requested|reboot_issued"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"allocated|mixed"}), "status", "reboot", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"invalid_reg"}), "status", "inval", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain"} and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"allocated|mixed"} or slurm_node_flag{job="hpc-exporter", flag=~"completing"})), "status", "draining", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain"}), "status", "drained", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"fail"} and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"allocated"} or slurm_node_flag{job="hpc-exporter", flag=~"completing"})), "status", "failing", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"fail"}), "status", "fail", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"completing"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"down|allocated"}), "status", "completing", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"reserved"} and on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"idle"}), "status", "reserved", "", "")
-          or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"planned"} and on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"idle"}), "status", "planned", "", "")
-          or on (cluster, instance, node) label_replace(slurm_node_state{job="hpc-exporter"}, "status", "$1", "state", "(.+)")
-        ))
+      max by (cluster, node, status) (
+        label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"maintenance"} unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_state{job="hpc-exporter", state=~"allocated|mixed"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"})), "status", "maint", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"reboot_requested|reboot_issued"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"allocated|mixed"}), "status", "reboot", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"invalid_reg"}), "status", "inval", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain"} and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"allocated|mixed"} or slurm_node_flag{job="hpc-exporter", flag=~"completing"})), "status", "draining", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain"}), "status", "drained", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"fail"} and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"allocated"} or slurm_node_flag{job="hpc-exporter", flag=~"completing"})), "status", "failing", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"fail"}), "status", "fail", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"completing"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"down|allocated"}), "status", "completing", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"reserved"} and on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"idle"}), "status", "reserved", "", "")
+        or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"planned"} and on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"idle"}), "status", "planned", "", "")
+        or on (cluster, instance, node) label_replace(slurm_node_state{job="hpc-exporter"}, "status", "$1", "state", "(.+)")
+      )
   - record: slurm_nodes_alloc
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"allocated"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"allocated"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_comp
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"completing"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"completing"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_down
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"down"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"down"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_drain
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"drain.*"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"drain.*"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_err
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"error"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"error"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_fail
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"fail.*"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"fail.*"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_idle
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"idle"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"idle"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_maint
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"maint"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"maint"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_mix
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"mixed"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"mixed"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_nodes_resv
-    expr: sum by (cluster) (slurm_node:sinfo_status:info{status=~"reserved"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
+    expr: sum by (cluster) (topk by (cluster, node) (1, slurm_node:sinfo_status:info) and slurm_node:sinfo_status:info{status=~"reserved"}) or 0 * max by (cluster) (slurm_node_state{job="hpc-exporter"})
   - record: slurm_node_mem_alloc
-    expr: max by (cluster, node) (slurm_node_allocated_memory_bytes{job="hpc-exporter"}) / 2^20 * on (cluster, node) group_left (status) slurm_node:sinfo_status:info
+    expr: max by (cluster, node) (slurm_node_allocated_memory_bytes{job="hpc-exporter"}) / 2^20 * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_node_mem_total
-    expr: max by (cluster, node) (slurm_node_capacity_memory_bytes{job="hpc-exporter"}) / 2^20 * on (cluster, node) group_left (status) slurm_node:sinfo_status:info
+    expr: max by (cluster, node) (slurm_node_capacity_memory_bytes{job="hpc-exporter"}) / 2^20 * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_node_cpu_alloc
-    expr: max by (cluster, node) (slurm_node_allocated_cpus{job="hpc-exporter"}) * on (cluster, node) group_left (status) slurm_node:sinfo_status:info
+    expr: max by (cluster, node) (slurm_node_allocated_cpus{job="hpc-exporter"}) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_alloc
     expr: max by (cluster) (sum by (cluster, instance) (slurm_node_allocated_cpus{job="hpc-exporter"}))
   - record: slurm_partition_cpus_allocated
     expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () (slurm_node_allocated_cpus{job="hpc-exporter"})))
   - record: slurm_node_cpu_idle
-    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) slurm_node:sinfo_status:info
+    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_idle
     expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})))
   - record: slurm_partition_cpus_idle
     expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}))))
   - record: slurm_node_cpu_other
-    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) slurm_node:sinfo_status:info
+    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_other
     expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})))
   - record: slurm_partition_cpus_other
     expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}))))
   - record: slurm_node_cpu_total
-    expr: max by (cluster, node) (slurm_node_capacity_cpus{job="hpc-exporter"}) * on (cluster, node) group_left (status) slurm_node:sinfo_status:info
+    expr: max by (cluster, node) (slurm_node_capacity_cpus{job="hpc-exporter"}) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_total
     expr: max by (cluster) (sum by (cluster, instance) (slurm_node_capacity_cpus{job="hpc-exporter"}))
   - record: slurm_partition_cpus_total

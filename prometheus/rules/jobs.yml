@@ -16,7 +16,7 @@ groups:
           )
           * on (cluster, instance, job_id) group_left (gpus) (
             count_values by (cluster, instance, job_id) ("gpus", sum by (cluster, instance, job_id) (slurm_job_gpus{job="hpc-exporter"}))
-            or on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state="failed"}
+            or on (cluster, instance, job_id) group by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state="failed"})
           ),
           "job_id", "$1", "array_job_id", "(.+)"
         )
@@ -33,7 +33,7 @@ groups:
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () (slurm_job_state{job="hpc-exporter", state="out_of_memory"}),
+          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state="out_of_memory"}),
           "job_id", "$1", "array_job_id", "(.+)"
         )
       )
@@ -49,7 +49,7 @@ groups:
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () (slurm_job_state{job="hpc-exporter", state=~"node_fail|boot_fail"}),
+          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state=~"node_fail|boot_fail"}),
           "job_id", "$1", "array_job_id", "(.+)"
         )
       )
@@ -66,7 +66,7 @@ groups:
       max by (cluster, job_id, name, user, account, partition) (
         sum by (cluster, instance, job_id, name, user, account, partition) (
           label_replace(
-            slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () (
+            slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (
               slurm_job_state{job="hpc-exporter", state="failed"}
               and on (cluster, instance, job_id) slurm_job_info{job="hpc-exporter", array_job_id!=""}
               unless on (cluster, instance, job_id) (
@@ -93,7 +93,7 @@ groups:
     expr: |-
       min by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () (
+          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (
             (
               slurm_job_time_limit_seconds{job="hpc-exporter"} - on (cluster, instance, job_id) slurm_job_runtime_seconds{job="hpc-exporter"} < 1800 > 0
               and on (cluster, instance, job_id)
@@ -116,7 +116,7 @@ groups:
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () (slurm_job:memory_efficiency:ratio > 0.95),
+          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (slurm_job:memory_efficiency:ratio > 0.95),
           "job_id", "$1", "array_job_id", "(.+)"
         )
       )
@@ -132,7 +132,7 @@ groups:
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () (slurm_job:gpu_utilization:ratio < 0.02),
+          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (slurm_job:gpu_utilization:ratio < 0.02),
           "job_id", "$1", "array_job_id", "(.+)"
         )
       )
@@ -148,7 +148,7 @@ groups:
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () (
+          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
             slurm_job:cpu_efficiency:ratio < 0.1
             and on (cluster, job_id) slurm_job_cpus{job="hpc-exporter"} >= 8
             unless on (cluster, job_id) slurm_job_gpus{job="hpc-exporter"} > 0

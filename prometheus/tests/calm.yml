@@ -5,6 +5,7 @@ group_eval_order:
 - hpc-exporter-recording
 tests:
 - name: A healthy, busy cluster
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
@@ -149,6 +150,7 @@ tests:
     eval_time: 90m
     exp_samples: []
 - name: A manager finishes, and reports it
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
@@ -203,6 +205,7 @@ tests:
     eval_time: 90m
     exp_samples: []
 - name: A manager finishes without a last report
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90
@@ -257,6 +260,7 @@ tests:
     eval_time: 90m
     exp_samples: []
 - name: A manager that is queried directly finishes
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x90

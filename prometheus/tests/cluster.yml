@@ -5,6 +5,7 @@ group_eval_order:
 - hpc-exporter-recording
 tests:
 - name: SlurmFailureSurge (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+2x20
@@ -28,6 +29,7 @@ tests:
         description: 90 jobs failed in partition a100 of cluster alpha in 15m.
         runbook: docs/alerts.md#slurmfailuresurge
 - name: SlurmFailureSurge (warning), not if most jobs complete
+  interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+2x20
@@ -42,6 +44,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: SlurmFailureSurge (warning), not if few fail
+  interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+1x20
@@ -56,6 +59,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: SlurmFailureSurge (warning), not if it is one account's array
+  interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
     values: 0+100x20
@@ -70,6 +74,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: SlurmFailureSurge (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",state="failed",instance="head1:9341"}
     values: 0+4x20
@@ -87,6 +92,7 @@ tests:
         description: 60 jobs failed in partition a100 of cluster alpha in 15m.
         runbook: docs/alerts.md#slurmfailuresurge
 - name: SlurmFailureSurge (warning), not if other jobs have accounts
+  interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",state="failed",instance="head1:9341"}
     values: 0+4x20
@@ -97,6 +103,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: SlurmLongWait (info) fires
+  interval: 1m
   input_series:
   - series: slurm_partition_longest_wait_seconds{cluster="alpha",job="hpc-exporter",partition="a100",instance="head1:9341"}
     values: 259200x16
@@ -114,6 +121,7 @@ tests:
         description: A job has been eligible for 3d 0h 0m 0s in partition a100 of cluster alpha.
         runbook: docs/alerts.md#slurmlongwait
 - name: SlurmLongWait (info), not if it has waited 47 hours
+  interval: 1m
   input_series:
   - series: slurm_partition_longest_wait_seconds{cluster="alpha",job="hpc-exporter",partition="a100",instance="head1:9341"}
     values: 169200x16
@@ -122,6 +130,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: SlurmAccountAtLimit (info) fires
+  interval: 1m
   input_series:
   - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x31
@@ -143,6 +152,7 @@ tests:
         description: Account physics of cluster alpha is at 100% of its limit GrpTRES on cpu.
         runbook: docs/alerts.md#slurmaccountatlimit
 - name: SlurmAccountAtLimit (info), not if it is at 94%
+  interval: 1m
   input_series:
   - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 480x31
@@ -153,6 +163,7 @@ tests:
     eval_time: 31m
     exp_samples: []
 - name: SlurmAccountAtLimit (info), not if the limit is 0, which forbids
+  interval: 1m
   input_series:
   - series: slurm_limit_used{cluster="alpha",job="hpc-exporter",account="physics",limit="GrpTRES",resource="cpu",instance="head1:9341"}
     values: 512x31
@@ -163,6 +174,7 @@ tests:
     eval_time: 31m
     exp_samples: []
 - name: SlurmNodeDown (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
@@ -183,6 +195,7 @@ tests:
         description: 'Node gpu010 of cluster alpha is down: "Not responding".'
         runbook: docs/alerts.md#slurmnodedown
 - name: SlurmNodeDown (warning), not if it returns
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x8 stale
@@ -193,6 +206,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmNodeDown (warning), not if it is rebooting
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
@@ -205,6 +219,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmNodeDown (warning), not if it is under maintenance
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
@@ -217,6 +232,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmNodeDown (warning), not if somebody has drained it
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
@@ -229,6 +245,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmNodeDown (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
@@ -248,6 +265,7 @@ tests:
         description: Node gpu010 of cluster alpha is down.
         runbook: docs/alerts.md#slurmnodedown
 - name: SlurmNodeDown (warning), not if it is saving power
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
@@ -260,6 +278,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmNodeDrained (info) fires
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
@@ -284,6 +303,7 @@ tests:
         description: 'Node gpu010 of cluster alpha is drained: "DIMM".'
         runbook: docs/alerts.md#slurmnodedrained
 - name: SlurmNodeDrained (info), not if it drains for a reboot
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
@@ -300,6 +320,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmManyNodesLost (critical) fires
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="down",instance="head1:9341"}
     values: 1x11
@@ -340,6 +361,7 @@ tests:
         description: 3 nodes of cluster alpha are down or drained.
         runbook: docs/alerts.md#slurmmanynodeslost
 - name: SlurmManyNodesLost (critical), not if the cluster is larger
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="down",instance="head1:9341"}
     values: 1x11
@@ -374,6 +396,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmManyNodesLost (critical), not if one is under maintenance
+  interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="down",instance="head1:9341"}
     values: 1x11
@@ -408,6 +431,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: SlurmSchedulerSlow (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 2x16
@@ -424,6 +448,7 @@ tests:
         description: slurmctld of cluster alpha takes 2s for a scheduling cycle, and answers nobody meanwhile.
         runbook: docs/alerts.md#slurmschedulerslow
 - name: SlurmSchedulerSlow (warning), not if only backfill is long
+  interval: 1m
   input_series:
   - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 0.9x16
@@ -434,6 +459,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: SlurmSchedulerSlow (warning), not if one burst is long
+  interval: 1m
   input_series:
   - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}
     values: 2x3 0.01x13
@@ -442,6 +468,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: SlurmControllerOverloaded (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 250x16
@@ -458,6 +485,7 @@ tests:
         description: slurmctld of cluster alpha is serving 250 requests at once.
         runbook: docs/alerts.md#slurmcontrolleroverloaded
 - name: SlurmControllerOverloaded (warning), not if it is one burst
+  interval: 1m
   input_series:
   - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 250x5 3x11
@@ -466,6 +494,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: SlurmAccountingBacklog (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 8000x16
@@ -482,6 +511,7 @@ tests:
         description: slurmctld of cluster alpha holds 8000 messages for slurmdbd.
         runbook: docs/alerts.md#slurmaccountingbacklog
 - name: SlurmAccountingBacklog (warning), not if it drains
+  interval: 1m
   input_series:
   - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 8000-400x16

@@ -5,6 +5,7 @@ group_eval_order:
 - hpc-exporter-recording
 tests:
 - name: HpcExporterDown (critical) fires
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x6'
@@ -20,6 +21,7 @@ tests:
         description: No exporter of cluster alpha answers, or none has the job label that the rules expect.
         runbook: docs/alerts.md#hpcexporterdown
 - name: HpcExporterDown (critical), not if it restarts
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 0x3 1x3
@@ -28,6 +30,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterDown (critical), not if a replica answers
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: '0x6'
@@ -38,6 +41,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterDown (critical) fires
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="slurm",instance="head1:9341"}
     values: 1x6
@@ -52,6 +56,7 @@ tests:
         description: No exporter answers, or none has the job label that the rules expect.
         runbook: docs/alerts.md#hpcexporterdown
 - name: HpcExporterDown (warning) fires
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x6
@@ -70,6 +75,7 @@ tests:
         description: Target head3:9341 of cluster alpha does not answer; another still does.
         runbook: docs/alerts.md#hpcexporterdown
 - name: HpcExporterDown (warning), not if it restarts
+  interval: 1m
   input_series:
   - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x6
@@ -80,6 +86,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterSourceDown (critical) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x6'
@@ -96,6 +103,7 @@ tests:
         description: Source squeue of cluster alpha is down, and nothing else lists its jobs or managers.
         runbook: docs/alerts.md#hpcexportersourcedown
 - name: HpcExporterSourceDown (critical), not if slurmctld restarts
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 0x3 1x3
@@ -104,6 +112,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterSourceDown (critical), not if a replica can read it
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x6'
@@ -114,6 +123,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterSourceDown (critical) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="catalog:head1:9097",instance="head1:9341"}
     values: '0x6'
@@ -130,6 +140,7 @@ tests:
         description: Source catalog:head1:9097 of cluster alpha is down, and nothing else lists its jobs or managers.
         runbook: docs/alerts.md#hpcexportersourcedown
 - name: HpcExporterSourceDown (critical), not if another catalog is up
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="catalog:head1:9097",instance="head1:9341"}
     values: '0x6'
@@ -140,6 +151,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterSourceDown (warning) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="sshare",instance="head1:9341"}
     values: '0x6'
@@ -158,6 +170,7 @@ tests:
         description: Source sshare of cluster alpha is down, so its series are missing.
         runbook: docs/alerts.md#hpcexportersourcedown
 - name: HpcExporterSourceDown (warning), not if it is a manager that has finished
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="sshare",instance="head1:9341"}
     values: 1x6
@@ -170,6 +183,7 @@ tests:
     eval_time: 6m
     exp_samples: []
 - name: HpcExporterSourceStale (warning) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40
@@ -188,6 +202,7 @@ tests:
         description: Source squeue of cluster alpha was last read 40m 0s ago.
         runbook: docs/alerts.md#hpcexportersourcestale
 - name: HpcExporterSourceStale (warning), not if it is read every 25 minutes
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x40
@@ -198,6 +213,7 @@ tests:
     eval_time: 40m
     exp_samples: []
 - name: HpcExporterSourceStale (warning), not if it is down, which has its own alert
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: '0x40'
@@ -208,6 +224,7 @@ tests:
     eval_time: 40m
     exp_samples: []
 - name: HpcExporterPartialView (warning) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x16
@@ -224,6 +241,7 @@ tests:
         description: Source squeue of cluster alpha hides some records from the exporter's account, so totals are too low.
         runbook: docs/alerts.md#hpcexporterpartialview
 - name: HpcExporterPartialView (warning), not if a replica sees everything
+  interval: 1m
   input_series:
   - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
     values: 1x16
@@ -234,6 +252,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: HpcExporterNamesWithheld (info) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x16
@@ -249,6 +268,7 @@ tests:
         description: The exporter of cluster alpha withholds names, so no alert about a job can fire.
         runbook: docs/alerts.md#hpcexporternameswithheld
 - name: HpcExporterNamesWithheld (info), not if Slurm's settings are read soon after
+  interval: 1m
   input_series:
   - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 1x5 0x10
@@ -257,6 +277,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: HpcExporterManagerRefuses (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",state="refusing",instance="head1:9341"}
     values: 1x16
@@ -273,6 +294,7 @@ tests:
         description: Manager "login1:9123" does not accept the TLS or password settings, and no catalog lists it.
         runbook: docs/alerts.md#hpcexportermanagerrefuses
 - name: HpcExporterManagerRefuses (warning), not if a catalog has its figures
+  interval: 1m
   input_series:
   - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",state="refusing",instance="head1:9341"}
     values: 1x16
@@ -283,6 +305,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: HpcExporterCollectorFailing (warning) fires
+  interval: 1m
   input_series:
   - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
     values: '0x16'
@@ -300,6 +323,7 @@ tests:
         description: Collector node of head1:9341 fails.
         runbook: docs/alerts.md#hpcexportercollectorfailing
 - name: HpcExporterCollectorFailing (warning), not if it failed once
+  interval: 1m
   input_series:
   - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
     values: 1 0 1x14

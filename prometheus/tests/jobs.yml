@@ -5,6 +5,7 @@ group_eval_order:
 - hpc-exporter-recording
 tests:
 - name: SlurmJobKilled (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -35,6 +36,7 @@ tests:
         description: Job 7 ("train") of user01 was killed by signal 9 in partition a100. It held 1 GPU.
         runbook: docs/alerts.md#slurmjobkilled
 - name: SlurmJobKilled (warning), not if it exited with 3
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -51,6 +53,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobKilled (warning), not if it exited with 130
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -67,6 +70,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobKilled (warning), not if its terminal hung up
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -83,6 +87,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobKilled (warning), not if it was cancelled
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -99,6 +104,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobKilled (warning), not if it timed out
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -115,6 +121,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobKilled (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
     values: 1x1
@@ -142,6 +149,7 @@ tests:
         description: Job 7 ("{{ 1 }}\" x") of user01 was killed by signal 11 in partition a100.
         runbook: docs/alerts.md#slurmjobkilled
 - name: SlurmJobKilled (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x25
@@ -185,6 +193,7 @@ tests:
         description: Job 7 ("train") of user01 was killed by signal 9 in partition a100.
         runbook: docs/alerts.md#slurmjobkilled
 - name: SlurmJobOutOfMemory (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -208,6 +217,7 @@ tests:
         description: Job 7 ("train") of user01 ran out of memory in partition a100.
         runbook: docs/alerts.md#slurmjoboutofmemory
 - name: SlurmJobOutOfMemory (warning), not if it was killed instead
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -222,6 +232,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobNodeFailure (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -245,6 +256,7 @@ tests:
         description: Job 7 ("train") of user01 ended because a node failed in partition a100.
         runbook: docs/alerts.md#slurmjobnodefailure
 - name: SlurmJobNodeFailure (warning), not if it was requeued
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -255,6 +267,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmArrayFailing (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x1
@@ -354,6 +367,7 @@ tests:
         description: Job 7 ("train") of user01 is an array, of which at least 10 tasks exited with an error.
         runbook: docs/alerts.md#slurmarrayfailing
 - name: SlurmArrayFailing (warning), not if nine tasks failed
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x1
@@ -438,6 +452,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmArrayFailing (warning), not if they were killed, which has its own alert
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
     values: 1x1
@@ -524,6 +539,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobNearTimeLimit (info) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -551,6 +567,7 @@ tests:
         description: Job 7 ("train") of user01 reaches its time limit in 20m 0s.
         runbook: docs/alerts.md#slurmjobneartimelimit
 - name: SlurmJobNearTimeLimit (info), not if 31 minutes are left
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -565,6 +582,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobNearTimeLimit (info), not if it is a short job, half done
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -579,6 +597,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobNearTimeLimit (info), not if it is suspended
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
@@ -593,6 +612,7 @@ tests:
     eval_time: 1m
     exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
@@ -620,6 +640,7 @@ tests:
         description: Job 7 ("train") of user01 uses 97% of the memory that it holds.
         runbook: docs/alerts.md#slurmjobnearmemorylimit
 - name: SlurmJobNearMemoryLimit (warning), not if it uses 94%
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
@@ -634,6 +655,7 @@ tests:
     eval_time: 12m
     exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning), not if the peak was brief
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
@@ -648,6 +670,7 @@ tests:
     eval_time: 12m
     exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning), not if Slurm does not count its memory
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x12
@@ -662,6 +685,7 @@ tests:
     eval_time: 12m
     exp_samples: []
 - name: SlurmJobGpusIdle (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -691,6 +715,7 @@ tests:
         description: Job 7 ("train") of user01 keeps its GPUs 1% busy.
         runbook: docs/alerts.md#slurmjobgpusidle
 - name: SlurmJobGpusIdle (warning), not if they are 3% busy
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -707,6 +732,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobGpusIdle (warning), not if it works in bursts
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -723,6 +749,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobGpusIdle (warning), not if only one of its two GPUs is measured
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -739,6 +766,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobGpusIdle (warning) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -766,6 +794,7 @@ tests:
         description: Job 7 ("train") of user01 keeps its GPUs 0% busy.
         runbook: docs/alerts.md#slurmjobgpusidle
 - name: SlurmJobGpusIdle (warning), not if Slurm says 0 of every job
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -780,6 +809,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobCpusIdle (info) fires
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -807,6 +837,7 @@ tests:
         description: Job 7 ("train") of user01 keeps its CPUs 3.125% busy.
         runbook: docs/alerts.md#slurmjobcpusidle
 - name: SlurmJobCpusIdle (info), not if it uses an eighth
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -821,6 +852,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobCpusIdle (info), not if it is small
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -835,6 +867,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobCpusIdle (info), not if its GPU does the work
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62
@@ -853,6 +886,7 @@ tests:
     eval_time: 62m
     exp_samples: []
 - name: SlurmJobCpusIdle (info), not if it is suspended
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x62

@@ -5,6 +5,7 @@ group_eval_order:
 - hpc-exporter-recording
 tests:
 - name: Efficiency of jobs and accounts
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
@@ -48,6 +49,7 @@ tests:
     eval_time: 2m
     exp_samples: []
 - name: DCGM's series go to the job that holds the GPU
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
@@ -89,6 +91,7 @@ tests:
     - labels: slurm_job:gpu_utilization:ratio{cluster="alpha",job_id="7",user="user01",account="physics",partition="a100"}
       value: 0.75
 - name: A node with MIG is left out
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2
@@ -107,6 +110,7 @@ tests:
     eval_time: 2m
     exp_samples: []
 - name: DCGM's mark for no value is left out
+  interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x2

@@ -5,6 +5,7 @@ group_eval_order:
 - hpc-exporter-recording
 tests:
 - name: WorkQueueNoWorkers (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -26,6 +27,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 91 tasks waiting and no workers.
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (warning), not if one worker is connected
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -36,6 +38,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if nothing waits
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
@@ -46,6 +49,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if workers come after 9 minutes
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -56,6 +60,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if the manager has exited
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x5 stale
@@ -66,6 +71,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkers (warning), not if worker jobs wait their turn
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -80,6 +86,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkers (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -105,6 +112,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 91 tasks waiting and no workers.
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -130,6 +138,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 91 tasks waiting and no workers.
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -155,6 +164,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 91 tasks waiting and no workers.
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (info) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -180,6 +190,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 91 tasks waiting and no workers yet; worker jobs are waiting their turn in Slurm.
         runbook: docs/alerts.md#workqueuenoworkers
 - name: WorkQueueNoWorkers (info), not if one worker is connected
+  interval: 1m
   input_series:
   - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 91x11
@@ -194,6 +205,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkerFits (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
@@ -222,6 +234,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 3 tasks waiting in category "big", which none of its workers fits.
         runbook: docs/alerts.md#workqueuenoworkerfits
 - name: WorkQueueNoWorkerFits (warning), not if one fits
+  interval: 1m
   input_series:
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
@@ -238,6 +251,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkerFits (warning), not if none of them waits
+  interval: 1m
   input_series:
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: '0x11'
@@ -254,6 +268,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoWorkerFits (warning), not if there is no worker at all
+  interval: 1m
   input_series:
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
@@ -270,6 +285,7 @@ tests:
     eval_time: 11m
     exp_samples: []
 - name: WorkQueueNoProgress (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
@@ -295,6 +311,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has finished none of its 40 tasks in 1h; none runs, although it has workers.
         runbook: docs/alerts.md#workqueuenoprogress
 - name: WorkQueueNoProgress (warning), not if one task finished
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
@@ -309,6 +326,7 @@ tests:
     eval_time: 71m
     exp_samples: []
 - name: WorkQueueNoProgress (warning), not if the tasks came after a pause
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x40 40x30
@@ -323,6 +341,7 @@ tests:
     eval_time: 71m
     exp_samples: []
 - name: WorkQueueNoProgress (warning), not if tasks are running
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
@@ -337,6 +356,7 @@ tests:
     eval_time: 71m
     exp_samples: []
 - name: WorkQueueNoProgress (warning), not if the manager is new
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: _x30 40x41
@@ -351,6 +371,7 @@ tests:
     eval_time: 71m
     exp_samples: []
 - name: WorkQueueNoProgress (info) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
@@ -376,6 +397,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has finished none of its 40 tasks in 1h; some are running.
         runbook: docs/alerts.md#workqueuenoprogress
 - name: WorkQueueNoProgress (info), not if one task finished
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 40x71
@@ -390,6 +412,7 @@ tests:
     eval_time: 71m
     exp_samples: []
 - name: WorkQueueManagerSilent (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
@@ -417,6 +440,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" fell silent with 12 tasks unfinished; its Slurm job 7 is in state running.
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (warning), not if its work is done
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x4 0x20
@@ -431,6 +455,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: WorkQueueManagerSilent (warning), not if it reports again
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
@@ -445,6 +470,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: WorkQueueManagerSilent (warning), not if it is in no Slurm job
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
@@ -457,6 +483,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: WorkQueueManagerSilent (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x30
@@ -488,6 +515,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" fell silent with 12 tasks unfinished; its Slurm job 7 is in state timeout.
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (warning), not if its job completed
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x30
@@ -506,6 +534,7 @@ tests:
     eval_time: 30m
     exp_samples: []
 - name: WorkQueueManagerSilent (warning), not if that job held an earlier manager
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x30
@@ -524,6 +553,7 @@ tests:
     eval_time: 30m
     exp_samples: []
 - name: WorkQueueManagerSilent (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="login1:9123"}
     values: 12x4 stale
@@ -554,6 +584,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" fell silent with 12 tasks unfinished; its Slurm job 7 is in state out_of_memory.
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (info) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x16
@@ -583,6 +614,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" fell silent with 12 tasks unfinished. It may have exited without a last report.
         runbook: docs/alerts.md#workqueuemanagersilent
 - name: WorkQueueManagerSilent (info), not if its work is done
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x4 0x20
@@ -601,6 +633,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: WorkQueueManagerSilent (info), not if it is the catalog that has gone
+  interval: 1m
   input_series:
   - series: workqueue_tasks_unfinished{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 12x4 stale
@@ -619,6 +652,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: WorkQueueTasksFailing (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
@@ -642,6 +676,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" had 60 tasks fail in 15m.
         runbook: docs/alerts.md#workqueuetasksfailing
 - name: WorkQueueTasksFailing (warning), not if a fifth fail
+  interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
@@ -654,6 +689,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: WorkQueueTasksFailing (warning), not if few fail, of few
+  interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 5x20
@@ -666,6 +702,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: WorkQueueTasksFailing (warning), not if TaskVine's were cancelled
+  interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
@@ -680,6 +717,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: WorkQueueTasksExhausted (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
@@ -703,6 +741,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" had 75 attempts stopped at a resource limit in 15m.
         runbook: docs/alerts.md#workqueuetasksexhausted
 - name: WorkQueueTasksExhausted (warning), not if a fifth are
+  interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
@@ -715,6 +754,7 @@ tests:
     eval_time: 20m
     exp_samples: []
 - name: WorkQueueWorkersIdle (info) fires
+  interval: 1m
   input_series:
   - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 30x31
@@ -738,6 +778,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 30 idle workers and no task waiting.
         runbook: docs/alerts.md#workqueueworkersidle
 - name: WorkQueueWorkersIdle (info), not if most are busy
+  interval: 1m
   input_series:
   - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 19x31
@@ -750,6 +791,7 @@ tests:
     eval_time: 31m
     exp_samples: []
 - name: WorkQueueWorkersIdle (info), not if tasks wait
+  interval: 1m
   input_series:
   - series: workqueue_workers_idle{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 30x31
@@ -762,6 +804,7 @@ tests:
     eval_time: 31m
     exp_samples: []
 - name: WorkQueueWorkerJobsNotConnecting (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 3x16
@@ -779,6 +822,7 @@ tests:
         description: 3 running worker jobs of user01 have not connected to a manager.
         runbook: docs/alerts.md#workqueueworkerjobsnotconnecting
 - name: WorkQueueWorkerJobsNotConnecting (warning), not if they connect in the end
+  interval: 1m
   input_series:
   - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 3x13 0x3
@@ -787,6 +831,7 @@ tests:
     eval_time: 16m
     exp_samples: []
 - name: WorkQueueManagerNearTimeLimit (warning) fires
+  interval: 1m
   input_series:
   - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
@@ -814,6 +859,7 @@ tests:
         description: Manager "login1:9123" (project "fit") of "user01" has 30m 0s left of its Slurm job, too little for its tasks at their present pace.
         runbook: docs/alerts.md#workqueuemanagerneartimelimit
 - name: WorkQueueManagerNearTimeLimit (warning), not if it will finish in time
+  interval: 1m
   input_series:
   - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
@@ -830,6 +876,7 @@ tests:
     eval_time: 10m
     exp_samples: []
 - name: WorkQueueManagerNearTimeLimit (warning), not if two hours are left
+  interval: 1m
   input_series:
   - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
@@ -846,6 +893,7 @@ tests:
     eval_time: 10m
     exp_samples: []
 - name: WorkQueueManagerNearTimeLimit (warning), not if its short job has only begun
+  interval: 1m
   input_series:
   - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x10
