@@ -1,6 +1,7 @@
 """The command line."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import os
@@ -20,6 +21,7 @@ from exporter.scrape import COLLECTORS, Scrape, choose_collectors
 from exporter.service import Service
 from exporter.settings import Settings
 
+_M_ARENA_MAX = -8
 _FLAGS = {flag.variable.lower(): flag for flag in config.flags()}
 
 
@@ -135,10 +137,17 @@ def hash_password() -> None:
     click.echo(passwords.hash_password(password))
 
 
-def main() -> None:
+def _tune_memory() -> None:
     # A reading makes records by the ten thousand, none in a cycle: frequent collections only cost.
     gc.freeze()
     gc.set_threshold(200_000, 5, 5)
+    # glibc gives each thread a heap, and each would keep the most it ever held.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def main() -> None:
+    _tune_memory()
     try:
         cli(standalone_mode=False)
     except (click.ClickException, SettingsError) as error:

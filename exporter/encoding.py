@@ -17,7 +17,6 @@ _OPENMETRICS_END = b"# EOF\n"
 _KEPT_BODIES = 8
 
 _Series = dict[Labels, float]
-_LabelTexts = dict[Labels, dict[Labels, bytes]]  # by the labels' names, then by their values
 
 
 class _Registry(NamedTuple):
@@ -42,7 +41,7 @@ class Encoder:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._blocks: dict[Metric, tuple[_Series, bytes]] = {}
-        self._texts: _LabelTexts = defaultdict(dict)
+        self._texts: dict[Labels, _LabelTexts] = defaultdict(_LabelTexts)  # by the labels' names
         self._parts: Sequence[Samples] = ()
         self._bodies: dict[tuple[str, bool], bytes] = {}  # of those parts
 
@@ -92,16 +91,27 @@ class _Numbers(dict[float, bytes]):
         return text
 
 
-def _block(metric: Metric, series: _Series, texts: dict[Labels, bytes]) -> bytes:
-    """Escaping labels is most of the work, and many metrics share theirs: `texts` keeps them."""
+class _LabelTexts(dict[Labels, bytes]):
+    """Escaping labels is most of the work, and many metrics share theirs, in the same order."""
+
+    _last: tuple[list[Labels], list[bytes]] = ([], [])
+
+    def of(self, metric: Metric, keys: list[Labels]) -> list[bytes]:
+        if keys != self._last[0]:
+            if unseen := [(labels, 0.0) for labels in keys if labels not in self]:
+                for (labels, _), line in zip(unseen, _lines(metric, unseen), strict=True):
+                    self[labels] = line[len(metric.name) : -len(b"0.0")]
+            self._last = keys, list(map(self.__getitem__, keys))
+        elif keys and keys[0] is not self._last[0][0]:
+            self._last = keys, self._last[1]  # the next metric's keys then compare by identity
+        return self._last[1]
+
+
+def _block(metric: Metric, series: _Series, texts: _LabelTexts) -> bytes:
     if metric.kind == "histogram":
         return b"\n".join(_lines(metric, series.items())) + b"\n"
-    name = metric.name.encode()
-    if unseen := [(labels, 0.0) for labels in series if labels not in texts]:
-        for (labels, _), line in zip(unseen, _lines(metric, unseen), strict=True):
-            texts[labels] = line[len(name) : -len(b"0.0")]
-    pieces = [name] * (3 * len(series))
-    pieces[1::3] = map(texts.__getitem__, series)
+    pieces = [metric.name.encode()] * (3 * len(series))
+    pieces[1::3] = texts.of(metric, list(series))
     pieces[2::3] = map(_Numbers().__getitem__, series.values())
     return b"".join(pieces)
 
