@@ -40,11 +40,14 @@ class RefreshSettings(Section, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Reading(Generic[T_co]):
-    """What a source gave: `skipped` bad records, `partial` if some are hidden from this account."""
+    """What a source gave, less `skipped` bad records.
+
+    `partial` says whether some are hidden from this account; None if that is not known.
+    """
 
     value: T_co
     skipped: int = 0
-    partial: bool = False
+    partial: bool | None = False
 
 
 Read = Callable[[], Awaitable[Reading[T]]]

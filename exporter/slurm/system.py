@@ -1,7 +1,6 @@
 """One Slurm cluster: chooses its sources, and decides what may be published."""
 
 import asyncio
-import functools
 import logging
 import time
 from pathlib import Path
@@ -108,8 +107,7 @@ class Slurm:
         self._live = backend and LiveJobs(backend, sources, settings.user)
         feed: JobFeed = self._live or SavedJobs(settings.jobs_file, sources, settings.user)
         cluster = Cluster(settings, sources, readers, self.read_site, self._users_allowed)
-        site = self.read_site if commands else self._site_without_accounting
-        context = Context(site, self.names_allowed, cluster.gpu_types)
+        context = Context(self.read_site, self.names_allowed, cluster.gpu_types)
         self._jobs = Jobs(settings, sources, feed, commands, context)
         self._details = commands and probe.DetailReader(
             commands, sources.settings, settings.probes_per_minute
@@ -154,11 +152,6 @@ class Slurm:
         parts = (self._jobs, self._details)
         await asyncio.gather(*(part.close() for part in parts if part))
 
-    async def _site_without_accounting(self, scrape: Scrape) -> Site | None:
-        """Without sacct, endings must be counted as on a cluster that has no accounting."""
-        site = await self.read_site(scrape)
-        return site and _without_accounting(site)
-
     async def _users_allowed(self, scrape: Scrape) -> bool:
         """Shares and limits also tell who the users are, whether or not they have jobs."""
         return await self._may_publish(scrape, "jobs", "usage", "users")
@@ -198,11 +191,6 @@ class Slurm:
         samples = Samples()
         samples.set(WITHHELD, (), not await self.names_allowed(scrape))
         return samples
-
-
-@functools.lru_cache(maxsize=64)  # the same object each time, for Memo
-def _without_accounting(site: Site) -> Site:
-    return replace(site, has_accounting=False)
 
 
 def _fixed(name: str, samples: Samples) -> Collector:

@@ -156,6 +156,9 @@ FAULTS = {
     "missing required field `jobs`": b"{}",
     "reports: No jobs for you": b'{"jobs": [], "errors": [{"description": "No jobs for you"}]}',
     "answered 502": lambda out: out.write(head(502) + b"<html>"),
+    "answered 511": lambda out: out.write(  # as 26.05 does
+        b"HTTP/1.1 511 No\r\nConnection: Close\r\nContent-Length: 2\r\n\r\n{}" * 2
+    ),
     "answered 302": lambda out: out.write(head(302, "Location: /elsewhere")),
     "nested past the limit": b'{"jobs": [' + b"[" * 1_000_000,
     "larger than the limit of 2 MiB": _endless,

@@ -116,6 +116,7 @@ def test_without_accounting(release):
         # A controller that lost its state: jobs vanish, and their ids are used again.
         left = serving.scrape(PATH).total("slurm_queue_jobs")
         cluster.stop_controller()
+        time.sleep(1)  # a run is an id and a submit time in whole seconds
         cluster.start_controller("-c")
         cluster.run("scancel", cluster.submit("--hold", "--wrap", "true", user=5))
         got = serving.scrape_until(lambda got: got.total(ENDED, account="account5"), PATH)

@@ -1,7 +1,5 @@
 """slurmrestd's replies about slurmctld itself: `diag`, `conf` and `ping`."""
 
-import math
-
 from msgspec import Raw, Struct, defstruct, field
 
 from exporter.errors import SourceError
@@ -163,5 +161,5 @@ def site_by_conf(body: rest.Body, token_user: str) -> Site:
         has_accounting="slurmdbd" in conf.accounting_storage_type,
         has_fair_share="multifactor" in conf.priority_type,
         tracks_gpus="gres/gpu" in rest.words(conf.tres),
-        min_job_age=whole(conf.min_job_age) or math.inf,
+        min_job_age=whole(conf.min_job_age) or 0,
     )

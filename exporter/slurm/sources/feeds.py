@@ -9,6 +9,7 @@ from typing import Protocol
 from exporter.files import add_saved
 from exporter.refresh import Reading, Sources
 from exporter.scrape import Memo, Scrape
+from exporter.slurm.cluster_model import UNREADABLE
 from exporter.slurm.model import Job, Queue, Site
 from exporter.slurm.parse import saved_jobs
 from exporter.slurm.parse.squeue import Detail
@@ -67,11 +68,13 @@ class LiveJobs:
         listing = await self._backend.jobs(detail, self._user)
         site = await self.site.get(time.monotonic() + 1) if self.site.busy else self.site.reading
         self._detail = detail
-        partial = site is not None and self._hidden_by(site.value)
+        partial = self._hidden_by(site.value) if site else None
         return Reading(Queue(listing.value, time.time()), listing.skipped, partial)
 
-    def _hidden_by(self, site: Site) -> bool:
-        return "jobs" in site.private_data and not site.is_operator and self._user != site.account
+    def _hidden_by(self, site: Site) -> bool | None:
+        if site.is_operator or self._user == site.account:
+            return False
+        return None if UNREADABLE in site.private_data else "jobs" in site.private_data
 
 
 class SavedJobs:

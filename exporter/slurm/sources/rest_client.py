@@ -1,5 +1,6 @@
 """GET requests to slurmrestd, in the newest API version that both sides have."""
 
+import re
 import ssl
 
 import aiohttp
@@ -14,6 +15,8 @@ VERSIONS = tuple(f"v0.0.{number}" for number in range(45, 39, -1))
 
 _ERROR_BYTES = 1 << 16
 _NOT_AUTHENTICATED = (401, 403, 511)
+# 26.05 sends a refusal twice. aiohttp then keeps neither, but quotes the second one's status line.
+_REPEATED_REFUSAL = re.compile(r"Data after `Connection: close`.*HTTP/1\.1 ([45]\d\d) ", re.DOTALL)
 
 
 class RestClient:
@@ -61,7 +64,7 @@ class RestClient:
                 if response.status == 404:
                     return None
                 if response.status != 200:
-                    raise SourceError(await self._explain(response))
+                    raise SourceError(self._explain(response.status, await _faults(response)))
                 body = await self._read(response)
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", "it is not valid")
@@ -71,6 +74,10 @@ class RestClient:
         except aiohttp.ClientConnectorError as error:
             raise SourceError(f"cannot reach {self._where}: {error.os_error}") from None
         except aiohttp.ClientError as error:  # its text can hold the request's headers
+            if repeated := _REPEATED_REFUSAL.search(getattr(error, "message", "")):
+                if repeated[1] == "404":
+                    return None
+                raise SourceError(self._explain(int(repeated[1]), "")) from None
             raise SourceError(
                 f"the reply of {self._where} is cut short, or not HTTP ({type(error).__name__})"
             ) from None
@@ -103,19 +110,22 @@ class RestClient:
             "which also accept --slurm.token-file"
         )
 
-    async def _explain(self, response: aiohttp.ClientResponse) -> str:
-        body = bytearray()
-        while len(body) < _ERROR_BYTES and (chunk := await response.content.readany()):
-            body += chunk
-        said = rest.faults(body)
-        message = f"{self._where} answered {response.status}{': ' if said else ''}{said}"
-        if response.status not in _NOT_AUTHENTICATED and "authentication" not in said:
+    def _explain(self, status: int, said: str) -> str:
+        message = f"{self._where} answered {status}{': ' if said else ''}{said}"
+        if status not in _NOT_AUTHENTICATED and "authentication" not in said:
             return message
         if not self._token_file:
             return f"{message} (it wants a token: give --slurm.token-file)"
-        if response.status == 401:  # it did not get as far as asking slurmctld
+        if status == 401:  # it did not get as far as asking slurmctld
             return f"{message} (it refuses the token, or is older than 23.11)"
         return f"{message} (the token in {self._token_file} has expired, or is not this cluster's)"
+
+
+async def _faults(response: aiohttp.ClientResponse) -> str:
+    body = bytearray()
+    while len(body) < _ERROR_BYTES and (chunk := await response.content.readany()):
+        body += chunk
+    return rest.faults(body)
 
 
 def _parse_url(text: str) -> tuple[URL, str]:
