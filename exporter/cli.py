@@ -137,7 +137,9 @@ def hash_password() -> None:
     click.echo(passwords.hash_password(password))
 
 
-def _tune_memory() -> None:
+def _tune_interpreter() -> None:
+    # While threads build series, a request waits this long for the interpreter at each step.
+    sys.setswitchinterval(0.001)
     # A reading makes records by the ten thousand, none in a cycle: frequent collections only cost.
     gc.freeze()
     gc.set_threshold(200_000, 5, 5)
@@ -147,7 +149,7 @@ def _tune_memory() -> None:
 
 
 def main() -> None:
-    _tune_memory()
+    _tune_interpreter()
     try:
         cli(standalone_mode=False)
     except (click.ClickException, SettingsError) as error:

@@ -15,8 +15,7 @@ NodeTypes = Mapping[str, frozenset[str]]  # of the nodes that have GPUs
 
 
 def needs_node_types(queue: Queue) -> bool:
-    placed = (job.resources.gpus for job in queue.jobs if job.node_list)
-    return any(gpus and not gpus[0][0] for gpus in placed)
+    return any(job.resources.gpus and not job.resources.gpus[0][0] for job in queue.placed)
 
 
 def holders(queue: Queue, untracked_on: NodeTypes | None) -> list[Job]:
@@ -28,9 +27,8 @@ def holders(queue: Queue, untracked_on: NodeTypes | None) -> list[Job]:
     return sorted(
         (
             job
-            for job in queue.jobs
-            if job.node_list
-            and job.state in RUNNING_STATES
+            for job in queue.placed
+            if job.state in RUNNING_STATES
             and (job.resources.gpus or (untracked_on and _types_of(job, untracked_on)))
         ),
         key=largest_first,
@@ -41,13 +39,13 @@ def complete(
     queue: Queue, types: NodeTypes | None, placed: Mapping[Run, tuple[Allocation, ...]]
 ) -> Queue:
     ids = {run[0] for run in placed}
-    jobs = [
-        _completed(job, types or {}, placed.get(run_of(job)))
-        if job.node_list and (job.resources.gpus or job.id in ids)
-        else job
-        for job in queue.jobs
-    ]
-    return replace(queue, jobs=jobs)
+    better = {
+        job.id: completed
+        for job in queue.placed
+        if (job.resources.gpus or job.id in ids)
+        and (completed := _completed(job, types or {}, placed.get(run_of(job)))) is not job
+    }
+    return replace(queue, jobs=[better.get(job.id, job) for job in queue.jobs]) if better else queue
 
 
 def with_allocations(job: Job, allocations: tuple[Allocation, ...]) -> Job:

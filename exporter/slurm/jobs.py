@@ -11,8 +11,8 @@ from exporter.scrape import Collector, Memo, Named, Scrape
 from exporter.slurm import gpus, selection
 from exporter.slurm.collectors import job as job_series
 from exporter.slurm.collectors import placement, usage
-from exporter.slurm.collectors import queue as queue_series
 from exporter.slurm.collectors.endings import Endings
+from exporter.slurm.collectors.queue import Totals
 from exporter.slurm.ledger import Ledger
 from exporter.slurm.model import RUNNING_STATES, Job, Queue, Site
 from exporter.slurm.parse.squeue import Detail
@@ -59,6 +59,7 @@ class Jobs:
             # Compute nodes do not accept tokens.
             if settings.usage_jobs_per_minute and not commands.uses_token:
                 self.sampler = Sampler(commands, sources, settings)
+        self._totals = Totals()
         self._needs_types: Memo[bool] = Memo()
         self._holders: Memo[list[Job]] = Memo()
         self._completed: Memo[Queue] = Memo()
@@ -124,13 +125,13 @@ class Jobs:
         names_allowed = await self._context.names_allowed(scrape)
         if queue is None:
             return None
-        return await self._series["queue"].get(queue_series.build, queue, names_allowed)
+        return await self._series["queue"].get(self._totals.build, queue, names_allowed)
 
     async def _endings(self, scrape: Scrape) -> Samples | None:
         if scrape.once:
             return None
         queue, site, accounted = await asyncio.gather(
-            self._listing(scrape), self._context.site(scrape), self._read_accounting(scrape)
+            self.read(scrape), self._context.site(scrape), self._read_accounting(scrape)
         )
         if queue is None:
             return None
@@ -168,7 +169,7 @@ class Jobs:
         return sampler.order([job for job in jobs if sampler.may_read(job, site)])
 
     def _build_usage(self, queue: Queue, chosen: list[Job]) -> Samples:
-        running = sum(job.state in RUNNING_STATES for job in queue.jobs)
+        running = sum(job.state in RUNNING_STATES for job in queue.placed)
         return usage.build(chosen, self.sampler.samples(chosen) if self.sampler else {}, running)
 
 

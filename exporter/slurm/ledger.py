@@ -72,7 +72,6 @@ class Ledger:
         self._hears_accounting = hears_accounting
         self._has_accounting = False
         self._unanswered = 0.0  # for how long listings have come and accounting has not
-        self._listed: dict[int, Job] = {}
         self._last: Queue | None = None
         self._ended, self._waited, self._measured = _Marks(), _Marks(), _Marks()
         self._endings: dict[tuple[int, int | None, str], float] = {}
@@ -115,20 +114,14 @@ class Ledger:
                     self._tally.accounted(run)
 
     def _compare(self, queue: Queue, min_job_age: float) -> None:
-        before, now = self._listed, queue.time
-        listed = {job.id: job for job in queue.jobs}
-        came: list[Job] = []
-        went: list[Job] = []
-        kept = len(listed)
-        for job in [job for job in queue.jobs if before.get(job.id) is not job]:
-            if (old := before.get(job.id)) is None:
-                came.append(job)
-                kept -= 1
-            elif _standing(old) != _standing(job):
-                came.append(job)
-                went.append(old)
-        if kept != len(before):
-            went += [job for job_id, job in before.items() if job_id not in listed]
+        now = queue.time
+        added, removed = queue.changes(self._last)
+        before, after = ({job.id: job for job in jobs} for jobs in (removed, added))
+        steady = {
+            i for i in before.keys() & after.keys() if _standing(before[i]) == _standing(after[i])
+        }
+        came = [job for job in added if job.id not in steady]
+        went = [job for job in removed if job.id not in steady]
         self._tally.meet(came, self._has_accounting)
         # Slurm lists an ended job for MinJobAge: within that, a task that is gone never ran.
         gap = now - self._last.time if self._last else math.inf
@@ -138,11 +131,11 @@ class Ledger:
         for job in came if went else ():
             successors[_key(job)[0]].append(job)
         for old in went:
-            if old.state not in ENDED_STATES or old.id in listed:
+            if old.state not in ENDED_STATES or old.id in after:
                 self._left(old, successors[_key(old)[0]], saw_all, now)
         for job in came:
             self._arrived(job, job.id in before, now)
-        self._listed, self._last = listed, queue
+        self._last = queue
 
     def _left(self, old: Job, successors: list[Job], saw_all: bool, now: float) -> None:
         """`old` is no longer listed as it was: its tasks moved on, were requeued, or are gone."""
@@ -180,6 +173,8 @@ class Ledger:
             self._tally.ended(replace(job, run_time=None), "requeued", runs)
 
     def _lose(self, job: Job, tasks: int, state: str, now: float) -> None:
+        if job.start_time and job.run_time is None and self._last:
+            job = replace(job, run_time=max(0, int(self._last.time - job.start_time)))
         if job.state not in ENDED_STATES:
             self._missing.append(_Missing(job, tasks, state, now))
 
@@ -220,9 +215,10 @@ class Ledger:
             self._pruned = now
 
     def _prune(self, horizon: float) -> None:
-        self._tally.meet(list(self._listed.values()), self._has_accounting)
+        listed = self._last.jobs if self._last else []
+        self._tally.meet(listed, self._has_accounting)
         self._horizon = horizon = max(horizon, self._horizon)
-        live = {_key(job) for job in self._listed.values()} | {_key(m.job) for m in self._missing}
+        live = {_key(job) for job in listed} | {_key(m.job) for m in self._missing}
         for marks in (self._ended, self._waited, self._measured):
             for key in [key for key, (_, t) in marks.items() if t < horizon and key not in live]:
                 del marks[key]

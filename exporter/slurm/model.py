@@ -1,6 +1,7 @@
 """Records of jobs, in base units. None is unknown; times are epoch seconds."""
 
 import itertools
+from functools import cached_property
 
 from msgspec import Struct, field
 
@@ -121,12 +122,29 @@ class Job(Struct, gc=False):
     usage: Usage | None = None
 
 
-class Queue(Struct, frozen=True, eq=False):
+class Queue(Struct, frozen=True, eq=False, dict=True):
     """One reading of the jobs. `serial` orders readings, which the clock cannot be trusted to."""
 
     jobs: list[Job]
     time: float
     serial: int = field(default_factory=itertools.count().__next__)
+
+    @cached_property
+    def placed(self) -> list[Job]:
+        """The jobs that hold or held nodes."""
+        return [job for job in self.jobs if job.node_list]
+
+    def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
+        """The records that are new, and those that are gone. A changed job is in both."""
+        old, new = since._by_identity if since else {}, self._by_identity
+        added = [new[key] for key in itertools.filterfalse(old.__contains__, new)]
+        if len(old) == len(new) - len(added):
+            return added, []
+        return added, [old[key] for key in itertools.filterfalse(new.__contains__, old)]
+
+    @cached_property
+    def _by_identity(self) -> dict[int, Job]:
+        return dict(zip(map(id, self.jobs), self.jobs, strict=True))
 
 
 class Site(Struct, frozen=True):

@@ -27,5 +27,9 @@ _DEFAULTS = {
 def squeue_row(field_list, values):
     """One row for the argument of -O. A field that is not given has a plain job's value."""
     values = _DEFAULTS | values
-    fields = re.findall(r"([^:,]+):([^,]*)", field_list)
-    return "".join(f"{values.get(name, 'N/A')}{suffix}" for name, suffix in fields) + "\n"
+    fields = re.findall(r"([^:,]+):(?:\.(\d+))?([^,]*)", field_list)
+    cells = (
+        f"{values.get(name, 'N/A'):>{width}}" if width else f"{values.get(name, 'N/A')}{end}"
+        for name, width, end in fields
+    )
+    return "".join(cells) + "\n"

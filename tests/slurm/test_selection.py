@@ -1,3 +1,6 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
 from exporter.slurm.collectors import queue
 from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.selection import choose
@@ -31,6 +34,25 @@ def test_failures_cannot_crowd_out_running_jobs():
 
 def test_totals_add_up_past_the_cap_on_groups(monkeypatch):
     monkeypatch.setattr(queue, "MAX_GROUPS", 3)
-    samples = queue.build(Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0), True)
+    samples = queue.Totals().build(
+        Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0), True
+    )
     assert sorted(samples[queue.JOBS].values()) == [1, 1, 1, 7]
     assert samples[queue.OMITTED] == {("queue",): 7}
+
+
+JOBS = st.builds(
+    Job,
+    id=st.integers(1, 9),
+    state=st.sampled_from(["pending", "running", "failed"]),
+    partition=st.sampled_from(["a", "a,b"]),
+    eligible_time=st.none() | st.integers(1, 20),
+)
+
+
+@given(st.lists(JOBS, min_size=1), st.data())
+def test_totals_kept_between_readings_equal_fresh_ones(jobs, data):
+    kept = queue.Totals()
+    for _ in range(4):
+        reading = Queue(data.draw(st.lists(st.sampled_from(jobs), unique_by=id)), 10)
+        assert kept.build(reading, True) == queue.Totals().build(reading, True)

@@ -1,10 +1,15 @@
 """Totals over every job that has not ended."""
 
+import threading
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from typing import Any, TypeVar
 
-from exporter.metrics import OMITTED, Samples, Table
-from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Queue
+from exporter.metrics import OMITTED, Labels, Samples, Table
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, Queue
+
+T = TypeVar("T")
 
 MAX_GROUPS = 100_000
 
@@ -41,11 +46,39 @@ _kind_of_job = attrgetter(
 )
 
 
-def build(queue: Queue, names_allowed: bool) -> Samples:
+class Totals:
+    """Keeps its counts between readings, and looks only at the records that changed."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._last: Queue | None = None
+        self._kinds: Counter[Any] = Counter()
+        self._eligible: Counter[tuple[str, int]] = Counter()
+
+    def build(self, queue: Queue, names_allowed: bool) -> Samples:
+        with self._lock:
+            added, removed = queue.changes(self._last)
+            self._last = queue
+            _update(self._kinds, map(_kind_of_job, added), map(_kind_of_job, removed))
+            _update(self._eligible, _eligible(added), _eligible(removed))
+            samples = _totals_of(self._kinds, names_allowed)
+            samples[LONGEST_WAIT] = _longest_waits(self._eligible, queue.time)
+            return samples
+
+
+def _update(counts: Counter[T], added: Iterable[T], removed: Iterable[T]) -> None:
+    counts.update(added)
+    for key, number in Counter(removed).items():
+        counts[key] -= number
+        if not counts[key]:
+            del counts[key]
+
+
+def _totals_of(kinds: Counter[Any], names_allowed: bool) -> Samples:
     samples = Samples()
     groups = samples[JOBS]
     omitted = 0
-    for kind, records in Counter(map(_kind_of_job, queue.jobs)).items():
+    for kind, records in kinds.items():
         state, partitions, account, user, qos, reason, size, tasks = kind
         if state in ENDED_STATES:
             continue
@@ -67,19 +100,25 @@ def build(queue: Queue, names_allowed: bool) -> Samples:
             for partition in partitions.split(","):
                 samples.add(WAITING, (partition, reason), count)
     samples.set(OMITTED, ("queue",), omitted)
-    samples[LONGEST_WAIT] = _longest_waits(queue)
     return samples
 
 
-def _longest_waits(queue: Queue) -> dict[tuple[str, ...], float]:
-    now = queue.time
+def _eligible(jobs: Iterable[Job]) -> Iterator[tuple[str, int]]:
+    return (
+        (job.partition, job.eligible_time)
+        for job in jobs
+        if job.eligible_time
+        and job.state == "pending"
+        and not job.reason.startswith(("JobHeld", "JobHold"))
+    )
+
+
+def _longest_waits(eligible: Iterable[tuple[str, int]], now: float) -> dict[Labels, float]:
     earliest: dict[str, float] = {}
-    for job in queue.jobs:
-        since = job.eligible_time
-        is_earlier = since and job.state == "pending" and since <= earliest.get(job.partition, now)
-        if since and is_earlier and not job.reason.startswith(("JobHeld", "JobHold")):
-            earliest[job.partition] = since
-    waits: dict[tuple[str, ...], float] = {}
+    for partitions, since in eligible:
+        if since <= earliest.get(partitions, now):
+            earliest[partitions] = since
+    waits: dict[Labels, float] = {}
     for partitions, first in earliest.items():
         for partition in partitions.split(","):
             waits[partition,] = max(waits.get((partition,), 0), int(now - first))

@@ -3,8 +3,9 @@
 import enum
 import functools
 import secrets
+from operator import itemgetter
 
-from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, Resources
+from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import MAX_INDEX, count_indices
 from exporter.slurm.parse.resources import GpuRequest, resources
@@ -21,10 +22,11 @@ class Detail(enum.IntEnum):
 
 
 # Slurm writes these itself, so "|" can part them.
-_NUMBERS = (
-    "JobId ArrayJobId ArrayTaskId SubmitTime EligibleTime StartTime EndTime TimeUsed NodeList"
-)
+_NUMBERS = "JobId ArrayJobId ArrayTaskId SubmitTime EligibleTime StartTime EndTime NodeList"
 _MORE_NUMBERS = "HetJobId PriorityLong TimeLimit exit_code"
+# The run time leads the row at a fixed width, since it alone makes a running job's row change.
+_CLOCK_WIDTH = 12
+_without_clock = itemgetter(slice(_CLOCK_WIDTH, None))
 # Many jobs have the same values in all of these, which are parsed once.
 _SHARED_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
 _SHARED_TEXT = (
@@ -48,7 +50,12 @@ def field_list(detail: Detail, separator: str) -> str:
 
     own = f"{_NUMBERS} {_MORE_NUMBERS}" if detail else _NUMBERS
     text = ["Name", "Comment"][:detail]
-    parts = [numbers(own), *text, numbers(_SHARED_NUMBERS), *_SHARED_TEXT.split()]
+    parts = [
+        f"TimeUsed:.{_CLOCK_WIDTH},{numbers(own)}",
+        *text,
+        numbers(_SHARED_NUMBERS),
+        *_SHARED_TEXT.split(),
+    ]
     return f":{separator},".join(parts) + f":{_row_end(separator)}"
 
 
@@ -76,7 +83,8 @@ class Listing:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         # Popping frees each earlier row as its twin arrives.
         earlier, parse, known = self._earlier_rows, self._parse, self._rows
-        for row, key in zip(rows, map(hash, rows), strict=True):
+        steady = rows if self._detail else map(_without_clock, rows)
+        for row, key in zip(rows, map(hash, steady), strict=True):
             try:
                 job = earlier.pop(key, None)
                 known[key] = job or parse(row.decode(errors="replace"))
@@ -93,9 +101,9 @@ class Listing:
 
     def _parse(self, row: str) -> Job:
         detail = self._detail
-        own, *text, rest = row.split(self._separator, detail + 1)
+        own, *text, rest = row[_CLOCK_WIDTH:].split(self._separator, detail + 1)
         shared = self._shared.get(rest) or self._parse_shared(rest)
-        job_id, array_id, task_id, submit, eligible, start, end, used, nodes, *more = own.split("|")
+        job_id, array_id, task_id, submit, eligible, start, end, nodes, *more = own.split("|")
         job = Job(
             int(job_id),
             *shared,
@@ -107,7 +115,9 @@ class Listing:
             job.tasks = count_tasks(task_id)
         if job.state not in WAITING_STATES:
             job.start_time, job.end_time = _epoch(start), _epoch(end)
-            job.run_time, job.node_list = values.seconds(used), nodes
+            job.node_list = nodes
+            if detail or job.state not in RUNNING_STATES:
+                job.run_time = values.seconds(row[:_CLOCK_WIDTH].lstrip())
             drop_forecasts(job)
         if detail:
             het_id, priority, limit, exit_status = more
