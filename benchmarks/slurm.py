@@ -9,14 +9,17 @@ import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
+from exporter.slurm.parse.squeue import Detail, field_list, new_separator
 from tests.lab import jobs
 from tests.lab.exporter import Exporter, Exposition
 from tests.lab.slurm import Cluster
 
 FLOOR = ["squeue", "-a", "-h", "-t", "all", "-S", "i", "-O", "JobId"]
 TOTALS = "/metrics?exclude[]=job"
+OUR_SQUEUE = "squeue with our fields"
 ALWAYS_FRESH = "--refresh.min-interval=0s"
 GOALS = {
     "fresh, totals only": 1.5,
@@ -34,6 +37,10 @@ def slurm(env: Environment, *command: str) -> str:
     return subprocess.run(command, env=env, capture_output=True, check=True, text=True).stdout
 
 
+def discard_output(env: Environment, command: list[str]) -> None:
+    subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
+
+
 def requests(env: Environment) -> Counter[str]:
     rows = re.findall(r"(REQUEST_\w+) *\( *\d+\) count:(\d+)", slurm(env, "sdiag"))
     return Counter({name: int(count) for name, count in rows})
@@ -49,15 +56,23 @@ def churn(env: Environment, previous: list[str], size: int) -> list[str]:
 
 def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int) -> Timings:
     timings = Timings()
+    fields = field_list(Detail.TOTALS if path == TOTALS else Detail.JOBS, new_separator())
+    ours = ["squeue", "-a", "-h", "-t", "all", "-S", "c", "--local", "-O", fields]
+    our_env = env | {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+
+    def time_squeue() -> None:
+        for label, command, variables in (("floor", FLOOR, env), (OUR_SQUEUE, ours, our_env)):
+            timings[label].append(seconds(partial(discard_output, variables, command)))
+
     with Exporter(ALWAYS_FRESH, env=env) as exporter:
         timings.take(f"first scrape after start ({name})", lambda: fetch(exporter, path))
         for _ in range(rounds):
-            timings.take("floor", lambda: slurm(env, *FLOOR))
+            time_squeue()
             timings.take(f"fresh, {name}", lambda: fetch(exporter, path))
         submitted: list[str] = []
         for _ in range(rounds if changed else 0):
             submitted = churn(env, submitted, changed)
-            timings.take("floor", lambda: slurm(env, *FLOOR))
+            time_squeue()
             timings.take(f"fresh, {name}, changed queue", lambda: fetch(exporter, path))
         churn(env, submitted, 0)
         with ThreadPoolExecutor(1) as pool:
@@ -80,14 +95,17 @@ def time_shared(env: Environment, rounds: int) -> Timings:
     with Exporter(env=env) as exporter, ThreadPoolExecutor(20) as pool:
         before = requests(env)
         list(pool.map(lambda _: fetch(exporter), range(20)))
-        asked = requests(env) - before - Counter(REQUEST_STATS_INFO=1)
-        budgeted = ("REQUEST_JOB_STEP_INFO", "REQUEST_JOB_INFO_SINGLE")
-        print(f"job dumps for 20 scrapes at once: {asked['REQUEST_JOB_INFO']} (goal 1)")
-        print("requests, budgeted ones among them:", dict(asked), "budgeted:", *budgeted)
         for _ in range(rounds):
             timings.take("repeated, gzip", lambda: fetch(exporter))
+        exporter.stop()
+        time.sleep(0.5)  # lets its last commands finish
+        asked = requests(env) - before - Counter(REQUEST_STATS_INFO=1)
+        # Each sstat and each `scontrol -d show job` sends two requests.
+        others = asked.total() - 2 * (asked["REQUEST_FED_INFO"] + asked["REQUEST_JOB_INFO_SINGLE"])
+        print(f"20 scrapes at once: {asked['REQUEST_JOB_INFO']} job dumps (goal 1), ", end="")
+        print(f"{others} requests beside usage and placement (goal 10): {dict(asked)}")
         for _ in range(rounds):
-            timings.take("floor", lambda: slurm(env, *FLOOR))
+            timings.take("floor", lambda: discard_output(env, FLOOR))
     return timings
 
 
@@ -95,6 +113,8 @@ def report(timings: Timings) -> None:
     floor = timings.median("floor")
     for name in timings:
         median, goal = timings.median(name), f"goal {GOALS[name]}" if name in GOALS else ""
+        if name.startswith("fresh"):
+            goal += f"; {median / timings.median(OUR_SQUEUE):.2f} x {OUR_SQUEUE}"
         print(f"  {name:<44}{median * 1000:8.1f} ms {median / floor:7.3f} x floor  {goal}")
 
 
@@ -103,6 +123,8 @@ def main() -> None:
     parser.add_argument("--running", type=int, default=10_000)
     parser.add_argument("--pending", type=int, default=40_000)
     parser.add_argument("--users", type=int, default=400)
+    parser.add_argument("--arrays", type=int, default=0, help="pending arrays of 100 tasks")
+    parser.add_argument("--wide", type=int, default=0, help="running jobs of 1,000 nodes")
     parser.add_argument("--nodes", type=int, default=300)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--changed", type=int, default=100, help="jobs replaced between scrapes")
@@ -113,6 +135,7 @@ def main() -> None:
         if not options.attached:
             cluster = stack.enter_context(Cluster(nodes=options.nodes))
             jobs.fill(cluster, options.running, options.pending, options.users)
+            jobs.add_shapes(cluster, options.arrays, options.wide)
             env = cluster.env
         report(time_fresh(env, "totals only", TOTALS, options.rounds, options.changed))
         report(time_fresh(env, "default", "/metrics", options.rounds, options.changed))

@@ -116,12 +116,15 @@ class Ledger:
     def _compare(self, queue: Queue, min_job_age: float) -> None:
         now = queue.time
         added, removed = queue.changes(self._last)
-        before, after = ({job.id: job for job in jobs} for jobs in (removed, added))
-        steady = {
-            i for i in before.keys() & after.keys() if _standing(before[i]) == _standing(after[i])
-        }
-        came = [job for job in added if job.id not in steady]
-        went = [job for job in removed if job.id not in steady]
+        before = {job.id: job for job in removed}
+        came, replaced = [], set()
+        for job in added:
+            if (old := before.get(job.id)) and _standing(old) == _standing(job):
+                del before[job.id]
+            else:
+                came.append(job)
+                replaced.add(job.id)
+        went = list(before.values())
         self._tally.meet(came, self._has_accounting)
         # Slurm lists an ended job for MinJobAge: within that, a task that is gone never ran.
         gap = now - self._last.time if self._last else math.inf
@@ -131,7 +134,7 @@ class Ledger:
         for job in came if went else ():
             successors[_key(job)[0]].append(job)
         for old in went:
-            if old.state not in ENDED_STATES or old.id in after:
+            if old.state not in ENDED_STATES or old.id in replaced:
                 self._left(old, successors[_key(old)[0]], saw_all, now)
         for job in came:
             self._arrived(job, job.id in before, now)

@@ -71,3 +71,11 @@ def fill(cluster, running, pending, users=400):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(submit, range(running)))
         list(pool.map(submit, range(running, running + pending)))
+
+
+def add_shapes(cluster, arrays, wide):
+    """Pending arrays of 100 tasks, and running jobs of 1,000 nodes."""
+    for n in range(arrays):
+        cluster.submit("--hold", f"--array=1-{100 * (1 + n % 3)}:{1 + n % 3}", "--wrap", "true")
+    for _ in range(wide):
+        cluster.run("salloc", "-Q", "--no-shell", "--immediate=30", "-N", 1000, "-p", "all", user=1)

@@ -1,7 +1,6 @@
 """Starting, awaiting and ending the processes of a test."""
 
 import contextlib
-import itertools
 import os
 import signal
 import socket
@@ -11,7 +10,8 @@ import time
 
 LIFETIME_SECONDS = 3600
 
-_port_blocks = itertools.count(10000, 100)
+_FIRST_PORT, _LAST_PORT = 10000, 32000
+_next_port = _FIRST_PORT
 
 
 def free_port():
@@ -22,7 +22,10 @@ def free_port():
 
 def reserve_ports(count):
     """The first of `count` consecutive ports, below the range that the kernel hands out."""
-    return min(next(_port_blocks) for _ in range(count // 100 + 1))
+    global _next_port
+    first = _next_port if _next_port + count <= _LAST_PORT else _FIRST_PORT
+    _next_port = first + count + 1
+    return first
 
 
 def wait_for(condition, timeout=60, interval=0.1):

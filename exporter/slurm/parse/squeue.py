@@ -3,6 +3,7 @@
 import enum
 import functools
 import secrets
+import sys
 from operator import itemgetter
 
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job, Resources
@@ -27,14 +28,12 @@ _MORE_NUMBERS = "HetJobId PriorityLong TimeLimit exit_code"
 # The run time leads the row at a fixed width, since it alone makes a running job's row change.
 _CLOCK_WIDTH = 12
 _without_clock = itemgetter(slice(_CLOCK_WIDTH, None))
+_TEXT = "Reason UserName Account Partition QOS"
 # Many jobs have the same values in all of these, which are parsed once.
-_SHARED_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
-_SHARED_TEXT = (
-    "Reason UserName Account Partition QOS tres-per-job tres-per-node tres-per-socket tres-per-task"
-)
+_GPU_REQUESTS = "tres-per-job tres-per-node tres-per-socket tres-per-task"
+_SIZE_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
 
 _MAY_NEVER_HAVE_RUN = ("cancelled", "deadline", "revoked")
-_Shared = tuple[str, str, str, str, str, str, Resources, int | None]
 
 
 def new_separator() -> str:
@@ -49,13 +48,8 @@ def field_list(detail: Detail, separator: str) -> str:
         return ":|,".join(names.split())
 
     own = f"{_NUMBERS} {_MORE_NUMBERS}" if detail else _NUMBERS
-    text = ["Name", "Comment"][:detail]
-    parts = [
-        f"TimeUsed:.{_CLOCK_WIDTH},{numbers(own)}",
-        *text,
-        numbers(_SHARED_NUMBERS),
-        *_SHARED_TEXT.split(),
-    ]
+    text = [*_TEXT.split(), *["Name", "Comment"][:detail], *_GPU_REQUESTS.split()]
+    parts = [f"TimeUsed:.{_CLOCK_WIDTH},{numbers(own)}", *text, numbers(_SIZE_NUMBERS)]
     return f":{separator},".join(parts) + f":{_row_end(separator)}"
 
 
@@ -73,7 +67,6 @@ class Listing:
         self._rest = b""
         self._rows: dict[int, Job] = {}  # by keyed 64-bit hash: the rows would take as much again
         self._earlier_rows = earlier._rows if earlier and earlier._detail == detail else {}
-        self._shared: dict[str, _Shared] = {}
 
     def feed(self, chunk: bytes) -> None:
         """ValueError if a row is past MAX_ROW_BYTES."""
@@ -96,17 +89,24 @@ class Listing:
         if self._rest.strip():
             raise ValueError("its output is cut short, or not in the format asked for")
         self._earlier_rows.clear()
-        self._shared.clear()
         return list(self._rows.values())
 
     def _parse(self, row: str) -> Job:
         detail = self._detail
-        own, *text, rest = row[_CLOCK_WIDTH:].split(self._separator, detail + 1)
-        shared = self._shared.get(rest) or self._parse_shared(rest)
+        cells = row[_CLOCK_WIDTH:].split(self._separator, 6 + detail)
+        own, reason, user, account, partition, qos, *text, shared = cells
+        state, size, restarts = _state_and_size(shared, self._separator)
         job_id, array_id, task_id, submit, eligible, start, end, nodes, *more = own.split("|")
         job = Job(
             int(job_id),
-            *shared,
+            state,
+            _reason(reason),
+            _text(user),
+            _text(account),
+            name_list(partition),
+            name_list(qos),
+            size,
+            restarts,
             submit_time=_epoch(submit),
             eligible_time=_epoch(eligible),
         )
@@ -132,24 +132,15 @@ class Listing:
                 job.comment = text[1]
         return job
 
-    def _parse_shared(self, text: str) -> _Shared:
-        numbers, reason, user, account, partition, qos, *requests = text.split(self._separator)
-        state, restarts, tasks, sockets, tres = numbers.split("|")
-        per_job, per_node, per_socket, per_task = requests
-        request = GpuRequest(
-            per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
-        )
-        shared = self._shared[text] = (
-            _state(state),
-            _reason(reason),
-            _text(user),
-            _text(account),
-            name_list(partition),
-            name_list(qos),
-            _resources(tres, request),
-            values.integer(restarts),
-        )
-        return shared
+
+@functools.lru_cache(maxsize=1 << 12)
+def _state_and_size(shared: str, separator: str) -> tuple[str, Resources, int | None]:
+    per_job, per_node, per_socket, per_task, numbers = shared.split(separator)
+    state, restarts, tasks, sockets, tres = numbers.split("|")
+    request = GpuRequest(
+        per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
+    )
+    return sys.intern(values.state(state)), resources(tres, request), values.integer(restarts)
 
 
 def count_tasks(array_task_id: str) -> int | None:
@@ -181,7 +172,5 @@ def _epoch(text: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
-_state = functools.lru_cache(maxsize=64)(values.state)
 _reason = functools.lru_cache(maxsize=1024)(values.reason)
 _text = functools.lru_cache(maxsize=1 << 14)(values.text)
-_resources = functools.lru_cache(maxsize=1 << 12)(resources)
