@@ -31,7 +31,7 @@ while lines := b"".join(listing.readlines(1 << 20)):
 SCONTROL = """#!/bin/sh
 case "$*" in
 *config*) echo 'PrivateData = none' ;;
-*node*) echo 'NodeName=c1 CPUAlloc=0 CPUTot=128 RealMemory=9 State=IDLE CfgTRES=cpu=128 AllocTRES=' ;;
+*node*) echo 'NodeName=c1 CPUAlloc=0 CPUTot=8 RealMemory=9 State=IDLE CfgTRES=cpu=8 AllocTRES=' ;;
 esac
 """
 
