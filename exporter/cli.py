@@ -140,9 +140,9 @@ def hash_password() -> None:
 def _tune_interpreter() -> None:
     # While threads build series, a request waits this long for the interpreter at each step.
     sys.setswitchinterval(0.001)
-    # A reading makes records by the ten thousand, none in a cycle: frequent collections only cost.
+    # A reading makes records by the ten thousand, none in a cycle: collect less often than usual.
     gc.freeze()
-    gc.set_threshold(200_000, 5, 5)
+    gc.set_threshold(10_000, 2, 2)
     # glibc gives each thread a heap, and each would keep the most it ever held.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)

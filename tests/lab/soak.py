@@ -29,7 +29,7 @@ _RESTARTING = ("slurm_controller_",)
 _SQUEUE = """#!/bin/sh
 case $(cat {folder}/fault) in
 killed) {real} "$@" | head -n 30; kill -9 $$ ;;
-cut) {real} "$@" | head -c 3001 ;;
+cut) {real} "$@" | head -n 30 | head -c -5 ;;
 slow) sleep 0.7; exec {real} "$@" ;;
 frozen) {real} "$@" | head -n 30; sleep 600 ;;
 *) exec {real} "$@" ;;

@@ -63,6 +63,7 @@ def test_unchanged_rows_give_the_same_records():
     assert (before[1].state, after[1].state) == ("pending", "failed")
 
 
-def test_a_cut_listing_is_refused():
-    with pytest.raises(ValueError, match="cut short"):
-        parse(row(JobId=1), row(JobId=2)[:-5])
+def test_a_listing_cut_anywhere_in_a_row_is_refused():
+    for length in range(1, len(row(JobId=2))):
+        with pytest.raises(ValueError, match="cut short"):
+            parse(row(JobId=1), row(JobId=2)[:length])

@@ -86,7 +86,7 @@ class Listing:
 
     def finish(self) -> list[Job]:
         """ValueError if the output stopped in mid-row."""
-        if self._rest.strip():
+        if self._rest:
             raise ValueError("its output is cut short, or not in the format asked for")
         self._earlier_rows.clear()
         return list(self._rows.values())
