@@ -134,8 +134,8 @@ def main() -> None:
         env = {key: os.environ[key] for key in ("PATH", "SLURM_CONF") if key in os.environ}
         if not options.attached:
             cluster = stack.enter_context(Cluster(nodes=options.nodes))
-            jobs.fill(cluster, options.running, options.pending, options.users)
             jobs.add_shapes(cluster, options.arrays, options.wide)
+            jobs.fill(cluster, options.running, options.pending, options.users)
             env = cluster.env
         report(time_fresh(env, "totals only", TOTALS, options.rounds, options.changed))
         report(time_fresh(env, "default", "/metrics", options.rounds, options.changed))

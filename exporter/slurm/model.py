@@ -136,11 +136,23 @@ class Queue(Struct, frozen=True, eq=False, dict=True):
 
     def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
         """The records that are new, and those that are gone. A changed job is in both."""
-        old, new = since._by_identity if since else {}, self._by_identity
-        added = [new[key] for key in itertools.filterfalse(old.__contains__, new)]
-        if len(old) == len(new) - len(added):
-            return added, []
-        return added, [old[key] for key in itertools.filterfalse(new.__contains__, old)]
+        key = since._name if since else None
+        if key not in self._changes:
+            old, new = since._by_identity if since else {}, self._by_identity
+            added = [new[each] for each in itertools.filterfalse(old.__contains__, new)]
+            all_stayed = len(old) == len(new) - len(added)
+            gone = () if all_stayed else itertools.filterfalse(new.__contains__, old)
+            self._changes[key] = added, [old[each] for each in gone]
+        return self._changes[key]
+
+    @cached_property
+    def _name(self) -> object:
+        """Stands for this queue without keeping its records alive."""
+        return object()
+
+    @cached_property
+    def _changes(self) -> dict[object, tuple[list[Job], list[Job]]]:
+        return {}
 
     @cached_property
     def _by_identity(self) -> dict[int, Job]:

@@ -76,7 +76,8 @@ def _update(counts: Counter[T], added: Iterable[T], removed: Iterable[T]) -> Non
 
 def _totals_of(kinds: Counter[Any], names_allowed: bool) -> Samples:
     samples = Samples()
-    groups = samples[JOBS]
+    groups, cpus, memory = samples[JOBS], samples[CPUS], samples[MEMORY]
+    waiting: Counter[tuple[str, str]] = Counter()
     omitted = 0
     for kind, records in kinds.items():
         state, partitions, account, user, qos, reason, size, tasks = kind
@@ -92,13 +93,17 @@ def _totals_of(kinds: Counter[Any], names_allowed: bool) -> Samples:
             labels = (state, first, "", "", "")
             omitted += count
         groups[labels] = groups.get(labels, 0) + count
-        samples.add(CPUS, labels, size.cpus and size.cpus * count)
-        samples.add(MEMORY, labels, size.memory_bytes and size.memory_bytes * count)
+        if size.cpus is not None:
+            cpus[labels] = cpus.get(labels, 0) + size.cpus * count
+        if size.memory_bytes is not None:
+            memory[labels] = memory.get(labels, 0) + size.memory_bytes * count
         for gpu_type, gpus in size.gpus:
             samples.add(GPUS, (*labels, gpu_type), gpus * count)
         if state in WAITING_STATES:
-            for partition in partitions.split(","):
-                samples.add(WAITING, (partition, reason), count)
+            waiting[partitions, reason] += count
+    for (partitions, reason), count in waiting.items():
+        for partition in partitions.split(","):
+            samples.add(WAITING, (partition, reason), count)
     samples.set(OMITTED, ("queue",), omitted)
     return samples
 
