@@ -76,7 +76,7 @@ def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int
             timings.take(f"fresh, {name}, changed queue", lambda: fetch(exporter, path))
         churn(env, submitted, 0)
         with ThreadPoolExecutor(1) as pool:
-            for _ in range(3 if path == "/metrics" else 0):
+            for _ in range(rounds if path == "/metrics" else 0):
                 scrape, waits = pool.submit(fetch, exporter), []
                 while not scrape.done():
                     waits.append(seconds(lambda: fetch(exporter, "/-/healthy")))
