@@ -12,7 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
-from exporter.slurm.parse.squeue import Detail, field_list, new_separator
+from exporter.slurm.parse.squeue import Detail, field_list
+from exporter.slurm.parse.values import new_separator
 from tests.lab import jobs
 from tests.lab.exporter import Exporter, Exposition
 from tests.lab.slurm import Cluster

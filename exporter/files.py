@@ -1,11 +1,12 @@
 """Saved files as a source: a file or a folder, read again when it changes."""
 
-import asyncio
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from exporter.background import Lane
 from exporter.errors import SettingsError, SourceError
 from exporter.refresh import Reading, Source, Sources
 
@@ -40,7 +41,7 @@ def add_saved(
     if not os.path.exists(path):
         raise SettingsError(f"{path}: no such file or folder")
     saved = _Saved(path, parse, limit)
-    return sources.add(f"file:{path}", lambda: asyncio.to_thread(saved.read))
+    return sources.add(f"file:{path}", functools.partial(Lane().run, saved.read))
 
 
 class _Saved(Generic[T]):

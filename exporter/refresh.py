@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta
 
+from exporter.background import Tasks
 from exporter.errors import SourceError
 from exporter.values import Duration, Section
 
@@ -75,11 +76,11 @@ class Source(Generic[T]):
         self._read, self._settings, self._pace, self._at_least = read, settings, pace, at_least
         self._failures_in_a_row = 0
         self._due = 0.0
-        self._task: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
 
     @property
     def busy(self) -> bool:
-        return self._task is not None and not self._task.done()
+        return bool(self._tasks)
 
     @property
     def due(self) -> bool:
@@ -92,9 +93,8 @@ class Source(Generic[T]):
         Neither the deadline nor cancellation ends a reading: the next scrape uses it.
         """
         if self.due:
-            self._task = asyncio.create_task(self._refresh())
-        if self._task and self.busy:
-            await asyncio.wait([self._task], timeout=deadline - time.monotonic())
+            self._tasks.start(self._refresh())
+        await self._tasks.wait(deadline)
         return self.reading
 
     def expire(self) -> None:
@@ -102,9 +102,7 @@ class Source(Generic[T]):
         self._due = 0.0
 
     async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        await self._tasks.close()
 
     async def _refresh(self) -> None:
         started = time.monotonic()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import operator
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
 
@@ -39,6 +39,17 @@ class Scrape:
     collectors: frozenset[str] = frozenset(COLLECTORS)
     once: bool = False
     readings: dict[Source[Any], asyncio.Task[Reading[Any] | None]] = field(default_factory=dict)
+    _shared: dict[object, asyncio.Task[Any]] = field(default_factory=dict, init=False)
+
+    def share(self, work: Callable[["Scrape"], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
+        """Does `work` once for this scrape, however many collectors ask."""
+        if work not in self._shared:
+            self._shared[work] = asyncio.create_task(work(self))
+        return self._shared[work]
+
+    def narrowed(self, *collectors: str) -> "Scrape":
+        """The same readings, without what only other collectors need."""
+        return Scrape(self.deadline, frozenset(collectors), self.once, self.readings)
 
     def start(self, source: Source[T]) -> asyncio.Task[Reading[T] | None]:
         """Begins to read the source, and has this scrape report its health."""

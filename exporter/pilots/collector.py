@@ -3,6 +3,7 @@
 import asyncio
 import time
 
+from exporter.background import Tasks
 from exporter.metrics import Samples, label_text
 from exporter.pilots import metrics, workers
 from exporter.pilots.endings import PilotEndings
@@ -28,7 +29,7 @@ class Pilots:
         self._endings = PilotEndings(time.time(), counter_hold)
         self._roster = Roster([], [], frozenset(), [], listings_up=False)  # the last one read
         self._pinned: frozenset[int] = frozenset()
-        self._late: set[asyncio.Task[Roster]] = set()
+        self._late = Tasks()
         self._surveys: Memo[Survey] = Memo()
         self._findings: Memo[_Found] = Memo()
         self._pins: Memo[frozenset[int]] = Memo()
@@ -55,8 +56,7 @@ class Pilots:
     async def pin(self, scrape: Scrape, queue: Queue) -> frozenset[int]:
         """The jobs that hold a manager or a worker."""
         if not scrape.collectors.isdisjoint(("workqueue", "pilot")):
-            self._late.add(reading := asyncio.create_task(self._read_roster(scrape)))
-            reading.add_done_callback(self._late.discard)
+            reading = self._late.start(self._read_roster(scrape))
             await asyncio.wait([reading], timeout=None if scrape.once else PIN_PATIENCE)
         found = await self._findings.get(self._find, await self._survey(queue), self._roster)
         pinned = await self._pins.get(_holders, found)

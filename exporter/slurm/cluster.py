@@ -1,7 +1,6 @@
 """The collectors that describe the cluster rather than its jobs."""
 
 import asyncio
-import weakref
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -43,7 +42,6 @@ class Cluster:
         self._turns, self._slow_at_once = Turns(), readers.slow_at_once
         self._site: Site | None = None  # the last that was read
         self._slow: dict[str, Source[Any]] = {}
-        self._started: weakref.WeakSet[Scrape] = weakref.WeakSet()
         self._merged: Memo[list[Node]] = Memo()
         self._types: Memo[NodeTypes] = Memo()
         self._nodes = [
@@ -108,7 +106,7 @@ class Cluster:
 
         async def collect(scrape: Scrape) -> Samples | None:
             if is_slow:
-                await self._start_slow(scrape)
+                await scrape.share(self._start_slow)
                 if source not in scrape.readings:
                     return None
             records, named = await asyncio.gather(scrape.read(source), self._users_allowed(scrape))
@@ -120,9 +118,6 @@ class Cluster:
 
     async def _start_slow(self, scrape: Scrape) -> None:
         site = self._site = await self._read_site(scrape) or self._site
-        if scrape in self._started:
-            return
-        self._started.add(scrape)
         if site is None and self._is_live:  # what the site has and hides is not known yet
             return
         wanted = [

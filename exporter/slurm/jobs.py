@@ -1,6 +1,7 @@
 """The collectors `queue`, `job`, `usage` and `placement`, over one shared listing."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -96,12 +97,15 @@ class Jobs:
                 placer.follow(holders)
             if scrape.once or len(queue.jobs) <= SMALL_QUEUE:
                 soon = time.monotonic() + PLACEMENT_PATIENCE
-                await placer.wait(scrape.deadline if scrape.once else min(soon, scrape.deadline))
+                await placer.work.wait(min(math.inf if scrape.once else soon, scrape.deadline))
             scrape.start(placer.source)
         return await self._completed.get(self._complete, queue, types)
 
     async def close(self) -> None:
-        await asyncio.gather(*(each.close() for each in (self._placer, self.sampler) if each))
+        if self._placer:
+            await self._placer.work.close()
+        if self.sampler:
+            await self.sampler.close()
 
     async def _listing(self, scrape: Scrape) -> Queue | None:
         if self.pin and "pilot" in scrape.collectors:
@@ -113,7 +117,7 @@ class Jobs:
         return gpus.complete(queue, types, dict(self._placer.known) if self._placer else {})
 
     async def _choose(self, scrape: Scrape) -> tuple[Queue, list[Job]] | None:
-        queue = await self.read(scrape)
+        queue = await scrape.share(self.read)
         if queue is None or not await self._context.names_allowed(scrape):
             return None
         cap = self._settings.max_jobs
@@ -121,7 +125,7 @@ class Jobs:
         return queue, await self._chosen.get(selection.choose, queue.jobs, cap, pinned)
 
     async def _queue(self, scrape: Scrape) -> Samples | None:
-        queue = await self.read(scrape)
+        queue = await scrape.share(self.read)
         names_allowed = await self._context.names_allowed(scrape)
         if queue is None:
             return None
@@ -131,7 +135,7 @@ class Jobs:
         if scrape.once:
             return None
         queue, site, accounted = await asyncio.gather(
-            self.read(scrape), self._context.site(scrape), self._read_accounting(scrape)
+            scrape.share(self.read), self._context.site(scrape), self._read_accounting(scrape)
         )
         if queue is None:
             return None
@@ -144,15 +148,15 @@ class Jobs:
         return None
 
     async def _job(self, scrape: Scrape) -> Samples | None:
-        choice = await self._choose(scrape)
+        choice = await scrape.share(self._choose)
         return choice and await self._series["job"].get(_build_jobs, *choice)
 
     async def _placement(self, scrape: Scrape) -> Samples | None:
-        choice, cap = await self._choose(scrape), self._settings.max_job_nodes
+        choice, cap = await scrape.share(self._choose), self._settings.max_job_nodes
         return choice and await self._series["placement"].get(placement.build, choice[1], cap)
 
     async def _usage(self, scrape: Scrape) -> Samples | None:
-        choice = await self._choose(scrape)
+        choice = await scrape.share(self._choose)
         site = await self._context.site(scrape)
         if choice and self.sampler and site and site.gathers_usage:
             turns = await self._turns.get(self._order, self.sampler, choice[1], site)
@@ -160,7 +164,7 @@ class Jobs:
                 self._sampling = turns
                 self.sampler.follow(list(turns), paced=not scrape.once)
             if scrape.once:
-                await self.sampler.wait(scrape.deadline - 1)
+                await self.sampler.work.wait(scrape.deadline - 1)
             scrape.start(self.sampler.source)
         return choice and await self._series["usage"].get(self._build_usage, *choice)
 

@@ -26,6 +26,7 @@ CLOSING_STATES = frozenset({"completing", "stage_out"})
 RUNNING_STATES = frozenset(
     {"running", "configuring", "suspended", "stopped", "resizing", "signaling"}
 )
+_MAY_NEVER_HAVE_RUN = ("cancelled", "deadline", "revoked")
 
 
 class Resources(Struct, frozen=True, gc=False, cache_hash=True):
@@ -120,6 +121,16 @@ class Job(Struct, gc=False):
     allocations: tuple[Allocation, ...] = ()
     details: Details | None = None
     usage: Usage | None = None
+
+    def drop_forecasts(self) -> None:
+        """Leaves a start and an end only where they have happened. For parsers."""
+        if self.state in WAITING_STATES:
+            self.start_time = self.end_time = self.run_time = None
+        elif self.state not in ENDED_STATES:
+            self.end_time = None
+        elif self.state in _MAY_NEVER_HAVE_RUN and not (self.run_time or self.node_list):
+            # Slurm gives such a job its end as a start.
+            self.start_time = self.run_time = None
 
 
 class Queue(Struct, frozen=True, eq=False, dict=True):

@@ -17,7 +17,7 @@ from exporter.slurm.model import Details, Job
 from exporter.slurm.parse import saved_jobs
 from exporter.slurm.parse.marked_jobs import MarkedJobs
 from exporter.slurm.parse.ranges import index_ranges
-from exporter.slurm.parse.squeue import new_separator
+from exporter.slurm.parse.values import new_separator
 from exporter.slurm.sources.commands import Commands
 from exporter.slurm.sources.placer import selector
 

@@ -126,7 +126,7 @@ class Slurm:
         return await self._may_publish(scrape, "jobs", "usage")
 
     async def read_queue(self, scrape: Scrape) -> Queue | None:
-        return await self._jobs.read(scrape)
+        return await scrape.share(self._jobs.read)
 
     def want_pilots(self, pin: Pin) -> None:
         """Lists comments for the collector `pilot`, and puts pinned jobs first under the cap."""
@@ -134,10 +134,10 @@ class Slurm:
 
     async def probe(self, job_id: str, scrape: Scrape) -> Target:
         """What `/probe?job=` serves. ProbeRefusedError if it must not."""
-        query, asked = probe.Query(job_id), scrape.collectors
-        scrape.collectors = frozenset({"job"})  # the other jobs' placement and usage are not read
-        queue, allowed = await asyncio.gather(self.read_queue(scrape), self.names_allowed(scrape))
-        scrape.collectors = asked
+        query = probe.Query(job_id)
+        queue, allowed = await asyncio.gather(
+            self.read_queue(scrape.narrowed("job")), self.names_allowed(scrape)
+        )
         if not allowed:
             raise probe.ProbeRefusedError(
                 403, "PrivateData hides jobs, or could not be read: see --slurm.publish-private"

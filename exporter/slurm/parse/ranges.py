@@ -27,6 +27,13 @@ def count_indices(text: str) -> int:
     return sum(map(len, index_ranges(text)))
 
 
+def count_tasks(array_task_id: str) -> int | None:
+    """The jobs that a record stands for; None if its range was cut short."""
+    if array_task_id.isdecimal() and int(array_task_id) <= MAX_INDEX:
+        return 1
+    return None if array_task_id.endswith("...") else count_indices(array_task_id)
+
+
 @functools.lru_cache(maxsize=4096)
 def count_hosts(text: str) -> int:
     """ValueError if the text is no host list, or names more than MAX_HOSTS."""

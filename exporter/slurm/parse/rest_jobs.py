@@ -7,8 +7,8 @@ from msgspec import Raw, Struct, field
 from exporter.refresh import Reading
 from exporter.slurm.gpus import with_allocations
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Allocation, Job
-from exporter.slurm.parse import rest, squeue, values
-from exporter.slurm.parse.ranges import count_hosts, expand_hosts
+from exporter.slurm.parse import rest, values
+from exporter.slurm.parse.ranges import count_hosts, count_tasks, expand_hosts
 from exporter.slurm.parse.resources import GpuRequest, gpu_items, resources
 from exporter.slurm.parse.rest import Number, whole
 
@@ -92,8 +92,8 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
         reason=_reason(raw.state_description or raw.state_reason),
         user=values.text(raw.user_name or str(whole(raw.user_id))),
         account=values.text(raw.account),
-        partition=squeue.name_list(raw.partition),
-        qos=squeue.name_list(raw.qos),
+        partition=values.name_list(raw.partition),
+        qos=values.name_list(raw.qos),
         resources=_resources(raw.tres_alloc_str or raw.tres_req_str, request),
         restarts=whole(raw.restart_cnt),
         submit_time=rest.instant(raw.submit_time),
@@ -108,11 +108,11 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
     if raw.array_task_string or task is not None:
         job.array_job_id = whole(raw.array_job_id)
         job.array_task_id = raw.array_task_string or str(task)
-        job.tasks = squeue.count_tasks(job.array_task_id.partition("%")[0])
+        job.tasks = count_tasks(job.array_task_id.partition("%")[0])
     if job.state not in WAITING_STATES:
         job.start_time, job.end_time = rest.instant(raw.start_time), rest.instant(raw.end_time)
         job.run_time, job.node_list = _run_time(raw, states[0], job, now), raw.nodes
-        squeue.drop_forecasts(job)
+        job.drop_forecasts()
     if job.end_time:
         code, signal = whole(raw.exit_code.return_code), whole(raw.exit_code.signal.id)
         if code is not None or signal is not None:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from exporter.refresh import Reading
 from exporter.slurm.model import Accounted, Job
 from exporter.slurm.parse import values
+from exporter.slurm.parse.ranges import count_tasks
 from exporter.slurm.parse.resources import resources, tres
-from exporter.slurm.parse.squeue import count_tasks, drop_forecasts, name_list
 
 FORMAT = (
     "JobIDRaw,JobID,State,Submit,Eligible,Start,End,Elapsed,AllocTRES,TotalCPU,TRESUsageInTot,"
@@ -46,7 +46,7 @@ def _job(row: _Row) -> Job:
         id=int(row["JobIDRaw"][:19]),
         state=values.state(row["State"]),
         account=values.text(row["Account"]),
-        partition=name_list(row["Partition"]),
+        partition=values.name_list(row["Partition"]),
         resources=resources(row["AllocTRES"]),
         submit_time=values.instant(row["Submit"]),
         eligible_time=values.instant(row.get("Eligible", "")),
@@ -59,7 +59,7 @@ def _job(row: _Row) -> Job:
         job.array_job_id, job.array_task_id = int(array_id[:19]), task_id.strip("[]")
         job.tasks = count_tasks(job.array_task_id)
     if job.state != "requeued":  # here it is an ending, not a wait
-        drop_forecasts(job)
+        job.drop_forecasts()
     return job
 
 

@@ -4,9 +4,8 @@ import re
 
 from exporter.slurm.model import ENDED_STATES, Allocation, Details, Job
 from exporter.slurm.parse import values
-from exporter.slurm.parse.ranges import count_hosts, count_indices
+from exporter.slurm.parse.ranges import count_hosts, count_indices, count_tasks
 from exporter.slurm.parse.resources import GpuRequest, gpu_items, resources
-from exporter.slurm.parse.squeue import count_tasks, drop_forecasts, name_list
 
 _KEY = re.compile(r"(?<!\S)([A-Za-z][\w:/]{0,31}+)=")
 _NODE_LINE = re.compile(
@@ -70,8 +69,8 @@ def parse_record(
         reason=values.reason(field["reason"]),
         user=_without_id(field["userid"]),
         account=values.text(field["account"]),
-        partition=name_list(field["partition"]),
-        qos=name_list(field["qos"]),
+        partition=values.name_list(field["partition"]),
+        qos=values.name_list(field["qos"]),
         resources=resources(tres, request, field["job_gres"]),
         restarts=values.integer(field["restarts"]),
         array_task_id=task_id,
@@ -90,7 +89,7 @@ def parse_record(
         allocations=allocations(body),
     )
     count_hosts(job.node_list)
-    drop_forecasts(job)
+    job.drop_forecasts()
     step_exit: tuple[int | None, int | None] = (None, None)
     if job.state in ENDED_STATES:
         job.exit_code, job.exit_signal = values.exit_status(field["exitcode"])

@@ -2,13 +2,12 @@
 
 import enum
 import functools
-import secrets
 import sys
 from operator import itemgetter
 
-from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job, Resources
+from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values
-from exporter.slurm.parse.ranges import MAX_INDEX, count_indices
+from exporter.slurm.parse.ranges import count_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
 
 MAX_ROW_BYTES = 32 << 20
@@ -32,13 +31,6 @@ _TEXT = "Reason UserName Account Partition QOS"
 # Many jobs have the same values in all of these, which are parsed once.
 _GPU_REQUESTS = "tres-per-job tres-per-node tres-per-socket tres-per-task"
 _SIZE_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
-
-_MAY_NEVER_HAVE_RUN = ("cancelled", "deadline", "revoked")
-
-
-def new_separator() -> str:
-    """Parts the fields that users fill in. It begins with a letter, lest it read as a width."""
-    return "S" + secrets.token_urlsafe(6)
 
 
 def field_list(detail: Detail, separator: str) -> str:
@@ -103,8 +95,8 @@ class Listing:
             _reason(reason),
             _text(user),
             _text(account),
-            name_list(partition),
-            name_list(qos),
+            values.name_list(partition),
+            values.name_list(qos),
             size,
             restarts,
             submit_time=_epoch(submit),
@@ -118,7 +110,7 @@ class Listing:
             job.node_list = nodes
             if detail or job.state not in RUNNING_STATES:
                 job.run_time = values.seconds(row[:_CLOCK_WIDTH].lstrip())
-            drop_forecasts(job)
+            job.drop_forecasts()
         if detail:
             het_id, priority, limit, exit_status = more
             job.name = values.job_name(text[0])
@@ -141,30 +133,6 @@ def _state_and_size(shared: str, separator: str) -> tuple[str, Resources, int | 
         per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
     )
     return sys.intern(values.state(state)), resources(tres, request), values.integer(restarts)
-
-
-def count_tasks(array_task_id: str) -> int | None:
-    """The jobs that a record stands for; None if its range was cut short."""
-    if array_task_id.isdecimal() and int(array_task_id) <= MAX_INDEX:
-        return 1
-    return None if array_task_id.endswith("...") else count_indices(array_task_id)
-
-
-def drop_forecasts(job: Job) -> None:
-    """Leaves a start and an end only where they have happened."""
-    if job.state in WAITING_STATES:
-        job.start_time = job.end_time = job.run_time = None
-    elif job.state not in ENDED_STATES:
-        job.end_time = None
-    elif job.state in _MAY_NEVER_HAVE_RUN and not (job.run_time or job.node_list):
-        # Slurm gives such a job its end as a start.
-        job.start_time = job.run_time = None
-
-
-@functools.lru_cache(maxsize=1024)
-def name_list(text: str) -> str:
-    """Partitions or QOS joined by commas, each once."""
-    return ",".join(dict.fromkeys(map(values.text, text.split(",", 255)[:255])))
 
 
 @functools.lru_cache(maxsize=1 << 12)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import secrets
 from datetime import datetime
 
 from exporter.metrics import label_text
@@ -32,8 +33,19 @@ _REASON_SENTENCES = {
 }
 
 
+def new_separator() -> str:
+    """Text that no user can guess. It begins with a letter, lest squeue read it as a width."""
+    return "S" + secrets.token_urlsafe(6)
+
+
 def text(value: str) -> str:
     return "" if value in NO_VALUES else label_text(value)
+
+
+@functools.lru_cache(maxsize=1024)
+def name_list(value: str) -> str:
+    """Partitions or QOS joined by commas, each once."""
+    return ",".join(dict.fromkeys(map(text, value.split(",", 255)[:255])))
 
 
 def job_name(value: str) -> str:

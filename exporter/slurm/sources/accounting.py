@@ -9,7 +9,7 @@ from exporter.refresh import Reading, Sources, usual_pace
 from exporter.slurm.ledger import Ledger
 from exporter.slurm.model import Accounted, Job
 from exporter.slurm.parse import sacct
-from exporter.slurm.parse.squeue import new_separator
+from exporter.slurm.parse.values import new_separator
 from exporter.slurm.sources.commands import Commands
 
 INTERVAL = 60

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from exporter.errors import SourceError
 from exporter.refresh import Reading
 from exporter.slurm.model import Job, Site
-from exporter.slurm.parse import site, squeue
+from exporter.slurm.parse import site, squeue, values
 from exporter.slurm.sources.commands import Commands
 
 
@@ -15,7 +15,7 @@ class CommandBackend:
 
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
-        self._separator = squeue.new_separator()
+        self._separator = values.new_separator()
         self._last: squeue.Listing | None = None
 
     async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[list[Job]]:

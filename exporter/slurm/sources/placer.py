@@ -4,12 +4,13 @@ import asyncio
 import time
 from collections.abc import Iterable, Sequence
 
+from exporter.background import Tasks
 from exporter.errors import SourceError
 from exporter.refresh import Reading, Sources
 from exporter.slurm.budget import Budget
 from exporter.slurm.model import Allocation, Job
 from exporter.slurm.parse.marked_jobs import MarkedJobs
-from exporter.slurm.parse.squeue import new_separator
+from exporter.slurm.parse.values import new_separator
 from exporter.slurm.sources.commands import Commands
 
 # One dump of all jobs is cheaper than a backlog of this many minutes of single calls.
@@ -33,6 +34,7 @@ def selector(job: Job) -> str:
 class Placer:
     def __init__(self, commands: Commands, sources: Sources, calls_per_minute: int) -> None:
         self.known: dict[Run, tuple[Allocation, ...]] = {}
+        self.work = Tasks()
         self.source = sources.add("scontrol-job", self._health)
         self._commands, self._timeout = commands, sources.settings.timeout
         self._budget = Budget(calls_per_minute)
@@ -40,7 +42,6 @@ class Placer:
         self._failed: set[Run] = set()
         self._fault: str | None = None
         self._next_dump = 0.0
-        self._task: asyncio.Task[None] | None = None
 
     def follow(self, jobs: Sequence[Job]) -> None:
         """Reads, in the background and in this order, the runs that are new; forgets all others."""
@@ -49,19 +50,10 @@ class Placer:
         self._failed &= runs.keys()
         unread = [job for run, job in runs.items() if run not in self.known]
         self._unread = sorted(unread, key=lambda job: run_of(job) in self._failed)[::-1]
-        if unread and (self._task is None or self._task.done()):
-            self._task = asyncio.create_task(self._work())
+        if unread and not self.work:
+            self.work.start(self._read_unread())
 
-    async def wait(self, deadline: float) -> None:
-        if self._task:
-            await asyncio.wait([self._task], timeout=deadline - time.monotonic())
-
-    async def close(self) -> None:
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
-
-    async def _work(self) -> None:
+    async def _read_unread(self) -> None:
         while self._unread and self._budget.take():
             is_behind = len(self._unread) > BACKLOG_MINUTES * self._budget.per_minute
             if is_behind and time.monotonic() >= self._next_dump:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from exporter.background import Tasks
 from exporter.errors import SourceError
 from exporter.refresh import Reading, Sources
 from exporter.slurm.budget import Budget
@@ -37,13 +38,14 @@ class _Followed:
 class Sampler:
     def __init__(self, commands: Commands, sources: Sources, settings: SlurmSettings) -> None:
         self.source = sources.add("sstat", self._health)
+        self.work = Tasks()  # each takes jobs in turn
         self._commands = commands
         self._budget = Budget(settings.usage_jobs_per_minute)
         self._most_workers = settings.usage_parallel_calls
         self._slots = asyncio.Semaphore(settings.usage_parallel_calls)
         self._followed: dict[_Run, _Followed] = {}
         self._turns: list[Job] = []  # the next one last
-        self._workers: set[asyncio.Task[None]] = set()
+        self._calling = Tasks()
         self._calls: dict[_Run, asyncio.Task[None]] = {}
         self._busy_nodes: set[str] = set()
         self._silent_until: dict[str, float] = {}
@@ -87,14 +89,8 @@ class Sampler:
         """Samples the result of `order`. A long backlog is spread over the minute if `paced`."""
         self._turns, self._work_until = turns, time.monotonic() + WORK_AFTER_SCRAPE
         self._is_paced = paced and len(turns) > UNPACED_BACKLOG
-        for _ in range(min(len(turns), self._most_workers) - len(self._workers)):
-            worker = asyncio.create_task(self._work())
-            self._workers.add(worker)
-            worker.add_done_callback(self._workers.discard)
-
-    async def wait(self, deadline: float) -> None:
-        if self._workers:
-            await asyncio.wait(self._workers, timeout=deadline - time.monotonic())
+        for _ in range(min(len(turns), self._most_workers) - len(self.work)):
+            self.work.start(self._take_turns())
 
     def sample(self, job: Job) -> asyncio.Task[None] | None:
         """The call that samples the job; None if its sample is fresh or the budget is spent."""
@@ -104,17 +100,15 @@ class Sampler:
             self._forget_old(now)
             followed = self._followed[run] = self._followed.pop(run, _Followed())
             followed.asked = now
-            self._calls[run] = asyncio.create_task(self._call(job, followed))
+            self._calls[run] = self._calling.start(self._call(job, followed))
             self._calls[run].add_done_callback(lambda _: self._calls.pop(run))
         return self._calls.get(run)
 
     async def close(self) -> None:
-        tasks = [*self._workers, *self._calls.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self.work.close()
+        await self._calling.close()
 
-    async def _work(self) -> None:
+    async def _take_turns(self) -> None:
         while time.monotonic() < self._work_until:
             if self._is_paced:
                 now = time.monotonic()
