@@ -46,7 +46,7 @@ def running(n: int, nodes: str = "") -> Values:
 
 
 def array(n: int) -> Values:
-    return {"ArrayJobId": n, "ArrayTaskId": f"{n % 7}-{n % 900 + 99}:{1 + n % 3}%10"}
+    return {"JobArrayId": f"{n}_[{n % 7}-{n % 900 + 99}:{1 + n % 3}%10]"}
 
 
 def wide(n: int) -> Values:
@@ -58,7 +58,7 @@ SHAPES: dict[str, Callable[[int], Values]] = {
     "mostly running": lambda n: running(n) if n % 10 else {},
     "mostly arrays": lambda n: array(n) if n % 10 else running(n),
     "5,000 users": lambda n: (
-        {"UserName": f"u{n % 5000}", "Account": f"a{n % 500}"} | ({} if n % 7 > 1 else running(n))
+        {"UserId": n % 5000, "Account": f"a{n % 500}"} | ({} if n % 7 > 1 else running(n))
     ),
     "1,000-node jobs": lambda n: wide(n) if n % 50 == 0 else {},
 }
@@ -70,7 +70,7 @@ def prepare(folder: Path, shape: Callable[[int], Values], jobs: int) -> None:
         for turn in (0, 1):
             with open(folder / f"{fields.count(',')}-{turn}", "w") as listing:
                 for n in range(1, jobs + 1):
-                    own = {"JobId": n, "Name": f"job{n}", "UserName": f"u{n % 400}"}
+                    own = {"JobId": n, "Name": f"job{n}", "UserId": n % 400}
                     own |= {"EligibleTime": 1700000000 + n // 9 + turn}  # so every row changes
                     own |= {"tres-alloc": f"cpu={1 + n % 13},mem={1 + n % 11}G,node=1"}
                     listing.write(squeue_row(fields, own | shape(n)))

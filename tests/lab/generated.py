@@ -5,7 +5,7 @@ import re
 _DEFAULTS = {
     "State": "PENDING",
     "Reason": "None",
-    "UserName": "u",
+    "UserId": 1000,
     "Account": "a",
     "Partition": "cpu",
     "QOS": "normal",
@@ -26,7 +26,7 @@ _DEFAULTS = {
 
 def squeue_row(field_list, values):
     """One row for the argument of -O. A field that is not given has a plain job's value."""
-    values = _DEFAULTS | values
+    values = _DEFAULTS | {"JobArrayId": values["JobId"]} | values
     fields = re.findall(r"([^:,]+):(?:\.(\d+))?([^,]*)", field_list)
     cells = (
         f"{values.get(name, 'N/A'):>{width}}" if width else f"{values.get(name, 'N/A')}{end}"

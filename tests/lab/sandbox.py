@@ -13,6 +13,7 @@ PROGRAMS = ROOT / "programs"  # the cache, at a path that every lab user can rea
 
 FIRST_UID = GID = 30000
 USERS = 5000
+LARGE_USERS = (1 + (1 << 16), 1 << 31)  # an id whose low 16 bits are user1's; one past 31 bits
 
 _CLONE_NEWNS, _CLONE_NEWNET = 0x20000, 0x40000000
 _outside: list[str] = []
@@ -42,7 +43,8 @@ def enter():
     CACHE.mkdir(parents=True, exist_ok=True)
     PROGRAMS.mkdir(parents=True)
     _run("mount", "--bind", CACHE, PROGRAMS)
-    users = (f"user{n}:x:{FIRST_UID + n}:{GID}::/tmp:/bin/sh\n" for n in range(USERS))
+    numbers = (*range(USERS), *LARGE_USERS)
+    users = (f"user{n}:x:{FIRST_UID + n}:{GID}::/tmp:/bin/sh\n" for n in numbers)
     for name, text in {
         "passwd": Path("/etc/passwd").read_text() + "".join(users),
         "group": Path("/etc/group").read_text() + f"lab:x:{GID}:\n",

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.lab import exporter, programs
+from tests.lab import exporter, programs, sandbox
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import Prometheus, scrape_job
@@ -189,6 +189,20 @@ def test_gpus_however_they_were_requested(release, accounting):
         running = exporter.once(env=cluster.env)
         assert {job: running.total("slurm_job_gpus", job_id=job) for job in expected} == expected
         assert running.total("slurm_queue_gpus", gpu_type="a100") == 6
+
+
+@pytest.mark.parametrize("release", programs.SLURM_SUITES)
+def test_users_with_large_ids_keep_their_own_jobs(release):
+    """squeue 24.11 itself shows the first two as one user."""
+    named, nameless = (1, *sandbox.LARGE_USERS), sandbox.USERS
+    with Cluster(release) as cluster:
+        for user in named:
+            cluster.submit("--hold", "--wrap", "true", user=user)
+        cluster.submit("--hold", "--wrap", "true", user=nameless)
+        got = exporter.once(env=cluster.env)
+    expected = sorted([*(f"user{n}" for n in named), str(sandbox.FIRST_UID + nameless)])
+    assert got.labels("slurm_queue_jobs", "user") == expected
+    assert got.labels("slurm_job_info", "user") == expected
 
 
 def test_hidden_partitions_and_waits_as_an_ordinary_user():

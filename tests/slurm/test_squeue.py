@@ -7,9 +7,10 @@ from tests.lab import sandbox
 from tests.lab.generated import squeue_row
 
 SEPARATOR = "Sseparator"
+NAMES = {"1000": "u"}
 FIELDS = field_list(Detail.COMMENTS, SEPARATOR)
 RECORDED_COLUMNS = (
-    "JobId ArrayJobId ArrayTaskId HetJobId State Reason UserName Account Partition QOS tres-alloc "
+    "JobId JobArrayId State Reason UserId Account Partition QOS tres-alloc "
     "tres-per-node tres-per-job tres-per-task SubmitTime EligibleTime StartTime EndTime TimeLimit "
     "NodeList RestartCnt exit_code"
 )
@@ -19,8 +20,8 @@ def row(**values):
     return squeue_row(FIELDS, values).encode()
 
 
-def parse(*chunks, earlier=None):
-    listing = Listing(Detail.COMMENTS, SEPARATOR, earlier)
+def parse(*chunks, earlier=None, names=NAMES):
+    listing = Listing(Detail.COMMENTS, SEPARATOR, names, earlier)
     for chunk in chunks:
         listing.feed(chunk)
     return listing, listing.finish()
@@ -32,6 +33,7 @@ def test_the_values_that_26_05_prints():
     jobs = {job.id: job for job in parse(*(row(**dict(each)) for each in cells))[1]}
     assert sum(job.tasks for job in jobs.values() if job.state == "pending") == 105
     assert sum(job.resources.gpu_count for job in jobs.values() if job.state == "running") == 7
+    assert (jobs[7].het_job_id, jobs[18].array_job_id, jobs[18].array_task_id) == (6, 8, "1")
     assert (jobs[5].end_time, jobs[5].time_limit) == (None, None)
     assert (jobs[15].exit_code, jobs[16].exit_signal, jobs[16].reason) == (3, 9, "RaisedSignal")
 
@@ -61,6 +63,12 @@ def test_unchanged_rows_give_the_same_records():
     _, after = parse(row(JobId=1), row(JobId=2, State="FAILED"), earlier=first)
     assert after[0] is before[0]
     assert (before[1].state, after[1].state) == ("pending", "failed")
+
+
+def test_a_change_of_name_reaches_unchanged_rows():
+    first, before = parse(row(JobId=1))
+    _, after = parse(row(JobId=1), earlier=first, names={"1000": "renamed"})
+    assert (before[0].user, after[0].user) == ("u", "renamed")
 
 
 def test_a_listing_cut_anywhere_in_a_row_is_refused():

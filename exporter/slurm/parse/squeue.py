@@ -3,6 +3,7 @@
 import enum
 import functools
 import sys
+from collections.abc import Mapping
 from operator import itemgetter
 
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
@@ -22,12 +23,12 @@ class Detail(enum.IntEnum):
 
 
 # Slurm writes these itself, so "|" can part them.
-_NUMBERS = "JobId ArrayJobId ArrayTaskId SubmitTime EligibleTime StartTime EndTime NodeList"
-_MORE_NUMBERS = "HetJobId PriorityLong TimeLimit exit_code"
+_NUMBERS = "JobId JobArrayId UserId SubmitTime EligibleTime StartTime EndTime NodeList"
+_MORE_NUMBERS = "PriorityLong TimeLimit exit_code"
 # The run time leads the row at a fixed width, since it alone makes a running job's row change.
 _CLOCK_WIDTH = 12
 _without_clock = itemgetter(slice(_CLOCK_WIDTH, None))
-_TEXT = "Reason UserName Account Partition QOS"
+_TEXT = "Reason Account Partition QOS"
 # Many jobs have the same values in all of these, which are parsed once.
 _GPU_REQUESTS = "tres-per-job tres-per-node tres-per-socket tres-per-task"
 _SIZE_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
@@ -50,15 +51,27 @@ def _row_end(separator: str) -> str:
 
 
 class Listing:
-    """Parses one listing as it streams. A row that `earlier` had too gives the same record."""
+    """Parses one listing as it streams. A row that `earlier` had too gives the same record.
 
-    def __init__(self, detail: Detail, separator: str, earlier: "Listing | None" = None) -> None:
+    `names` has users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
+    """
+
+    def __init__(
+        self,
+        detail: Detail,
+        separator: str,
+        names: Mapping[str, str],
+        earlier: "Listing | None" = None,
+    ) -> None:
         self.skipped = 0
+        self.unnamed: list[Job] = []
+        self._names = names
         self._detail, self._separator = detail, separator
         self._row_end = f"{_row_end(separator)}\n".encode()
         self._rest = b""
         self._rows: dict[int, Job] = {}  # by keyed 64-bit hash: the rows would take as much again
-        self._earlier_rows = earlier._rows if earlier and earlier._detail == detail else {}
+        is_alike = earlier and earlier._detail == detail and earlier._names is names
+        self._earlier_rows = earlier._rows if earlier and is_alike else {}
 
     def feed(self, chunk: bytes) -> None:
         """ValueError if a row is past MAX_ROW_BYTES."""
@@ -85,15 +98,15 @@ class Listing:
 
     def _parse(self, row: str) -> Job:
         detail = self._detail
-        cells = row[_CLOCK_WIDTH:].split(self._separator, 6 + detail)
-        own, reason, user, account, partition, qos, *text, shared = cells
+        cells = row[_CLOCK_WIDTH:].split(self._separator, 5 + detail)
+        own, reason, account, partition, qos, *text, shared = cells
         state, size, restarts = _state_and_size(shared, self._separator)
-        job_id, array_id, task_id, submit, eligible, start, end, nodes, *more = own.split("|")
+        job_id, full_id, uid, submit, eligible, start, end, nodes, *more = own.split("|")
         job = Job(
             int(job_id),
             state,
             _reason(reason),
-            _text(user),
+            self._names.get(uid, ""),
             _text(account),
             values.name_list(partition),
             values.name_list(qos),
@@ -102,9 +115,8 @@ class Listing:
             submit_time=_epoch(submit),
             eligible_time=_epoch(eligible),
         )
-        if task_id != "N/A":
-            job.array_job_id, job.array_task_id = int(array_id), task_id
-            job.tasks = count_tasks(task_id)
+        if full_id != job_id:
+            _set_family(job, full_id)
         if job.state not in WAITING_STATES:
             job.start_time, job.end_time = _epoch(start), _epoch(end)
             job.node_list = nodes
@@ -112,17 +124,28 @@ class Listing:
                 job.run_time = values.seconds(row[:_CLOCK_WIDTH].lstrip())
             job.drop_forecasts()
         if detail:
-            het_id, priority, limit, exit_status = more
+            priority, limit, exit_status = more
             job.name = values.job_name(text[0])
             job.priority = int(priority)
             job.time_limit = values.seconds(limit)
-            if het_id != "N/A":
-                job.het_job_id = values.integer(het_id) or None
             if job.end_time:
                 job.exit_code, job.exit_signal = values.exit_status(exit_status)
             if detail is Detail.COMMENTS and text[1] != "(null)":
                 job.comment = text[1]
+        if not job.user:
+            job.user = str(int(uid))
+            self.unnamed.append(job)
         return job
+
+
+def _set_family(job: Job, full_id: str) -> None:
+    """From an array's `12_3` or `12_[3-9%2]`, or a heterogeneous component's `12+1`."""
+    array_id, _, task_id = full_id.partition("_")
+    if task_id:
+        job.array_job_id, job.array_task_id = int(array_id), task_id.strip("[]")
+        job.tasks = count_tasks(job.array_task_id)
+    else:
+        job.het_job_id = int(full_id.partition("+")[0])
 
 
 @functools.lru_cache(maxsize=1 << 12)

@@ -7,6 +7,7 @@ from exporter.refresh import Reading
 from exporter.slurm.model import Job, Site
 from exporter.slurm.parse import site, squeue, values
 from exporter.slurm.sources.commands import Commands
+from exporter.slurm.sources.user_names import UserNames
 
 
 class CommandBackend:
@@ -16,10 +17,11 @@ class CommandBackend:
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
         self._separator = values.new_separator()
+        self._users = UserNames()
         self._last: squeue.Listing | None = None
 
     async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[list[Job]]:
-        listing = squeue.Listing(detail, self._separator, self._last)
+        listing = squeue.Listing(detail, self._separator, self._users.known, self._last)
         # squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
         arguments = ["--all", "--noheader", "--states=all", "--sort=c", "--local"]
         stderr = await self._commands.stream(
@@ -38,6 +40,9 @@ class CommandBackend:
             raise SourceError(f"squeue: {error}") from None
         if listing.skipped and not jobs:
             raise SourceError(f"squeue: none of its {listing.skipped} rows could be read")
+        names = await self._users.look_up({job.user for job in listing.unnamed})
+        for job in listing.unnamed:
+            job.user = names[job.user]
         self._last = listing
         return Reading(jobs, listing.skipped)
 
