@@ -14,6 +14,7 @@ from functools import partial
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
 from exporter.slurm.parse.squeue import Detail, field_list
 from exporter.slurm.parse.values import new_separator
+from exporter.slurm.sources.command_jobs import HEAP
 from tests.lab import jobs
 from tests.lab.exporter import Exporter, Exposition
 from tests.lab.slurm import Cluster
@@ -59,7 +60,7 @@ def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int
     timings = Timings()
     fields = field_list(Detail.TOTALS if path == TOTALS else Detail.JOBS, new_separator())
     ours = ["squeue", "-a", "-h", "-t", "all", "-S", "c", "--local", "-O", fields]
-    our_env = env | {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+    our_env = env | HEAP | {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 
     def time_squeue() -> None:
         for label, command, variables in (("floor", FLOOR, env), (OUR_SQUEUE, ours, our_env)):

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import operator
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
+from contextlib import nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
 
@@ -71,6 +73,16 @@ class Collector(Protocol):
         """Returns the same object while its inputs stay the same: see `Memo`."""
 
 
+# A target builds one thing at a time. More threads would share one interpreter, and so finish no
+# sooner, while every other request waited for each of them in turn.
+_BUILDING: ContextVar[asyncio.Lock | None] = ContextVar("building", default=None)
+
+
+async def _build_in_turn(build: Callable[[*Inputs], T], *inputs: *Inputs) -> T:
+    async with _BUILDING.get() or nullcontext():
+        return await asyncio.to_thread(build, *inputs)
+
+
 class Memo(Generic[T]):
     """Works a result out in a thread, once for as long as its inputs are the same objects."""
 
@@ -82,7 +94,7 @@ class Memo(Generic[T]):
         same = len(inputs) == len(self._inputs) and all(map(operator.is_, inputs, self._inputs))
         if self._task is None or not same:
             self._inputs = inputs
-            self._task = asyncio.create_task(asyncio.to_thread(build, *inputs))
+            self._task = asyncio.create_task(_build_in_turn(build, *inputs))
         return await asyncio.shield(self._task)
 
 
@@ -122,8 +134,10 @@ class Target:
         self.collectors = list(collectors)
         self.encoder = Encoder()
         self._closers = list(closers)
+        self._building = asyncio.Lock()
 
     async def collect(self, scrape: Scrape) -> list[Samples]:
+        _BUILDING.set(self._building)
         chosen = [each for each in self.collectors if each.name in scrape.collectors]
         outcomes = await asyncio.gather(
             *(each.collect(scrape) for each in chosen), return_exceptions=True

@@ -91,7 +91,10 @@ class Details(Struct, frozen=True, gc=False):
 
 
 class Job(Struct, gc=False):
-    """One record of the queue. Readings share the records that did not change: never alter one."""
+    """One record of the queue. Readings share the records that did not change: never alter one.
+
+    The one exception is `run_time`, which each listing brings up to date in place.
+    """
 
     id: int
     state: str  # lower case

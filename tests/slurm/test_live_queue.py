@@ -219,6 +219,8 @@ def test_a_finished_job_leaves_no_series_of_its_run():
     with Cluster() as cluster, Exporter("--refresh.min-interval=0s", env=cluster.env) as serving:
         job = cluster.submit("-p", "gpu", "--gres=gpu:1", "--wrap", "sleep 600")
         serving.scrape_until(lambda got: got.select("slurm_job_gpu_info"))
+        ran = serving.scrape().value("slurm_job_runtime_seconds")
+        serving.scrape_until(lambda got: got.value("slurm_job_runtime_seconds") >= ran + 2)
         cluster.run("scancel", job)
         got = serving.scrape_until(lambda got: got.select("slurm_job_state", state="cancelled"))
     for metric in ("job_gpu_info", "job_node_info", "queue_gpus", "job_memory_used_bytes"):

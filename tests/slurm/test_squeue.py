@@ -65,6 +65,14 @@ def test_unchanged_rows_give_the_same_records():
     assert (before[1].state, after[1].state) == ("pending", "failed")
 
 
+def test_the_run_time_of_an_otherwise_unchanged_row_moves_on():
+    running = {"JobId": 1, "State": "RUNNING", "StartTime": 1700000000}
+    first, before = parse(row(**running, TimeUsed="59:59"), row(JobId=2))
+    _, after = parse(row(**running, TimeUsed="1:00:09"), row(JobId=2), earlier=first)
+    assert after[0] is before[0]
+    assert [job.run_time for job in after] == [3609, None]
+
+
 def test_a_change_of_name_reaches_unchanged_rows():
     first, before = parse(row(JobId=1))
     _, after = parse(row(JobId=1), earlier=first, names={"1000": "renamed"})

@@ -51,7 +51,8 @@ def _row_end(separator: str) -> str:
 
 
 class Listing:
-    """Parses one listing as it streams. A row that `earlier` had too gives the same record.
+    """Parses one listing as it streams. A row that `earlier` had too gives the same record, with
+    its run time brought up to date.
 
     `names` has users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
     """
@@ -80,14 +81,18 @@ class Listing:
         if len(self._rest) > MAX_ROW_BYTES:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         # Popping frees each earlier row as its twin arrives.
-        earlier, parse, known = self._earlier_rows, self._parse, self._rows
-        steady = rows if self._detail else map(_without_clock, rows)
-        for row, key in zip(rows, map(hash, steady), strict=True):
-            try:
-                job = earlier.pop(key, None)
-                known[key] = job or parse(row.decode(errors="replace"))
-            except ValueError:
-                self.skipped += 1
+        take_earlier, known, has_clock = self._earlier_rows.pop, self._rows, bool(self._detail)
+        for row, key in zip(rows, map(hash, map(_without_clock, rows)), strict=True):
+            job = take_earlier(key, None)
+            if job is None:
+                try:
+                    job = self._parse(row.decode(errors="replace"))
+                except ValueError:
+                    self.skipped += 1
+                    continue
+            elif has_clock and job.run_time is not None:
+                job.run_time = _clock(row[:_CLOCK_WIDTH].decode(errors="replace"))
+            known[key] = job
 
     def finish(self) -> list[Job]:
         """ValueError if the output stopped in mid-row."""
@@ -121,7 +126,7 @@ class Listing:
             job.start_time, job.end_time = _epoch(start), _epoch(end)
             job.node_list = nodes
             if detail or job.state not in RUNNING_STATES:
-                job.run_time = values.seconds(row[:_CLOCK_WIDTH].lstrip())
+                job.run_time = _clock(row[:_CLOCK_WIDTH])
             job.drop_forecasts()
         if detail:
             priority, limit, exit_status = more
@@ -156,6 +161,10 @@ def _state_and_size(shared: str, separator: str) -> tuple[str, Resources, int | 
         per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
     )
     return sys.intern(values.state(state)), resources(tres, request), values.integer(restarts)
+
+
+def _clock(text: str) -> int | None:
+    return values.seconds(text.lstrip())
 
 
 @functools.lru_cache(maxsize=1 << 12)

@@ -9,6 +9,9 @@ from exporter.slurm.parse import site, squeue, values
 from exporter.slurm.sources.commands import Commands
 from exporter.slurm.sources.user_names import UserNames
 
+# squeue unpacks the whole queue into fresh memory: huge pages spare it most page faults.
+HEAP = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}
+
 
 class CommandBackend:
     jobs_source_name = "squeue"
@@ -30,7 +33,7 @@ class CommandBackend:
             *arguments,
             *([f"--user={user}"] if user else []),
             # Not an argument, which any user on this host could read the separator from.
-            environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator)},
+            environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator), **HEAP},
         )
         if "Invalid user" in stderr:  # squeue then lists nothing, and exits 0
             raise SourceError(f"squeue knows no user {user!r} (--slurm.user)")
