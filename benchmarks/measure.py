@@ -5,9 +5,11 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from tests.lab.exporter import Exporter
+from exporter.scrape import COLLECTORS
+from tests.lab.exporter import Exporter, run
 
 # What Prometheus 2.53 sends.
 PROMETHEUS_HEADERS = {
@@ -44,3 +46,27 @@ class Timings(defaultdict[str, list[float]]):
 
     def median(self, name: str) -> float:
         return statistics.median(self[name])
+
+
+def time_interfaces(
+    timings: Timings, *flags: str, env: dict[str, str], job: int | str, rounds: int
+) -> None:
+    """`once`, `check`, and a fresh reading for each Slurm collector and for a probe of `job`."""
+    for command in ("once", "check") * rounds:
+        timings.take(command, lambda c=command: run(c, *flags, env=env).check_returncode())
+    fresh = ("--refresh.min-interval=0s", "--slurm.slow-interval=0s")
+    with Exporter(*flags, *fresh, env=env) as serving:
+        paths = [f"/metrics?collect[]={name}" for name in COLLECTORS[:-2]]
+        for path in [*paths, "/metrics", f"/probe?job={job}"] * rounds:
+            timings.take(path, partial(fetch, serving, path))
+
+
+def write_programs(folder: Path, **scripts: str) -> None:
+    for name, text in scripts.items():
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+
+
+def print_growth(small: dict[str, float], large: dict[str, float]) -> None:
+    for row, value in small.items():
+        print(f"  {row:<28}{value:9.2f}{large[row]:9.2f}{large[row] / value:7.1f}", flush=True)

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.measure import Timings, fetch, memory_megabytes
+from benchmarks.measure import Timings, fetch, memory_megabytes, print_growth, write_programs
 from exporter.slurm.parse.squeue import Detail, field_list
 from tests.lab import exporter
 from tests.lab.generated import squeue_row
@@ -17,12 +17,12 @@ from tests.lab.generated import squeue_row
 Values = dict[str, object]
 SEPARATOR = "Sabcdefgh"
 
-# Prints the next of two listings, with the separators that the exporter asked for.
+# Prints the listing whose turn it is, with the separators that the exporter asked for.
 SQUEUE = """#!{python} -S
 import os, re, sys
 wanted = os.environ["SQUEUE_FORMAT2"]
 turn = int(open("{folder}/turn").read())
-listing = open(f"{folder}/{{wanted.count(',')}}-{{turn}}", "rb")
+listing = open(f"{folder}/{{turn}}", "rb")
 separator, end = re.search(r":(S[^,]+),", wanted)[1], wanted.rpartition(":")[2]
 while lines := b"".join(listing.readlines(1 << 20)):
     lines = lines.replace(b"{separator}", separator.encode())
@@ -65,20 +65,18 @@ SHAPES: dict[str, Callable[[int], Values]] = {
 
 
 def prepare(folder: Path, shape: Callable[[int], Values], jobs: int) -> None:
-    for detail in (Detail.TOTALS, Detail.JOBS):
-        fields = field_list(detail, SEPARATOR)
-        for turn in (0, 1):
-            with open(folder / f"{fields.count(',')}-{turn}", "w") as listing:
-                for n in range(1, jobs + 1):
-                    own = {"JobId": n, "Name": f"job{n}", "UserId": n % 400}
-                    own |= {"EligibleTime": 1700000000 + n // 9 + turn}  # so every row changes
-                    own |= {"tres-alloc": f"cpu={1 + n % 13},mem={1 + n % 11}G,node=1"}
-                    listing.write(squeue_row(fields, own | shape(n)))
+    """Listing 1 differs from 0 in priorities alone. In listing 2 every job has changed."""
+    fields = field_list(Detail.JOBS, SEPARATOR)
+    for turn in range(3):
+        with open(folder / str(turn), "w") as listing:
+            for n in range(1, jobs + 1):
+                own: Values = {"JobId": n, "Name": f"job{n}", "UserId": n % 400}
+                own |= {"PriorityLong": n + turn, "EligibleTime": 1700000000 + n // 9 + turn // 2}
+                own |= {"tres-alloc": f"cpu={1 + n % 13},mem={1 + n % 11}G,node=1"}
+                listing.write(squeue_row(fields, own | shape(n)))
     names = {"python": sys.executable, "folder": folder, "separator": SEPARATOR}
     squeue = SQUEUE.format(**names, end=fields.rpartition(":")[2])
-    for name, text in {"squeue": squeue, "scontrol": SCONTROL}.items():
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o755)
+    write_programs(folder, squeue=squeue, scontrol=SCONTROL)
 
 
 def measure(shape: Callable[[int], Values], jobs: int) -> dict[str, float]:
@@ -88,10 +86,10 @@ def measure(shape: Callable[[int], Values], jobs: int) -> dict[str, float]:
         folder, env = Path(name), {"PATH": name}
         prepare(folder, shape, jobs)
         with exporter.Exporter("--refresh.min-interval=0s", env=env) as serving:
-            for turn in (0, 1, 0):
+            for turn in [0, 1, 2] * 3:
                 (folder / "turn").write_text(str(turn))
-                timings.take("all rows changed", lambda: fetch(serving, path))
-                timings.take("unchanged", lambda: fetch(serving, path))
+                changed = "new priorities" if turn == 1 else "all jobs changed"
+                timings.take(changed, lambda: fetch(serving, path))
                 timings.take("/probe", lambda: fetch(serving, f"/probe?job={jobs}"))
             memory = memory_megabytes(serving)
             assert "down" not in serving.log, serving.log
@@ -109,8 +107,7 @@ def main() -> None:
     for name in options.shape or SHAPES:
         small, large = (measure(SHAPES[name], options.jobs * times) for times in (1, 10))
         print(f"{name}: {options.jobs} jobs, ten times that, ratio (goal 12)")
-        for row, value in small.items():
-            print(f"  {row:<18}{value:9.2f}{large[row]:9.2f}{large[row] / value:7.1f}", flush=True)
+        print_growth(small, large)
 
 
 if __name__ == "__main__":

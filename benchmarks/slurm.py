@@ -6,17 +6,18 @@ import gzip
 import os
 import re
 import subprocess
+import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
+from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
 from exporter.slurm.parse.squeue import Detail, field_list
 from exporter.slurm.parse.values import new_separator
 from exporter.slurm.sources.command_jobs import HEAP
 from tests.lab import jobs
-from tests.lab.exporter import Exporter, Exposition
+from tests.lab.exporter import Exporter, Exposition, run
 from tests.lab.slurm import Cluster
 
 FLOOR = ["squeue", "-a", "-h", "-t", "all", "-S", "i", "-O", "JobId"]
@@ -111,6 +112,21 @@ def time_shared(env: Environment, rounds: int) -> Timings:
     return timings
 
 
+def time_others(env: Environment) -> Timings:
+    timings = Timings()
+    time_interfaces(timings, env=env, job=1, rounds=3)
+    with tempfile.NamedTemporaryFile("w") as saved:
+        dump = ["scontrol", "-d", "show", "job"]
+        timings.take(
+            " ".join(dump), lambda: subprocess.run(dump, env=env, stdout=saved, check=True)
+        )
+        flag = f"--slurm.jobs-file={saved.name}"
+        timings.take("once, from that text", lambda: run("once", flag).check_returncode())
+    for _ in range(5):
+        timings.take("floor", lambda: discard_output(env, FLOOR))
+    return timings
+
+
 def report(timings: Timings) -> None:
     floor = timings.median("floor")
     for name in timings:
@@ -142,6 +158,7 @@ def main() -> None:
         report(time_fresh(env, "totals only", TOTALS, options.rounds, options.changed))
         report(time_fresh(env, "default", "/metrics", options.rounds, options.changed))
         report(time_shared(env, options.rounds))
+        report(time_others(env))
 
 
 if __name__ == "__main__":

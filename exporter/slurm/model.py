@@ -2,6 +2,7 @@
 
 import itertools
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from msgspec import Struct, field
 
@@ -93,7 +94,7 @@ class Details(Struct, frozen=True, gc=False):
 class Job(Struct, gc=False):
     """One record of the queue. Readings share the records that did not change: never alter one.
 
-    The one exception is `run_time`, which each listing brings up to date in place.
+    The exceptions are `run_time` and `priority`, which each listing brings up to date in place.
     """
 
     id: int
@@ -136,7 +137,7 @@ class Job(Struct, gc=False):
             self.start_time = self.run_time = None
 
 
-class Queue(Struct, frozen=True, eq=False, dict=True):
+class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
     """One reading of the jobs. `serial` orders readings, which the clock cannot be trusted to."""
 
     jobs: list[Job]
@@ -150,23 +151,19 @@ class Queue(Struct, frozen=True, eq=False, dict=True):
 
     def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
         """The records that are new, and those that are gone. A changed job is in both."""
-        key = since._name if since else None
-        if key not in self._changes:
-            old, new = since._by_identity if since else {}, self._by_identity
+        if since is None:
+            return self.jobs, []
+        if since not in self._changes:
+            old, new = since._by_identity, self._by_identity
             added = [new[each] for each in itertools.filterfalse(old.__contains__, new)]
             all_stayed = len(old) == len(new) - len(added)
             gone = () if all_stayed else itertools.filterfalse(new.__contains__, old)
-            self._changes[key] = added, [old[each] for each in gone]
-        return self._changes[key]
+            self._changes[since] = added, [old[each] for each in gone]
+        return self._changes[since]
 
     @cached_property
-    def _name(self) -> object:
-        """Stands for this queue without keeping its records alive."""
-        return object()
-
-    @cached_property
-    def _changes(self) -> dict[object, tuple[list[Job], list[Job]]]:
-        return {}
+    def _changes(self) -> "WeakKeyDictionary[Queue, tuple[list[Job], list[Job]]]":
+        return WeakKeyDictionary()
 
     @cached_property
     def _by_identity(self) -> dict[int, Job]:

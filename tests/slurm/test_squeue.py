@@ -65,12 +65,13 @@ def test_unchanged_rows_give_the_same_records():
     assert (before[1].state, after[1].state) == ("pending", "failed")
 
 
-def test_the_run_time_of_an_otherwise_unchanged_row_moves_on():
+def test_run_time_and_priority_move_on_in_otherwise_unchanged_rows():
     running = {"JobId": 1, "State": "RUNNING", "StartTime": 1700000000}
     first, before = parse(row(**running, TimeUsed="59:59"), row(JobId=2))
-    _, after = parse(row(**running, TimeUsed="1:00:09"), row(JobId=2), earlier=first)
-    assert after[0] is before[0]
-    assert [job.run_time for job in after] == [3609, None]
+    later = row(**running, TimeUsed="364-01:00:09"), row(JobId=2, PriorityLong=4294967293)
+    _, after = parse(*later, earlier=first)
+    assert list(map(id, after)) == list(map(id, before))
+    assert [(job.run_time, job.priority) for job in after] == [(31453209, 1), (None, 4294967293)]
 
 
 def test_a_change_of_name_reaches_unchanged_rows():

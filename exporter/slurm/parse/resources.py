@@ -1,5 +1,6 @@
 """TRES lists (`cpu=2,mem=4G,gres/gpu=1`) and GRES lists (`gpu:a100:2(IDX:0-1)`)."""
 
+import functools
 import re
 from collections import Counter
 from typing import NamedTuple
@@ -73,6 +74,7 @@ def tres_gpus(amounts: dict[str, str]) -> Gpus:
     return tuple(sorted((+counts).items()))
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def resources(tres_list: str, request: GpuRequest | None = None, held: str = "") -> Resources:
     """A job's resources. `held` is JOB_GRES.
 

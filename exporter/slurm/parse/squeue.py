@@ -24,10 +24,10 @@ class Detail(enum.IntEnum):
 
 # Slurm writes these itself, so "|" can part them.
 _NUMBERS = "JobId JobArrayId UserId SubmitTime EligibleTime StartTime EndTime NodeList"
-_MORE_NUMBERS = "PriorityLong TimeLimit exit_code"
-# The run time leads the row at a fixed width, since it alone makes a running job's row change.
-_CLOCK_WIDTH = 12
-_without_clock = itemgetter(slice(_CLOCK_WIDTH, None))
+_MORE_NUMBERS = "TimeLimit exit_code"
+# These two change by themselves, so they lead the row, and what follows tells if the job changed.
+_CLOCK_WIDTH, _PRIORITY_WIDTH = 12, 10
+_LEAD_WIDTH = _CLOCK_WIDTH + _PRIORITY_WIDTH
 _TEXT = "Reason Account Partition QOS"
 # Many jobs have the same values in all of these, which are parsed once.
 _GPU_REQUESTS = "tres-per-job tres-per-node tres-per-socket tres-per-task"
@@ -40,9 +40,10 @@ def field_list(detail: Detail, separator: str) -> str:
     def numbers(names: str) -> str:
         return ":|,".join(names.split())
 
+    lead = [f"TimeUsed:.{_CLOCK_WIDTH}", f"PriorityLong:.{_PRIORITY_WIDTH}"][: 2 if detail else 1]
     own = f"{_NUMBERS} {_MORE_NUMBERS}" if detail else _NUMBERS
     text = [*_TEXT.split(), *["Name", "Comment"][:detail], *_GPU_REQUESTS.split()]
-    parts = [f"TimeUsed:.{_CLOCK_WIDTH},{numbers(own)}", *text, numbers(_SIZE_NUMBERS)]
+    parts = [",".join([*lead, numbers(own)]), *text, numbers(_SIZE_NUMBERS)]
     return f":{separator},".join(parts) + f":{_row_end(separator)}"
 
 
@@ -52,7 +53,7 @@ def _row_end(separator: str) -> str:
 
 class Listing:
     """Parses one listing as it streams. A row that `earlier` had too gives the same record, with
-    its run time brought up to date.
+    its run time and priority brought up to date.
 
     `names` has users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
     """
@@ -69,6 +70,7 @@ class Listing:
         self._names = names
         self._detail, self._separator = detail, separator
         self._row_end = f"{_row_end(separator)}\n".encode()
+        self._lead_width = _LEAD_WIDTH if detail else _CLOCK_WIDTH
         self._rest = b""
         self._rows: dict[int, Job] = {}  # by keyed 64-bit hash: the rows would take as much again
         is_alike = earlier and earlier._detail == detail and earlier._names is names
@@ -81,18 +83,18 @@ class Listing:
         if len(self._rest) > MAX_ROW_BYTES:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         # Popping frees each earlier row as its twin arrives.
-        take_earlier, known, has_clock = self._earlier_rows.pop, self._rows, bool(self._detail)
-        for row, key in zip(rows, map(hash, map(_without_clock, rows)), strict=True):
-            job = take_earlier(key, None)
-            if job is None:
-                try:
-                    job = self._parse(row.decode(errors="replace"))
-                except ValueError:
-                    self.skipped += 1
-                    continue
-            elif has_clock and job.run_time is not None:
-                job.run_time = _clock(row[:_CLOCK_WIDTH].decode(errors="replace"))
-            known[key] = job
+        take_earlier, known, has_detail = self._earlier_rows.pop, self._rows, bool(self._detail)
+        steady = map(itemgetter(slice(self._lead_width, None)), rows)
+        for row, key in zip(rows, map(hash, steady), strict=True):
+            try:
+                job = take_earlier(key, None) or self._parse(row.decode(errors="replace"))
+                if has_detail:
+                    job.priority = int(row[_CLOCK_WIDTH:_LEAD_WIDTH])
+                    if job.start_time:
+                        job.run_time = values.seconds(row[:_CLOCK_WIDTH].decode().lstrip())
+                known[key] = job
+            except ValueError:
+                self.skipped += 1
 
     def finish(self) -> list[Job]:
         """ValueError if the output stopped in mid-row."""
@@ -103,7 +105,7 @@ class Listing:
 
     def _parse(self, row: str) -> Job:
         detail = self._detail
-        cells = row[_CLOCK_WIDTH:].split(self._separator, 5 + detail)
+        cells = row[self._lead_width :].split(self._separator, 5 + detail)
         own, reason, account, partition, qos, *text, shared = cells
         state, size, restarts = _state_and_size(shared, self._separator)
         job_id, full_id, uid, submit, eligible, start, end, nodes, *more = own.split("|")
@@ -125,13 +127,12 @@ class Listing:
         if job.state not in WAITING_STATES:
             job.start_time, job.end_time = _epoch(start), _epoch(end)
             job.node_list = nodes
-            if detail or job.state not in RUNNING_STATES:
-                job.run_time = _clock(row[:_CLOCK_WIDTH])
+            if job.state not in RUNNING_STATES:
+                job.run_time = values.seconds(row[:_CLOCK_WIDTH].lstrip())
             job.drop_forecasts()
         if detail:
-            priority, limit, exit_status = more
+            limit, exit_status = more
             job.name = values.job_name(text[0])
-            job.priority = int(priority)
             job.time_limit = values.seconds(limit)
             if job.end_time:
                 job.exit_code, job.exit_signal = values.exit_status(exit_status)
@@ -161,10 +162,6 @@ def _state_and_size(shared: str, separator: str) -> tuple[str, Resources, int | 
         per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
     )
     return sys.intern(values.state(state)), resources(tres, request), values.integer(restarts)
-
-
-def _clock(text: str) -> int | None:
-    return values.seconds(text.lstrip())
 
 
 @functools.lru_cache(maxsize=1 << 12)
