@@ -1,6 +1,7 @@
 """Work that does not run on a scrape's own path."""
 
 import asyncio
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -45,7 +46,7 @@ class Lane:
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
-        self._last: asyncio.Future[Any] | None = None
+        self._last: Future[Any] | None = None
 
     async def run(self, call: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         def work() -> None:
@@ -56,8 +57,10 @@ class Lane:
 
         async with self._lock:
             if self._last:
-                await asyncio.wait([self._last])
+                with contextlib.suppress(Exception):
+                    await asyncio.wrap_future(self._last)
             outcome: Future[T] = Future()
+            outcome.set_running_or_notify_cancel()  # from now on it cannot be cancelled
+            self._last = outcome
             threading.Thread(target=work, daemon=True).start()
-            self._last = result = asyncio.wrap_future(outcome)
-            return await asyncio.shield(result)
+            return await asyncio.wrap_future(outcome)

@@ -81,6 +81,9 @@ class Jobs:
 
     async def read(self, scrape: Scrape) -> Queue | None:
         """The listing, with each job's GPUs as complete as they are known."""
+        return await scrape.share(self._read)
+
+    async def _read(self, scrape: Scrape) -> Queue | None:
         queue = await self._listing(scrape)
         if queue is None:
             return None
@@ -117,7 +120,7 @@ class Jobs:
         return gpus.complete(queue, types, dict(self._placer.known) if self._placer else {})
 
     async def _choose(self, scrape: Scrape) -> tuple[Queue, list[Job]] | None:
-        queue = await scrape.share(self.read)
+        queue = await self.read(scrape)
         if queue is None or not await self._context.names_allowed(scrape):
             return None
         cap = self._settings.max_jobs
@@ -125,7 +128,7 @@ class Jobs:
         return queue, await self._chosen.get(selection.choose, queue.jobs, cap, pinned)
 
     async def _queue(self, scrape: Scrape) -> Samples | None:
-        queue = await scrape.share(self.read)
+        queue = await self.read(scrape)
         names_allowed = await self._context.names_allowed(scrape)
         if queue is None:
             return None
@@ -135,7 +138,7 @@ class Jobs:
         if scrape.once:
             return None
         queue, site, accounted = await asyncio.gather(
-            scrape.share(self.read), self._context.site(scrape), self._read_accounting(scrape)
+            self.read(scrape), self._context.site(scrape), self._read_accounting(scrape)
         )
         if queue is None:
             return None

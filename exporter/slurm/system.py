@@ -126,7 +126,7 @@ class Slurm:
         return await self._may_publish(scrape, "jobs", "usage")
 
     async def read_queue(self, scrape: Scrape) -> Queue | None:
-        return await scrape.share(self._jobs.read)
+        return await self._jobs.read(scrape)
 
     def want_pilots(self, pin: Pin) -> None:
         """Lists comments for the collector `pilot`, and puts pinned jobs first under the cap."""

@@ -25,6 +25,7 @@ def test_a_hung_call_is_not_joined_by_more_and_the_lane_recovers():
         assert await lane.run(hang, 5) == 5
         with pytest.raises(ValueError, match="invalid literal"):
             await lane.run(int, "x")
+        assert await lane.run(int, "7") == 7
 
     asyncio.run(run())
     assert calls == [0, 5]

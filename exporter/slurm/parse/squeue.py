@@ -52,9 +52,9 @@ def _row_end(separator: str) -> str:
 
 
 class Listing:
-    """Parses one listing as it streams. A row that `earlier` had too gives the same record, with
-    its run time and priority brought up to date.
+    """Parses one listing as it streams.
 
+    A row that `earlier` had too gives the same record, with its run time and priority updated.
     `names` has users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
     """
 
