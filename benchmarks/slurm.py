@@ -8,9 +8,11 @@ import re
 import subprocess
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from statistics import median
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
 from exporter.slurm.parse.squeue import Detail, field_list
@@ -22,7 +24,7 @@ from tests.lab.slurm import Cluster
 
 FLOOR = ["squeue", "-a", "-h", "-t", "all", "-S", "i", "-O", "JobId"]
 TOTALS = "/metrics?exclude[]=job"
-OUR_SQUEUE = "squeue with our fields"
+HEALTH = "slowest /-/healthy during a fresh scrape"
 ALWAYS_FRESH = "--refresh.min-interval=0s"
 GOALS = {
     "fresh, totals only": 1.5,
@@ -30,7 +32,7 @@ GOALS = {
     "fresh, default": 2.6,
     "fresh, default, changed queue": 2.6,
     "repeated, gzip": 0.02,
-    "slowest /-/healthy during a fresh scrape": 0.15,
+    HEALTH: 0.15,
 }
 
 Environment = dict[str, str]
@@ -40,8 +42,8 @@ def slurm(env: Environment, *command: str) -> str:
     return subprocess.run(command, env=env, capture_output=True, check=True, text=True).stdout
 
 
-def discard_output(env: Environment, command: list[str]) -> None:
-    subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True)
+def time_command(env: Environment, command: list[str]) -> float:
+    return seconds(lambda: subprocess.run(command, env=env, stdout=subprocess.DEVNULL, check=True))
 
 
 def requests(env: Environment) -> Counter[str]:
@@ -57,43 +59,61 @@ def churn(env: Environment, previous: list[str], size: int) -> list[str]:
     return [slurm(env, *submit, f"--job-name=new{n}").strip() for n in range(size)]
 
 
-def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int) -> Timings:
-    timings = Timings()
+class Rounds(defaultdict[str, list[tuple[float, float]]]):
+    """Each time with that of the floor just before it, since the machine's speed drifts."""
+
+    def __init__(self, env: Environment) -> None:
+        super().__init__(list)
+        self._env = env
+
+    def take(self, name: str, measure: Callable[[], float]) -> None:
+        floor = time_command(self._env, FLOOR)
+        self[name].append((measure(), floor))
+
+    def report(self) -> None:
+        for name, pairs in self.items():
+            taken, floor = map(median, zip(*pairs, strict=True))
+            ratio = median(each / its_floor for each, its_floor in pairs)
+            goal = f", goal {GOALS[name]}" if name in GOALS else ""
+            print(f"  {name:<42}{taken * 1000:8.1f} ms {ratio:7.3f} x {floor * 1000:.0f} ms{goal}")
+
+
+def slowest_health_check(exporter: Exporter) -> float:
+    with ThreadPoolExecutor(1) as pool:
+        scrape, waits = pool.submit(fetch, exporter), []
+        while not scrape.done():
+            waits.append(seconds(lambda: fetch(exporter, "/-/healthy")))
+            time.sleep(0.01)
+    return max(waits)
+
+
+def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int) -> None:
+    times = Rounds(env)
     fields = field_list(Detail.TOTALS if path == TOTALS else Detail.JOBS, new_separator())
     ours = ["squeue", "-a", "-h", "-t", "all", "-S", "c", "--local", "-O", fields]
     our_env = env | HEAP | {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
-
-    def time_squeue() -> None:
-        for label, command, variables in (("floor", FLOOR, env), (OUR_SQUEUE, ours, our_env)):
-            timings[label].append(seconds(partial(discard_output, variables, command)))
-
     with Exporter(ALWAYS_FRESH, env=env) as exporter:
-        timings.take(f"first scrape after start ({name})", lambda: fetch(exporter, path))
+        scrape = partial(seconds, lambda: fetch(exporter, path))
+        times.take("first scrape after start", scrape)
         for _ in range(rounds):
-            time_squeue()
-            timings.take(f"fresh, {name}", lambda: fetch(exporter, path))
+            times.take("squeue with our fields", lambda: time_command(our_env, ours))
+            times.take(f"fresh, {name}", scrape)
         submitted: list[str] = []
         for _ in range(rounds if changed else 0):
             submitted = churn(env, submitted, changed)
-            time_squeue()
-            timings.take(f"fresh, {name}, changed queue", lambda: fetch(exporter, path))
+            times.take(f"fresh, {name}, changed queue", scrape)
         churn(env, submitted, 0)
-        with ThreadPoolExecutor(1) as pool:
-            for _ in range(rounds if path == "/metrics" else 0):
-                scrape, waits = pool.submit(fetch, exporter), []
-                while not scrape.done():
-                    waits.append(seconds(lambda: fetch(exporter, "/-/healthy")))
-                    time.sleep(0.01)
-                timings["slowest /-/healthy during a fresh scrape"].append(max(waits))
+        for _ in range(rounds if path == "/metrics" else 0):
+            times.take(HEALTH, lambda: slowest_health_check(exporter))
         got = Exposition(gzip.decompress(fetch(exporter, path)).decode())
         assert all(up for _, up in got.select("hpc_exporter_source_up")), exporter.log
         series = sum(map(len, got.series.values()))
         print(f"{name}: {got.total('slurm_queue_jobs'):.0f} jobs, {series} series, ", end="")
         print(f"peak memory {memory_megabytes(exporter):.0f} MB (goal 150)")
-    return timings
+    times.report()
 
 
-def time_shared(env: Environment, rounds: int) -> Timings:
+def time_shared(env: Environment, rounds: int) -> None:
     timings = Timings()
     with Exporter(env=env) as exporter, ThreadPoolExecutor(20) as pool:
         before = requests(env)
@@ -102,17 +122,23 @@ def time_shared(env: Environment, rounds: int) -> Timings:
             timings.take("repeated, gzip", lambda: fetch(exporter))
         exporter.stop()
         time.sleep(0.5)  # lets its last commands finish
-        asked = requests(env) - before - Counter(REQUEST_STATS_INFO=1)
-        # Each sstat and each `scontrol -d show job` sends two requests.
-        others = asked.total() - 2 * (asked["REQUEST_FED_INFO"] + asked["REQUEST_JOB_INFO_SINGLE"])
-        print(f"20 scrapes at once: {asked['REQUEST_JOB_INFO']} job dumps (goal 1), ", end="")
-        print(f"{others} requests beside usage and placement (goal 10): {dict(asked)}")
-        for _ in range(rounds):
-            timings.take("floor", lambda: discard_output(env, FLOOR))
-    return timings
+        dumps = (requests(env) - before)["REQUEST_JOB_INFO"]
+        print(f"20 scrapes at once: {dumps} job dumps (goal 1)")
+    report(env, timings)
 
 
-def time_others(env: Environment) -> Timings:
+def count_requests(env: Environment) -> None:
+    unbudgeted = ("--slurm.usage-jobs-per-minute=0", "--slurm.placement-calls-per-minute=0")
+    counts = []
+    with Exporter(ALWAYS_FRESH, *unbudgeted, env=env) as exporter:
+        for _ in range(3):
+            before = requests(env)
+            fetch(exporter)
+            counts.append((requests(env) - before).total() - 1)  # less our own sdiag
+    print(f"requests of three fresh scrapes, usage and placement aside: {counts} (goal 10)")
+
+
+def time_others(env: Environment) -> None:
     timings = Timings()
     time_interfaces(timings, env=env, job=1, rounds=3)
     with tempfile.NamedTemporaryFile("w") as saved:
@@ -122,18 +148,14 @@ def time_others(env: Environment) -> Timings:
         )
         flag = f"--slurm.jobs-file={saved.name}"
         timings.take("once, from that text", lambda: run("once", flag).check_returncode())
-    for _ in range(5):
-        timings.take("floor", lambda: discard_output(env, FLOOR))
-    return timings
+    report(env, timings)
 
 
-def report(timings: Timings) -> None:
-    floor = timings.median("floor")
-    for name in timings:
-        median, goal = timings.median(name), f"goal {GOALS[name]}" if name in GOALS else ""
-        if name.startswith("fresh"):
-            goal += f"; {median / timings.median(OUR_SQUEUE):.2f} x {OUR_SQUEUE}"
-        print(f"  {name:<44}{median * 1000:8.1f} ms {median / floor:7.3f} x floor  {goal}")
+def report(env: Environment, timings: Timings) -> None:
+    """Against the floor as it is now, for times that cannot take turns with it."""
+    times, floor = Rounds(env), median(time_command(env, FLOOR) for _ in range(5))
+    times.update({name: [(timings.median(name), floor)] for name in timings})
+    times.report()
 
 
 def main() -> None:
@@ -146,19 +168,25 @@ def main() -> None:
     parser.add_argument("--nodes", type=int, default=300)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--changed", type=int, default=100, help="jobs replaced between scrapes")
+    parser.add_argument("--accounting", action="store_true", help="with slurmdbd and limits")
     parser.add_argument("--attached", action="store_true", help="use the test cluster on PATH")
     options = parser.parse_args()
     with contextlib.ExitStack() as stack:
         env = {key: os.environ[key] for key in ("PATH", "SLURM_CONF") if key in os.environ}
         if not options.attached:
-            cluster = stack.enter_context(Cluster(nodes=options.nodes))
+            conf = "AccountingStorageEnforce=limits" if options.accounting else ""
+            cluster = Cluster(nodes=options.nodes, conf=conf, accounting=options.accounting)
+            stack.enter_context(cluster)
+            if options.accounting:
+                jobs.add_associations(cluster, options.users)
             jobs.add_shapes(cluster, options.arrays, options.wide)
             jobs.fill(cluster, options.running, options.pending, options.users)
             env = cluster.env
-        report(time_fresh(env, "totals only", TOTALS, options.rounds, options.changed))
-        report(time_fresh(env, "default", "/metrics", options.rounds, options.changed))
-        report(time_shared(env, options.rounds))
-        report(time_others(env))
+        time_fresh(env, "totals only", TOTALS, options.rounds, options.changed)
+        time_fresh(env, "default", "/metrics", options.rounds, options.changed)
+        time_shared(env, options.rounds)
+        count_requests(env)
+        time_others(env)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,18 @@ def fill(cluster, running, pending, users=400):
         list(pool.map(submit, range(running, running + pending)))
 
 
+def add_associations(cluster, users):
+    """Gives `fill`'s users the accounts that the cluster does not have yet, and each a limit."""
+    for account in range(40):
+        names = ",".join(f"user{n}" for n in range(account, users, 40) if n > 10)
+        if account > 10:
+            cluster.run("sacctmgr", "-i", "add", "account", f"account{account}")
+        cluster.run(
+            "sacctmgr", "-i", "add", "user", names, f"account=account{account}", "MaxJobs=999"
+        )
+    wait_for(lambda: names.split(",")[-1] in cluster.run("scontrol", "show", "assoc_mgr"))
+
+
 def add_shapes(cluster, arrays, wide):
     """Pending arrays of 100 tasks, and running jobs of 1,000 nodes."""
     for n in range(arrays):
