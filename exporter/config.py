@@ -117,8 +117,7 @@ def _leaf(kind: inspect.Type, value: str | Sequence[str]) -> Any:
 
 def _read_yaml(path: Path, shape: type) -> dict[str, Any]:
     try:
-        # Tabs, and the no-break spaces that come with pasting from a page, are not YAML's spaces.
-        text = read_text(path, MAX_CONFIG_BYTES).expandtabs(2).replace("\u00a0", " ")
+        text = read_text(path, MAX_CONFIG_BYTES).expandtabs(2)  # YAML allows no tabs
         text = _without_title(text, _schema(shape))
         _check_limits(text)
         # Nodes, not values: the schema decides each type, so `no` and `0123` stay as typed.

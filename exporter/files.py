@@ -19,15 +19,16 @@ Parse = Callable[[str, float], Reading[list[T]]]
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """The file's text with plain line ends. SourceError if it is missing, special or too large."""
+    """The file's text with plain spaces and line ends. SourceError if missing, special or large."""
     try:
         if not path.is_file():
             raise SourceError(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
         if path.stat().st_size > limit:
             raise SourceError(f"{path} is larger than the limit of {limit >> 20} MiB")
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
+    return text.replace("\u00a0", " ").replace("\u202f", " ")  # they come with pasting from a page
 
 
 def add_saved(

@@ -52,6 +52,13 @@ def test_its_first_snapshot(tmp_path):
     assert got.value("slurm_job_task_memory_peak_bytes") is None  # 0G is rounded
 
 
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
+def test_a_page_pasted_with_no_break_spaces(tmp_path, space):
+    got = read(tmp_path, FIRST_SNAPSHOT.replace(" ", space))
+    assert got.value("slurm_job_captured_time_seconds") == 1746731821
+    assert got.value("slurm_job_disk_read_bytes_total") == 3936403
+
+
 def test_each_field_of_the_page_is_published_or_listed(tmp_path):
     """A field is published if the help of a metric that the page yields names it."""
     sized = FIRST_SNAPSHOT.replace("=0G", "=2G").replace("Unknown", "2025-05-08T19:19:56")

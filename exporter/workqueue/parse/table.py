@@ -42,7 +42,7 @@ def records(text: str) -> Iterator[Record]:
         raise SourceError(f"more than the limit of {jx.MAX_VALUES} lines")
     record: Record = {}
     for number, line in enumerate(_COLOUR.sub("", text).split("\n"), 1):
-        if not (row := _row(line.rstrip().replace("\xa0", " "))):
+        if not (row := _row(line.rstrip())):
             continue
         name, separator, rest = row
         value = _cell(rest, separator)
