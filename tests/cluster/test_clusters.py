@@ -62,6 +62,8 @@ def test_prometheus_finds_both_and_keeps_scraping_one_while_the_other_is_frozen(
         try:
             since = time.time()
             prometheus.wait_value(f'absent(slurm_node_state{{cluster="{frozen}"}})')
+            # Three scrapes: the count of dumps races with its own scrape's, so two can be equal.
+            time.sleep(max(0, since + 3 * TIMEOUT + 2 - time.time()))
             window = f"[{int(time.time() - since)}s]"
             healthy = f'{{cluster="{other}"}}'
             assert prometheus.wait_value(f"count(slurm_node_state{healthy})") == nodes
