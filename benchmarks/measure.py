@@ -48,14 +48,12 @@ class Timings(defaultdict[str, list[float]]):
         return statistics.median(self[name])
 
 
-def time_interfaces(
-    timings: Timings, *flags: str, env: dict[str, str], job: int | str, rounds: int
-) -> None:
+def time_interfaces(timings: Timings, *, env: dict[str, str], job: int, rounds: int) -> None:
     """`once`, `check`, and a fresh reading for each Slurm collector and for a probe of `job`."""
     for command in ("once", "check") * rounds:
-        timings.take(command, lambda c=command: run(c, *flags, env=env).check_returncode())
+        timings.take(command, lambda c=command: run(c, env=env).check_returncode())
     fresh = ("--refresh.min-interval=0s", "--slurm.slow-interval=0s")
-    with Exporter(*flags, *fresh, env=env) as serving:
+    with Exporter(*fresh, env=env) as serving:
         paths = [f"/metrics?collect[]={name}" for name in COLLECTORS[:-2]]
         for path in [*paths, "/metrics", f"/probe?job={job}"] * rounds:
             timings.take(path, partial(fetch, serving, path))

@@ -1,7 +1,6 @@
 """The collectors `queue`, `job`, `usage` and `placement`, over one shared listing."""
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
@@ -98,9 +97,10 @@ class Jobs:
             if holders is not self._placing:
                 self._placing = holders
                 placer.follow(holders)
-            if scrape.once or len(queue.jobs) <= SMALL_QUEUE:
-                soon = time.monotonic() + PLACEMENT_PATIENCE
-                await placer.work.wait(min(math.inf if scrape.once else soon, scrape.deadline))
+            if scrape.once:
+                await placer.work.wait(scrape.deadline)
+            elif len(queue.jobs) <= SMALL_QUEUE:
+                await placer.work.wait(min(time.monotonic() + PLACEMENT_PATIENCE, scrape.deadline))
             scrape.start(placer.source)
         return await self._completed.get(self._complete, queue, types)
 

@@ -74,7 +74,7 @@ def fill(cluster, running, pending, users=400):
 
 
 def add_associations(cluster, users):
-    """Gives `fill`'s users the accounts that the cluster does not have yet, and each a limit."""
+    """Adds those of `fill`'s accounts and users that the cluster lacks, the users with a limit."""
     for account in range(40):
         names = ",".join(f"user{n}" for n in range(account, users, 40) if n > 10)
         if account > 10:

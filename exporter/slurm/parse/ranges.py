@@ -34,6 +34,15 @@ def count_tasks(array_task_id: str) -> int | None:
     return None if array_task_id.endswith("...") else count_indices(array_task_id)
 
 
+def array_tasks(full_id: str) -> tuple[int | None, str, int | None]:
+    """From `12_3` or `12_[3-9%2]`: the array, its tasks and their count. Other ids are one job."""
+    array_id, _, task_id = full_id.partition("_")
+    if not task_id:
+        return None, "", 1
+    task_id = task_id.strip("[]")
+    return int(array_id[:19]), task_id, count_tasks(task_id)
+
+
 @functools.lru_cache(maxsize=4096)
 def count_hosts(text: str) -> int:
     """ValueError if the text is no host list, or names more than MAX_HOSTS."""

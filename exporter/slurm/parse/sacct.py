@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from exporter.refresh import Reading
 from exporter.slurm.model import Accounted, Job
 from exporter.slurm.parse import values
-from exporter.slurm.parse.ranges import count_tasks
+from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import resources, tres
 
 FORMAT = (
@@ -54,10 +54,7 @@ def _job(row: _Row) -> Job:
         end_time=values.instant(row["End"]),
         run_time=values.seconds(row["Elapsed"]),
     )
-    array_id, _, task_id = row["JobID"].partition("_")
-    if task_id:
-        job.array_job_id, job.array_task_id = int(array_id[:19]), task_id.strip("[]")
-        job.tasks = count_tasks(job.array_task_id)
+    job.array_job_id, job.array_task_id, job.tasks = array_tasks(row["JobID"])
     if job.state != "requeued":  # here it is an ending, not a wait
         job.drop_forecasts()
     return job

@@ -8,7 +8,7 @@ from operator import itemgetter
 
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values
-from exporter.slurm.parse.ranges import count_tasks
+from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
 
 MAX_ROW_BYTES = 32 << 20
@@ -123,7 +123,9 @@ class Listing:
             eligible_time=_epoch(eligible),
         )
         if full_id != job_id:
-            _set_family(job, full_id)
+            job.array_job_id, job.array_task_id, job.tasks = array_tasks(full_id)
+            if job.array_job_id is None:  # a heterogeneous component's `12+1`
+                job.het_job_id = int(full_id.partition("+")[0])
         if job.state not in WAITING_STATES:
             job.start_time, job.end_time = _epoch(start), _epoch(end)
             job.node_list = nodes
@@ -142,16 +144,6 @@ class Listing:
             job.user = str(int(uid))
             self.unnamed.append(job)
         return job
-
-
-def _set_family(job: Job, full_id: str) -> None:
-    """From an array's `12_3` or `12_[3-9%2]`, or a heterogeneous component's `12+1`."""
-    array_id, _, task_id = full_id.partition("_")
-    if task_id:
-        job.array_job_id, job.array_task_id = int(array_id), task_id.strip("[]")
-        job.tasks = count_tasks(job.array_task_id)
-    else:
-        job.het_job_id = int(full_id.partition("+")[0])
 
 
 @functools.lru_cache(maxsize=1 << 12)
