@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -13,6 +14,7 @@ from tests.lab import programs, sandbox
 from tests.lab.processes import LIFETIME_SECONDS, Process, children, reserve_ports, wait_for
 
 CLIENTS = "sacct sacctmgr salloc sbatch scancel scontrol sdiag sinfo squeue sshare sstat"
+_UNSENT_MESSAGES = re.compile(r"^Agent (queue size|count): +[1-9]", re.MULTILINE)
 _numbers = itertools.count(1)
 
 
@@ -96,6 +98,14 @@ class Cluster(contextlib.AbstractContextManager):
         wait_for(lambda: "is UP" in self.run("scontrol", "ping", check=False))
 
     def stop_controller(self):
+        """Stops between launches. The next start takes the partitions' state from slurm.conf.
+
+        A stopping slurmctld drops what it has not sent, and such a job stays RUNNING on no node.
+        """
+        for partition in self.run("sinfo", "-ah", "-o", "%R").split():
+            self.run("scontrol", "update", f"PartitionName={partition}", "State=DOWN")
+        for _ in range(2):  # between its queue and its thread, a message is in neither count
+            wait_for(lambda: not _UNSENT_MESSAGES.search(self.run("sdiag")))
         self.signal_controller(signal.SIGTERM)
         self._controller.wait(60)
 
@@ -110,8 +120,18 @@ class Cluster(contextlib.AbstractContextManager):
             process.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def __exit__(self, *_):
-        self.stop()
+    def __exit__(self, _, error, __):
+        try:
+            if isinstance(error, Exception):
+                error.add_note(self._describe())
+        finally:
+            self.stop()
+
+    def _describe(self):
+        """What a failed test leaves behind, which is gone once the cluster stops."""
+        jobs = self.run("squeue", "-a", "-t", "all", "-o", "%i %T %r %N %S", check=False)
+        log = (self.folder / "slurmctld.log").read_text(errors="replace")
+        return "\n".join([*jobs.splitlines()[:30], *log.splitlines()[-30:]])
 
     def _write_files(self, nodes, conf, accounting):
         folder, host, port = self.folder, socket.gethostname().split(".")[0], self.port

@@ -63,7 +63,8 @@ def test_three_hundred_jobs_equal_sacct():
             requeued = cluster.submit("--wrap", "sleep 3000")
             array = cluster.submit("--array=1-20%4", "--wrap", "sleep 3000", user=2)
             churn(6)
-            cluster.wait_state(requeued, "RUNNING")
+            for job in (requeued, f"{array}_1"):
+                cluster.wait_state(job, "RUNNING")
             cluster.run("scontrol", "requeue", f"{requeued},{array}_1")
             cluster.stop_controller()
             cluster.start_controller()
@@ -97,6 +98,18 @@ def test_three_hundred_jobs_equal_sacct():
         allocated = got.total("slurm_ended_job_allocated_cpu_seconds_total")
         assert allocated == sum(int(row[0]) for row in ran)
         got.assert_promtool_accepts()
+
+
+@pytest.mark.parametrize("release", programs.SLURM_SUITES)
+def test_a_restart_amid_launches(release):
+    with Cluster(release) as cluster, Exporter(*FLAGS, env=cluster.env) as serving:
+        serving.scrape(PATH)
+        cluster.submit("--array=1-200", "--wrap", "true")
+        wait_for(lambda: cluster.states() != ["PENDING"], interval=0)
+        cluster.stop_controller()
+        cluster.start_controller()
+        wait_for(lambda: is_drained(cluster), timeout=120)
+        assert counted(serving.scrape(PATH)) == {("completed", "account1"): 200}
 
 
 @pytest.mark.parametrize("release", programs.SLURM_SUITES)
