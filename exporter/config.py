@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -85,12 +86,14 @@ def _convert(tree: object, shape: type[S], origin: str) -> S:
     def parse(kind: type[Any], text: Any) -> Any:
         if not isinstance(text, str):
             raise TypeError("expected one value")
-        return Path(text).expanduser() if kind is Path else kind.parse(text)
+        return Path(os.path.expanduser(text)) if kind is Path else kind.parse(text)
 
     try:
         return msgspec.convert(tree, shape, strict=False, dec_hook=parse)
     except msgspec.ValidationError as error:
         raise SettingsError(f"{origin}: {str(error).replace('`$.', '`')}") from None
+    except UnicodeError:
+        raise SettingsError(f"{origin}: a value is not UTF-8 text") from None
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 """Saved files as a source: a file or a folder, read again when it changes."""
 
 import functools
-import os
+import stat
 from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -31,6 +31,16 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return text.replace("\u00a0", " ").replace("\u202f", " ")  # they come with pasting from a page
 
 
+def need_path(path: Path, *, folder_too: bool = False) -> None:
+    """SettingsError, with the system's reason, unless this account finds a file there."""
+    try:
+        mode = path.stat().st_mode
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{path}: {str(getattr(error, 'strerror', error)).lower()}") from None
+    if not (folder_too or stat.S_ISREG(mode)):
+        raise SettingsError(f"{path} is not a plain file")
+
+
 def add_saved(
     sources: Sources, path: Path, parse: Parse[T], limit: int = MAX_FILE_BYTES
 ) -> Source[list[T]]:
@@ -39,8 +49,7 @@ def add_saved(
     `parse` gets a file's text and its modification time, and raises SourceError if the text is
     not of its kind. In a folder such a file counts as one skipped record, unless all are so.
     """
-    if not os.path.exists(path):
-        raise SettingsError(f"{path}: no such file or folder")
+    need_path(path, folder_too=True)
     saved = _Saved(path, parse, limit)
     return sources.add(f"file:{path}", functools.partial(Lane().run, saved.read))
 

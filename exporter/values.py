@@ -29,6 +29,15 @@ class Duration(float):
         return f"{self:g}s"
 
 
+def is_host_name(text: str) -> bool:
+    """False where a look-up would raise UnicodeError: for an empty or overlong part."""
+    try:
+        text.encode("idna")
+    except UnicodeError:
+        return False
+    return True
+
+
 class Address:
     """`HOST:PORT`, with an IPv6 host in brackets. An empty host is every address."""
 
@@ -38,7 +47,7 @@ class Address:
     @classmethod
     def parse(cls, text: str) -> Self:
         found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):([0-9]{1,5})", text)
-        if not found or int(found[3]) > 65535:
+        if not found or int(found[3]) > 65535 or not is_host_name(found[1] or found[2]):
             raise ValueError(f"{text!r} is not HOST:PORT")
         return cls(found[1] or found[2], int(found[3]))
 
@@ -63,7 +72,7 @@ class Pattern:
     def parse(cls, text: str) -> Self:
         try:
             return cls(text)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"{text!r} is not a regular expression: {error}") from None
 
     def __str__(self) -> str:

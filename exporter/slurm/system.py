@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from exporter.errors import SettingsError
+from exporter.files import need_path
 from exporter.metrics import Samples, Table
 from exporter.refresh import Sources
 from exporter.scrape import Collector, Named, Scrape, Target
@@ -80,8 +81,7 @@ def _choose_access(
             raise SettingsError("give --slurm.rest-url or saved files, not both")
         return Access(recorded(DEMO / "cluster") if demo else Readers())
     for path in filter(None, (settings.conf, settings.token_file, settings.ca_file)):
-        if not path.is_file():
-            raise SettingsError(f"{path}: no such file")
+        need_path(path)
     if settings.rest_url:
         from exporter.slurm.sources.rest import RestBackend  # `once` starts faster without aiohttp
 

@@ -20,7 +20,7 @@ class Peer(Address):
     @classmethod
     def parse(cls, text: str) -> Self:
         peer = super().parse(text)
-        if not (peer.port and all(0 < len(part) < 64 for part in peer.host.rstrip(".").split("."))):
+        if not (peer.host and peer.port):
             raise ValueError(f"{text!r} is not HOST:PORT")
         return peer
 
