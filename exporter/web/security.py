@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,29 +53,31 @@ class Security:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._stamps: dict[Path, _Stamp] = {}
-        self._next_look = 0.0
-        self._policy = self._load(path) if path else Policy(WebConfig())
+        self.policy = self._load(path) if path else Policy(WebConfig())
 
-    @property
-    def policy(self) -> Policy:
-        if self._path and time.monotonic() >= self._next_look:
-            self._next_look = time.monotonic() + LOOK_INTERVAL
-            if any(_stamp(path) != stamp for path, stamp in self._stamps.items()):
-                self._reload(self._path)
-        return self._policy
+    def follow_changes(self) -> None:
+        """Until the exit, on a thread of its own: the files' mount may hang."""
+        if self._path:
+            threading.Thread(target=self._watch, args=(self._path,), daemon=True).start()
+
+    def _watch(self, path: Path) -> None:
+        while True:
+            time.sleep(LOOK_INTERVAL)
+            if any(_stamp(file) != stamp for file, stamp in self._stamps.items()):
+                self._reload(path)
 
     def _reload(self, path: Path) -> None:
         try:
             policy = self._load(path)
-            if policy.scheme != self._policy.scheme:
+            if policy.scheme != self.policy.scheme:
                 raise SettingsError(f"{path}: turning TLS on or off needs a restart")
             # What PrivateData hides is published on the strength of that authentication.
-            if self._policy.authenticates and not policy.authenticates:
+            if self.policy.authenticates and not policy.authenticates:
                 raise SettingsError(f"{path}: ending all authentication needs a restart")
         except SettingsError as error:
             log.error("%s; the previous web configuration stays in use", error)
         else:
-            self._policy = policy
+            self.policy = policy
             log.info("read %s and its certificates again", path)
 
     def _load(self, path: Path) -> Policy:

@@ -29,6 +29,7 @@ async def serve(settings: Settings) -> None:
     log.addFilter(_is_not_about_a_malformed_request)
     address = settings.web.listen_address
     security = Security(settings.web.config_file)
+    security.follow_changes()
     policy, guard = security.policy, Guard(security)
     async with Service(settings, authenticated=policy.authenticates) as service:
         app = make_app(service)

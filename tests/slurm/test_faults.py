@@ -91,3 +91,14 @@ def test_part_of_a_listing_is_never_shown_as_the_whole(awkward, tmp_path, script
     assert done.returncode == 1
     assert cause in done.stderr
     assert_only_slurm_is_gone(exporter.Exposition(done.stdout))
+
+
+def test_a_commands_path_and_arguments_stay_text(awkward, tmp_path):
+    text = f"a b'\"$(touch {tmp_path}/ran);*"
+    folder = tmp_path / "it's $HOME; *"
+    folder.symlink_to(awkward.folder / "bin")
+    flags = ("once", "--collect=queue", f"--slurm.command-folder={folder}")
+    env = {"SLURM_CONF": awkward.env["SLURM_CONF"], "PATH": os.environ["PATH"]}
+    assert exporter.once(*flags[1:], env=env).total("slurm_queue_jobs", state="running") == 9
+    assert f"knows no user {text!r}" in exporter.run(*flags, f"--slurm.user={text}", env=env).stderr
+    assert not (tmp_path / "ran").exists()

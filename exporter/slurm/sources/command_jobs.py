@@ -50,7 +50,7 @@ class CommandBackend:
         return Reading(jobs, listing.skipped)
 
     async def site(self) -> Reading[Site]:
-        account = self._commands.account()
+        account = await self._commands.account()
         try:
             found = site.parse(await self._commands.text("scontrol", "show", "config"), account)
         except ValueError as error:

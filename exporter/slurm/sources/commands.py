@@ -9,6 +9,7 @@ import signal
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, cast
 
+from exporter.background import Lane
 from exporter.errors import SourceError
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources.token import read_token, token_user
@@ -26,6 +27,9 @@ _INHERITED = (
 )
 # With TZ unset, the C library looks for the zone again at each time it prints.
 _FIXED = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
+
+# Starting a program holds up its parent. A shell, which we can kill, meets a hung mount instead.
+_LAUNCH = ("/bin/sh", "-c", 'command -v "$0" >/dev/null || exit 127; exec "$0" "$@"')
 
 _FIXES = {
     "Unable to contact slurm controller": "is slurmctld up, and can this host reach it?",
@@ -56,18 +60,21 @@ class Commands:
         self._environment |= _FIXED
         if settings.conf:
             self._environment["SLURM_CONF"] = str(settings.conf)
-        self._search = str(settings.command_folder or os.environ.get("PATH", os.defpath))
+        self._folder = settings.command_folder.absolute() if settings.command_folder else ""
+        self._lane = Lane()
 
     def has(self, program: str) -> bool:
-        return shutil.which(program, path=self._search) is not None
+        return shutil.which(os.path.join(self._folder, program)) is not None
 
     @property
     def uses_token(self) -> bool:
         return bool(self._token_file or "SLURM_JWT" in self._environment)
 
-    def account(self) -> str:
+    async def account(self) -> str:
         """Whom Slurm takes us for."""
-        return token_user(self._token()) if self.uses_token else own_account()
+        if self.uses_token:
+            return token_user(await self._token())
+        return await self._lane.run(own_account)
 
     async def text(self, *command: str, environment: Mapping[str, str] | None = None) -> str:
         """The command's output. See `stream`."""
@@ -90,13 +97,11 @@ class Commands:
         SourceError if the command fails or prints more than MAX_OUTPUT_BYTES. On any error, and
         when cancelled, the command and its children are killed and reaped.
         """
-        path = shutil.which(program, path=self._search)
-        if not path:
-            raise SourceError(f"{program} is not found: mend PATH, or give --slurm.command-folder")
-        token = {"SLURM_JWT": self._token()} if self.uses_token else {}
+        token = {"SLURM_JWT": await self._token()} if self.uses_token else {}
         transport, watcher = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Watcher(consume),
-            path,
+            *_LAUNCH,
+            os.path.join(self._folder, program),
             *arguments,
             env={**self._environment, **token, **(environment or {})},
             stdin=asyncio.subprocess.DEVNULL,
@@ -118,8 +123,10 @@ class Commands:
             raise SourceError(_explain(program, status, stderr))
         return stderr
 
-    def _token(self) -> str:
-        return read_token(self._token_file) if self._token_file else self._environment["SLURM_JWT"]
+    async def _token(self) -> str:
+        if self._token_file:
+            return await self._lane.run(read_token, self._token_file)
+        return self._environment["SLURM_JWT"]
 
 
 class _Watcher(asyncio.SubprocessProtocol):
@@ -166,6 +173,8 @@ class _Watcher(asyncio.SubprocessProtocol):
 
 
 def _explain(program: str, status: int, stderr: str) -> str:
+    if status == 127 and not stderr:
+        return f"{program} is not found: mend PATH, or give --slurm.command-folder"
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
     last_line = stderr.strip().rpartition("\n")[2][:300]
     fix = next((f" ({fix})" for sign, fix in _FIXES.items() if sign in stderr), "")

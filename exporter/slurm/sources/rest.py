@@ -48,11 +48,11 @@ class RestBackend:
         return Reading(jobs, reading.skipped)
 
     async def site(self) -> Reading[Site]:
-        client = self.client
+        client, account = self.client, await self.client.account()
         may_have_conf = client.version in (None, _FIRST_WITH_CONF)
         if may_have_conf and (body := await client.get_in(_FIRST_WITH_CONF, "conf")):
-            return Reading(rest_controller.site_by_conf(body, client.account()))
-        return Reading(rest_controller.site_by_ping(await client.get("ping/"), client.account()))
+            return Reading(rest_controller.site_by_conf(body, account))
+        return Reading(rest_controller.site_by_ping(await client.get("ping/"), account))
 
     def _reader(self, path: str, parse: Callable[[bytearray], Reading[T]]) -> Reader[T]:
         return reader(f"slurmrestd-{path}", lambda: self.client.get(f"{path}/"), parse)

@@ -6,10 +6,12 @@ import ssl
 import aiohttp
 from yarl import URL
 
+from exporter.background import Lane
 from exporter.errors import SettingsError, SourceError
 from exporter.slurm.parse import rest
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources.token import read_token, token_user
+from exporter.values import is_host_name
 
 VERSIONS = tuple(f"v0.0.{number}" for number in range(45, 39, -1))
 
@@ -24,6 +26,7 @@ class RestClient:
         """SettingsError if the URL or the certificate authority cannot be used."""
         self.version: str | None = None
         self._token_file = settings.token_file
+        self._lane = Lane()
         self._limit = settings.rest_max_mebibytes << 20
         self._base, self._socket = _parse_url(settings.rest_url or "")
         self._where = self._socket or str(self._base.origin())
@@ -34,9 +37,9 @@ class RestClient:
             except OSError:
                 raise SettingsError(f"{settings.ca_file} holds no PEM certificate") from None
 
-    def account(self) -> str:
+    async def account(self) -> str:
         """The token's user; empty without a token."""
-        return token_user(read_token(self._token_file)) if self._token_file else ""
+        return token_user(await self._token())
 
     async def get(self, path: str) -> bytearray:
         """The body of `/slurm/VERSION/path`. SourceError on any fault, or past the size limit."""
@@ -52,8 +55,8 @@ class RestClient:
     async def get_in(self, version: str, path: str) -> bytearray | None:
         """None if slurmrestd has no such version or path."""
         headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
-        if self._token_file:
-            headers["X-SLURM-USER-TOKEN"] = read_token(self._token_file)
+        if token := await self._token():
+            headers["X-SLURM-USER-TOKEN"] = token
         url = f"{str(self._base).rstrip('/')}/slurm/{version}/{path}"
         try:
             async with (
@@ -83,6 +86,9 @@ class RestClient:
             ) from None
         self.version = version
         return body
+
+    async def _token(self) -> str:
+        return await self._lane.run(read_token, self._token_file) if self._token_file else ""
 
     def _session(self) -> aiohttp.ClientSession:
         """One for each request, since an idle connection holds one of slurmrestd's few places.
@@ -134,7 +140,8 @@ def _parse_url(text: str) -> tuple[URL, str]:
         return URL("http://localhost"), "/" + text.removeprefix("unix:").lstrip("/")
     try:
         url = URL(text)
-        if url.scheme in ("http", "https") and url.host and url.port and not url.query_string:
+        has_peer = url.host and is_host_name(url.host) and url.port
+        if url.scheme in ("http", "https") and has_peer and not url.query_string:
             return url.with_fragment(None), ""
     except ValueError:
         pass
