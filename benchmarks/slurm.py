@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import gzip
 import os
-import re
 import subprocess
 import tempfile
 import time
@@ -17,10 +16,11 @@ from statistics import median
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
 from exporter.slurm.parse.squeue import Detail, field_list
 from exporter.slurm.parse.values import new_separator
-from exporter.slurm.sources.command_jobs import HEAP
+from exporter.slurm.sources.command_jobs import HEAP, SQUEUE
+from exporter.slurm.sources.commands import FIXED
 from tests.lab import jobs
 from tests.lab.exporter import Exporter, Exposition, run
-from tests.lab.slurm import Cluster
+from tests.lab.slurm import Cluster, requests_by_type
 
 FLOOR = ["squeue", "-a", "-h", "-t", "all", "-S", "i", "-O", "JobId"]
 TOTALS = "/metrics?exclude[]=job"
@@ -47,8 +47,7 @@ def time_command(env: Environment, command: list[str]) -> float:
 
 
 def requests(env: Environment) -> Counter[str]:
-    rows = re.findall(r"(REQUEST_\w+) *\( *\d+\) count:(\d+)", slurm(env, "sdiag"))
-    return Counter({name: int(count) for name, count in rows})
+    return Counter(requests_by_type(slurm(env, "sdiag")))
 
 
 def churn(env: Environment, previous: list[str], size: int) -> list[str]:
@@ -90,8 +89,8 @@ def slowest_health_check(exporter: Exporter) -> float:
 def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int) -> None:
     times = Rounds(env)
     fields = field_list(Detail.TOTALS if path == TOTALS else Detail.JOBS, new_separator())
-    ours = ["squeue", "-a", "-h", "-t", "all", "-S", "c", "--local", "-O", fields]
-    our_env = env | HEAP | {"TZ": "UTC0", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
+    ours = [*SQUEUE, "-O", fields]
+    our_env = env | HEAP | FIXED
     with Exporter(ALWAYS_FRESH, env=env) as exporter:
         scrape = partial(seconds, lambda: fetch(exporter, path))
         times.take("first scrape after start", scrape)

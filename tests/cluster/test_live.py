@@ -162,7 +162,7 @@ def test_a_scrape_sends_at_most_ten_requests_and_slow_ones_are_not_repeated(busy
         before = Counter(busy.requests())
         got = exporter.scrape()
         sent = Counter(busy.requests()) - before - Counter(REQUEST_STATS_INFO=1)
-        return got, {k.removeprefix("REQUEST_"): n for k, n in sent.items() if "REQUEST_" in k}
+        return got, {k.removeprefix("REQUEST_"): n for k, n in sent.items()}
 
     with Exporter("--refresh.min-interval=0s", *NO_BUDGETED_CALLS, env=busy.env) as exporter:
         scrapes = [asked(exporter) for _ in range(3)]

@@ -98,7 +98,7 @@ def test_a_scrape_sends_at_most_ten_requests(busy_24, rest):
         before = busy_24.requests()
         got = exporter.scrape()
         after = busy_24.requests()
-    sent = sum(n - before.get(name, 0) for name, n in after.items() if "REQUEST_" in name)
+    sent = sum(n - before.get(name, 0) for name, n in after.items())
     assert sent - 1 <= 10  # less the one that counted them
     assert got.select("slurm_share_factor")
 

@@ -73,13 +73,7 @@ class Cluster(contextlib.AbstractContextManager):
         wait_for(lambda: set(self.states(job_id)) == {state}, timeout, interval=0.3)
 
     def requests(self):
-        """How many requests of each type slurmctld has had, by sdiag."""
-        rows = (line.split() for line in self.run("sdiag").splitlines() if "count:" in line)
-        return {
-            row[0]: int(next(word for word in row if word.startswith("count:"))[6:])
-            for row in rows
-            if row[0].startswith(("REQUEST_", "MESSAGE_"))
-        }
+        return requests_by_type(self.run("sdiag"))
 
     def token(self, user="root", lifespan=3600):
         answer = self.run("scontrol", "token", f"username={user}", f"lifespan={lifespan}")
@@ -272,6 +266,12 @@ class Cluster(contextlib.AbstractContextManager):
         self.run(*add, "account", ",".join(f"account{n}" for n in range(11)))
         for n in range(11):
             self.run(*add, "user", f"user{n}", f"account=account{n}")
+
+
+def requests_by_type(sdiag):
+    """How many requests slurmctld has had, from sdiag's output."""
+    rows = re.findall(r"(REQUEST_\w+) *\( *\d+\) count:(\d+)", sdiag)
+    return {name: int(count) for name, count in rows}
 
 
 def _write(path, text, mode=0o644):

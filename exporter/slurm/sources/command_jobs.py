@@ -9,6 +9,8 @@ from exporter.slurm.parse import site, squeue, values
 from exporter.slurm.sources.commands import Commands
 from exporter.slurm.sources.user_names import UserNames
 
+# squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
+SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local")
 # squeue unpacks the whole queue into fresh memory: huge pages spare it most page faults.
 HEAP = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}
 
@@ -25,12 +27,9 @@ class CommandBackend:
 
     async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[list[Job]]:
         listing = squeue.Listing(detail, self._separator, self._users.known, self._last)
-        # squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
-        arguments = ["--all", "--noheader", "--states=all", "--sort=c", "--local"]
         stderr = await self._commands.stream(
             listing.feed,
-            "squeue",
-            *arguments,
+            *SQUEUE,
             *([f"--user={user}"] if user else []),
             # Not an argument, which any user on this host could read the separator from.
             environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator), **HEAP},

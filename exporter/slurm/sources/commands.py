@@ -26,7 +26,7 @@ _INHERITED = (
     *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET"),
 )
 # With TZ unset, the C library looks for the zone again at each time it prints.
-_FIXED = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
+FIXED = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
 
 # Starting a program holds up its parent. A shell, which we can kill, meets a hung mount instead.
 _LAUNCH = ("/bin/sh", "-c", 'command -v "$0" >/dev/null || exit 127; exec "$0" "$@"')
@@ -57,7 +57,7 @@ class Commands:
     def __init__(self, settings: SlurmSettings) -> None:
         self._token_file = settings.token_file
         self._environment = {key: os.environ[key] for key in _INHERITED if key in os.environ}
-        self._environment |= _FIXED
+        self._environment |= FIXED
         if settings.conf:
             self._environment["SLURM_CONF"] = str(settings.conf)
         self._folder = settings.command_folder.absolute() if settings.command_folder else ""
