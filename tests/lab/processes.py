@@ -86,3 +86,9 @@ class Process(contextlib.AbstractContextManager):
 def children(pid):
     listing = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, timeout=10).stdout
     return [int(child) for child in listing.split()]
+
+
+def cpu_seconds(pid):
+    with open(f"/proc/{pid}/stat") as status:
+        user, system = status.read().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -75,6 +75,11 @@ class Cluster(contextlib.AbstractContextManager):
     def requests(self):
         return requests_by_type(self.run("sdiag"))
 
+    def processes(self, pattern):
+        """The ids of this cluster's processes whose command line matches."""
+        search = ["pgrep", "--ns", self._init, "--nslist", "pid", "--full", pattern]
+        return [int(pid) for pid in self.run(*search, check=False).split()]
+
     def token(self, user="root", lifespan=3600):
         answer = self.run("scontrol", "token", f"username={user}", f"lifespan={lifespan}")
         return answer.removeprefix("SLURM_JWT=")

@@ -8,12 +8,12 @@ import pytest
 from tests.lab import exporter
 from tests.lab.exporter import Exporter
 from tests.lab.jobs import BUSY
-from tests.lab.processes import wait_for
+from tests.lab.processes import cpu_seconds, wait_for
 from tests.lab.slurm import Cluster
 
 FRESH = "--refresh.min-interval=0s"
 CORES, SECONDS = "slurm_job_cpu_used_cores", "slurm_job_cpu_seconds_total"
-MEMORY = "slurm_job_memory_used_bytes"
+MEMORY, SAMPLED = "slurm_job_memory_used_bytes", "slurm_job_usage_time_seconds"
 SPIN = "sh -c 'while :; do :; done'"
 
 
@@ -31,11 +31,20 @@ def start(cluster, script, *options, user=1):
 
 def test_a_busy_job_reads_true_and_an_idle_one_idle(cluster):
     busy, idle = start(cluster, BUSY), start(cluster, "sleep 3000")
-    spinning = cluster.run("pgrep", "-f", "^/usr/bin/python3 -c .memory", "-U", "user1").split()
-    cluster.run("chrt", "--fifo", "--pid", "1", *spinning)  # a core of its own, however loaded
+    [spinning] = wait_for(lambda: cluster.processes("^/usr/bin/python3 -c .memory"))
+    cluster.run("chrt", "--fifo", "--pid", "1", spinning)  # a core of its own, if the host lets it
+    by_kernel = {}
+
+    def has_cores(got):
+        by_kernel.setdefault(got.value(SAMPLED, job_id=busy), (time.time(), cpu_seconds(spinning)))
+        return len(got.select(CORES)) == 2
+
     with Exporter(FRESH, env=cluster.env) as serving:
-        got = serving.scrape_until(lambda got: len(got.select(CORES)) == 2, timeout=120)
-    assert got.value(CORES, job_id=busy) == pytest.approx(1, rel=0.1)
+        got = serving.scrape_until(has_cores, timeout=120)
+    (start_time, before), (end_time, after) = list(by_kernel.values())[-2:]
+    cores = (after - before) / (end_time - start_time)
+    assert cores > 0.5
+    assert got.value(CORES, job_id=busy) == pytest.approx(cores, abs=0.1)
     assert got.value(MEMORY, job_id=busy) == pytest.approx(200 << 20, rel=0.1)
     assert got.value(CORES, job_id=idle) == 0
     assert got.value("hpc_exporter_usage_coverage_ratio") == 1
@@ -48,8 +57,7 @@ def test_an_ended_step_keeps_its_seconds_and_a_requeue_starts_again(cluster):
         cluster.run("scancel", "--signal=KILL", f"{job}.0")
         wait_for(lambda: f"{job}.0" not in cluster.run("sstat", "-an", "-j", job))
         ended = time.time()
-        sampled = "slurm_job_usage_time_seconds"
-        after = serving.scrape_until(lambda got: got.total(sampled) > ended)
+        after = serving.scrape_until(lambda got: got.total(SAMPLED) > ended)
         assert after.value(SECONDS) >= before.value(SECONDS)
         assert after.value(CORES) is None
 
@@ -70,7 +78,7 @@ def test_a_job_of_short_steps_never_reads_as_idle(cluster):
         samples = {}
 
         def three_samples(got):
-            samples[got.value("slurm_job_usage_time_seconds")] = got.value(CORES)
+            samples[got.value(SAMPLED)] = got.value(CORES)
             return len(samples.keys() - {None}) == 3
 
         serving.scrape_until(three_samples, timeout=120)
