@@ -3,11 +3,9 @@
 import contextlib
 import functools
 import itertools
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,6 +20,7 @@ from exporter.workqueue.selection import Selection
 from tests.lab import sandbox
 from tests.lab.cctools import ENGINES, Catalog, Manager
 from tests.lab.exporter import COMMAND, Exporter, Exposition, environment
+from tests.lab.processes import cpu_seconds
 from tests.workqueue.support import HEADERS, Server, listing, listings, record
 
 ROUNDS = 5
@@ -111,20 +110,15 @@ def scale() -> None:
         # The sizes take turns, so that a change in the machine's load meets both.
         for step, (count, own) in itertools.product(range(ROUNDS), figures.items()):
             servers[count].reply = HEADERS + listing(*managers(count, step))
-            before = _cpu_seconds(exporters[count])
+            before = cpu_seconds(exporters[count].pid)
             own.take("/metrics, s", functools.partial(fetch, exporters[count]))
-            own["/metrics, CPU s"].append(_cpu_seconds(exporters[count]) - before)
+            own["/metrics, CPU s"].append(cpu_seconds(exporters[count].pid) - before)
             own["peak memory, MB"] = [memory_megabytes(exporters[count])]
             if step < 3:
                 own.take("once, s", functools.partial(_once, servers[count].address))
     for name in figures[1000]:
         small, large = (own.median(name) for own in figures.values())
         print(f"  {name}: {small:.2f} at 1,000, {large:.2f} at 10,000: {large / small:.1f} times")
-
-
-def _cpu_seconds(exporter: Exporter) -> float:
-    fields = Path(f"/proc/{exporter.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def _once(catalog_address: str) -> None:
