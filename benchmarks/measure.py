@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from exporter.scrape import COLLECTORS
+from exporter.core.scrape import COLLECTORS
 from tests.lab.exporter import Exporter, run
 
 # What Prometheus 2.53 sends.

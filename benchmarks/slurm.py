@@ -14,10 +14,10 @@ from functools import partial
 from statistics import median
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
+from exporter.slurm.backends.command_jobs import HEAP, SQUEUE
+from exporter.slurm.backends.commands import FIXED
 from exporter.slurm.parse.squeue import Detail, field_list
 from exporter.slurm.parse.values import new_separator
-from exporter.slurm.sources.command_jobs import HEAP, SQUEUE
-from exporter.slurm.sources.commands import FIXED
 from tests.lab import jobs
 from tests.lab.exporter import Exporter, Exposition, run
 from tests.lab.slurm import Cluster, requests_by_type

@@ -14,14 +14,15 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
 from exporter.pilots import join, survey, workers
-from exporter.slurm.model import Job, Queue
+from exporter.slurm.model import Job
+from exporter.slurm.queue import Queue
 from exporter.workqueue.roster import Merger
 from exporter.workqueue.selection import Selection
 from tests.lab import sandbox
 from tests.lab.cctools import ENGINES, Catalog, Manager
 from tests.lab.exporter import COMMAND, Exporter, Exposition, environment
 from tests.lab.processes import cpu_seconds
-from tests.workqueue.support import HEADERS, Server, listing, listings, record
+from tests.support.workqueue import HEADERS, Server, listing, listings, record
 
 ROUNDS = 5
 EACH_SCRAPE = "--refresh.min-interval=0s"

@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import inspect
 
 import exporter
-from exporter import config
-from exporter.metrics import DECLARED, Metric
-from exporter.scrape import COLLECTORS
+from exporter.core.metrics import DECLARED, Metric
+from exporter.core.scrape import COLLECTORS
+from exporter.settings import loading
 
 FOLDER = Path(__file__).parent
 SETTINGS_HEADING = "## Every setting\n"
@@ -57,13 +57,13 @@ def _metrics() -> str:
 def _settings() -> str:
     rows = [
         [f"`--{flag.name}`", _default(flag), flag.help + " Repeatable." * flag.repeatable]
-        for flag in config.flags()
+        for flag in loading.flags()
     ]
     table = _table(["Flag", "Default", "Meaning"], rows)
     return f"{SETTINGS_HEADING}\nWritten by `make generate`.\n\n{table}"
 
 
-def _default(flag: config.Flag) -> str:
+def _default(flag: loading.Flag) -> str:
     if isinstance(flag.kind, inspect.BoolType):
         return "on" if flag.default else "off"
     values = flag.default if flag.repeatable else [flag.default]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from exporter.errors import SettingsError
+from exporter.core.errors import SettingsError
 
 # In a checkout these are links to grafana/ and prometheus/; a wheel holds their files.
 SHIPPED = Path(__file__).with_name("shipped")

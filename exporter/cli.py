@@ -15,14 +15,16 @@ import click
 from click.core import ParameterSource
 from msgspec import inspect
 
-from exporter import __version__, config, health
-from exporter.errors import SettingsError
-from exporter.scrape import COLLECTORS, Scrape, choose_collectors
+from exporter import __version__
+from exporter.core import health
+from exporter.core.errors import SettingsError
+from exporter.core.scrape import COLLECTORS, Scrape, choose_collectors
 from exporter.service import Service
-from exporter.settings import Settings
+from exporter.settings import loading
+from exporter.settings.schema import Settings
 
 _M_ARENA_MAX = -8
-_FLAGS = {flag.variable.lower(): flag for flag in config.flags()}
+_FLAGS = {flag.variable.lower(): flag for flag in loading.flags()}
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,8 +44,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         "config_file",
         type=Path,
         metavar="FILE",
-        envvar=f"{config.PREFIX}CONFIG_FILE",
-        help=f"Settings as YAML. {config.PREFIX}* variables override it, and flags override both.",
+        envvar=f"{loading.PREFIX}CONFIG_FILE",
+        help=f"Settings as YAML. {loading.PREFIX}* variables override it, and flags override both.",
     )(command)
 
 
@@ -58,7 +60,7 @@ def load_settings() -> Settings:
             if level.get_parameter_source(key) is ParameterSource.COMMANDLINE:
                 value = level.params[key]
                 given[flag.name] = list(value) if flag.repeatable else str(value)
-    settings = config.load(config_file, os.environ, given)
+    settings = loading.load(config_file, os.environ, given)
     logging.basicConfig(
         level=settings.log.level.upper(), format="%(asctime)s %(levelname)s %(message)s"
     )

@@ -4,11 +4,11 @@ import asyncio
 import re
 from typing import Self
 
-from exporter.errors import SettingsError
+from exporter.core.errors import SettingsError
+from exporter.core.scrape import Collector, Target
+from exporter.core.source import Sources
 from exporter.pilots.collector import Pilots
-from exporter.refresh import Sources
-from exporter.scrape import Collector, Target
-from exporter.settings import Settings
+from exporter.settings.schema import Settings
 from exporter.slurm.system import Slurm, open_slurm, resolve_user
 from exporter.workqueue.system import WorkQueue
 

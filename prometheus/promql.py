@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable, Iterable
 
 import exporter.service  # noqa: F401 - declares every metric
-from exporter.metrics import DECLARED, Labels
+from exporter.core.metrics import DECLARED, Labels
 from exporter.slurm.model import BAD_ENDINGS
 
 SAME_JOB = "on (cluster, instance, job_id)"

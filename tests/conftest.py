@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.lab import sandbox
+from tests.support.deploy import Certificates
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -34,6 +35,11 @@ def _skipping_unavailable():
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def certificates(tmp_path):
+    return Certificates(tmp_path)
 
 
 @pytest.fixture(scope="session")

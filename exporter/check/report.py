@@ -10,12 +10,12 @@ from exporter.check import slurm as slurm_findings
 from exporter.check import sources
 from exporter.check.finding import Finding, counted
 from exporter.check.survey import plan, survey
-from exporter.scrape import Target
+from exporter.core.scrape import Target
 from exporter.service import Service
-from exporter.settings import Settings
+from exporter.settings.schema import Settings
+from exporter.settings.values import Address, Duration
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.system import Slurm
-from exporter.values import Address, Duration
 from exporter.web.security import Policy, Security
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")

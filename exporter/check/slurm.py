@@ -5,17 +5,16 @@ import contextlib
 from collections.abc import Iterator
 
 from exporter.check.finding import Finding
-from exporter.errors import SourceError
-from exporter.slurm.cluster_model import UNREADABLE
-from exporter.slurm.model import Site
+from exporter.core.errors import SourceError
+from exporter.slurm.backends.commands import Commands
+from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.sources.commands import Commands
 from exporter.slurm.system import resolve_user
 
 VERSION_TIMEOUT = 10
 
 
-async def versions(settings: SlurmSettings, site: Site | None) -> Finding:
+async def versions(settings: SlurmSettings, site: SlurmConfig | None) -> Finding:
     """Also where the controller is silent, which commands of the wrong version can cause."""
     daemon = "slurmrestd" if site and UNREADABLE in site.private_data else "controller"
     known = [f"{daemon} {site.version if site and site.version else 'unknown'}"]
@@ -27,7 +26,7 @@ async def versions(settings: SlurmSettings, site: Site | None) -> Finding:
     return Finding("ok" if site else "note", "Slurm version", ", ".join(known))
 
 
-def rights(settings: SlurmSettings, site: Site, *, names_allowed: bool) -> Iterator[Finding]:
+def rights(settings: SlurmSettings, site: SlurmConfig, *, names_allowed: bool) -> Iterator[Finding]:
     role = ", with SlurmUser's rights" if site.is_slurm_user else ", an operator" * site.is_operator
     yield Finding("ok", "account", site.account + role)
     hidden = ",".join(sorted(site.private_data)) or "none"
@@ -50,7 +49,7 @@ def rights(settings: SlurmSettings, site: Site, *, names_allowed: bool) -> Itera
     yield _accounting(settings, site)
 
 
-def _usage(settings: SlurmSettings, site: Site) -> Finding:
+def _usage(settings: SlurmSettings, site: SlurmConfig) -> Finding:
     def note(text: str, fix: str) -> Finding:
         return Finding("note", "job usage", text, fix)
 
@@ -68,7 +67,7 @@ def _usage(settings: SlurmSettings, site: Site) -> Finding:
     return note(own, "run as SlurmUser to have every job's usage")
 
 
-def _accounting(settings: SlurmSettings, site: Site) -> Finding:
+def _accounting(settings: SlurmSettings, site: SlurmConfig) -> Finding:
     if site.has_accounting and not settings.rest_url:
         return Finding("ok", "accounting", "slurmdbd")
     return Finding(

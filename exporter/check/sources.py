@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from exporter.check.finding import Finding, counted
-from exporter.check.survey import Survey
-from exporter.refresh import Source
-from exporter.slurm.model import Job, Queue
+from exporter.check.survey import Measurement
+from exporter.core.source import Source
+from exporter.slurm.model import Job
+from exporter.slurm.queue import Queue
 from exporter.workqueue.model import Listing, Manager
 
 MOST_VERSIONS = 5
@@ -24,7 +25,7 @@ _FIXES = {
 _COMMAND_FIX = "make '{}' work for this account on this host, with the same slurm.conf"
 
 
-def describe(survey: Survey) -> Iterator[Finding]:
+def describe(survey: Measurement) -> Iterator[Finding]:
     for source in survey.readers:
         yield from _describe_source(source, survey)
     for name in sorted(survey.failed_collectors):
@@ -33,7 +34,7 @@ def describe(survey: Survey) -> Iterator[Finding]:
     yield Finding("ok", "series", f"{survey.series.total():,} in {survey.seconds:.2f} s: {each}")
 
 
-def _describe_source(source: Source[Any], survey: Survey) -> Iterator[Finding]:
+def _describe_source(source: Source[Any], survey: Measurement) -> Iterator[Finding]:
     took = f"{survey.background_seconds.get(source, source.duration or 0):.2f} s"
     if source.reading is None:
         yield Finding("FAULT", source.name, f"{took}; {source.error or 'no answer'}", _fix(source))

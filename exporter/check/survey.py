@@ -5,16 +5,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from exporter import health
-from exporter.refresh import Source
-from exporter.scrape import COLLECTORS, Scrape, Target
+from exporter.core import health
+from exporter.core.scrape import COLLECTORS, Scrape, Target
+from exporter.core.source import Source
 
 # Their sources work in the background, so only a scrape of their own shows the time they take.
 _BACKGROUND = ("placement", "usage")
 
 
 @dataclass
-class Survey:
+class Measurement:
     seconds: float = 0
     series: Counter[str] = field(default_factory=Counter)  # by collector
     failed_collectors: set[str] = field(default_factory=set)
@@ -22,9 +22,9 @@ class Survey:
     background_seconds: dict[Source[Any], float] = field(default_factory=dict)
 
 
-async def survey(target: Target, patience: float) -> Survey:
+async def survey(target: Target, patience: float) -> Measurement:
     """The target's sources must keep their readings: it is scraped again for each collector."""
-    found, started = Survey(), time.monotonic()
+    found, started = Measurement(), time.monotonic()
     foreground = plan(patience, frozenset(COLLECTORS).difference(_BACKGROUND))
     await target.collect(foreground)
     found.readers = {source: [] for source in foreground.readings}

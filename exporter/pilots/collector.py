@@ -3,14 +3,16 @@
 import asyncio
 import time
 
-from exporter.background import Tasks
-from exporter.metrics import Samples, label_text
+from exporter.core.background import Tasks
+from exporter.core.metrics import Samples, label_text
+from exporter.core.scrape import Memo, Scrape
 from exporter.pilots import metrics, workers
 from exporter.pilots.endings import PilotEndings
 from exporter.pilots.join import Joined, join
 from exporter.pilots.survey import Survey, survey, time_left
-from exporter.scrape import Memo, Scrape
-from exporter.slurm.model import RUNNING_STATES, Queue, Site
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import RUNNING_STATES
+from exporter.slurm.queue import Queue
 from exporter.slurm.system import Slurm
 from exporter.workqueue.collectors.manager import labels_of
 from exporter.workqueue.model import Roster
@@ -78,7 +80,12 @@ class Pilots:
         return selected, workers.find(surveyed, roster, selection)
 
     def _build(
-        self, surveyed: Survey, roster: Roster, found: _Found, site: Site | None, may_name: bool
+        self,
+        surveyed: Survey,
+        roster: Roster,
+        found: _Found,
+        site: SlurmConfig | None,
+        may_name: bool,
     ) -> Samples:
         joined, pilots = found
         samples, now = Samples(), surveyed.queue.time

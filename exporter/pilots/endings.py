@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from exporter.metrics import Labels, Samples, label_text
+from exporter.core.metrics import Labels, Samples, label_text
+from exporter.core.sums import Series, Sums
 from exporter.pilots.metrics import ENDED
 from exporter.pilots.survey import Survey
 from exporter.pilots.workers import Pilot, labels_of
 from exporter.slurm.collectors.endings import MAX_LABEL_SETS, STATES
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.ledger import Ledger
-from exporter.slurm.model import Accounted, Job, Site
-from exporter.sums import Series, Sums
+from exporter.slurm.model import Accounted, Job
 
 
 class PilotEndings:
@@ -22,7 +23,7 @@ class PilotEndings:
         self._ledger, self._sums, self._lock = Ledger(began, self), Sums(hold), threading.Lock()
         self._labels: dict[int, Labels] = {}  # by job, or by array
 
-    def update(self, found: Survey, pilots: Sequence[Pilot], site: Site) -> Samples:
+    def update(self, found: Survey, pilots: Sequence[Pilot], site: SlurmConfig) -> Samples:
         jobs = [*(job for job, _ in found.named), *found.unsure]
         with self._lock:
             # A factory's job stays a worker when the factory goes, and for one listing after it.

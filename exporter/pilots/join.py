@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from exporter.pilots.survey import Survey, declared
+from exporter.settings.values import Pattern
 from exporter.slurm.model import Job
 from exporter.slurm.parse.ranges import expand_hosts
-from exporter.values import Pattern
 from exporter.workqueue.model import Manager
 
 CLOCK_SLACK = 5  # between slurmctld's host and the manager's

@@ -1,6 +1,6 @@
 """The metrics of the collector `pilot`."""
 
-from exporter.metrics import Table
+from exporter.core.metrics import Table
 
 HORIZONS = {"15m": 900, "1h": 3600, "6h": 21600}
 

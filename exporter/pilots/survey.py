@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from exporter.slurm.model import RUNNING_STATES, Job, Queue
-from exporter.values import Pattern
+from exporter.settings.values import Pattern
+from exporter.slurm.model import RUNNING_STATES, Job
+from exporter.slurm.queue import Queue
 
 _STOCK_PREFIXES = ("wqWorker", "vineWorker", "makeflow")
 _STOCK_NAME = re.compile(r"(?:wq|vine)Worker(?:[-_:.](.+))?")

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from exporter.metrics import Labels, Samples, label_text
+from exporter.core.metrics import Labels, Samples, label_text
 from exporter.pilots import metrics
 from exporter.pilots.survey import Survey, declared, time_left
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job

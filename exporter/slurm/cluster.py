@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from exporter.files import add_saved
-from exporter.metrics import Samples
-from exporter.refresh import Reading, Source, Sources
-from exporter.scrape import Collector, Derived, Memo, Named, Scrape
+from exporter.core.files import add_saved
+from exporter.core.metrics import Samples
+from exporter.core.scrape import Collector, Derived, Memo, Named, Scrape
+from exporter.core.source import Reading, Source, Sources
+from exporter.slurm.backends.readers import Reader, Readers
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.collectors import license, limit, node, partition, reservation, scheduler, share
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import NodeTypes
-from exporter.slurm.model import Site
 from exporter.slurm.parse import nodes as node_text
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.sources.readers import Reader, Readers
 from exporter.slurm.turns import Turns
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class Cluster:
         settings: SlurmSettings,
         sources: Sources,
         readers: Readers,
-        read_site: Callable[[Scrape], Awaitable[Site | None]],
+        read_site: Callable[[Scrape], Awaitable[SlurmConfig | None]],
         users_allowed: Callable[[Scrape], Awaitable[bool]],
     ) -> None:
         self.collectors: list[Collector] = []
@@ -40,7 +40,7 @@ class Cluster:
         self._is_live = not (settings.jobs_file or settings.nodes_file)
         self._read_site, self._users_allowed = read_site, users_allowed
         self._turns, self._slow_at_once = Turns(), readers.slow_at_once
-        self._site: Site | None = None  # the last that was read
+        self._site: SlurmConfig | None = None  # the last that was read
         self._slow: dict[str, Source[Any]] = {}
         self._merged: Memo[list[Node]] = Memo()
         self._types: Memo[NodeTypes] = Memo()
@@ -130,11 +130,11 @@ class Cluster:
         self._turns.start(scrape, wanted, self._slow_at_once - asks_more)
 
 
-def _hides(site: Site | None, *words: str | None) -> bool:
+def _hides(site: SlurmConfig | None, *words: str | None) -> bool:
     return bool(site and not site.is_operator and site.private_data.intersection(words))
 
 
-def _lacks(site: Site, collector: str) -> bool:
+def _lacks(site: SlurmConfig, collector: str) -> bool:
     """Slurm would answer, with a use of 0 that it never counted."""
     counts = {"share": site.has_fair_share, "limit": site.enforces_limits}
     return collector in counts and not (site.has_accounting and counts[collector])

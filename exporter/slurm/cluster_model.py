@@ -4,9 +4,6 @@ from msgspec import Struct
 
 from exporter.slurm.model import Gpus
 
-# Stands in `Site.private_data` where the setting cannot be read.
-UNREADABLE = "unreadable"
-
 
 class Node(Struct, frozen=True, gc=False):
     name: str

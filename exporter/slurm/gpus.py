@@ -6,10 +6,11 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from exporter.slurm.model import RUNNING_STATES, Allocation, Gpus, Job, Queue
+from exporter.slurm.backends.placer import Run, run_of
+from exporter.slurm.model import RUNNING_STATES, Allocation, Gpus, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
+from exporter.slurm.queue import Queue
 from exporter.slurm.selection import largest_first
-from exporter.slurm.sources.placer import Run, run_of
 
 NodeTypes = Mapping[str, frozenset[str]]  # of the nodes that have GPUs
 

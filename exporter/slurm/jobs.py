@@ -5,23 +5,25 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from exporter.metrics import Samples
-from exporter.refresh import Sources
-from exporter.scrape import Collector, Memo, Named, Scrape
+from exporter.core.metrics import Samples
+from exporter.core.scrape import Collector, Memo, Named, Scrape
+from exporter.core.source import Sources
 from exporter.slurm import gpus, selection
+from exporter.slurm.accounting import Accounting
+from exporter.slurm.backends.commands import Commands
+from exporter.slurm.backends.feeds import JobFeed, LiveJobs
+from exporter.slurm.backends.placer import Placer
+from exporter.slurm.backends.sampler import Sampler
 from exporter.slurm.collectors import job as job_series
 from exporter.slurm.collectors import placement, usage
 from exporter.slurm.collectors.endings import Endings
 from exporter.slurm.collectors.queue import Totals
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.ledger import Ledger
-from exporter.slurm.model import RUNNING_STATES, Job, Queue, Site
+from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse.squeue import Detail
+from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.sources.accounting import Accounting
-from exporter.slurm.sources.commands import Commands
-from exporter.slurm.sources.feeds import JobFeed, LiveJobs
-from exporter.slurm.sources.placer import Placer
-from exporter.slurm.sources.sampler import Sampler
 
 Pin = Callable[[Scrape, Queue], Awaitable[frozenset[int]]]
 
@@ -34,7 +36,7 @@ _NOBODY: frozenset[int] = frozenset()
 class Context(NamedTuple):
     """What the job collectors ask of the rest of the cluster."""
 
-    site: Callable[[Scrape], Awaitable[Site | None]]
+    site: Callable[[Scrape], Awaitable[SlurmConfig | None]]
     names_allowed: Callable[[Scrape], Awaitable[bool]]
     gpu_types: Callable[[Scrape], Awaitable[gpus.NodeTypes | None]]
 
@@ -172,7 +174,7 @@ class Jobs:
         return choice and await self._series["usage"].get(self._build_usage, *choice)
 
     @staticmethod
-    def _order(sampler: Sampler, jobs: list[Job], site: Site) -> list[Job]:
+    def _order(sampler: Sampler, jobs: list[Job], site: SlurmConfig) -> list[Job]:
         return sampler.order([job for job in jobs if sampler.may_read(job, site)])
 
     def _build_usage(self, queue: Queue, chosen: list[Job]) -> Samples:

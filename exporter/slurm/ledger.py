@@ -13,9 +13,11 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from exporter.metrics import Samples
-from exporter.slurm.model import ENDED_STATES, Accounted, Job, Queue, Site
+from exporter.core.metrics import Samples
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import ENDED_STATES, Accounted, Job
 from exporter.slurm.parse.ranges import index_ranges
+from exporter.slurm.queue import Queue
 
 OVERLAP = 300  # how late accounting may hear of an ending
 LONGEST_MEMORY = 3600
@@ -84,7 +86,7 @@ class Ledger:
     def accounting_from(self) -> float:
         return max(self._horizon, self.accounted_until - OVERLAP)
 
-    def update(self, queue: Queue, site: Site | None, _accounting: object = None) -> Samples:
+    def update(self, queue: Queue, site: SlurmConfig | None, _accounting: object = None) -> Samples:
         """Takes a listing, if it is new, and gives the series. A memo watches `_accounting`."""
         with self._lock:
             if site:

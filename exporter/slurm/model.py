@@ -1,10 +1,6 @@
 """Records of jobs, in base units. None is unknown; times are epoch seconds."""
 
-import itertools
-from functools import cached_property
-from weakref import WeakKeyDictionary
-
-from msgspec import Struct, field
+from msgspec import Struct
 
 Gpus = tuple[tuple[str, int], ...]  # (type, count); the type is empty where unknown
 
@@ -135,55 +131,6 @@ class Job(Struct, gc=False):
         elif self.state in _MAY_NEVER_HAVE_RUN and not (self.run_time or self.node_list):
             # Slurm gives such a job its end as a start.
             self.start_time = self.run_time = None
-
-
-class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
-    """One reading of the jobs. `serial` orders readings, which the clock cannot be trusted to."""
-
-    jobs: list[Job]
-    time: float
-    serial: int = field(default_factory=itertools.count().__next__)
-
-    @cached_property
-    def placed(self) -> list[Job]:
-        """The jobs that hold or held nodes."""
-        return [job for job in self.jobs if job.node_list]
-
-    def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
-        """The records that are new, and those that are gone. A changed job is in both."""
-        if since is None:
-            return self.jobs, []
-        if since not in self._changes:
-            old, new = since._by_identity, self._by_identity
-            added = [new[each] for each in itertools.filterfalse(old.__contains__, new)]
-            all_stayed = len(old) == len(new) - len(added)
-            gone = () if all_stayed else itertools.filterfalse(new.__contains__, old)
-            self._changes[since] = added, [old[each] for each in gone]
-        return self._changes[since]
-
-    @cached_property
-    def _changes(self) -> "WeakKeyDictionary[Queue, tuple[list[Job], list[Job]]]":
-        return WeakKeyDictionary()
-
-    @cached_property
-    def _by_identity(self) -> dict[int, Job]:
-        return dict(zip(map(id, self.jobs), self.jobs, strict=True))
-
-
-class Site(Struct, frozen=True):
-    """What a cluster's configuration means for the exporter."""
-
-    version: str = ""
-    private_data: frozenset[str] = frozenset()  # lower case
-    account: str = ""  # whom Slurm takes the exporter for
-    is_operator: bool = False  # PrivateData hides nothing from it
-    is_slurm_user: bool = False  # root or SlurmUser: may read every job's usage
-    has_accounting: bool = False
-    enforces_limits: bool = False  # else slurmctld counts no use against them
-    has_fair_share: bool = False
-    tracks_gpus: bool = False  # GPUs are in each job's TRES
-    gathers_usage: bool = False
-    min_job_age: float = 300
 
 
 class Accounted(Struct, frozen=True, gc=False):

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from exporter.errors import SourceError
-from exporter.metrics import Samples, Table
-from exporter.refresh import Reading, RefreshSettings, Source, Sources
-from exporter.scrape import Scrape
+from exporter.core.errors import SourceError
+from exporter.core.metrics import Samples, Table
+from exporter.core.scrape import Scrape
+from exporter.core.source import Reading, RefreshSettings, Source, Sources
 from exporter.slurm import gpus
+from exporter.slurm.backends.commands import Commands
+from exporter.slurm.backends.placer import selector
 from exporter.slurm.budget import Budget
 from exporter.slurm.model import Details, Job
 from exporter.slurm.parse import saved_jobs
 from exporter.slurm.parse.marked_jobs import MarkedJobs
 from exporter.slurm.parse.ranges import index_ranges
 from exporter.slurm.parse.values import new_separator
-from exporter.slurm.sources.commands import Commands
-from exporter.slurm.sources.placer import selector
 
 DETAILS_KEPT_SECONDS = 60
 

@@ -8,23 +8,24 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.errors import SettingsError
-from exporter.files import need_path
-from exporter.metrics import Samples, Table
-from exporter.refresh import Sources
-from exporter.scrape import Collector, Named, Scrape, Target
+from exporter.core.errors import SettingsError
+from exporter.core.files import need_path
+from exporter.core.metrics import Samples, Table
+from exporter.core.scrape import Collector, Named, Scrape, Target
+from exporter.core.source import Sources
 from exporter.slurm import probe
+from exporter.slurm.backends.command_jobs import CommandBackend
+from exporter.slurm.backends.commands import Commands, own_account
+from exporter.slurm.backends.feeds import Backend, JobFeed, LiveJobs, SavedJobs
+from exporter.slurm.backends.readers import Readers, by_commands, recorded
 from exporter.slurm.cluster import Cluster
-from exporter.slurm.cluster_model import UNREADABLE
 from exporter.slurm.collectors import job as job_series
 from exporter.slurm.collectors import placement, usage
+from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.jobs import Context, Jobs, Pin
-from exporter.slurm.model import RUNNING_STATES, Job, Queue, Site
+from exporter.slurm.model import RUNNING_STATES, Job
+from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.sources.command_jobs import CommandBackend
-from exporter.slurm.sources.commands import Commands, own_account
-from exporter.slurm.sources.feeds import Backend, JobFeed, LiveJobs, SavedJobs
-from exporter.slurm.sources.readers import Readers, by_commands, recorded
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def _choose_access(
     for path in filter(None, (settings.conf, settings.token_file, settings.ca_file)):
         need_path(path)
     if settings.rest_url:
-        from exporter.slurm.sources.rest import RestBackend  # `once` starts faster without aiohttp
+        from exporter.slurm.backends.rest import RestBackend  # `once` starts faster without aiohttp
 
         rest = RestBackend(settings)
         return Access(rest.readers, rest)
@@ -118,7 +119,7 @@ class Slurm:
             *([] if settings.user else cluster.collectors),
         ]
 
-    async def read_site(self, scrape: Scrape) -> Site | None:
+    async def read_site(self, scrape: Scrape) -> SlurmConfig | None:
         return await scrape.read(self._live.site) if self._live else None
 
     async def names_allowed(self, scrape: Scrape) -> bool:

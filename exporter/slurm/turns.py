@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from exporter.refresh import Reading, Source
-from exporter.scrape import Scrape
+from exporter.core.scrape import Scrape
+from exporter.core.source import Reading, Source
 
 T = TypeVar("T")
 

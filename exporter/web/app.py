@@ -7,7 +7,7 @@ import time
 from aiohttp import web
 from prometheus_client.exposition import gzip_accepted
 
-from exporter.scrape import Scrape, Target, choose_collectors
+from exporter.core.scrape import Scrape, Target, choose_collectors
 from exporter.service import Service
 from exporter.slurm.probe import ProbeRefusedError
 from exporter.web import landing

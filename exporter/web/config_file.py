@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from exporter.values import Section
+from exporter.settings.values import Section
 
 TlsVersion = Literal["TLS12", "TLS13"]
 _HeaderText = Annotated[str, Meta(pattern=r"^[ -~]*\Z")]

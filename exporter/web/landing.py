@@ -6,8 +6,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from exporter import __version__
-from exporter.refresh import Source
-from exporter.scrape import Target
+from exporter.core.scrape import Target
+from exporter.core.source import Source
 from exporter.service import Service
 
 _PAGE = """<!doctype html>

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from exporter.config import load_yaml
-from exporter.errors import SettingsError
+from exporter.core.errors import SettingsError
+from exporter.settings.loading import load_yaml
 from exporter.web.config_file import WebConfig
 from exporter.web.tls import make_context
 

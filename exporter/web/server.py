@@ -9,9 +9,9 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from exporter import __version__
-from exporter.errors import SettingsError
+from exporter.core.errors import SettingsError
 from exporter.service import Service
-from exporter.settings import Settings
+from exporter.settings.schema import Settings
 from exporter.web.app import make_app
 from exporter.web.guard import Guard
 from exporter.web.security import Security

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from exporter.errors import SettingsError, SourceError
-from exporter.files import read_text
+from exporter.core.errors import SettingsError, SourceError
+from exporter.core.files import read_text
 from exporter.web.config_file import TlsConfig
 
 MAX_PEM_BYTES = 4 << 20

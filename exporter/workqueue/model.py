@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from exporter.values import Address
+from exporter.settings.values import Address
 
 # By CCTools' field name, in seconds and bytes. A figure that is unknown or wrong has no entry.
 Numbers = dict[str, float]

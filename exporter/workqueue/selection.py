@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from exporter.values import Pattern
+from exporter.settings.values import Pattern
 from exporter.workqueue.model import Factory, Manager
 
 

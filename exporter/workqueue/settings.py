@@ -8,8 +8,8 @@ from typing import Annotated, Self
 
 from msgspec import Meta
 
-from exporter.errors import SettingsError
-from exporter.values import Address, Pattern, Section
+from exporter.core.errors import SettingsError
+from exporter.settings.values import Address, Pattern, Section
 
 CATALOG_PORT = "9097"
 

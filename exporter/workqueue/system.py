@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
-from exporter.files import add_saved
-from exporter.refresh import Sources
-from exporter.scrape import Collector, Target
-from exporter.values import Pattern
+from exporter.core.files import add_saved
+from exporter.core.scrape import Collector, Target
+from exporter.core.source import Sources
+from exporter.settings.values import Pattern
 from exporter.workqueue.collectors.workqueue import WorkQueueCollector
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_saved

@@ -4,8 +4,8 @@ import asyncio
 import operator
 from collections.abc import Sequence
 
-from exporter.refresh import Source
-from exporter.scrape import Memo, Scrape
+from exporter.core.scrape import Memo, Scrape
+from exporter.core.source import Source
 from exporter.workqueue.model import Contact, Listing, Roster
 from exporter.workqueue.roster import Merger
 from exporter.workqueue.sources.direct import DirectManager

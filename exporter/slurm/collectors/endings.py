@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
-from exporter.metrics import Labels, Metric, Samples, Table
+from exporter.core.metrics import Labels, Metric, Samples, Table
+from exporter.core.sums import Series, Sums
 from exporter.slurm.model import ENDED_STATES, Accounted, Job
-from exporter.sums import Series, Sums
 
 STATES = (*sorted(ENDED_STATES), "requeued", "unknown")
 MAX_LABEL_SETS = 10_000

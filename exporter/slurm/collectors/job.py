@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from exporter.metrics import OMITTED, Labels, Metric, Samples, Table, label_text
+from exporter.core.metrics import OMITTED, Labels, Metric, Samples, Table, label_text
 from exporter.slurm.model import WAITING_STATES, Job
 
 _job = Table("job", "job_id")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from exporter.metrics import OMITTED, Samples, Table
+from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.slurm.cluster_model import Limit
 from exporter.slurm.collectors import users
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import Samples, Table
+from exporter.core.metrics import Samples, Table
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.gpus import NodeTypes
 

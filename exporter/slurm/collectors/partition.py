@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
-from exporter.metrics import Samples, Table
+from exporter.core.metrics import Samples, Table
 from exporter.slurm.cluster_model import Node, Partition
 
 _OVERLAP = "A node counts in each of its partitions, so these overlap"

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable
 
-from exporter.metrics import OMITTED, Samples, Table, label_text
+from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.selection import largest_first

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from exporter.metrics import OMITTED, Labels, Samples, Table
-from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, Queue
+from exporter.core.metrics import OMITTED, Labels, Samples, Table
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job
+from exporter.slurm.queue import Queue
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from exporter.metrics import OMITTED, Samples, Table, label_text
+from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.slurm.cluster_model import Reservation
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 

@@ -1,6 +1,6 @@
 """slurmctld's own statistics, which are read and never reset."""
 
-from exporter.metrics import OMITTED, Samples, Table
+from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.slurm.cluster_model import Statistics
 from exporter.slurm.collectors import users
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import OMITTED, Samples, Table
+from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.slurm.cluster_model import Share
 from exporter.slurm.collectors import users
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from exporter.metrics import Samples, Table
+from exporter.core.metrics import Samples, Table
 from exporter.slurm.collectors.job import set_attributes
 from exporter.slurm.model import RUNNING_STATES, Job, Usage
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from exporter.errors import SourceError
-from exporter.metrics import label_text
-from exporter.refresh import Reading
+from exporter.core.errors import SourceError
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Limit
 from exporter.slurm.parse import records
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from exporter.metrics import label_text
-from exporter.refresh import Reading
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
 from exporter.slurm.cluster_model import License, Partition, Reservation
 from exporter.slurm.parse import records, resources, values
 from exporter.slurm.parse.scontrol_job import Fields

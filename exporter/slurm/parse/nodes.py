@@ -3,8 +3,8 @@
 import functools
 import re
 
-from exporter.metrics import label_text
-from exporter.refresh import Reading
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.model import Gpus
 from exporter.slurm.parse import records, resources, values

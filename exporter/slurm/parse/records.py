@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from exporter.errors import SourceError
-from exporter.refresh import Reading
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
 from exporter.slurm.parse import values
 from exporter.slurm.parse.scontrol_job import Fields
 

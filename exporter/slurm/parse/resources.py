@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from exporter.metrics import label_text
+from exporter.core.metrics import label_text
 from exporter.slurm.model import Gpus, Resources
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import index_ranges

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from exporter.errors import SourceError
-from exporter.refresh import Reading
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
 from exporter.slurm.parse import records, values
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import time
 
 from msgspec import Raw, Struct, field
 
-from exporter.metrics import label_text
-from exporter.refresh import Reading
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
 from exporter.slurm.cluster_model import License, Node, Partition, Reservation, Share
 from exporter.slurm.parse import listings, records, resources, rest, values
 from exporter.slurm.parse import nodes as node_text

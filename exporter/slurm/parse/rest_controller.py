@@ -2,11 +2,11 @@
 
 from msgspec import Raw, Struct, defstruct, field
 
-from exporter.errors import SourceError
-from exporter.metrics import label_text
-from exporter.refresh import Reading
-from exporter.slurm.cluster_model import UNREADABLE, Cycles, Requests, Statistics
-from exporter.slurm.model import Site
+from exporter.core.errors import SourceError
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
+from exporter.slurm.cluster_model import Cycles, Requests, Statistics
+from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.parse import rest, sdiag
 from exporter.slurm.parse.rest import Number, Words, whole
 
@@ -117,13 +117,13 @@ class _Pings(rest.Reply):
     meta: _Meta
 
 
-def site_by_ping(body: rest.Body, token_user: str) -> Site:
+def site_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
     """The little that is known before v0.0.45. SourceError if no controller answered."""
     found = rest.reply(body, _Pings)
     if not any(ping.responding or ping.pinged == "UP" for ping in found.pings):
         raise SourceError("slurmctld does not answer slurmrestd: it is down, or refuses the token")
     account = token_user or found.meta.client.user
-    return Site(
+    return SlurmConfig(
         version=label_text(found.meta.slurm.release),
         private_data=frozenset({UNREADABLE}),
         account=account,
@@ -148,11 +148,11 @@ class _Conf(rest.Reply):
     meta: _Meta
 
 
-def site_by_conf(body: rest.Body, token_user: str) -> Site:
+def site_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
     found = rest.reply(body, _Conf)
     conf, account = found.slurm_conf, token_user or found.meta.client.user
     privileged = account in ("root", conf.slurm_user or "root")
-    return Site(
+    return SlurmConfig(
         version=label_text(found.meta.slurm.release),
         private_data=frozenset(map(str.lower, rest.words(conf.private_data))) - {"", "none"},
         account=account,

@@ -4,7 +4,7 @@ import functools
 
 from msgspec import Raw, Struct, field
 
-from exporter.refresh import Reading
+from exporter.core.source import Reading
 from exporter.slurm.gpus import with_allocations
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Allocation, Job
 from exporter.slurm.parse import rest, values

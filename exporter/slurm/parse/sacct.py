@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from exporter.refresh import Reading
+from exporter.core.source import Reading
 from exporter.slurm.model import Accounted, Job
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks

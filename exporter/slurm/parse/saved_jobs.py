@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from exporter.errors import SourceError
-from exporter.refresh import Reading
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
 from exporter.slurm.model import Job, Usage
 from exporter.slurm.parse import values
 from exporter.slurm.parse.scontrol_job import Fields, parse_record

@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 
-from exporter.errors import SourceError
-from exporter.metrics import label_text
-from exporter.refresh import Reading
+from exporter.core.errors import SourceError
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Cycles, Requests, Statistics
 from exporter.slurm.parse import records
 

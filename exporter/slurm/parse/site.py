@@ -2,19 +2,19 @@
 
 import re
 
-from exporter.slurm.model import Site
+from exporter.slurm.config import SlurmConfig
 
 _SETTING = re.compile(r"^(\w++) ++= *+(.*)$", re.MULTILINE)
 
 
-def parse(text: str, account: str) -> Site:
+def parse(text: str, account: str) -> SlurmConfig:
     """ValueError if the text does not show PrivateData, which must never be guessed."""
     setting = dict(_SETTING.findall(text))
     if "PrivateData" not in setting:
         raise ValueError("its output does not show PrivateData")
     privileged = account in ("root", setting.get("SlurmUser", "").partition("(")[0])
     age = re.match(r"[0-9]{1,10}", setting.get("MinJobAge", ""))
-    return Site(
+    return SlurmConfig(
         version=setting.get("SLURM_VERSION", ""),
         private_data=frozenset(setting["PrivateData"].lower().strip().split(",")) - {"none"},
         account=account,

@@ -51,7 +51,7 @@ def _row_end(separator: str) -> str:
     return "E" + separator[:0:-1]
 
 
-class Listing:
+class ListingParser:
     """Parses one listing as it streams.
 
     A row that `earlier` had too gives the same record, with its run time and priority updated.
@@ -63,7 +63,7 @@ class Listing:
         detail: Detail,
         separator: str,
         names: Mapping[str, str],
-        earlier: "Listing | None" = None,
+        earlier: "ListingParser | None" = None,
     ) -> None:
         self.skipped = 0
         self.unnamed: list[Job] = []

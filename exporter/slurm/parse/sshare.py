@@ -2,8 +2,8 @@
 
 import re
 
-from exporter.metrics import label_text
-from exporter.refresh import Reading
+from exporter.core.metrics import label_text
+from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Share
 from exporter.slurm.parse import records, values
 

@@ -5,7 +5,7 @@ import re
 import secrets
 from datetime import datetime
 
-from exporter.metrics import label_text
+from exporter.core.metrics import label_text
 
 NO_VALUES = frozenset(
     {"", "(null)", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "NOT_SET", "None assigned"}

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import Samples, label_text
-from exporter.workqueue.collectors.fields import Fields, Row
+from exporter.core.metrics import Samples, label_text
+from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.collectors.manager import LABELS, labels_of
 from exporter.workqueue.model import Manager, Numbers
 
-FIELDS = Fields("workqueue_category_", f"{LABELS} category")
+FIELDS = FieldMetrics("workqueue_category_", f"{LABELS} category")
 FIELDS.add("tasks_waiting", "tasks_waiting", "Tasks that are ready, and not on a worker.")
 FIELDS.add("tasks_running", "tasks_running", "Tasks dispatched and not yet finished.")
 FIELDS.add("tasks_on_workers", "tasks_on_workers", "Tasks dispatched, not fetched; Work Queue.")

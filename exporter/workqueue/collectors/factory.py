@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import Samples, Table, label_text
-from exporter.workqueue.collectors.fields import Fields, Row
+from exporter.core.metrics import Samples, Table, label_text
+from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.model import Factory
 
 LABELS = "factory project user"
@@ -23,7 +23,7 @@ LAST_REPORT = _table.gauge(
     "workqueue_factory_last_report_time_seconds", "When the factory last reported (lastheardfrom)."
 )
 
-FIELDS = Fields("workqueue_factory_", LABELS)
+FIELDS = FieldMetrics("workqueue_factory_", LABELS)
 FIELDS.add("workers_needed", "workers_needed", "Workers that the factory aims for.")
 FIELDS.add("workers_submitted", "workers_submitted", "Its batch jobs that have not ended.")
 FIELDS.add("workers_requested", "workers_requested", "Jobs that it asked for in its last cycle.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import Labels, Metric, Samples, Table
+from exporter.core.metrics import Labels, Metric, Samples, Table
 from exporter.workqueue.model import Numbers
 
 Row = tuple[Labels, Numbers]
@@ -17,7 +17,7 @@ _RESOURCES = (
 )
 
 
-class Fields:
+class FieldMetrics:
     """Declares metrics that begin with `prefix` and have `labels`, and fills them from records."""
 
     def __init__(self, prefix: str, labels: str) -> None:

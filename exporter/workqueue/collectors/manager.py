@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import Labels, Samples, Table, label_text
-from exporter.workqueue.collectors.fields import Fields, Row
+from exporter.core.metrics import Labels, Samples, Table, label_text
+from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.model import Manager
 
 LABELS = "manager project user"
@@ -46,7 +46,7 @@ STATE = _table.gauge(
 )
 
 # What a foreman has of its own.
-OWN = Fields("workqueue_", LABELS)
+OWN = FieldMetrics("workqueue_", LABELS)
 OWN.add("manager_priority", "priority", "Workers prefer managers of higher priority.")
 OWN.add("workers_connected", "workers_connected", "Connected workers; a foreman counts as one.")
 OWN.add("workers_idle", "workers_idle", "Connected workers that have no task.")
@@ -95,7 +95,7 @@ OWN.add(
 )
 
 # What a foreman's parent counts too.
-WORK = Fields("workqueue_", LABELS)
+WORK = FieldMetrics("workqueue_", LABELS)
 WORK.add("tasks_waiting", "tasks_waiting", "Tasks that are ready, and not on a worker.")
 WORK.add("tasks_on_workers", "tasks_on_workers", "Tasks dispatched and not yet fetched.")
 WORK.add("tasks_running", "tasks_running", "Tasks running; in Work Queue as workers last said.")
@@ -148,7 +148,7 @@ WORK.add(
     "Tasks that the manager could keep busy, smoothed one step at each report or query.",
 )
 
-FOREMAN = Fields("workqueue_foreman_", LABELS)
+FOREMAN = FieldMetrics("workqueue_foreman_", LABELS)
 FOREMAN.add("tasks_waiting", "tasks_waiting", "Tasks waiting at a foreman.")
 FOREMAN.add("tasks_on_workers", "tasks_on_workers", "Tasks on a foreman's workers.")
 FOREMAN.add("tasks_running", "tasks_running", "Tasks running on a foreman's workers.")

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from exporter.metrics import Samples
-from exporter.workqueue.collectors.fields import Fields, Row
+from exporter.core.metrics import Samples
+from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.collectors.manager import LABELS, labels_of
 from exporter.workqueue.model import Manager
 
-FIELDS = Fields("workqueue_worker_", f"{LABELS} host")
+FIELDS = FieldMetrics("workqueue_worker_", f"{LABELS} host")
 FIELDS.add(
     "connections",
     "workers",

@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
-from exporter.metrics import OMITTED, Samples
-from exporter.scrape import Memo, Scrape
+from exporter.core.metrics import OMITTED, Samples
+from exporter.core.scrape import Memo, Scrape
 from exporter.workqueue.collectors import category, factory, manager, worker
 from exporter.workqueue.model import Factory, Manager, Roster
 from exporter.workqueue.selection import Selection

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from exporter.errors import SourceError
+from exporter.core.errors import SourceError
 
 MAX_REPLY_BYTES = 64 << 20
 MAX_VALUES = 2_000_000

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from exporter.values import Address
+from exporter.settings.values import Address
 from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
 from exporter.workqueue.parse import numbers as fields
 from exporter.workqueue.parse.jx import Record, mend

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from exporter.errors import SourceError
-from exporter.refresh import Reading
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
 from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
 from exporter.workqueue.parse import jx, records, table
 

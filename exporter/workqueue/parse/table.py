@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from exporter.errors import SourceError
+from exporter.core.errors import SourceError
 from exporter.workqueue.parse import jx, numbers
 from exporter.workqueue.parse.jx import Record
 

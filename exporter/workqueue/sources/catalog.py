@@ -4,9 +4,9 @@ import asyncio
 import os
 import time
 
-from exporter.errors import SourceError
-from exporter.refresh import Reading
-from exporter.values import Address
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
+from exporter.settings.values import Address
 from exporter.workqueue.model import Listing
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_catalog

@@ -15,8 +15,8 @@ import ssl
 import time
 from typing import Literal
 
-from exporter.errors import SourceError
-from exporter.values import Address
+from exporter.core.errors import SourceError
+from exporter.settings.values import Address
 from exporter.workqueue.model import State
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.sources.catalog import explain

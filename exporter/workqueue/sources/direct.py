@@ -11,19 +11,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from exporter.errors import SettingsError, SourceError
-from exporter.refresh import DEFAULT_INTERVAL, Reading, Sources
-from exporter.scrape import Scrape
+from exporter.core.errors import SettingsError, SourceError
+from exporter.core.scrape import Scrape
+from exporter.core.source import DEFAULT_INTERVAL, Reading, Sources
 from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
 from exporter.workqueue.parse.replies import parse_manager, parse_workers
 from exporter.workqueue.settings import ManagerSettings
 from exporter.workqueue.sources.connection import Line, QueryError
 from exporter.workqueue.sources.workers import HostLedger
 
-REST_FACTOR = 50
-LONGEST_REST = 60.0
+PAUSE_FACTOR = 50
+LONGEST_PAUSE = 60.0
 PATIENCE = 3.0  # a scrape waits this long for a query; after that the manager is busy
-REST_AFTER_HARM = 300.0
+PAUSE_AFTER_HARM = 300.0
 MAX_PASSWORD_BYTES = 1024
 
 _SHORT_WAIT, _LONG_WAIT = 0.1, 1.0
@@ -31,7 +31,7 @@ _SHORT_WAIT, _LONG_WAIT = 0.1, 1.0
 
 def interval(waited: float, took: float) -> float:
     """From one reading's start to the next. An answer `took` longer if earlier readings gave up."""
-    return max(DEFAULT_INTERVAL, waited + min(REST_FACTOR * took, LONGEST_REST))
+    return max(DEFAULT_INTERVAL, waited + min(PAUSE_FACTOR * took, LONGEST_PAUSE))
 
 
 class DirectManager:
@@ -94,7 +94,7 @@ class DirectManager:
     async def _read(self) -> Reading[Manager]:
         if self._harm and time.monotonic() < self._harm[0]:
             raise SourceError(*self._harm[1].args)
-        is_stale = time.monotonic() > self._asked + self._duration + LONGEST_REST
+        is_stale = time.monotonic() > self._asked + self._duration + LONGEST_PAUSE
         if self._query is None or (self._query.done() and is_stale):
             self._query = self._start()
         await self._answered.wait()
@@ -126,7 +126,7 @@ class DirectManager:
             self._duration = time.monotonic() - self._asked
             self._outcome = error.state if isinstance(error, QueryError) else "refusing"
             if isinstance(error, QueryError) and error.is_costly:
-                self._harm = (time.monotonic() + REST_AFTER_HARM, error)
+                self._harm = (time.monotonic() + PAUSE_AFTER_HARM, error)
             query.set_exception(error)
         else:
             self._duration = time.monotonic() - self._asked

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 
-from exporter.refresh import Source, Sources
+from exporter.core.source import Source, Sources
 from exporter.workqueue.model import Listing, Manager
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import ManagerSettings, Peer, WorkQueueSettings

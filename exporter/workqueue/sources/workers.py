@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from exporter.metrics import label_text
+from exporter.core.metrics import label_text
 from exporter.workqueue.model import Run, Worker
 from exporter.workqueue.parse.numbers import WORKER_COUNTERS
 

@@ -1,0 +1,1 @@
+"""Sources, collectors and scrapes. Nothing here knows Slurm or Work Queue."""

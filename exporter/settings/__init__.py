@@ -1,0 +1,1 @@
+"""The settings: their schema, their loading and their value types."""

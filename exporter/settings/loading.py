@@ -1,0 +1,228 @@
+"""YAML, the environment and flags become one `Settings`; each overrides the one before."""
+
+import difflib
+import functools
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from exporter.core.errors import SettingsError, SourceError
+from exporter.core.files import read_text
+from exporter.settings.schema import Settings
+
+S = TypeVar("S")
+
+PREFIX = "HPC_EXPORTER_"
+MAX_CONFIG_BYTES = 1 << 20
+MAX_NESTING = 20
+MAX_ALIASES = 200
+_TRUTH = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+
+
+class Flag(NamedTuple):
+    path: tuple[str, ...]
+    help: str
+    kind: inspect.Type
+    default: Any
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path).removesuffix(".enabled")
+
+    @property
+    def variable(self) -> str:
+        return PREFIX + re.sub(r"[.-]", "_", "_".join(self.path)).upper()
+
+    @property
+    def repeatable(self) -> bool:
+        return isinstance(self.kind, inspect.CollectionType)
+
+
+@functools.cache
+def flags() -> list[Flag]:
+    def walk(section: inspect.Type, path: tuple[str, ...]) -> Iterator[Flag]:
+        for field in section.fields if isinstance(section, inspect.StructType) else ():
+            here = (*path, field.encode_name)
+            if isinstance(field.type, inspect.Metadata) and field.type.extra_json_schema:
+                help = field.type.extra_json_schema["description"]
+                yield Flag(here, help, _bare(field.type), field.default)
+            yield from walk(field.type, here)
+
+    return list(walk(_schema(Settings), ()))
+
+
+def load(
+    config_file: Path | None, environment: Mapping[str, str], given: Mapping[str, str | list[str]]
+) -> Settings:
+    """`given` holds the command line's values by flag name."""
+    tree = _read_yaml(config_file, Settings) if config_file else {}
+    for flag in flags():
+        values = []
+        if text := environment.get(flag.variable):
+            values.append((flag.variable, text.split(",") if flag.repeatable else text))
+        if flag.name in given:
+            values.append((f"--{flag.name}", given[flag.name]))
+        for origin, value in values:
+            typed = _leaf(flag.kind, value)
+            _convert(functools.reduce(lambda inner, key: {key: inner}, flag.path[::-1], typed),
+                     Settings, origin)  # fmt: skip
+            section = functools.reduce(lambda at, key: at.setdefault(key, {}), flag.path[:-1], tree)
+            section[flag.path[-1]] = typed
+    return _convert(tree, Settings, str(config_file or "settings"))
+
+
+def load_yaml(path: Path, shape: type[S]) -> S:
+    """A YAML file as a struct. An unknown or repeated key is a SettingsError."""
+    return _convert(_read_yaml(path, shape), shape, str(path))
+
+
+def _convert(tree: object, shape: type[S], origin: str) -> S:
+    def parse(kind: type[Any], text: Any) -> Any:
+        if not isinstance(text, str):
+            raise TypeError("expected one value")
+        return Path(os.path.expanduser(text)) if kind is Path else kind.parse(text)
+
+    try:
+        return msgspec.convert(tree, shape, strict=False, dec_hook=parse)
+    except msgspec.ValidationError as error:
+        raise SettingsError(f"{origin}: {str(error).replace('`$.', '`')}") from None
+    except UnicodeError:
+        raise SettingsError(f"{origin}: a value is not UTF-8 text") from None
+
+
+@functools.cache
+def _schema(shape: type) -> inspect.Type:
+    return inspect.type_info(shape)
+
+
+def _bare(kind: inspect.Type) -> inspect.Type:
+    if isinstance(kind, inspect.Metadata):
+        return _bare(kind.type)
+    return _bare(kind.types[0]) if isinstance(kind, inspect.UnionType) else kind
+
+
+def _leaf(kind: inspect.Type, value: str | Sequence[str]) -> Any:
+    if not isinstance(value, str):
+        return [item.strip() for item in value if item.strip()]
+    value = value.strip()
+    if isinstance(kind, inspect.BoolType):
+        return _TRUTH.get(value.lower(), value.lower())
+    if isinstance(kind, inspect.LiteralType):
+        return next((v for v in kind.values if str(v).lower() == value.lower()), value)
+    return value
+
+
+def _read_yaml(path: Path, shape: type) -> dict[str, Any]:
+    try:
+        text = read_text(path, MAX_CONFIG_BYTES).expandtabs(2)  # YAML allows no tabs
+        text = _without_title(text, _schema(shape))
+        _check_limits(text)
+        # Nodes, not values: the schema decides each type, so `no` and `0123` stay as typed.
+        root = yaml.compose(text, yaml.BaseLoader)
+        return (_from_node(root, _schema(shape)) if root else None) or {}
+    except SourceError as error:
+        raise SettingsError(str(error)) from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise SettingsError(f"{path}, line {line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise SettingsError(f"{path} holds control characters: save it as UTF-8 text") from None
+
+
+def _without_title(text: str, schema: inspect.Type) -> str:
+    """Blanks the leading lines that hold no colon and do not begin with a setting's name."""
+    assert isinstance(schema, inspect.StructType)
+    names = "|".join(re.escape(field.encode_name) for field in schema.fields)
+    title = re.match(rf"(?:(?!(?:{names})\b|[{{\[-])[^:\n]*\n)*+", text)
+    return "\n" * title[0].count("\n") + text[title.end() :] if title and ":" in text else text
+
+
+def _check_limits(text: str) -> None:
+    depth = aliases = 0
+    for event in yaml.parse(text, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        aliases += isinstance(event, yaml.AliasEvent)
+        if aliases > MAX_ALIASES:
+            raise _fault(event, f"more aliases than the limit of {MAX_ALIASES}")
+        if depth > MAX_NESTING:
+            raise _fault(event, f"nested deeper than the limit of {MAX_NESTING}")
+
+
+def _fault(where: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
+
+
+def _is_empty(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style and node.value in ("", "~", "null")
+
+
+def _from_node(node: yaml.Node, kind: inspect.Type) -> Any:
+    kind = _bare(kind)
+    if _is_empty(node):
+        return None
+    if isinstance(kind, inspect.CollectionType):
+        items = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        return [_from_node(item, kind.item_type) for item in items if not _is_empty(item)]
+    if not isinstance(kind, inspect.StructType | inspect.DictType):
+        if not isinstance(node, yaml.ScalarNode):
+            raise _fault(node, "expected one value")
+        return _leaf(kind, node.value)
+    if not isinstance(node, yaml.MappingNode):
+        raise _fault(node, "expected 'name: value' lines")
+    tree: dict[str, Any] = {}
+    heading = ""
+    for key, value in node.value:
+        name = _from_node(key, inspect.StrType()) or ""
+        if isinstance(kind, inspect.DictType):
+            path, inner = [name], kind.value_type
+        else:
+            # Lines that lost their indentation belong to the empty section above them.
+            found = _find(kind, f"{heading}.{name}") or _find(kind, name)
+            if not found:
+                raise _fault(key, _unknown(kind, name))
+            path, inner = found
+            if len(path) == 1:
+                heading = name if _is_empty(value) else ""
+        _place(tree, path, _from_node(value, inner), key)
+    return tree
+
+
+def _place(tree: dict[str, Any], path: Sequence[str], value: Any, key: yaml.Node) -> None:
+    for step in path[:-1]:
+        tree = tree.setdefault(step, {})
+    if isinstance(value, dict):
+        tree.setdefault(path[-1], {})
+        for name, inner in value.items():
+            _place(tree, [*path[-1:], name], inner, key)
+    elif value is not None:
+        if path[-1] in tree:
+            raise _fault(key, f"{path[-1]} is set twice")
+        tree[path[-1]] = value
+
+
+def _find(section: inspect.StructType, name: str) -> tuple[list[str], inspect.Type] | None:
+    """The path and type of a key, which may be dotted as its flag is."""
+    name = name.lower().replace("_", "-")
+    for field in section.fields:
+        own, inner = field.encode_name.replace("_", "-"), _bare(field.type)
+        if name in (own, own.replace(".", "-")):
+            return [field.encode_name], inner
+        is_parent = name.startswith(own + ".")
+        if is_parent and isinstance(inner, inspect.StructType):
+            found = _find(inner, name[len(own) + 1 :])
+            return found and ([field.encode_name, *found[0]], found[1])
+    return None
+
+
+def _unknown(section: inspect.StructType, name: str) -> str:
+    known = [field.encode_name for field in section.fields]
+    close = difflib.get_close_matches(name[:64], known, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"known here: {', '.join(known)}"
+    return f"{name[:64]!r} is not a supported setting; {hint}"

@@ -1,0 +1,181 @@
+"""Runs Slurm's commands in a controlled environment."""
+
+import asyncio
+import contextlib
+import os
+import pwd
+import shutil
+import signal
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, cast
+
+from exporter.core.background import Lane
+from exporter.core.errors import SourceError
+from exporter.slurm.backends.token import read_token, token_user
+from exporter.slurm.settings import SlurmSettings
+
+MAX_OUTPUT_BYTES = 1 << 30
+_KEPT_STDERR_BYTES = 1 << 16
+_PIPE_BYTES = 1 << 20  # so that a command keeps printing while we parse
+_BATCH_BYTES = 1 << 17
+_BATCH_SECONDS = 0.004
+
+# What a site needs to reach Slurm. Others, such as SQUEUE_USERS, silently change the output.
+_INHERITED = (
+    *("PATH", "HOME", "LD_LIBRARY_PATH", "LD_PRELOAD"),
+    *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET"),
+)
+# With TZ unset, the C library looks for the zone again at each time it prints.
+FIXED = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
+
+# Starting a program holds up its parent. A shell, which we can kill, meets a hung mount instead.
+_LAUNCH = ("/bin/sh", "-c", 'command -v "$0" >/dev/null || exit 127; exec "$0" "$@"')
+
+_FIXES = {
+    "Unable to contact slurm controller": "is slurmctld up, and can this host reach it?",
+    "Munge": "this host needs a running munged with the cluster's key, or --slurm.token-file",
+    "Protocol authentication error": "check the munge key, the clock, and that no token expired",
+    "configuration source": "name a slurm.conf with --slurm.conf, or set SLURM_CONF_SERVER",
+    "Access/permission denied": "PrivateData hides this: make the account a Slurm operator",
+    "Zero Bytes were transmitted": "are the commands too new or too old for slurmctld?",
+}
+
+
+class Output(NamedTuple):
+    text: str
+    stderr: str
+
+
+def own_account() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # containers run under any number
+        return str(os.geteuid())
+
+
+class Commands:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._token_file = settings.token_file
+        self._environment = {key: os.environ[key] for key in _INHERITED if key in os.environ}
+        self._environment |= FIXED
+        if settings.conf:
+            self._environment["SLURM_CONF"] = str(settings.conf)
+        self._folder = settings.command_folder.absolute() if settings.command_folder else ""
+        self._lane = Lane()
+
+    def has(self, program: str) -> bool:
+        return shutil.which(os.path.join(self._folder, program)) is not None
+
+    @property
+    def uses_token(self) -> bool:
+        return bool(self._token_file or "SLURM_JWT" in self._environment)
+
+    async def account(self) -> str:
+        """Whom Slurm takes us for."""
+        if self.uses_token:
+            return token_user(await self._token())
+        return await self._lane.run(own_account)
+
+    async def text(self, *command: str, environment: Mapping[str, str] | None = None) -> str:
+        """The command's output. See `stream`."""
+        return (await self.run(*command, environment=environment)).text
+
+    async def run(self, *command: str, environment: Mapping[str, str] | None = None) -> Output:
+        output = bytearray()
+        stderr = await self.stream(output.extend, *command, environment=environment)
+        return Output(output.decode(errors="replace"), stderr)
+
+    async def stream(
+        self,
+        consume: Callable[[bytes], None],
+        program: str,
+        *arguments: str,
+        environment: Mapping[str, str] | None = None,
+    ) -> str:
+        """Hands over the output as it comes, and returns stderr.
+
+        SourceError if the command fails or prints more than MAX_OUTPUT_BYTES. On any error, and
+        when cancelled, the command and its children are killed and reaped.
+        """
+        token = {"SLURM_JWT": await self._token()} if self.uses_token else {}
+        transport, watcher = await asyncio.get_running_loop().subprocess_exec(
+            lambda: _Watcher(consume),
+            *_LAUNCH,
+            os.path.join(self._folder, program),
+            *arguments,
+            env={**self._environment, **token, **(environment or {})},
+            stdin=asyncio.subprocess.DEVNULL,
+            start_new_session=True,
+            pipesize=_PIPE_BYTES,
+        )
+        try:
+            await watcher.finished
+        except ValueError as error:
+            raise SourceError(f"{program}: {error}") from None
+        finally:
+            if not watcher.ended_by_itself:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(transport.get_pid(), signal.SIGKILL)
+                await asyncio.wait([watcher.exited], timeout=5)
+            transport.close()
+        stderr = watcher.stderr.decode(errors="replace")
+        if status := transport.get_returncode():
+            raise SourceError(_explain(program, status, stderr))
+        return stderr
+
+    async def _token(self) -> str:
+        if self._token_file:
+            return await self._lane.run(read_token, self._token_file)
+        return self._environment["SLURM_JWT"]
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    def __init__(self, consume: Callable[[bytes], None]) -> None:
+        self.finished = asyncio.get_running_loop().create_future()
+        self.exited = asyncio.get_running_loop().create_future()
+        self.ended_by_itself = False
+        self.stderr = bytearray()
+        self._consume = consume
+        self._size = 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if self.finished.done():
+            return
+        self._size += len(data)
+        try:
+            if self._size > MAX_OUTPUT_BYTES:
+                raise ValueError(f"it printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
+            if fd == 1:
+                self._consume(data)
+                if len(data) < _BATCH_BYTES < self._size:
+                    self._let_output_gather()
+            elif len(self.stderr) < _KEPT_STDERR_BYTES:
+                self.stderr += data
+        except Exception as error:
+            self.finished.set_exception(error)
+
+    def _let_output_gather(self) -> None:
+        """Waking us for each 4 kB that it writes would slow the command by a tenth."""
+        pipe = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(1))
+        pipe.pause_reading()
+        asyncio.get_running_loop().call_later(_BATCH_SECONDS, pipe.resume_reading)
+
+    def process_exited(self) -> None:
+        self.exited.set_result(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.ended_by_itself = True
+        if not self.finished.done():
+            self.finished.set_result(None)
+
+
+def _explain(program: str, status: int, stderr: str) -> str:
+    if status == 127 and not stderr:
+        return f"{program} is not found: mend PATH, or give --slurm.command-folder"
+    ending = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+    last_line = stderr.strip().rpartition("\n")[2][:300]
+    fix = next((f" ({fix})" for sign, fix in _FIXES.items() if sign in stderr), "")
+    return f"{program} {ending}{': ' if last_line else ''}{last_line}{fix}"

@@ -1,0 +1,148 @@
+"""GET requests to slurmrestd, in the newest API version that both sides have."""
+
+import re
+import ssl
+
+import aiohttp
+from yarl import URL
+
+from exporter.core.background import Lane
+from exporter.core.errors import SettingsError, SourceError
+from exporter.settings.values import is_host_name
+from exporter.slurm.backends.token import read_token, token_user
+from exporter.slurm.parse import rest
+from exporter.slurm.settings import SlurmSettings
+
+VERSIONS = tuple(f"v0.0.{number}" for number in range(45, 39, -1))
+
+_ERROR_BYTES = 1 << 16
+_NOT_AUTHENTICATED = (401, 403, 511)
+# 26.05 sends a refusal twice. aiohttp then keeps neither, but quotes the second one's status line.
+_REPEATED_REFUSAL = re.compile(r"Data after `Connection: close`.*HTTP/1\.1 ([45]\d\d) ", re.DOTALL)
+
+
+class RestClient:
+    def __init__(self, settings: SlurmSettings) -> None:
+        """SettingsError if the URL or the certificate authority cannot be used."""
+        self.version: str | None = None
+        self._token_file = settings.token_file
+        self._lane = Lane()
+        self._limit = settings.rest_max_mebibytes << 20
+        self._base, self._socket = _parse_url(settings.rest_url or "")
+        self._where = self._socket or str(self._base.origin())
+        self._tls: ssl.SSLContext | bool = True
+        if settings.ca_file:
+            try:
+                self._tls = ssl.create_default_context(cafile=settings.ca_file)
+            except OSError:
+                raise SettingsError(f"{settings.ca_file} holds no PEM certificate") from None
+
+    async def account(self) -> str:
+        """The token's user; empty without a token."""
+        return token_user(await self._token())
+
+    async def get(self, path: str) -> bytearray:
+        """The body of `/slurm/VERSION/path`. SourceError on any fault, or past the size limit."""
+        # Slurm may have been upgraded since the last request.
+        for version in dict.fromkeys(filter(None, (self.version, *VERSIONS))):
+            if (body := await self.get_in(version, path)) is not None:
+                return body
+        raise SourceError(
+            f"{self._where} offers none of the API versions {VERSIONS[-1]} to {VERSIONS[0]}: "
+            "check --slurm.rest-url, or before Slurm 23.11 use the commands"
+        )
+
+    async def get_in(self, version: str, path: str) -> bytearray | None:
+        """None if slurmrestd has no such version or path."""
+        headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
+        if token := await self._token():
+            headers["X-SLURM-USER-TOKEN"] = token
+        url = f"{str(self._base).rstrip('/')}/slurm/{version}/{path}"
+        try:
+            async with (
+                self._session() as session,
+                # A redirect would take the token elsewhere.
+                session.get(url, headers=headers, allow_redirects=False) as response,
+            ):
+                if response.status == 404:
+                    return None
+                if response.status != 200:
+                    raise SourceError(self._explain(response.status, await _faults(response)))
+                body = await self._read(response)
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = getattr(error.certificate_error, "verify_message", "it is not valid")
+            raise SourceError(
+                f"the certificate of {self._where} is not trusted ({cause}): see --slurm.ca-file"
+            ) from None
+        except aiohttp.ClientConnectorError as error:
+            raise SourceError(f"cannot reach {self._where}: {error.os_error}") from None
+        except aiohttp.ClientError as error:  # its text can hold the request's headers
+            if repeated := _REPEATED_REFUSAL.search(getattr(error, "message", "")):
+                if repeated[1] == "404":
+                    return None
+                raise SourceError(self._explain(int(repeated[1]), "")) from None
+            raise SourceError(
+                f"the reply of {self._where} is cut short, or not HTTP ({type(error).__name__})"
+            ) from None
+        self.version = version
+        return body
+
+    async def _token(self) -> str:
+        return await self._lane.run(read_token, self._token_file) if self._token_file else ""
+
+    def _session(self) -> aiohttp.ClientSession:
+        """One for each request, since an idle connection holds one of slurmrestd's few places.
+
+        Asking it for `Connection: close` instead makes it write that header after the body.
+        """
+        return aiohttp.ClientSession(
+            connector=aiohttp.UnixConnector(self._socket)
+            if self._socket
+            else aiohttp.TCPConnector(ssl=self._tls),
+            timeout=aiohttp.ClientTimeout(),  # --refresh.timeout is the only one
+            auto_decompress=False,
+            read_bufsize=1 << 20,
+        )
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytearray:
+        body = bytearray()
+        while max(len(body), response.content_length or 0) <= self._limit:
+            if not (chunk := await response.content.readany()):
+                return body
+            body += chunk
+        raise SourceError(
+            f"slurmrestd's reply is larger than the limit of {self._limit >> 20} MiB "
+            "(--slurm.rest-max-mebibytes): read a cluster of this size with Slurm's commands, "
+            "which also accept --slurm.token-file"
+        )
+
+    def _explain(self, status: int, said: str) -> str:
+        message = f"{self._where} answered {status}{': ' if said else ''}{said}"
+        if status not in _NOT_AUTHENTICATED and "authentication" not in said:
+            return message
+        if not self._token_file:
+            return f"{message} (it wants a token: give --slurm.token-file)"
+        if status == 401:  # it did not get as far as asking slurmctld
+            return f"{message} (it refuses the token, or is older than 23.11)"
+        return f"{message} (the token in {self._token_file} has expired, or is not this cluster's)"
+
+
+async def _faults(response: aiohttp.ClientResponse) -> str:
+    body = bytearray()
+    while len(body) < _ERROR_BYTES and (chunk := await response.content.readany()):
+        body += chunk
+    return rest.faults(body)
+
+
+def _parse_url(text: str) -> tuple[URL, str]:
+    """The base URL, and the path of the Unix socket if it is one."""
+    if text.startswith("unix:/"):
+        return URL("http://localhost"), "/" + text.removeprefix("unix:").lstrip("/")
+    try:
+        url = URL(text)
+        has_peer = url.host and is_host_name(url.host) and url.port
+        if url.scheme in ("http", "https") and has_peer and not url.query_string:
+            return url.with_fragment(None), ""
+    except ValueError:
+        pass
+    raise SettingsError("--slurm.rest-url takes http://HOST:PORT, https://HOST or unix:///PATH")

@@ -1,0 +1,62 @@
+"""The rules, by promtool."""
+
+import dataclasses
+import re
+
+import pytest
+
+from prometheus import files, output
+from prometheus.cases.model import Deployment, Fires
+from prometheus.thresholds import Thresholds
+from tests.lab.sandbox import REPOSITORY
+from tests.support.monitoring import PROMETHEUS, run_tool
+
+ALERTS = files.all_alerts(Thresholds())
+GROUPS = list(files.CASES)
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_shipped_cases_pass(group):
+    assert "SUCCESS" in run_tool("promtool", "test", "rules", PROMETHEUS / f"tests/{group}.yml")
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_two_replicas_without_a_cluster_label_raise_the_same_alerts_once(group, tmp_path):
+    replicas = Deployment(instances=("head1:9341", "head2:9341"), cluster="")
+    output.write(tmp_path, files.rules(Thresholds()) | files.tests(replicas))
+    assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / f"tests/{group}.yml")
+
+
+def test_every_alert_has_a_case_that_fires_and_a_near_miss():
+    cases = (case for group in files.CASES.values() for case in group if isinstance(case, Fires))
+    covered = {(case.alert, case.severity) for case in cases if case.near_misses}
+    assert covered == {(alert.name, alert.severity) for alert in ALERTS}
+
+
+def test_the_calm_cases_notice_a_false_alarm(tmp_path):
+    jumpy = Thresholds(node_for=60, no_workers_for=60, job_memory_share=0.8)
+    output.write(tmp_path, files.rules(jumpy) | files.tests(Deployment()))
+    with pytest.raises(AssertionError, match="SlurmNodeDown"):
+        run_tool("promtool", "test", "rules", tmp_path / "tests/calm.yml")
+
+
+@pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(Thresholds)])
+def test_each_threshold_reaches_a_rule(name):
+    changed = Thresholds(**{name: getattr(Thresholds(), name) * 2})
+    assert files.all_alerts(changed) != ALERTS
+
+
+def test_promtool_and_amtool_accept_the_examples():
+    strict = ("promtool", "check", "config", "--lint-fatal", PROMETHEUS / "prometheus.yml")
+    assert "5 rule files found" in run_tool(*strict)
+    run_tool("promtool", "check", "rules", "--lint-fatal", PROMETHEUS / "optional/vpenso.yml")
+    run_tool("amtool", "check-config", PROMETHEUS / "alertmanager.yml")
+
+
+def test_each_alert_has_a_runbook_entry_that_gives_its_severities():
+    page = (REPOSITORY / "docs/alerts.md").read_text()
+    entries = dict(re.findall(r"^### (\w+)\n\n(.*?)(?=^#|\Z)", page, re.M | re.S))
+    assert set(entries) == {alert.name for alert in ALERTS}
+    for name, text in entries.items():
+        severities = {alert.severity for alert in ALERTS if alert.name == name}
+        assert set(re.findall(r"\*\*(info|warning|critical)\*\*", text)) == severities, name

@@ -1,0 +1,248 @@
+"""The rules of the collector `pilot`, on records."""
+
+import asyncio
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from exporter.core.scrape import Scrape
+from exporter.core.source import Reading, RefreshSettings, Sources
+from exporter.pilots.collector import Pilots
+from exporter.settings.values import Pattern
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import Job, Resources
+from exporter.slurm.queue import Queue
+from exporter.workqueue.settings import Peer, WorkQueueSettings
+from exporter.workqueue.system import WorkQueue
+from exporter.workqueue.watch import Watch
+from tests.support.workqueue import exposition, listing, listings, record
+
+STARTED = record()["starttime"]
+NOW = STARTED + 1000
+
+
+def job(job_id, name="run", state="running", cpus=2, **changes):
+    fields = {"user": "root", "node_list": "host[1-2]", "time_limit": 3600, "submit_time": 1}
+    fields |= {"start_time": STARTED - 10} if state != "pending" else {}
+    return Job(job_id, state, name=name, resources=Resources(cpus), **fields | changes)
+
+
+def manager(**changes):
+    return record(**{"lastheardfrom": NOW} | changes)
+
+
+FACTORY = {"type": "wq_factory", "name": "h", "port": -1, "owner": "root", "lastheardfrom": NOW}
+
+
+class Scene:
+    """The collector, over a queue and a catalog that the test sets. `records=None` is down."""
+
+    def __init__(self, may_name=True, **settings):
+        self.jobs, self.records, self.catalog_reads = [], [], 0
+        sources = Sources(RefreshSettings(min_interval=0))
+        settings = WorkQueueSettings(**settings)
+        workqueue = WorkQueue(settings, sources, default_user=None, demo=False)
+        workqueue.watch = Watch([sources.add("catalog", self._read)], workqueue._named)
+        slurm = SimpleNamespace(
+            want_pilots=lambda _: None,
+            read_queue=lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
+            read_site=lambda _: asyncio.sleep(0, SlurmConfig()),
+            names_allowed=lambda _: asyncio.sleep(0, may_name),
+        )
+        self.pilots = Pilots(slurm, workqueue, counter_hold=0)
+
+    async def _read(self):
+        self.catalog_reads += 1
+        if self.records is None:
+            raise OSError("down")
+        return Reading(listings(listing(*self.records)))
+
+    def scrape(self, jobs, records):
+        self.jobs, self.records = jobs, records
+        return exposition(asyncio.run(self.pilots.collect(Scrape(time.monotonic() + 30))))
+
+
+def pilots(jobs, records, **settings):
+    return Scene(**settings).scrape(jobs, records)
+
+
+IN_JOB_8 = {"working_dir": "/scratch/job_8"}
+JOINS = {
+    "property": ({"slurm_job_id": "8", "name": "other"}, [job(7), job(8)], "8 declared"),
+    "property of a job that is not here": ({"slurm_job_id": "9"}, [job(7)], None),
+    "property of another user's job": ({"slurm_job_id": "8"}, [job(8, user="other")], None),
+    "property of a requeued job": ({"slurm_job_id": "8"}, [job(8, start_time=NOW)], None),
+    "id in the project": ({"project": "fit-job8"}, [job(7), job(8)], "8 declared"),
+    "long id in the project": ({"project": "fit-80000"}, [job(7), job(80000)], "80000 declared"),
+    "small number in the project": ({"project": "fit-8"}, [job(7), job(8)], None),
+    "comment": ({}, [job(7), job(8, comment="x manager=wq-demo")], "8 declared"),
+    "two comments": ({}, [job(n, comment="manager=wq-demo") for n in (7, 8)], None),
+    "directory": (IN_JOB_8, [job(7), job(8)], "8 working_dir"),
+    "directory of a job elsewhere": (IN_JOB_8, [job(8, node_list="host3")], None),
+    "host": ({"name": "HOST2.example.org"}, [job(7), job(8, node_list="host3")], "7 host"),
+    "host with two jobs": ({}, [job(7), job(8)], None),
+    "host with a later job": ({}, [job(7), job(8, start_time=STARTED + 60)], "7 host"),
+    "host with workers": ({}, [job(7), job(8, "wqWorker"), job(9, "makeflow0")], "7 host"),
+    "host with an unreadable list": ({}, [job(7), job(8, node_list="host[1-")], None),
+    "login node": ({"name": "login1"}, [job(7)], None),
+    "ended job": ({}, [job(7, state="timeout")], None),
+}
+
+
+@pytest.mark.parametrize("case", JOINS)
+def test_which_job_a_manager_is_in(case):
+    changes, jobs, expected = JOINS[case]
+    got = pilots(jobs, [manager(**changes)], job_directory=Pattern(r".*/job_(\d+)"))
+    joins = got.select("workqueue_manager_slurm_job_info")
+    assert [f"{each['job_id']} {each['method']}" for each, _ in joins] == [expected][
+        : bool(expected)
+    ]
+    assert got.value("workqueue_manager_time_left_seconds") == (expected and 3600 - 1010)
+
+
+def test_a_comment_does_not_choose_between_managers_of_one_name():
+    jobs = [job(8, comment="manager=wq-demo", node_list="elsewhere")]
+    assert not pilots(jobs, [manager(), manager(port=1)]).select("workqueue_manager_slurm_job_info")
+
+
+def test_worker_jobs_by_state_reason_and_time_left():
+    jobs = [
+        job(1, "wqWorker", run_time=3000),
+        job(2, "vineWorker", cpus=8, run_time=600),
+        job(3, "wqWorker", time_limit=None),
+        job(4, "wqWorker", "pending", reason="Priority", tasks=5),
+        job(5, "wqWorker", "timeout"),
+        job(6, "wqWorkers"),
+    ]
+    got = pilots(jobs, [])
+    for state, count, cpus in (("running", 3, 12), ("pending", 5, 10)):
+        assert got.value("workqueue_pilot_jobs", state=state, user="root", project="") == count
+        assert got.value("workqueue_pilot_cpus", state=state) == cpus
+    assert got.value("workqueue_pilot_pending_jobs", reason="Priority") == 5
+    assert got.value("workqueue_pilot_recently_ended_jobs", state="timeout") == 1
+    assert got.value("workqueue_pilot_time_left_seconds") == 600
+    spans = ("15m", "1h", "6h")
+    assert [got.value("workqueue_pilot_expiring_cpus", within=s) for s in spans] == [2, 10, 10]
+    assert not got.select("workqueue_pilot_unconnected_jobs")
+
+
+def test_a_project_is_declared_by_a_name_or_by_a_comment_that_is_never_shown():
+    jobs = [
+        job(1, "wqWorker-a"),
+        job(2, "pool_b"),
+        job(3, "wqWorker", comment="private project=wq-demo"),
+        job(4, "wqWorker", comment="project=private"),
+        job(5, "wqWorker", comment="project=wq-demo", user="other"),
+    ]
+    settings = {"worker_job_name": (Pattern("pool_(.*)"),), "user": Pattern("root")}
+    got = pilots(jobs, [manager()], **settings)
+    assert got.labels("workqueue_pilot_jobs", "project", state="running") == [
+        "",
+        "a",
+        "b",
+        "wq-demo",
+    ]
+    assert "private" not in got.text
+
+
+def test_numbered_job_names_do_not_make_a_project_each():
+    got = pilots([job(n, f"wqWorker-{n}") for n in range(100)], [])
+    assert len(got.select("workqueue_pilot_jobs", state="running")) == 21
+    assert got.total("workqueue_pilot_jobs") == 100
+
+
+@pytest.mark.parametrize(
+    ("records", "running"),
+    [
+        ([FACTORY], 2),
+        ([], 1),
+        ([FACTORY | {"owner": "other"}], 1),
+        ([FACTORY | {"lastheardfrom": NOW - 400}, manager()], 1),
+        ([FACTORY, {"type": "makeflow", "owner": "root"}], 1),
+        ([FACTORY, {"type": "makeflow", "owner": "other"}], 2),
+        (None, None),
+    ],
+)
+def test_makeflow_names_are_workers_only_with_a_live_factory_and_no_makeflow(records, running):
+    got = pilots([job(1, "makeflow0"), job(2, "wqWorker")], records)
+    assert got.value("workqueue_pilot_jobs", state="running") == running
+
+
+@pytest.mark.parametrize(
+    ("records", "unconnected"),
+    [
+        ([manager()], 3),
+        ([manager(), manager(port=1, project="filtered out")], 1),
+        ([manager(), manager(port=1, lastheardfrom=NOW - 400)], 1),
+        ([manager(workers_total=4)], 1),
+        ([manager(workers_connected=9)], 0),
+        ([manager(owner="other")], None),
+        (None, None),
+    ],
+)
+def test_unconnected_jobs(records, unconnected):
+    too_new = job(9, "wqWorker", start_time=NOW + 1)
+    jobs = [*(job(n, "wqWorker") for n in range(5)), too_new]
+    got = pilots(jobs, records, project=Pattern("wq-demo"))
+    assert got.value("workqueue_pilot_unconnected_jobs") == unconnected
+
+
+def test_a_manager_that_is_gone_does_not_hide_the_unconnected():
+    got = pilots(
+        [job(n, "wqWorker") for n in range(3)], [manager()], manager=(Peer("127.0.0.1", 9),)
+    )
+    assert got.value("workqueue_pilot_unconnected_jobs") == 1
+
+
+@pytest.mark.parametrize(
+    ("changes", "cpus", "idle"),
+    [
+        ({}, 6, 0),
+        ({"tasks_waiting": 0}, 6, 4),
+        ({"tasks_waiting": 0}, 3, 3),
+        ({"tasks_waiting": 0, "cores_total": None}, 6, None),
+    ],
+)
+def test_idle_cores(changes, cpus, idle):
+    got = pilots([job(1, "wqWorker", cpus=cpus)], [manager(**changes)])
+    assert got.value("workqueue_pilot_idle_cores") == idle
+
+
+def test_each_ending_counts_once_even_after_the_factory_has_gone():
+    def ended(jobs, records):
+        found = scene.scrape(jobs, records).select("workqueue_pilot_jobs_ended_total")
+        assert found
+        return {labels["state"]: runs for labels, runs in found if runs}
+
+    scene, old = Scene(), job(9, "wqWorker", "failed", end_time=5)
+    assert ended([old, job(1, "makeflow0"), job(2, "wqWorker"), job(3)], [FACTORY]) == {}
+    jobs = [job(1, "makeflow0", "timeout", end_time=NOW), job(3, state="failed", end_time=NOW)]
+    for listed in (jobs, jobs, []):
+        assert ended(listed, []) == {"timeout": 1, "unknown": 1}
+
+
+def test_private_data_leaves_only_sums():
+    jobs = [job(7), job(8, "wqWorker-a"), job(9, "wqWorker", user="other")]
+    got = pilots(jobs, [manager()], may_name=False)
+    assert got.value("workqueue_pilot_jobs", state="running", user="", project="") == 2
+    assert not [word for word in ("root", "other", "job_id", '"a"', "host1") if word in got.text]
+
+
+def test_pins_are_the_same_object_and_ask_no_catalog_that_the_scrape_left_out():
+    async def pin(*collectors):
+        return await scene.pilots.pin(
+            Scrape(time.monotonic() + 30, frozenset(collectors), True), queue
+        )
+
+    async def three_scrapes():
+        assert (await pin("job"), scene.catalog_reads) == ({8}, 0)
+        assert (first := await pin("job", "workqueue")) == {7, 8}
+        assert await pin("job", "pilot") is first
+
+    scene = Scene()
+    scene.records = [manager()]
+    queue = Queue(
+        [job(6, user="other"), job(7), job(8, "wqWorker"), job(9, "wqWorker", "pending")], NOW
+    )
+    asyncio.run(three_scrapes())

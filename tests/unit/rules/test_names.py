@@ -1,0 +1,91 @@
+"""The committed files are the generators', and name only what the exporter publishes."""
+
+import re
+
+import promql_parser
+import pytest
+import yaml
+
+from grafana import files as grafana_files
+from prometheus import files as prometheus_files
+from prometheus.promql import published
+from tests.support import monitoring as support
+from tests.support.monitoring import GRAFANA, PROMETHEUS, interpolated, nodes_of, selectors
+
+TARGET_LABELS = {"job", "instance", "cluster"}
+DCGM_LABELS = {"gpu", "Hostname", "hostname", "GPU_I_ID"}
+RULES = [
+    rule
+    for pattern in ("rules/*.yml", "optional/*.yml")
+    for path in sorted(PROMETHEUS.glob(pattern))
+    for rule in yaml.safe_load(path.read_text())["groups"][0]["rules"]
+]
+RECORDED = {rule["record"]: rule["expr"] for rule in RULES if "record" in rule}
+PUBLISHED = published()
+
+
+def labels_within_reach(expression):
+    """Those of its metrics, and those that it makes. KeyError for a metric that nobody has."""
+    labels = set(TARGET_LABELS)
+    for selector in selectors(expression):
+        if selector.name in RECORDED:
+            own = labels_within_reach(RECORDED[selector.name])
+        else:
+            own = DCGM_LABELS if selector.name.startswith("DCGM_") else PUBLISHED[selector.name]
+        matched = {matcher.name for matcher in selector.matchers.matchers}
+        assert matched <= {*own, *TARGET_LABELS}, selector.name
+        labels.update(own)
+    for node in nodes_of(expression):
+        if isinstance(node, promql_parser.Call) and node.func.name == "label_replace":
+            labels.add(node.args[1].val)
+        if isinstance(getattr(node, "param", None), promql_parser.StringLiteral):
+            labels.add(node.param.val)
+    return labels
+
+
+def assert_known_labels(expression, *more):
+    clauses = re.findall(r"\b(?:by|on|group_left) \(([\w, ]*)\)", expression)
+    named = set(re.findall(r"\w+", " ".join([*clauses, *more])))
+    assert named <= labels_within_reach(expression), expression
+
+
+@pytest.mark.parametrize(
+    ("folder", "generator", "pattern"),
+    [(PROMETHEUS, prometheus_files, "*/*.yml"), (GRAFANA, grafana_files, "dashboards/*")],
+    ids=["prometheus", "grafana"],
+)
+def test_committed_files_have_not_drifted(folder, generator, pattern):
+    committed = {str(path.relative_to(folder)): path.read_text() for path in folder.glob(pattern)}
+    generated = generator.everything()
+    drifted = {name for name in committed | generated if committed.get(name) != generated.get(name)}
+    assert not drifted, f"run python -m {folder.name}"
+
+
+def test_rules_name_only_published_metrics_and_labels():
+    for rule in RULES:
+        described = re.findall(r"\$labels\.(\w+)", str(rule.get("annotations")))
+        assert_known_labels(rule["expr"], *described)
+
+
+def test_rules_read_only_our_scrape_job():
+    for selector in (each for rule in RULES for each in selectors(rule["expr"])):
+        matchers = {(each.name, each.value) for each in selector.matchers.matchers}
+        assert (("job", "hpc-exporter") in matchers) == (selector.name in PUBLISHED), selector.name
+
+
+def test_no_rule_records_a_name_that_the_exporter_has():
+    assert RECORDED.keys().isdisjoint(PUBLISHED)
+
+
+@pytest.mark.parametrize("name", support.dashboards())
+def test_dashboards_name_only_published_metrics_and_labels(name):
+    dashboard = support.dashboards()[name]
+    for _, target in support.targets(dashboard):
+        in_legend = re.findall(r"\{\{(\w+)\}\}", target["legendFormat"])
+        assert_known_labels(interpolated(target["expr"]), *in_legend)
+        for selector in selectors(interpolated(target["expr"])):
+            needed = {"cluster", "job"} if selector.name in PUBLISHED else {"cluster"}
+            assert needed <= {matcher.name for matcher in selector.matchers.matchers}
+    for variable in dashboard["templating"]["list"]:
+        if variable["type"] == "query":
+            assert_known_labels(*support.label_values_arguments(variable))

@@ -1,0 +1,86 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exporter.slurm.parse.squeue import Detail, ListingParser, field_list
+from tests.lab import sandbox
+from tests.lab.generated import squeue_row
+
+SEPARATOR = "Sseparator"
+NAMES = {"1000": "u"}
+FIELDS = field_list(Detail.COMMENTS, SEPARATOR)
+RECORDED_COLUMNS = (
+    "JobId JobArrayId State Reason UserId Account Partition QOS tres-alloc "
+    "tres-per-node tres-per-job tres-per-task SubmitTime EligibleTime StartTime EndTime TimeLimit "
+    "NodeList RestartCnt exit_code"
+)
+
+
+def row(**values):
+    return squeue_row(FIELDS, values).encode()
+
+
+def parse(*chunks, earlier=None, names=NAMES):
+    listing = ListingParser(Detail.COMMENTS, SEPARATOR, names, earlier)
+    for chunk in chunks:
+        listing.feed(chunk)
+    return listing, listing.finish()
+
+
+def test_the_values_that_26_05_prints():
+    lines = (sandbox.REPOSITORY / "tests/data/slurm-26.05/squeue.txt").read_text().splitlines()
+    cells = (zip(RECORDED_COLUMNS.split(), line.split("|"), strict=False) for line in lines[1:])
+    jobs = {job.id: job for job in parse(*(row(**dict(each)) for each in cells))[1]}
+    assert sum(job.tasks for job in jobs.values() if job.state == "pending") == 105
+    assert sum(job.resources.gpu_count for job in jobs.values() if job.state == "running") == 7
+    assert (jobs[7].het_job_id, jobs[18].array_job_id, jobs[18].array_task_id) == (6, 8, "1")
+    assert (jobs[5].end_time, jobs[5].time_limit) == (None, None)
+    assert (jobs[15].exit_code, jobs[16].exit_signal, jobs[16].reason) == (3, 9, "RaisedSignal")
+
+
+@given(st.text(), st.text(), st.integers(1, 400))
+def test_no_text_and_no_chunking_moves_a_field(name, account, size):
+    text = row(JobId=1, Name=name, Comment=name, Account=account) + row(JobId=2)
+    listing, jobs = parse(*(text[at : at + size] for at in range(0, len(text), size)))
+    assert [(job.id, job.user, job.resources.cpus) for job in jobs] == [(1, "u", 1), (2, "u", 1)]
+    assert listing.skipped == 0
+
+
+def test_empty_text_beside_a_line_end_does_not_end_the_row():
+    _, jobs = parse(row(JobId=1, Name="", Comment="\nmore"), row(JobId=2, Account="", QOS="\n"))
+    assert [job.id for job in jobs] == [1, 2]
+
+
+@given(st.sampled_from([field.partition(":")[0] for field in FIELDS.split(",")]), st.text())
+def test_a_bad_row_costs_only_itself(field, text):
+    listing, jobs = parse(row(JobId=1), row(**{"JobId": 2, "State": "FAILED", field: text}))
+    assert jobs[0].id == 1
+    assert len(jobs) + listing.skipped == 2
+
+
+def test_unchanged_rows_give_the_same_records():
+    first, before = parse(row(JobId=1), row(JobId=2))
+    _, after = parse(row(JobId=1), row(JobId=2, State="FAILED"), earlier=first)
+    assert after[0] is before[0]
+    assert (before[1].state, after[1].state) == ("pending", "failed")
+
+
+def test_run_time_and_priority_move_on_in_otherwise_unchanged_rows():
+    running = {"JobId": 1, "State": "RUNNING", "StartTime": 1700000000}
+    first, before = parse(row(**running, TimeUsed="59:59"), row(JobId=2))
+    later = row(**running, TimeUsed="364-01:00:09"), row(JobId=2, PriorityLong=4294967293)
+    _, after = parse(*later, earlier=first)
+    assert list(map(id, after)) == list(map(id, before))
+    assert [(job.run_time, job.priority) for job in after] == [(31453209, 1), (None, 4294967293)]
+
+
+def test_a_change_of_name_reaches_unchanged_rows():
+    first, before = parse(row(JobId=1))
+    _, after = parse(row(JobId=1), earlier=first, names={"1000": "renamed"})
+    assert (before[0].user, after[0].user) == ("u", "renamed")
+
+
+def test_a_listing_cut_anywhere_in_a_row_is_refused():
+    for length in range(1, len(row(JobId=2))):
+        with pytest.raises(ValueError, match="cut short"):
+            parse(row(JobId=1), row(JobId=2)[:length])

@@ -1,0 +1,59 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from exporter.slurm.collectors import queue
+from exporter.slurm.model import Job, Resources
+from exporter.slurm.queue import Queue
+from exporter.slurm.selection import choose
+
+
+def test_the_order_of_the_cap():
+    jobs = [
+        Job(1, "completed", end_time=9),
+        Job(2, "pending", submit_time=5),
+        Job(3, "pending", submit_time=4),
+        Job(4, "running", resources=Resources(cpus=1)),
+        Job(5, "running", resources=Resources(cpus=64)),
+        Job(6, "running", resources=Resources(cpus=1, gpus=(("", 1),))),
+        Job(7, "running", resources=Resources(cpus=1)),
+        Job(8, "out_of_memory", end_time=1),
+        Job(9, "pending", submit_time=9),
+        Job(10, "cancelled", end_time=1),
+    ]
+    for cap in range(10):
+        chosen = [job.id for job in choose(jobs, cap, frozenset({9}))]
+        assert chosen == [9, 8, 6, 5, 4, 7, 3, 2, 1][:cap]
+
+
+def test_failures_cannot_crowd_out_running_jobs():
+    array = [Job(n, "failed", array_job_id=1, end_time=9) for n in range(1, 1000)]
+    single = [Job(n, "timeout", end_time=5) for n in range(1000, 1100)]
+    running = [Job(n, "running") for n in range(2000, 3000)]
+    states = [job.state for job in choose(array + single + running, 100, frozenset())]
+    assert states == ["failed"] * 10 + ["timeout"] * 10 + ["running"] * 80
+
+
+def test_totals_add_up_past_the_cap_on_groups(monkeypatch):
+    monkeypatch.setattr(queue, "MAX_GROUPS", 3)
+    samples = queue.Totals().build(
+        Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0), True
+    )
+    assert sorted(samples[queue.JOBS].values()) == [1, 1, 1, 7]
+    assert samples[queue.OMITTED] == {("queue",): 7}
+
+
+JOBS = st.builds(
+    Job,
+    id=st.integers(1, 9),
+    state=st.sampled_from(["pending", "running", "failed"]),
+    partition=st.sampled_from(["a", "a,b"]),
+    eligible_time=st.none() | st.integers(1, 20),
+)
+
+
+@given(st.lists(JOBS, min_size=1), st.data())
+def test_totals_kept_between_readings_equal_fresh_ones(jobs, data):
+    kept = queue.Totals()
+    for _ in range(4):
+        reading = Queue(data.draw(st.lists(st.sampled_from(jobs), unique_by=id)), 10)
+        assert kept.build(reading, True) == queue.Totals().build(reading, True)
