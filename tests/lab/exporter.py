@@ -13,7 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.lab import programs, sandbox
 from tests.lab.processes import Process, free_port, wait_for
 
-COMMAND = [str(Path(sys.executable).with_name("hpc-exporter"))]
+# The variable lets a test be tried on another release.
+_OWN = Path(sys.executable).with_name("hpc-exporter")
+COMMAND = [os.environ.get("HPC_EXPORTER_COMMAND", str(_OWN))]
 
 
 class Exposition:
