@@ -15,9 +15,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 generate: .venv/installed
-	$(BIN)/python -m docs
-	$(BIN)/python -m prometheus
-	$(BIN)/python -m grafana
+	$(BIN)/python -m tools.generate
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

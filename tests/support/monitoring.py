@@ -8,12 +8,14 @@ import subprocess
 import promql_parser
 import yaml
 
-from prometheus import files, output
+from exporter.rules import files
 from tests.lab.alertmanager import Alertmanager, Webhook, command
 from tests.lab.prometheus import Prometheus
 from tests.lab.sandbox import REPOSITORY
+from tools import output
 
 PROMETHEUS = REPOSITORY / "prometheus"
+CASES = REPOSITORY / "tests/rules"
 GRAFANA = REPOSITORY / "grafana"
 
 

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from docs import reference
 from exporter.core.scrape import COLLECTORS
 from tests.lab import sandbox
+from tools import reference
 
 PAGES = [*sandbox.REPOSITORY.glob("*.md"), *sandbox.REPOSITORY.glob("docs/*.md")]
 

@@ -9,11 +9,11 @@ import jsonschema
 import pytest
 import yaml
 
-from prometheus.promql import published
 from tests.lab import exporter, programs
 from tests.lab.sandbox import REPOSITORY
 from tests.support import monitoring as support
 from tests.support.monitoring import GRAFANA, interpolated, selectors
+from tools.published import published
 
 DASHBOARDS = support.dashboards()
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)

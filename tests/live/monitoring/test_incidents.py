@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from prometheus.thresholds import Thresholds
+from exporter.rules.thresholds import Thresholds
 from tests.lab import cctools
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from prometheus import files
-from prometheus.thresholds import Thresholds
+from exporter.rules import files
+from exporter.rules.thresholds import Thresholds
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import scrape_job

@@ -5,39 +5,41 @@ import re
 
 import pytest
 
-from prometheus import files, output
-from prometheus.cases.model import Deployment, Fires
-from prometheus.thresholds import Thresholds
+from exporter.rules import files
+from exporter.rules.thresholds import Thresholds
 from tests.lab.sandbox import REPOSITORY
-from tests.support.monitoring import PROMETHEUS, run_tool
+from tests.rules import files as cases
+from tests.rules.cases.model import Deployment, Fires
+from tests.support.monitoring import CASES, PROMETHEUS, run_tool
+from tools import output
 
 ALERTS = files.all_alerts(Thresholds())
-GROUPS = list(files.CASES)
+GROUPS = list(cases.CASES)
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_shipped_cases_pass(group):
-    assert "SUCCESS" in run_tool("promtool", "test", "rules", PROMETHEUS / f"tests/{group}.yml")
+    assert "SUCCESS" in run_tool("promtool", "test", "rules", CASES / f"promtool/{group}.yml")
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_two_replicas_without_a_cluster_label_raise_the_same_alerts_once(group, tmp_path):
     replicas = Deployment(instances=("head1:9341", "head2:9341"), cluster="")
-    output.write(tmp_path, files.rules(Thresholds()) | files.tests(replicas))
-    assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / f"tests/{group}.yml")
+    output.write(tmp_path, files.rules(Thresholds()) | cases.promtool_files(replicas, "../rules"))
+    assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / f"promtool/{group}.yml")
 
 
 def test_every_alert_has_a_case_that_fires_and_a_near_miss():
-    cases = (case for group in files.CASES.values() for case in group if isinstance(case, Fires))
-    covered = {(case.alert, case.severity) for case in cases if case.near_misses}
+    fires = (case for group in cases.CASES.values() for case in group if isinstance(case, Fires))
+    covered = {(case.alert, case.severity) for case in fires if case.near_misses}
     assert covered == {(alert.name, alert.severity) for alert in ALERTS}
 
 
 def test_the_calm_cases_notice_a_false_alarm(tmp_path):
     jumpy = Thresholds(node_for=60, no_workers_for=60, job_memory_share=0.8)
-    output.write(tmp_path, files.rules(jumpy) | files.tests(Deployment()))
+    output.write(tmp_path, files.rules(jumpy) | cases.promtool_files(Deployment(), "../rules"))
     with pytest.raises(AssertionError, match="SlurmNodeDown"):
-        run_tool("promtool", "test", "rules", tmp_path / "tests/calm.yml")
+        run_tool("promtool", "test", "rules", tmp_path / "promtool/calm.yml")
 
 
 @pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(Thresholds)])

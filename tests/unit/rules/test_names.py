@@ -6,11 +6,14 @@ import promql_parser
 import pytest
 import yaml
 
-from grafana import files as grafana_files
-from prometheus import files as prometheus_files
-from prometheus.promql import published
+from exporter.rules.files import rules
+from exporter.rules.thresholds import Thresholds
+from tests.rules import files as cases
+from tests.rules.cases.model import Deployment
 from tests.support import monitoring as support
 from tests.support.monitoring import GRAFANA, PROMETHEUS, interpolated, nodes_of, selectors
+from tools.dashboards.files import dashboards
+from tools.published import published
 
 TARGET_LABELS = {"job", "instance", "cluster"}
 DCGM_LABELS = {"gpu", "Hostname", "hostname", "GPU_I_ID"}
@@ -51,14 +54,18 @@ def assert_known_labels(expression, *more):
 
 @pytest.mark.parametrize(
     ("folder", "generator", "pattern"),
-    [(PROMETHEUS, prometheus_files, "*/*.yml"), (GRAFANA, grafana_files, "dashboards/*")],
-    ids=["prometheus", "grafana"],
+    [
+        (PROMETHEUS, lambda: rules(Thresholds()), "*/*.yml"),
+        (support.CASES, lambda: cases.promtool_files(Deployment()), "promtool/*"),
+        (GRAFANA, dashboards, "dashboards/*"),
+    ],
+    ids=["rules", "cases", "dashboards"],
 )
 def test_committed_files_have_not_drifted(folder, generator, pattern):
     committed = {str(path.relative_to(folder)): path.read_text() for path in folder.glob(pattern)}
-    generated = generator.everything()
+    generated = generator()
     drifted = {name for name in committed | generated if committed.get(name) != generated.get(name)}
-    assert not drifted, f"run python -m {folder.name}"
+    assert not drifted, "run: make generate"
 
 
 def test_rules_name_only_published_metrics_and_labels():

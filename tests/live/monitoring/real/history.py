@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from prometheus.cases.model import selector
 from tests.lab import programs
 from tests.lab.processes import Process, free_port, wait_for
 from tests.lab.prometheus import Prometheus
+from tests.rules.cases.model import selector
 from tests.support.monitoring import run_tool
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from prometheus import vpenso
+from exporter.rules import vpenso
 from tests.live.monitoring.real.world import eventually_equal
 
 

@@ -1,1 +1,0 @@
-"""The manual. `python -m docs` writes the pages that come from the code."""

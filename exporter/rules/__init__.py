@@ -1,0 +1,1 @@
+"""Generates the alert and recording rules. The server does not import this package."""

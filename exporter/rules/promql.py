@@ -1,0 +1,171 @@
+"""Pieces of PromQL that rules and dashboards share.
+
+Expressions name the exporter's metrics bare; `select` adds the matchers when files are written.
+Replicas are targets with the same `cluster` label, or with none.
+"""
+
+import re
+import textwrap
+from collections.abc import Callable, Iterable
+
+from exporter.slurm.model import BAD_ENDINGS
+
+SAME_JOB = "on (cluster, instance, job_id)"
+SAME_NODE = "on (cluster, instance, node)"
+ENDED_BADLY = f'state=~"{"|".join(sorted(BAD_ENDINGS))}"'
+FAILED = 'state=~"failed|out_of_memory|node_fail|boot_fail"'
+
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_SELECTOR = re.compile(
+    rf"{_STRING}|(?<![\w:$])((?:slurm|workqueue|hpc_exporter)_[\w:]+|up|scrape_\w+)\b"
+    rf'(?:\{{((?:{_STRING}|[^"}}])*)\}})?'
+)
+
+
+def select(expression: str, matchers: Callable[[str, str], Iterable[str]]) -> str:
+    """Adds `matchers(name, its own matchers)` to each selector of the exporter's or the rules'."""
+
+    def extend(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        inside = ", ".join(filter(None, (*matchers(found[1], found[2] or ""), found[2])))
+        return f"{found[1]}{{{inside}}}" if inside else found[1]
+
+    return _SELECTOR.sub(extend, layout(expression))
+
+
+def layout(expression: str) -> str:
+    """Indents each line by the brackets that are open, however the pieces were indented."""
+    lines, depth = [], 0
+    for line in filter(None, map(str.strip, expression.splitlines())):
+        lines.append(textwrap.indent(line, "  " * (depth - line.startswith(")"))))
+        bare = re.sub(_STRING, "", line)
+        depth += bare.count("(") - bare.count(")")
+    return "\n".join(lines)
+
+
+def by(*labels: str) -> str:
+    """Each argument holds any number of labels, separated by spaces."""
+    return f"by ({', '.join(' '.join(labels).split())})"
+
+
+def nested(expression: str) -> str:
+    expression = expression.strip()
+    return f"(\n{expression}\n)" if "\n" in expression else f"({expression})"
+
+
+def once(expression: str, labels: str = "") -> str:
+    """One series for each cluster and `labels`, however many replicas have it."""
+    return f"max {by('cluster', labels)} {nested(expression)}"
+
+
+def total(expression: str, labels: str = "") -> str:
+    """The sum for each cluster and `labels`: within each replica, and then of only one."""
+    return once(f"sum {by('cluster instance', labels)} {nested(expression)}", labels)
+
+
+def duration(seconds: int) -> str:
+    units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+    return next(f"{seconds // size}{unit}" for unit, size in units if seconds % size == 0)
+
+
+def labelled(expression: str, key: str, labels: str, info: str) -> str:
+    """Adds `labels` from the series of `info` that has the same `key`, and drops those with none.
+
+    For 5 minutes after Prometheus restarts, a label's old and new values are both there.
+    """
+    keys = ", ".join(["cluster", "instance", *key.split()])
+    return f"""
+        {nested(expression)}
+        * on ({keys}) group_left ({", ".join(labels.split())})
+        topk by ({keys}) (1, {info})
+    """
+
+
+def of_running_job(expression: str) -> str:
+    """Keeps the running jobs of an expression by job, and adds whose they are."""
+    running = 'slurm_job_state{state="running"}'
+    return labelled(expression, "job_id", "user account partition", running)
+
+
+def with_node_reason(nodes: str) -> str:
+    reasons = f"slurm_node_reason_info or {SAME_NODE} slurm_node_state"
+    return labelled(nodes, "node", "reason", reasons)
+
+
+JOB_GPUS = "sum by (cluster, instance, job_id) (slurm_job_gpus)"
+CPU_EFFICIENCY = f"slurm_job_cpu_used_cores / {SAME_JOB} (slurm_job_cpus > 0)"
+MEMORY_EFFICIENCY = f"slurm_job_memory_used_bytes / {SAME_JOB} (slurm_job_memory_bytes > 0)"
+# Unlike rate(), deriv() is right for a manager that is younger than the window.
+TASK_PACE = "deriv(workqueue_tasks_done_total[15m])"
+JOB_TIME_LEFT = f"slurm_job_time_limit_seconds - {SAME_JOB} slurm_job_runtime_seconds"
+
+
+def account_efficiency(resource: str, window: str) -> str:
+    """Of the runs that ended within the window. `resource` is cpu or memory."""
+    used, held = {
+        "cpu": ("cpu_used", "cpu_allocated"),
+        "memory": ("memory_peak_byte", "memory_allocated_byte"),
+    }[resource]
+    return f"""
+        increase(slurm_accounted_{used}_seconds_total[{window}])
+        / (increase(slurm_accounted_{held}_seconds_total[{window}]) > 0)
+    """
+
+
+def flagged(flags: str) -> str:
+    return f'slurm_node_flag{{flag=~"{flags}"}}'
+
+
+def in_state(states: str) -> str:
+    return f'slurm_node_state{{state=~"{states}"}}'
+
+
+def each_node(nodes: str) -> str:
+    """1 for each of the nodes, however many of its flags matched."""
+    return f"group by (cluster, instance, node) {nested(nodes)}"
+
+
+def first_of(keys: str, label: str, *choices: tuple[str, str]) -> str:
+    """1 for each value of `keys`, with `label` naming the first choice that has it."""
+    named = (
+        f'label_replace(group {by(keys)} {nested(members)}, "{label}", "{name}", "", "")'
+        for name, members in choices
+    )
+    return f"\nor on ({', '.join(keys.split())}) ".join(named)
+
+
+def node_status(*choices: tuple[str, str]) -> str:
+    """Each node once, with the label `status` of the first choice that has it, else its state."""
+    return f"""
+        {first_of("cluster instance node", "status", *choices)}
+        or {SAME_NODE} label_replace(slurm_node_state, "status", "$1", "state", "(.+)")
+    """
+
+
+_PLANNED = "maintenance|reboot_requested|reboot_issued"
+_DRAINED = "drain|fail|invalid_reg"
+_ASLEEP = "powered_down|powering_down|powering_up"
+
+# These three never share a node.
+PLANNED_NODES = flagged(_PLANNED)
+DRAINED_NODES = f"{flagged(_DRAINED)} unless {SAME_NODE} {PLANNED_NODES}"
+DOWN_NODES = f"""
+    (
+      {in_state("down|error")}
+      or {SAME_NODE} {flagged("not_responding")} unless {SAME_NODE} {flagged(_ASLEEP)}
+    ) unless {SAME_NODE} {flagged(f"{_PLANNED}|{_DRAINED}")}
+"""
+NODE_STATUS = node_status(
+    ("maintenance", PLANNED_NODES),
+    ("drained", DRAINED_NODES),
+    ("down", DOWN_NODES),
+    ("power_saving", flagged(_ASLEEP)),
+)
+
+
+LIMIT = "qos account user partition limit resource"
+LIMIT_FULLNESS = "slurm_limit_used / (slurm_limit_maximum > 0)"
+# 0 wherever jobs are being read, for sums that have no series while nothing is queued.
+NO_JOBS = f"""0 * {once('hpc_exporter_omitted{collector="queue"}')}"""
+NO_NODES = f"0 * {once('slurm_node_state')}"

@@ -1,0 +1,84 @@
+"""Recording rules: efficiency, and NVIDIA's DCGM series by job. Replicas are removed."""
+
+from exporter.rules import promql
+from exporter.rules.model import Record
+from exporter.rules.promql import of_running_job, once
+
+_JOB = "job_id user account partition"
+_GPU = "job_id node gpu_index"
+_DCGM_BLANK = 1e12  # DCGM reports "no value" as a number near 2^63, or 2^47 for a float
+
+
+def _by_job(field: str) -> str:
+    """DCGM's targets need a `cluster` label only where two clusters share node names."""
+    return once(
+        f"""
+        slurm_job_gpu_info * on (cluster, node, gpu_index) group_left () {field}
+        or slurm_job_gpu_info * on (node, gpu_index) group_left () {field}{{cluster=""}}
+        """,
+        _GPU,
+    )
+
+
+def _by_node(metric: str) -> str:
+    """A node with MIG is left out: Slurm numbers its slices, and DCGM its boards."""
+    # dcgm-exporter has spelt the label both ways.
+    return once(
+        f"""
+        label_replace(label_replace(label_replace(
+        {metric} < {_DCGM_BLANK:g} unless on (instance) DCGM_FI_DEV_FB_USED{{GPU_I_ID!=""}},
+        "node", "$1", "Hostname", "([^.]+).*"),
+        "node", "$1", "hostname", "([^.]+).*"),
+        "gpu_index", "$1", "gpu", "(.+)")
+        """,
+        "node gpu_index",
+    )
+
+
+def _dcgm(name: str, metric: str, scale: str = "") -> list[Record]:
+    return [
+        Record(f"node_gpu:dcgm_{name}", _by_node(metric) + scale),
+        Record(f"slurm_job_gpu:dcgm_{name}", _by_job(f"node_gpu:dcgm_{name}"), _GPU),
+    ]
+
+
+# Slurm reports 0 for every job where it tracks gres/gpuutil but cannot measure it.
+_GPU_UTILIZATION = f"""
+    (
+      avg by (cluster, job_id) (slurm_job_gpu:dcgm_utilization:ratio)
+      and count by (cluster, job_id) (slurm_job_gpu:dcgm_utilization:ratio)
+      == {promql.total("slurm_job_gpus", "job_id")}
+    )
+    or (
+      {once("slurm_job_gpu_utilization_ratio", "job_id")}
+      and on (cluster) {once("max_over_time(slurm_job_gpu_utilization_ratio[1h])")} > 0
+    )
+"""
+
+RECORDS = [
+    Record("slurm_job:cpu_efficiency:ratio", once(of_running_job(promql.CPU_EFFICIENCY), _JOB)),
+    Record(
+        "slurm_job:memory_efficiency:ratio", once(of_running_job(promql.MEMORY_EFFICIENCY), _JOB)
+    ),
+    *(
+        Record(
+            f"slurm_account:{resource}_efficiency:ratio_1d",
+            once(promql.account_efficiency(resource, "1d"), "account"),
+        )
+        for resource in ("cpu", "memory")
+    ),
+    *_dcgm("utilization:ratio", "DCGM_FI_DEV_GPU_UTIL", " / 100"),
+    *_dcgm("memory_used:bytes", "DCGM_FI_DEV_FB_USED", " * 2^20"),
+    *_dcgm("power:watts", "DCGM_FI_DEV_POWER_USAGE"),
+    Record(
+        "slurm_job:gpu_utilization:ratio",
+        once(
+            f"""
+            slurm_job_state{{state="running"}}
+            * on (cluster, job_id) group_left () {promql.nested(_GPU_UTILIZATION)}
+            """,
+            _JOB,
+        ),
+        _JOB,
+    ),
+]

@@ -1,1 +1,0 @@
-"""What the rules must and must not do. `python -m prometheus` writes these as promtool tests."""

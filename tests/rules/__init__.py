@@ -1,0 +1,1 @@
+"""The cases that the rules must pass, and the promtool tests that are written from them."""

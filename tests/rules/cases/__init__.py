@@ -1,0 +1,1 @@
+"""What the rules must and must not do. `make generate` writes these as promtool tests."""

@@ -1,0 +1,243 @@
+"""Cases for the alerts about a job, and for the recording rules."""
+
+from tests.rules.cases.model import Case, Fires, Given, Yields
+
+_JOB = "job_id name user account partition"
+_TRAIN = 'Job 7 ("train") of user01'
+_GIB = 2**30
+
+_RUNNING = {"slurm_job_info": 1, "slurm_job_state state=running": 1}
+_SUSPENDED = {"slurm_job_state state=running": None, "slurm_job_state state=suspended": 1}
+_KILLED = {
+    "slurm_job_info": 1,
+    "slurm_job_state state=failed": 1,
+    "slurm_job_exit_code": 0,
+    "slurm_job_exit_signal": 9,
+}
+_ONE_GPU = {"slurm_job_gpus gpu_type=a100": 1, "slurm_job_gpu_info gpu_index=3": 1}
+_DCGM = "DCGM_FI_DEV_GPU_UTIL instance=gpu010:9400 gpu=3 Hostname=gpu010.example.org cluster="
+
+
+def _ended_as(state: str) -> Given:
+    return {"slurm_job_state state=failed": None, f"slurm_job_state state={state}": 1}
+
+
+def _array(tasks: int, code: int, signal: int, values: str = "1x2") -> Given:
+    given: dict[str, float | str] = {}
+    for task in range(tasks):
+        job = f"job_id={100 + task}"
+        given[f"slurm_job_info array_job_id=7 array_task_id={task} {job}"] = 1
+        given[f"slurm_job_state state=failed {job}"] = values
+        given[f"slurm_job_exit_code {job}"] = code
+        given[f"slurm_job_exit_signal {job}"] = signal
+    return given
+
+
+ALERT_CASES: list[Case] = [
+    Fires(
+        "SlurmJobKilled",
+        "warning",
+        1,
+        {**_KILLED, "slurm_job_gpus gpu_type=a100": 1},
+        f"{_JOB} gpus=1",
+        f"{_TRAIN} was killed by signal 9 in partition a100. It held 1 GPU.",
+        {
+            "it exited with 3": {"slurm_job_exit_code": 3, "slurm_job_exit_signal": 0},
+            "it exited with 130": {"slurm_job_exit_code": 130, "slurm_job_exit_signal": 0},
+            "its terminal hung up": {"slurm_job_exit_signal": 1},
+            "it was cancelled": _ended_as("cancelled"),
+            "it timed out": _ended_as("timeout"),
+        },
+    ),
+    Fires(
+        "SlurmJobKilled",
+        "warning",
+        1,
+        {
+            **_KILLED,
+            "slurm_job_info": None,
+            "slurm_job_info 'name={{ 1 }}\" x'": 1,
+            "slurm_job_exit_code": 139,
+            "slurm_job_exit_signal": 0,
+        },
+        f"{_JOB} 'name={{{{ 1 }}}}\" x'",
+        'Job 7 ("{{ 1 }}\\" x") of user01 was killed by signal 11 in partition a100.',
+    ),
+    Fires(
+        "SlurmJobKilled",
+        "warning",
+        25,  # Slurm has long since forgotten the tasks
+        _array(3, 0, 9, "1x4 stale"),
+        _JOB,
+        f"{_TRAIN} was killed by signal 9 in partition a100.",
+    ),
+    Fires(
+        "SlurmJobOutOfMemory",
+        "warning",
+        1,
+        {"slurm_job_info": 1, "slurm_job_state state=out_of_memory": 1},
+        _JOB,
+        f"{_TRAIN} ran out of memory in partition a100.",
+        {"it was killed instead": {**_KILLED, "slurm_job_state state=out_of_memory": None}},
+    ),
+    Fires(
+        "SlurmJobNodeFailure",
+        "warning",
+        1,
+        {"slurm_job_info": 1, "slurm_job_state state=node_fail": 1},
+        _JOB,
+        f"{_TRAIN} ended because a node failed in partition a100.",
+        {
+            "it was requeued": {
+                "slurm_job_state state=node_fail": None,
+                "slurm_job_state state=pending": 1,
+            }
+        },
+    ),
+    Fires(
+        "SlurmArrayFailing",
+        "warning",
+        1,
+        _array(10, 1, 0),
+        _JOB,
+        f"{_TRAIN} is an array, of which at least 10 tasks exited with an error.",
+        {
+            "nine tasks failed": {"slurm_job_state state=failed job_id=100": None},
+            "they were killed, which has its own alert": _array(10, 0, 9),
+        },
+    ),
+    Fires(
+        "SlurmJobNearTimeLimit",
+        "info",
+        1,
+        {**_RUNNING, "slurm_job_time_limit_seconds": 86400, "slurm_job_runtime_seconds": 85200},
+        _JOB,
+        f"{_TRAIN} reaches its time limit in 20m 0s.",
+        {
+            "31 minutes are left": {"slurm_job_runtime_seconds": 84540},
+            "it is a short job, half done": {
+                "slurm_job_time_limit_seconds": 1200,
+                "slurm_job_runtime_seconds": 600,
+            },
+            "it is suspended": _SUSPENDED,
+        },
+    ),
+    Fires(
+        "SlurmJobNearMemoryLimit",
+        "warning",
+        12,
+        {
+            **_RUNNING,
+            "slurm_job_memory_bytes": 100 * _GIB,
+            "slurm_job_memory_used_bytes": 97 * _GIB,
+        },
+        _JOB,
+        f"{_TRAIN} uses 97% of the memory that it holds.",
+        {
+            "it uses 94%": {"slurm_job_memory_used_bytes": 94 * _GIB},
+            "the peak was brief": {"slurm_job_memory_used_bytes": f"{97 * _GIB}x8 {_GIB}x4"},
+            "Slurm does not count its memory": {"slurm_job_memory_bytes": 0},
+        },
+    ),
+    Fires(
+        "SlurmJobGpusIdle",
+        "warning",
+        62,
+        {**_RUNNING, **_ONE_GPU, _DCGM: 1},
+        _JOB,
+        f"{_TRAIN} keeps its GPUs 1% busy.",
+        {
+            "they are 3% busy": {_DCGM: 3},
+            "it works in bursts": {_DCGM: "0x30 90 0x31"},
+            "only one of its two GPUs is measured": {"slurm_job_gpus gpu_type=a100": 2},
+        },
+    ),
+    Fires(
+        "SlurmJobGpusIdle",
+        "warning",
+        62,
+        {
+            **_RUNNING,
+            "slurm_job_gpu_utilization_ratio": 0,
+            "slurm_job_gpu_utilization_ratio job_id=8": 0.9,
+        },
+        _JOB,
+        f"{_TRAIN} keeps its GPUs 0% busy.",
+        {"Slurm says 0 of every job": {"slurm_job_gpu_utilization_ratio job_id=8": 0}},
+    ),
+    Fires(
+        "SlurmJobCpusIdle",
+        "info",
+        62,
+        {**_RUNNING, "slurm_job_cpus": 32, "slurm_job_cpu_used_cores": 1},
+        _JOB,
+        f"{_TRAIN} keeps its CPUs 3.125% busy.",
+        {
+            "it uses an eighth": {"slurm_job_cpu_used_cores": 4},
+            "it is small": {"slurm_job_cpus": 4, "slurm_job_cpu_used_cores": 0},
+            "its GPU does the work": _ONE_GPU,
+            "it is suspended": _SUSPENDED,
+        },
+    ),
+]
+
+_RECORDED_JOB = "job_id user account partition"
+_GPU_3 = "job_id node gpu_index=3"
+_BOARD_3 = "instance=gpu010:9400 gpu=3 hostname=gpu010"
+
+RECORDING_CASES: list[Case] = [
+    Yields(
+        "Efficiency of jobs and accounts",
+        {
+            **_RUNNING,
+            "slurm_job_cpus": 8,
+            "slurm_job_cpu_used_cores": 2,
+            "slurm_job_memory_bytes": 8 * _GIB,
+            "slurm_job_memory_used_bytes": 4 * _GIB,
+            "slurm_job_cpus job=another-exporter instance=head1:9341": 1,
+            "slurm_accounted_cpu_used_seconds_total": "0+30x2",
+            "slurm_accounted_cpu_allocated_seconds_total": "0+120x2",
+            "slurm_accounted_memory_peak_byte_seconds_total": 0,
+            "slurm_accounted_memory_allocated_byte_seconds_total": 0,
+        },
+        {
+            "slurm_job:cpu_efficiency:ratio": {_RECORDED_JOB: 0.25},
+            "slurm_job:memory_efficiency:ratio": {_RECORDED_JOB: 0.5},
+            "slurm_account:cpu_efficiency:ratio_1d": {"account": 0.25},
+            "slurm_account:memory_efficiency:ratio_1d": {},
+        },
+    ),
+    Yields(
+        "DCGM's series go to the job that holds the GPU",
+        {
+            **_RUNNING,
+            **_ONE_GPU,
+            f"DCGM_FI_DEV_GPU_UTIL {_BOARD_3}": 75,
+            f"DCGM_FI_DEV_FB_USED {_BOARD_3}": 2048,
+            f"DCGM_FI_DEV_POWER_USAGE {_BOARD_3}": 250,
+            f"DCGM_FI_DEV_GPU_UTIL {_BOARD_3} gpu=2": 5,
+            f"DCGM_FI_DEV_GPU_UTIL {_BOARD_3} cluster=beta": 10,
+        },
+        {
+            "slurm_job_gpu:dcgm_utilization:ratio": {_GPU_3: 0.75},
+            "slurm_job_gpu:dcgm_memory_used:bytes": {_GPU_3: 2 * _GIB},
+            "slurm_job_gpu:dcgm_power:watts": {_GPU_3: 250},
+            "slurm_job:gpu_utilization:ratio": {_RECORDED_JOB: 0.75},
+        },
+    ),
+    Yields(
+        "A node with MIG is left out",
+        {
+            **_RUNNING,
+            **_ONE_GPU,
+            f"DCGM_FI_DEV_GPU_UTIL {_BOARD_3}": 75,
+            f"DCGM_FI_DEV_FB_USED {_BOARD_3} gpu=0 GPU_I_ID=1": 10,
+        },
+        {"slurm_job_gpu:dcgm_utilization:ratio": {}},
+    ),
+    Yields(
+        "DCGM's mark for no value is left out",
+        {**_RUNNING, **_ONE_GPU, f"DCGM_FI_DEV_GPU_UTIL {_BOARD_3}": "9.223372036854775e18x2"},
+        {"slurm_job_gpu:dcgm_utilization:ratio": {}},
+    ),
+]

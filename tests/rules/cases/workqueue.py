@@ -1,0 +1,240 @@
+"""Cases for the alerts about a manager."""
+
+from tests.rules.cases.model import Case, Fires, Given
+
+_MANAGER = "manager project user"
+_FIT = 'Manager "login1:9123" (project "fit") of "user01"'
+
+_ALONE = {"workqueue_tasks_waiting": 91, "workqueue_workers_connected": 0}
+_QUEUED = {
+    "workqueue_pilot_pending_jobs reason=Priority project=": 4,
+    "workqueue_pilot_jobs state=pending project=": 4,
+}
+_STUCK = {
+    "workqueue_tasks_unfinished": 40,
+    "workqueue_tasks_done_total": 500,
+    "workqueue_tasks_running": 0,
+    "workqueue_workers_connected": 4,
+}
+_SILENT: Given = {
+    "workqueue_tasks_unfinished": 12,
+    "workqueue_start_time_seconds": 0,
+    "workqueue_manager_reporting": "1x9 0x20",
+}
+_ITS_JOB = "workqueue_manager_slurm_job_info method=host"
+_BUSY: Given = {"workqueue_tasks_done_total": "0+10x30", "workqueue_tasks_cancelled_total": 0}
+_LAST_HALF_HOUR: Given = {
+    "workqueue_manager_reporting": 1,
+    "workqueue_start_time_seconds": -86400,
+    "workqueue_manager_time_left_seconds": "2400-60x10",
+    "workqueue_tasks_unfinished": 900,
+    "workqueue_tasks_done_total": "0+10x10",
+}
+
+
+def _job_ended(state: str) -> Given:
+    """At minute 5, when the manager last reports. Slurm forgets it as the silence begins."""
+    return {
+        _ITS_JOB: "1x4 stale",
+        f"slurm_job_state state={state}": "_x5 1x4 stale",
+        "slurm_job_end_time_seconds": "_x5 300x4 stale",
+    }
+
+
+def _no_workers(change: Given) -> Fires:
+    text = f"{_FIT} has 91 tasks waiting and no workers."
+    return Fires("WorkQueueNoWorkers", "warning", 11, {**_ALONE, **change}, _MANAGER, text)
+
+
+CASES: list[Case] = [
+    Fires(
+        "WorkQueueNoWorkers",
+        "warning",
+        11,
+        _ALONE,
+        _MANAGER,
+        f"{_FIT} has 91 tasks waiting and no workers.",
+        {
+            "one worker is connected": {"workqueue_workers_connected": 1},
+            "nothing waits": {"workqueue_tasks_waiting": 0},
+            "workers come after 9 minutes": {"workqueue_workers_connected": "0x9 5x2"},
+            "the manager has exited": {"workqueue_tasks_waiting": "91x5 stale"},
+            "worker jobs wait their turn": _QUEUED,
+        },
+    ),
+    _no_workers({key.replace("Priority", "JobHeldUser"): 4 for key in _QUEUED}),
+    _no_workers({f"{key}other": 4 for key in _QUEUED}),
+    _no_workers(dict.fromkeys(_QUEUED, "0 0 4 4 0 4 4 0 4 4 0 4")),  # they die as they start
+    Fires(
+        "WorkQueueNoWorkers",
+        "info",
+        11,
+        {**_ALONE, **_QUEUED},
+        _MANAGER,
+        f"{_FIT} has 91 tasks waiting and no workers yet; worker jobs are waiting their turn in "
+        "Slurm.",
+        {"one worker is connected": {"workqueue_workers_connected": 1}},
+    ),
+    Fires(
+        "WorkQueueNoWorkerFits",
+        "warning",
+        11,
+        {
+            "workqueue_category_tasks_waiting category=big": 3,
+            "workqueue_category_workers_able category=big": 0,
+            "workqueue_category_tasks_waiting category=small": 50,
+            "workqueue_category_workers_able category=small": 4,
+            "workqueue_workers_connected": 4,
+        },
+        f"{_MANAGER} category=big",
+        f'{_FIT} has 3 tasks waiting in category "big", which none of its workers fits.',
+        {
+            "one fits": {"workqueue_category_workers_able category=big": 1},
+            "none of them waits": {"workqueue_category_tasks_waiting category=big": 0},
+            "there is no worker at all": {"workqueue_workers_connected": 0},
+        },
+    ),
+    Fires(
+        "WorkQueueNoProgress",
+        "warning",
+        71,
+        _STUCK,
+        _MANAGER,
+        f"{_FIT} has finished none of its 40 tasks in 1h; none runs, although it has workers.",
+        {
+            "one task finished": {"workqueue_tasks_done_total": "500x35 501x35"},
+            "the tasks came after a pause": {"workqueue_tasks_unfinished": "0x40 40x30"},
+            "tasks are running": {"workqueue_tasks_running": 4},
+            "the manager is new": {key: f"_x30 {value}x41" for key, value in _STUCK.items()},
+        },
+    ),
+    Fires(
+        "WorkQueueNoProgress",
+        "info",
+        71,
+        {**_STUCK, "workqueue_tasks_running": 4},
+        _MANAGER,
+        f"{_FIT} has finished none of its 40 tasks in 1h; some are running.",
+        {"one task finished": {"workqueue_tasks_done_total": "500x35 501x35"}},
+    ),
+    Fires(
+        "WorkQueueManagerSilent",
+        "warning",
+        16,
+        {**_SILENT, _ITS_JOB: 1},
+        f"{_MANAGER} job_id state=running",
+        f"{_FIT} fell silent with 12 tasks unfinished; its Slurm job 7 is in state running.",
+        {
+            "its work is done": {"workqueue_tasks_unfinished": "12x4 0x20"},
+            "it reports again": {"workqueue_manager_reporting": "1x9 0x3 1x9"},
+            "it is in no Slurm job": {_ITS_JOB: None},
+        },
+    ),
+    Fires(
+        "WorkQueueManagerSilent",
+        "warning",
+        30,
+        {**_SILENT, **_job_ended("timeout")},
+        f"{_MANAGER} job_id state=timeout",
+        f"{_FIT} fell silent with 12 tasks unfinished; its Slurm job 7 is in state timeout.",
+        {
+            "its job completed": {"slurm_job_state state=timeout": None, **_job_ended("completed")},
+            "that job held an earlier manager": {"workqueue_start_time_seconds": "0x5 360x25"},
+        },
+    ),
+    Fires(
+        "WorkQueueManagerSilent",
+        "warning",
+        12,
+        {
+            # A manager at /probe is another target than its Slurm job, and has no cluster.
+            "workqueue_tasks_unfinished instance=login1:9123 cluster=": "12x4 stale",
+            "workqueue_start_time_seconds instance=login1:9123 cluster=": "0x4 stale",
+            "workqueue_manager_state state=gone instance=login1:9123 cluster=": "_x5 1x10",
+            **_job_ended("out_of_memory"),
+        },
+        f"{_MANAGER} job_id state=out_of_memory cluster=",
+        f"{_FIT} fell silent with 12 tasks unfinished; its Slurm job 7 is in state out_of_memory.",
+    ),
+    Fires(
+        "WorkQueueManagerSilent",
+        "info",
+        16,
+        {**_SILENT, **_job_ended("completed")},
+        _MANAGER,
+        f"{_FIT} fell silent with 12 tasks unfinished. It may have exited without a last report.",
+        {
+            "its work is done": {"workqueue_tasks_unfinished": "12x4 0x20"},
+            "it is the catalog that has gone": {
+                "workqueue_tasks_unfinished": "12x4 stale",
+                "workqueue_manager_reporting": "1x4 stale",
+            },
+        },
+    ),
+    Fires(
+        "WorkQueueTasksFailing",
+        "warning",
+        20,
+        {**_BUSY, "workqueue_tasks_failed_total": "0+4x30"},
+        _MANAGER,
+        f"{_FIT} had 60 tasks fail in 15m.",
+        {
+            "a fifth fail": {"workqueue_tasks_failed_total": "0+2x30"},
+            "few fail, of few": {
+                "workqueue_tasks_failed_total": "0x9 5x20",
+                "workqueue_tasks_done_total": "0x9 5x20",
+            },
+            "TaskVine's were cancelled": {
+                "workqueue_manager_info engine=taskvine": 1,
+                "workqueue_tasks_cancelled_total": "0+4x30",
+            },
+        },
+    ),
+    Fires(
+        "WorkQueueTasksExhausted",
+        "warning",
+        20,
+        {**_BUSY, "workqueue_tasks_exhausted_total": "0+5x30"},
+        _MANAGER,
+        f"{_FIT} had 75 attempts stopped at a resource limit in 15m.",
+        {"a fifth are": {"workqueue_tasks_exhausted_total": "0+2x30"}},
+    ),
+    Fires(
+        "WorkQueueWorkersIdle",
+        "info",
+        31,
+        {
+            "workqueue_workers_idle": 30,
+            "workqueue_workers_connected": 40,
+            "workqueue_tasks_waiting": 0,
+        },
+        _MANAGER,
+        f"{_FIT} has 30 idle workers and no task waiting.",
+        {
+            "most are busy": {"workqueue_workers_idle": 19},
+            "tasks wait": {"workqueue_tasks_waiting": 1},
+        },
+    ),
+    Fires(
+        "WorkQueueWorkerJobsNotConnecting",
+        "warning",
+        16,
+        {"workqueue_pilot_unconnected_jobs": 3},
+        "user",
+        "3 running worker jobs of user01 have not connected to a manager.",
+        {"they connect in the end": {"workqueue_pilot_unconnected_jobs": "3x13 0x3"}},
+    ),
+    Fires(
+        "WorkQueueManagerNearTimeLimit",
+        "warning",
+        10,
+        _LAST_HALF_HOUR,
+        _MANAGER,
+        f"{_FIT} has 30m 0s left of its Slurm job, too little for its tasks at their present pace.",
+        {
+            "it will finish in time": {"workqueue_tasks_unfinished": 20},
+            "two hours are left": {"workqueue_manager_time_left_seconds": 7200},
+            "its short job has only begun": {"workqueue_start_time_seconds": 0},
+        },
+    ),
+]

@@ -1,0 +1,146 @@
+from exporter.rules.promql import labelled, once
+from exporter.rules.thresholds import Thresholds
+from tools.dashboards.board import Board
+from tools.dashboards.boards.common import USAGE_COVERAGE
+from tools.dashboards.panels import (
+    ANY_IS_BAD,
+    ANY_IS_NOTABLE,
+    COUNT,
+    RATIO,
+    SECONDS,
+    YES_NO,
+    graph,
+    highest,
+    in_range,
+    stat,
+)
+from tools.dashboards.tables import Column, table
+
+_SOURCE = "hpc_exporter_source_"
+_NOT_MANAGERS = '{source!~"manager:.*"}'
+_AGE = f"time() - {_SOURCE}last_success_time_seconds"
+_STALE = [(None, "green"), (Thresholds().source_age, "red")]
+_YES_IS_GOOD = [(None, "red"), (1, "green")]
+
+_ANSWER = [
+    stat(
+        "Targets down",
+        "Targets that Prometheus cannot scrape.",
+        "sum(up == bool 0)",
+        levels=ANY_IS_BAD,
+    ),
+    stat(
+        "Sources down",
+        "Sources that some target cannot read. A manager that has exited does not count.",
+        f"sum({once(f'{_SOURCE}up{_NOT_MANAGERS} == bool 0', 'source')})",
+        levels=ANY_IS_BAD,
+    ),
+    stat(
+        "Oldest reading",
+        "Since the last good reading of any source. Slow-moving ones are read every 5 minutes.",
+        highest(_AGE + _NOT_MANAGERS),
+        SECONDS,
+        _STALE,
+    ),
+    stat("Slowest scrape", "As Prometheus times it.", highest("scrape_duration_seconds"), SECONDS),
+    stat(
+        "Partial sources",
+        "Sources that hide records from the exporter's account, so that totals are too low.",
+        f"sum({once(f'{_SOURCE}partial', 'source')})",
+        levels=ANY_IS_NOTABLE,
+    ),
+    stat(
+        "Left out by caps",
+        "Jobs, users, nodes or workers without series of their own. Totals still cover them.",
+        f"sum({once('hpc_exporter_omitted', 'collector')})",
+    ),
+]
+
+_SOURCES = [
+    table(
+        "Sources",
+        "Those that are down first. The exporter's own page at / gives each one's last error.",
+        "instance source",
+        [
+            Column("Up", f"{_SOURCE}up", YES_NO, _YES_IS_GOOD),
+            Column("Age", _AGE, SECONDS, _STALE),
+            Column("Last reading took", f"{_SOURCE}duration_seconds", SECONDS),
+            Column("Errors in range", in_range(f"{_SOURCE}errors_total")),
+            Column("Records skipped", in_range("hpc_exporter_records_skipped_total")),
+            Column("Partial", f"{_SOURCE}partial", YES_NO),
+        ],
+        lowest_first=True,
+        height=11,
+    ),
+    table(
+        "Targets",
+        "Each scrape of an exporter, or of one of its probes.",
+        "instance",
+        [
+            Column(
+                "Up",
+                labelled(
+                    "up",
+                    "",
+                    "version python",
+                    "hpc_exporter_build_info or on (cluster, instance) up",
+                ),
+                YES_NO,
+                _YES_IS_GOOD,
+            ),
+            Column("Series", "scrape_samples_scraped"),
+            Column("Scrape took", "scrape_duration_seconds", SECONDS),
+            Column("Collectors failing", "1 - hpc_exporter_collector_success", levels=ANY_IS_BAD),
+            Column("Names withheld", "hpc_exporter_names_withheld", YES_NO),
+        ],
+        about="version python",
+        lowest_first=True,
+        height=6,
+    ),
+]
+
+_COST = [
+    graph(
+        "Reading a source",
+        "How long each one's last reading took. The five slowest at each moment.",
+        SECONDS,
+        {"{{source}}": f"topk(5, {highest(f'{_SOURCE}duration_seconds', 'source')})"},
+    ),
+    graph(
+        "Scrapes",
+        "The ten slowest targets at each moment.",
+        SECONDS,
+        {"{{instance}}": f"topk(10, {highest('scrape_duration_seconds', 'instance')})"},
+    ),
+    graph(
+        "Series",
+        "The ten largest targets at each moment. Lower --slurm.max-jobs for fewer.",
+        COUNT,
+        {"{{instance}}": f"topk(10, {highest('scrape_samples_scraped', 'instance')})"},
+    ),
+]
+
+_LEFT_OUT = [
+    graph(
+        "Left out by caps",
+        "By collector. Each cap has a flag, such as --slurm.max-jobs.",
+        COUNT,
+        {"{{collector}}": highest("hpc_exporter_omitted", "collector")},
+        width=12,
+    ),
+    graph(
+        "Running jobs with a usage sample",
+        "If this stays low, raise --slurm.usage-jobs-per-minute, or see whether the exporter's "
+        "account may run sstat on others' jobs.",
+        RATIO,
+        {"{{instance}}": highest(USAGE_COVERAGE, "instance")},
+        width=12,
+    ),
+]
+
+BOARD = Board(
+    "exporter",
+    "Exporter",
+    "Are the sources up and fresh? What does reading them cost, and what was left out?",
+    {"": _ANSWER, "Sources": _SOURCES, "Cost": _COST, "Left out": _LEFT_OUT},
+)

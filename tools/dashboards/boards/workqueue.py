@@ -1,0 +1,317 @@
+from exporter.rules.promql import TASK_PACE, labelled
+from tools.dashboards.board import Board
+from tools.dashboards.boards import managers
+from tools.dashboards.boards.managers import SAME_MANAGER, TIME_TO_FINISH
+from tools.dashboards.panels import (
+    BYTES,
+    COUNT,
+    INSTANT,
+    PER_MINUTE,
+    RATIO,
+    SECONDS,
+    Panel,
+    facts,
+    graph,
+    highest,
+    per_minute,
+    rate,
+    setting,
+    stat,
+    summed,
+    word,
+)
+from tools.dashboards.tables import Column, table
+
+_RESOURCES = {"cores": "Cores", "memory_bytes": "Memory", "disk_bytes": "Disk", "gpus": "GPUs"}
+
+
+def _unit(name: str) -> str:
+    return BYTES if "bytes" in name else SECONDS if "seconds" in name else COUNT
+
+
+def _sums(**names: str) -> dict[str, str]:
+    """Maps each legend to the sum of `workqueue_<name>`."""
+    return {legend: summed(f"workqueue_{name}") for name, legend in names.items()}
+
+
+def _rates(**names: str) -> dict[str, str]:
+    return {text: summed(per_minute(f"workqueue_{name}_total")) for name, text in names.items()}
+
+
+def _facts(title: str, description: str, **names: str) -> Panel:
+    lines = {text: (summed(f"workqueue_{name}"), _unit(name)) for name, text in names.items()}
+    return facts(title, description, lines, width=6)
+
+
+def _resource(name: str) -> Panel:
+    kinds = {"provided": "Provided", "allocated": "Allocated", "demanded": "Demanded"}
+    panel = graph(
+        _RESOURCES[name],
+        "What the workers have, and what tasks are given. Demanded adds what waiting tasks "
+        "declare, and has the right axis.",
+        _unit(name),
+        _sums(**{f"{kind}_{name}": legend for kind, legend in kinds.items()}),
+        width=12,
+    )
+    return panel.override_by_name("Demanded", [setting("custom.axisPlacement", "right")])
+
+
+def _by_resource(title: str, metric: str) -> list[Column]:
+    return [
+        Column(title.format(noun if noun == "GPUs" else noun.lower()), metric + name, _unit(name))
+        for name, noun in _RESOURCES.items()
+    ]
+
+
+_ANSWER = [
+    stat(
+        "Tasks done",
+        "Over the last 15 minutes. Failed and retried attempts count too.",
+        summed(f"60 * clamp_min({TASK_PACE}, 0)"),
+        PER_MINUTE,
+    ),
+    word(
+        "Limited by",
+        managers.LIMIT_EXPLAINED,
+        f"group by (limited_by) ({managers.LIMITED_BY})",
+        "limited_by",
+        width=6,
+    ),
+    stat(
+        "Finishes in",
+        "The tasks submitted so far, at the pace of the last 15 minutes; of the slowest manager. "
+        "Absent while no task finishes.",
+        highest(TIME_TO_FINISH),
+        SECONDS,
+    ),
+    stat("Waiting", "Tasks that are on no worker.", summed("workqueue_tasks_waiting"), width=3),
+    stat("Running", "Tasks that are running.", summed("workqueue_tasks_running"), width=3),
+    stat("Workers", "Connected workers.", summed("workqueue_workers_connected")),
+    table(
+        "Managers",
+        "Click one to see it alone. A catalog lists a silent manager for 30 minutes.",
+        "manager",
+        [
+            Column(
+                "Unfinished",
+                labelled(
+                    "workqueue_tasks_unfinished", "manager", "limited_by", managers.LIMITED_BY
+                ),
+            ),
+            Column("Done", "workqueue_tasks_done_total"),
+            Column("Workers", "workqueue_workers_connected"),
+            Column("Finishes in", TIME_TO_FINISH, SECONDS),
+            Column("Last report", "1000 * workqueue_last_report_time_seconds", INSTANT),
+        ],
+        about="project user limited_by",
+        height=6,
+    ),
+]
+
+_PHASES = rate("workqueue_manager_phase_seconds_total")
+_PROGRESS = [
+    graph(
+        "Tasks",
+        "Where the unfinished tasks are.",
+        COUNT,
+        _sums(
+            tasks_waiting="Waiting",
+            tasks_on_workers="On workers",
+            tasks_running="Running",
+            tasks_with_results="With results",
+            tasks_left="Yet to be submitted",
+        ),
+    ),
+    graph(
+        "Task flow",
+        "Dispatches that run ahead of what is done are being lost with their workers. An exit "
+        "code other than 0 is not a failure.",
+        PER_MINUTE,
+        _rates(
+            tasks_submitted="Submitted",
+            tasks_dispatched="Dispatched",
+            tasks_done="Done",
+            tasks_failed="Failed",
+            tasks_exhausted="Over a limit",
+        ),
+    ),
+    graph(
+        "Mean task time",
+        "Of attempts that ended in the 15 minutes before each point.",
+        SECONDS,
+        {
+            "Mean": f"{summed('increase(workqueue_execute_seconds_total[15m])')}\n"
+            f"/ ({summed('increase(workqueue_tasks_done_total[15m])')} > 0)"
+        },
+    ),
+    graph(
+        "Workers",
+        "Able workers fit the largest limits that any category declares.",
+        COUNT,
+        _sums(
+            workers_connected="Connected",
+            workers_busy="Busy",
+            workers_idle="Idle",
+            workers_able="Able",
+            workers_blocked="Hosts turned away",
+        ),
+    ),
+    graph(
+        "Workers coming and going",
+        "A worker that its batch system ends counts as lost.",
+        PER_MINUTE,
+        _rates(workers_joined="Joined", workers_removed="Removed", workers_lost="Lost"),
+    ),
+    graph(
+        "The manager's time",
+        "Each phase's share. Polling is idle time: with little of it, more workers will not help.",
+        RATIO,
+        {"{{phase}}": f"{summed(_PHASES, 'phase')}\n/ on () group_left () ({summed(_PHASES)} > 0)"},
+        stacked=True,
+    ),
+]
+
+_CAPACITY = [
+    *map(_resource, _RESOURCES),
+    graph(
+        "Tasks that it could keep busy",
+        "The manager's own estimates, from task time over its overhead for each task.",
+        COUNT,
+        _sums(
+            estimated_capacity_tasks="By recent tasks",
+            estimated_capacity_weighted_tasks="Smoothed",
+            estimated_capacity_latest_tasks="By the last task",
+        ),
+        width=12,
+    ),
+    graph(
+        "Transfers",
+        "Task files between the manager and its workers.",
+        "binBps",
+        {
+            "Sent": summed(rate("workqueue_sent_bytes_total")),
+            "Received": summed(rate("workqueue_received_bytes_total")),
+        },
+        width=12,
+    ),
+]
+
+_CATEGORY = "workqueue_category_"
+_CATEGORIES = [
+    table(
+        "Categories",
+        "Tasks that wait with no able worker need larger workers. A category whose tasks have all "
+        "failed is not listed.",
+        "manager category",
+        [
+            Column("Waiting", f"{_CATEGORY}tasks_waiting"),
+            Column("Running", f"{_CATEGORY}tasks_running"),
+            Column("On workers", f"{_CATEGORY}tasks_on_workers"),
+            Column("Done", f"{_CATEGORY}tasks_done_total"),
+            Column("Failed", f"{_CATEGORY}tasks_failed_total"),
+            Column(
+                "Able workers", f"{_CATEGORY}workers_able", levels=[(None, "red"), (1, "green")]
+            ),
+            Column("On first try", f"{_CATEGORY}first_allocation_tasks"),
+            Column("On retry", f"{_CATEGORY}retry_allocation_tasks"),
+        ],
+        height=6,
+    ),
+    table(
+        "What a task is given",
+        "At its first try, and after it has run out. Both follow the largest worker, and are 0 "
+        "with none.",
+        "manager category",
+        [
+            *_by_resource("First {}", f"{_CATEGORY}first_allocation_"),
+            *_by_resource("Retry {}", f"{_CATEGORY}retry_allocation_"),
+        ],
+        height=6,
+    ),
+    table(
+        "Worker hosts",
+        "Only of managers that the exporter queries directly.",
+        "manager host",
+        [
+            Column("Tasks running", "workqueue_worker_tasks_running"),
+            Column("Workers", "workqueue_worker_connections"),
+            Column("Cores", "workqueue_worker_provided_cores"),
+            Column("Done", "workqueue_worker_tasks_done_total"),
+            Column("Transferred", "workqueue_worker_transferred_bytes_total", BYTES),
+        ],
+        height=6,
+    ),
+]
+
+_INFO = "workqueue_manager_info"
+_STARTED = labelled("1000 * workqueue_start_time_seconds", "manager", "engine version", _INFO)
+_CONNECTION = f"workqueue_manager_connection_info or {SAME_MANAGER} {_INFO}"
+_SINCE_START = [
+    _facts(
+        "Tasks",
+        "Since the manager started.",
+        tasks_submitted_total="Submitted",
+        tasks_dispatched_total="Dispatched",
+        tasks_done_total="Done",
+        tasks_failed_total="Failed",
+        tasks_cancelled_total="Cancelled",
+        tasks_exhausted_total="Over a limit",
+    ),
+    _facts(
+        "Workers",
+        "Since the manager started. The reasons for leaving do not add up to those removed.",
+        workers_joined_total="Joined",
+        workers_removed_total="Removed",
+        workers_lost_total="Lost",
+        workers_idled_out_total="Left for lack of tasks",
+        workers_released_total="Sent away",
+        workers_slow_total="Dropped as slow",
+        provided_workers="Now, with those behind foremen",
+        largest_connection_workers="Most behind one connection",
+    ),
+    _facts(
+        "Time and files",
+        "Since the manager started. Task time is wall time, whatever the cores.",
+        execute_seconds_total="Task time",
+        successful_execute_seconds_total="In successful tasks",
+        exhausted_execute_seconds_total="In tasks over a limit",
+        manager_successful_receive_seconds_total="Receiving successful tasks",
+        sent_bytes_total="Sent",
+        received_bytes_total="Received",
+    ),
+    _facts(
+        "Resources that it could keep busy",
+        "The manager's own estimate. A figure that overflowed in the manager is absent.",
+        **{f"estimated_capacity_{name}": noun for name, noun in _RESOURCES.items()},
+    ),
+    table(
+        "About the manager",
+        "The largest worker is reported by Work Queue only.",
+        "manager",
+        [
+            Column(
+                "Started",
+                labelled(_STARTED, "manager", "tls preferred_connection", _CONNECTION),
+                INSTANT,
+            ),
+            Column("Priority", "workqueue_manager_priority"),
+            *_by_resource("Largest {}", "workqueue_largest_worker_"),
+        ],
+        about="engine version tls preferred_connection",
+        height=6,
+    ),
+]
+
+BOARD = Board(
+    "workqueue",
+    "Work Queue",
+    "Work Queue and TaskVine: is the run moving, what limits it, and when will it finish?",
+    {
+        "": _ANSWER,
+        "Progress": _PROGRESS,
+        "Resources": _CAPACITY,
+        "Categories and hosts": _CATEGORIES,
+        "The whole run": _SINCE_START,
+    },
+    managers.FILTERS,
+)

@@ -1,0 +1,210 @@
+"""Panels of numbers and of graphs, and what all panels share."""
+
+import string
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from grafana_foundation_sdk.builders import common as common_builders
+from grafana_foundation_sdk.builders import dashboard, prometheus, table, timeseries
+from grafana_foundation_sdk.builders import stat as stat_builders
+from grafana_foundation_sdk.models import common
+from grafana_foundation_sdk.models import dashboard as model
+
+from exporter.rules.promql import by, nested, total
+
+Panel = stat_builders.Panel | timeseries.Panel | table.Panel
+P = TypeVar("P", stat_builders.Panel, timeseries.Panel, table.Panel)
+Levels = Sequence[tuple[float | None, str]]  # from each value on, a colour
+
+DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
+
+# Grafana's ids of units. An instant is in milliseconds.
+COUNT, PLAIN, RATIO, BYTES, SECONDS = "locale", "none", "percentunit", "bytes", "s"
+INSTANT, CLOCK, YES_NO = "dateTimeAsIso", "dtdhms", "bool_yes_no"
+PER_MINUTE, PER_SECOND = "suffix:/min", "suffix:/s"
+
+NEUTRAL: Levels = [(None, "text")]
+ANY_IS_BAD: Levels = [(None, "green"), (1, "red")]
+ANY_IS_NOTABLE: Levels = [(None, "green"), (1, "orange")]
+
+_HEADINGS = {
+    "job_id": "Job id",
+    "array_job_id": "Array",
+    "array_task_id": "Task",
+    "qos": "QOS",
+    "gpu_type": "GPU type",
+    "gpu_index": "GPU index",
+    "license": "Licence",
+    "tls": "TLS",
+    "het_job_id": "Het job",
+    "preferred_connection": "Connect",
+}
+_STATE_COLOURS = {
+    **dict.fromkeys(("running", "completed", "allocated"), "green"),
+    **dict.fromkeys(("pending", "timeout"), "yellow"),
+    **dict.fromkeys(("failed", "down"), "red"),
+    **dict.fromkeys(("out_of_memory", "drained"), "orange"),
+    **dict.fromkeys(("node_fail", "maintenance"), "purple"),
+    **dict.fromkeys(("cancelled", "idle"), "blue"),
+    "mixed": "super-light-green",
+}
+
+
+def uid(board: str) -> str:
+    return f"hpc-{board}"
+
+
+def heading(label: str) -> str:
+    return _HEADINGS.get(label, label.replace("_", " ").capitalize())
+
+
+def summed(expression: str, labels: str = "") -> str:
+    """The sum over the chosen clusters, with one replica of each."""
+    return f"sum {by(labels)} {nested(total(expression, labels))}"
+
+
+def summed_or(zero: str, expression: str) -> str:
+    """`zero` tells an empty sum from one that is unknown."""
+    return f"sum({total(expression)} or {zero})"
+
+
+def highest(expression: str, labels: str = "") -> str:
+    return f"max {by(labels)} {nested(expression)}"
+
+
+def rate(counter: str) -> str:
+    return f"rate({counter}[$__rate_interval])"
+
+
+def per_minute(counter: str) -> str:
+    return f"60 * {rate(counter)}"
+
+
+def in_range(counter: str) -> str:
+    return f"increase({counter}[$__range])"
+
+
+def query(number: int, expression: str, legend: str = "") -> prometheus.Dataquery:
+    target = prometheus.Dataquery().datasource(DATASOURCE).expr(expression)
+    return target.ref_id(string.ascii_uppercase[number]).legend_format(legend)
+
+
+def framed(panel: P, title: str, description: str, width: int, height: int) -> P:
+    panel.title(title).description(description).datasource(DATASOURCE).span(width).height(height)
+    return panel
+
+
+def thresholds(levels: Levels) -> dashboard.ThresholdsConfig:
+    steps = [model.Threshold(value=value, color=colour) for value, colour in levels]
+    return dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
+
+
+def setting(name: str, value: object) -> model.DynamicConfigValue:
+    return model.DynamicConfigValue(id_val=name, value=value)
+
+
+def _numbers(title: str, description: str, width: int, height: int) -> stat_builders.Panel:
+    return (
+        framed(stat_builders.Panel(), title, description, width, height)
+        .reduce_options(common_builders.ReduceDataOptions().calcs(["lastNotNull"]))
+        .graph_mode(common.BigValueGraphMode.NONE)
+        .color_mode(common.BigValueColorMode.VALUE)
+        .thresholds(thresholds(NEUTRAL))
+        .no_value("-")
+    )
+
+
+def stat(
+    title: str,
+    description: str,
+    expression: str,
+    unit: str = COUNT,
+    levels: Levels = NEUTRAL,
+    width: int = 4,
+) -> Panel:
+    """One number, as of the end of the time range."""
+    panel = _numbers(title, description, width, 4).unit(unit).thresholds(thresholds(levels))
+    if unit in (COUNT, RATIO):
+        panel.decimals(int(unit == RATIO))
+    panel.text_mode(common.BigValueTextMode.VALUE)
+    return panel.with_target(query(0, expression, title).instant())
+
+
+def word(title: str, description: str, expression: str, label: str, width: int = 4) -> Panel:
+    """The values of a label."""
+    return (
+        _numbers(title, description, width, 4)
+        .unit(PLAIN)
+        .text_mode(common.BigValueTextMode.NAME)
+        .orientation(common.VizOrientation.HORIZONTAL)
+        .with_target(query(0, expression, f"{{{{{label}}}}}").instant())
+    )
+
+
+def facts(
+    title: str, description: str, lines: Mapping[str, tuple[str, str]], width: int = 8
+) -> Panel:
+    """A list of named numbers: each has an expression and a unit."""
+    panel = (
+        _numbers(title, description, width, 9)
+        .unit(COUNT)
+        .text_mode(common.BigValueTextMode.VALUE_AND_NAME)
+        .orientation(common.VizOrientation.HORIZONTAL)
+        .text(common_builders.VizTextDisplayOptions().title_size(14).value_size(14))
+    )
+    for number, (name, (expression, unit)) in enumerate(lines.items()):
+        panel.with_target(query(number, expression, name).instant())
+        if unit != COUNT:
+            panel.override_by_name(name, [setting("unit", unit)])
+    return panel
+
+
+def graph(
+    title: str,
+    description: str,
+    unit: str,
+    lines: Mapping[str, str],
+    width: int = 8,
+    stacked: bool = False,
+) -> Panel:
+    """`lines` maps a legend, in which `{{label}}` stands for a label's value, to an expression."""
+    stacking = common.StackingMode.NORMAL if stacked else common.StackingMode.NONE
+    legend = common_builders.VizLegendOptions().show_legend(True)
+    tooltip = common_builders.VizTooltipOptions().sort(common.SortOrder.DESCENDING)
+    panel = (
+        framed(timeseries.Panel(), title, description, width, 8)
+        .unit(unit)
+        .min(0)
+        .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.PALETTE_CLASSIC))
+        .stacking(common_builders.StackingConfig().mode(stacking))
+        .fill_opacity(50 if stacked else 0)
+        .line_width(1 if stacked else 2)
+        .show_points(common.VisibilityMode.NEVER)
+        .legend(legend.display_mode(common.LegendDisplayMode.LIST))
+        .tooltip(tooltip.mode(common.TooltipDisplayMode.MULTI))
+    )
+    if unit in (RATIO, COUNT, PER_MINUTE):
+        panel.axis_soft_max(0.01 if unit == RATIO else 1)
+    for number, (name, expression) in enumerate(lines.items()):
+        panel.with_target(query(number, expression, name).range())
+    if not lines.keys().isdisjoint(("{{state}}", "{{status}}")):
+        for state, colour in _STATE_COLOURS.items():
+            fixed = {"mode": "fixed", "fixedColor": colour}
+            panel.override_by_name(state, [setting("color", fixed)])
+    return panel
+
+
+def split(
+    title: str, description: str, unit: str, expression: str, label: str, width: int = 8
+) -> Panel:
+    """A sum, stacked by one label. Parts that are 0 are left out."""
+    lines = {f"{{{{{label}}}}}": f"{summed(expression, label)} > 0"}
+    return graph(title, description, unit, lines, width, stacked=True)
+
+
+def leaders(
+    title: str, description: str, unit: str, expression: str, label: str, width: int = 8
+) -> Panel:
+    """The ten largest parts of a sum at each moment."""
+    lines = {f"{{{{{label}}}}}": f"topk(10, {summed(expression, label)} > 0)"}
+    return graph(title, f"{description} The ten largest at each moment.", unit, lines, width)

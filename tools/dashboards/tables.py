@@ -1,0 +1,121 @@
+"""Tables: a query for each column, merged into rows, with links to the other dashboards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from grafana_foundation_sdk.builders import common as common_builders
+from grafana_foundation_sdk.builders import table as table_builders
+from grafana_foundation_sdk.models import common
+from grafana_foundation_sdk.models import dashboard as model
+from grafana_foundation_sdk.models.prometheus import PromQueryFormat
+
+from exporter.rules.promql import nested, total
+from tools.dashboards import panels
+from tools.dashboards.panels import CLOCK, COUNT, RATIO, Levels, Panel, heading, setting
+
+MOST_ROWS = 100
+
+_BOARD_OF_LABEL = {
+    "job_id": "job",
+    "node": "nodes",
+    "manager": "workqueue",
+    "user": "users",
+    "account": "users",
+    "partition": "queue",
+}
+_DECIMALS = {COUNT: 0, RATIO: 0, panels.PLAIN: 2}
+_WIDE_LABELS = {
+    "name": 150,
+    "manager": 200,
+    "factory": 200,
+    "instance": 180,
+    "source": 220,
+    "reason": 280,
+    "type": 280,
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """`expression` is summed for each row, within one replica. With no title it is not shown."""
+
+    title: str
+    expression: str
+    unit: str = COUNT
+    levels: Levels | None = None
+
+
+def table(
+    title: str,
+    description: str,
+    keys: str,
+    columns: Sequence[Column],
+    *,
+    about: str = "",
+    lowest_first: bool = False,
+    width: int = 24,
+    height: int = 8,
+) -> Panel:
+    """The first column chooses and orders the rows, and brings the further labels `about`."""
+    first, labels = columns[0], ["cluster", *keys.split(), *about.split()]
+    choose = "bottomk" if lowest_first else "topk"
+    rows = f"{choose}({MOST_ROWS}, {total(first.expression, f'{keys} {about}')})"
+    same_row = f"on ({', '.join(['cluster', *keys.split()])})"
+    expressions = [rows] + [
+        f"{total(column.expression, keys)}\nand {same_row} {nested(rows)}" for column in columns[1:]
+    ]
+    order = common_builders.TableSortByFieldState().display_name(first.title or heading(labels[1]))
+    panel = (
+        panels.framed(table_builders.Panel(), title, description, width, height)
+        .sort_by([order.desc(bool(first.title) and not lowest_first)])
+        .cell_height(common.TableCellHeight.SM)
+        .cell_options(common.TableAutoCellOptions())
+        .min_width(80)
+        .thresholds(panels.thresholds(panels.NEUTRAL))
+        .with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
+        .with_transformation(_organize(labels, columns))
+    )
+    for number, expression in enumerate(expressions):
+        panel.with_target(panels.query(number, expression).instant().format(PromQueryFormat.TABLE))
+    for label in labels:
+        if settings := _label_settings(label):
+            panel.override_by_name(heading(label), settings)
+    for column in columns:
+        if column.title:
+            panel.override_by_name(column.title, _column_settings(column))
+    return panel
+
+
+def _organize(labels: Sequence[str], columns: Sequence[Column]) -> model.DataTransformerConfig:
+    # Grafana calls the value of a lone query "Value".
+    names = {label: heading(label) for label in labels} | {"Value": columns[0].title}
+    names |= {f"Value #{chr(ord('A') + n)}": column.title for n, column in enumerate(columns)}
+    options = {
+        "excludeByName": {"Time": True} | {field: True for field in names if not names[field]},
+        "indexByName": {field: index for index, field in enumerate(names)},
+        "renameByName": {field: name for field, name in names.items() if name},
+    }
+    return model.DataTransformerConfig(id_val="organize", options=options)
+
+
+def _label_settings(label: str) -> list[model.DynamicConfigValue]:
+    settings = []
+    if label in _WIDE_LABELS:
+        settings.append(setting("custom.minWidth", _WIDE_LABELS[label]))
+    if board := _BOARD_OF_LABEL.get(label):
+        kept = "${datasource:queryparam}&${cluster:queryparam}&${__url_time_range}"
+        url = f"/d/{panels.uid(board)}?var-{label}=${{__value.raw:percentencode}}&{kept}"
+        settings.append(setting("links", [{"title": f"Open the {board} dashboard", "url": url}]))
+    return settings
+
+
+def _column_settings(column: Column) -> list[model.DynamicConfigValue]:
+    settings = [setting("unit", column.unit)]
+    if column.unit in _DECIMALS:
+        settings.append(setting("decimals", _DECIMALS[column.unit]))
+    needed = 170 if column.unit == panels.INSTANT else 24 + 8 * len(column.title)
+    settings.append(setting("custom.minWidth", max(needed, 110 if column.unit == CLOCK else 0)))
+    if column.levels:
+        settings.append(setting("thresholds", panels.thresholds(column.levels).build()))
+        settings.append(setting("custom.cellOptions", {"type": "color-text"}))
+    return settings

@@ -1,0 +1,24 @@
+"""Writes every generated file. Run it as `make generate`."""
+
+from pathlib import Path
+
+from exporter.rules.files import rules
+from exporter.rules.thresholds import Thresholds
+from tests.rules.cases.model import Deployment
+from tests.rules.files import promtool_files
+from tools import output, reference
+from tools.dashboards.files import dashboards
+
+REPOSITORY = Path(__file__).parents[1]
+
+
+def main() -> None:
+    for path, text in reference.pages().items():
+        path.write_text(text, encoding="utf-8")
+    output.write(REPOSITORY / "prometheus", rules(Thresholds()))
+    output.write(REPOSITORY / "tests/rules", promtool_files(Deployment()))
+    output.write(REPOSITORY / "grafana", dashboards())
+
+
+if __name__ == "__main__":
+    main()
