@@ -1,0 +1,1 @@
+"""Records to causes and reports. Nothing here does I/O."""
