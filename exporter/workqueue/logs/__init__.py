@@ -1,0 +1,1 @@
+"""The logs of Work Queue, TaskVine and Makeflow as a source."""

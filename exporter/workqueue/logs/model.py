@@ -1,0 +1,155 @@
+"""What logs say about runs. Times are epoch seconds; unknown text is empty.
+
+No record changes once it is made. A task is what the application submitted, and an attempt is one
+run of it on a worker. Libraries are never counted as tasks. A host is an IP address, because logs
+hold no host names.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+SUCCESS = "success"  # exit code 0
+NONZERO_EXIT = "nonzero_exit"  # any other result is the engine's own word, in lower case
+RUN_TIME_BOUNDS = (1, 10, 60, 300, 1800, 3600, 14400, 86400)
+
+Outcome = Literal["completed", "failed", "aborted"]
+
+
+class Attempts(Struct, frozen=True, gc=False):
+    """The attempts of one category that ended in the same way on one host, since the start."""
+
+    category: str
+    host: str
+    result: str
+    exit_code: int | None  # for `nonzero_exit`; for `signal` it is the signal's number
+    count: int
+    last_time: float
+
+
+class Limit(Struct, frozen=True, gc=False):
+    """The attempts that were stopped at one limit. Figures are the last one's, in base units."""
+
+    resource: str  # such as memory, disk, cores or wall_time; "unknown" if the log does not say
+    count: int
+    last_time: float
+    limit: float | None = None
+    measured: float | None = None
+
+
+class RunningTask(Struct, frozen=True, gc=False):
+    task_id: int
+    host: str
+    start_time: float
+
+
+class CategoryLog(Struct, frozen=True, gc=False):
+    name: str
+    waiting: int = 0
+    running: int = 0
+    results: dict[str, int] = {}  # each task once, as the application received it
+    limits: tuple[Limit, ...] = ()
+    oldest_running: tuple[RunningTask, ...] = ()  # at most 10, the oldest first
+    recent_run_seconds: tuple[float, ...] = ()  # of the last 200 successes, the newest last
+    last_success_time: float | None = None
+    run_time_counts: tuple[int, ...] = ()  # successes up to each of RUN_TIME_BOUNDS, then all
+    run_seconds: float = 0  # of all successes
+    lost_attempts: int = 0  # their worker left, so they had to start again
+    lost_seconds: float = 0
+
+
+class LostAttempt(Struct, frozen=True, gc=False):
+    task_id: int
+    category: str
+    seconds: float
+
+
+class Connection(Struct, frozen=True, gc=False):
+    """One worker's time with the manager."""
+
+    host: str
+    start_time: float | None  # None if the log begins later
+    succeeded: int = 0
+    failed: int = 0
+    end_time: float | None = None
+    reason: str = ""  # failure, idle_out, explicit, fast_abort, xfer_errors or unknown
+    lost: tuple[LostAttempt, ...] = ()
+    # A batch system signals a job's tasks too. These of `failed` ended by SIGTERM or SIGKILL in
+    # the last seconds of the worker, and went to the application as results.
+    killed: int = 0
+
+
+class Libraries(Struct, frozen=True, gc=False):
+    """TaskVine's library instances. `failed` ones exited while their worker stayed."""
+
+    sent: int = 0
+    started: int = 0
+    running: int = 0
+    failed: int = 0
+    recent_failure_times: tuple[float, ...] = ()  # the last 100
+
+
+class Progress(Struct, frozen=True, gc=False):
+    """Totals since the start, as they stood at `time`."""
+
+    time: float
+    finished: int  # tasks with any result, or a workflow's completed rules
+    submitted: int  # tasks, or all of a workflow's rules
+
+
+class Tasks(Struct, frozen=True, gc=False, eq=False):
+    """What only a transactions log tells."""
+
+    categories: tuple[CategoryLog, ...] = ()
+    attempts: tuple[Attempts, ...] = ()
+    workers: tuple[Connection, ...] = ()  # those that are connected
+    departures: tuple[Connection, ...] = ()  # the last 200, the newest last
+    departure_counts: dict[str, int] = {}  # by reason, since the start
+    libraries: Libraries = Libraries()
+    # The last 360 steps of 10 seconds in which a task finished, the newest last.
+    progress: tuple[Progress, ...] = ()
+    # False if the log lacks its beginning. Counts are then too low, and `waiting` means nothing.
+    is_whole: bool = True
+
+
+class RunLog(Struct, frozen=True, gc=False, eq=False):
+    """One manager's run, from its transactions log, its performance log, or both."""
+
+    engine: str
+    start_time: float  # of the first line
+    last_time: float  # of the last line
+    numbers: dict[str, float]  # as in `Manager.numbers`
+    tasks: Tasks | None = None  # None with a performance log alone
+    end_time: float | None = None  # set once the run has finished, or its process has gone
+    is_alive: bool = False  # its process was found on this host; False proves nothing
+    user: str = ""  # the file's owner
+    port: int | None = None
+    path: str = ""  # private: only ever matched against, never published
+
+
+class Workflow(Struct, frozen=True, gc=False, eq=False):
+    """One run of Makeflow, from its log, its catalog record, or both."""
+
+    name: str  # the `workflow` label
+    start_time: float
+    report_time: float  # of the log's last line, or of the catalog's record
+    rules: dict[str, int]  # waiting, running, completed, failed, aborted; empty until one starts
+    project: str = ""
+    user: str = ""
+    batch_system: str = ""  # only the catalog tells it
+    manager: str = ""  # the name of the manager that runs its rules, if that is established
+    outcome: Outcome | None = None  # set once it has finished
+    reporting: bool = True  # False once it has finished, or its record is stale
+    # Only the log tells the rest.
+    last_progress_time: float | None = None  # when a rule last started or ended
+    progress: tuple[Progress, ...] = ()  # as in `Tasks`
+    recent_run_seconds: tuple[float, ...] = ()  # from submission, of the last 200 completed rules
+    running_jobs: tuple[tuple[str, float], ...] = ()  # the oldest 100: batch job id, submit time
+    path: str = ""  # private
+
+
+class Logs(Struct, frozen=True, eq=False):
+    """What one `--workqueue.log` holds."""
+
+    runs: list[RunLog]
+    workflows: list[Workflow]
