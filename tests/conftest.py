@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.lab import sandbox
 from tests.support.deploy import Certificates
+from tests.support.stand_in import StandIn
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
@@ -35,6 +36,12 @@ def _skipping_unavailable():
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture
+def slurm():
+    with StandIn() as stand_in:
+        yield stand_in
 
 
 @pytest.fixture

@@ -1,8 +1,11 @@
 """The real `hpc-exporter` command, and its output as something to query."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import urllib.error
 import urllib.request
 from collections import defaultdict
@@ -11,11 +14,15 @@ from pathlib import Path
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.lab import programs, sandbox
+from tests.lab.fork_server import ForkServer
 from tests.lab.processes import Process, free_port, wait_for
+from tests.support.stand_in.clock import STARTUP
 
 # The variable lets a test be tried on another release.
 _OWN = Path(sys.executable).with_name("hpc-exporter")
 COMMAND = [os.environ.get("HPC_EXPORTER_COMMAND", str(_OWN))]
+_READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "SSL_")
+_fork_servers = []
 
 
 class Exposition:
@@ -63,10 +70,32 @@ def environment(extra=None):
     )
 
 
+@contextlib.contextmanager
+def quick_starts():
+    """In this block the command is forked, unless its user or environment needs a real start."""
+    with ForkServer(environment()) as server:
+        _fork_servers.append(server)
+        try:
+            yield
+        finally:
+            _fork_servers.pop()
+
+
 def run(*arguments, env=None, user=None, timeout=120):
     """Runs the command to its end. `user` is the number of a lab user."""
-    command = _command(arguments, env, user)
-    return subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+    if not _can_fork(env, user):
+        command = _command(arguments, env, user)
+        return subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        guard = _fork(arguments, env, stdout, stderr, timeout + 1)
+        try:
+            status = guard.wait(timeout)
+        finally:
+            if guard.poll() is None:
+                os.killpg(guard.pid, signal.SIGKILL)
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
 
 
 def once(*arguments, **options):
@@ -81,9 +110,14 @@ class Exporter(Process):
     def __init__(self, *arguments, env=None, user=None):
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-        super().__init__(_command([f"--web.listen-address={self.address}", *arguments], env, user))
-        wait_for(lambda: " serves " in self.log or not self.running, interval=0.02)
+        super().__init__([f"--web.listen-address={self.address}", *arguments], env=env, user=user)
+        wait_for(lambda: " serves " in self.log or not self.running, interval=0.01)
         assert self.running, self.log
+
+    def _start(self, arguments, lifetime, env, user):
+        if _can_fork(env, user):
+            return _fork(arguments, env, self._log, self._log, lifetime)
+        return super()._start(_command(arguments, env, user), lifetime)
 
     def get(self, path, headers=None, timeout=120):
         """The status, headers and body of a request."""
@@ -104,6 +138,17 @@ class Exporter(Process):
     def scrape_until(self, condition, path="/metrics", timeout=60):
         """The first exposition of which `condition` holds."""
         return wait_for(lambda: condition(got := self.scrape(path)) and got, timeout, interval=0.3)
+
+
+def _can_fork(env, user):
+    settings = (env or {}).items() - {("PYTHONPATH", STARTUP)}
+    needs_start = user is not None or any(name.startswith(_READ_AT_START) for name, _ in settings)
+    return _fork_servers and not needs_start and "HPC_EXPORTER_COMMAND" not in os.environ
+
+
+def _fork(arguments, env, stdout, stderr, lifetime):
+    variables = {name: str(value) for name, value in environment(env).items()}
+    return _fork_servers[-1].start(list(map(str, arguments)), variables, stdout, stderr, lifetime)
 
 
 def _command(arguments, env, user):

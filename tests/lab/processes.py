@@ -45,7 +45,10 @@ class Process(contextlib.AbstractContextManager):
 
     def __init__(self, command, lifetime=LIFETIME_SECONDS, **options):
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - closed by stop
-        self._guard = subprocess.Popen(
+        self._guard = self._start(command, lifetime, **options)
+
+    def _start(self, command, lifetime, **options):
+        return subprocess.Popen(
             ["timeout", "--signal=KILL", str(lifetime), *map(str, command)],
             stdin=subprocess.DEVNULL,
             stdout=self._log,

@@ -1,0 +1,41 @@
+"""A clock that a test shares with the exporter, and can move."""
+
+import os
+import time
+from pathlib import Path
+
+from tests.support.stand_in.startup import sitecustomize
+
+STARTUP = str(Path(sitecustomize.__file__).parent)
+
+
+class Clock:
+    """Real time plus an offset. A Python program that is started with `env` follows it.
+
+    A move also ends the program's asyncio timeouts that it passes. The test's own time stays real.
+    """
+
+    def __init__(self, folder):
+        self._path = Path(folder, "shared")
+        self._path.touch()
+        self._offset, self._directory_hangs = 0.0, False
+        self._publish()
+        self.env = {"PYTHONPATH": STARTUP, "STAND_IN_SHARED": str(self._path)}
+
+    def now(self):
+        """Whole seconds since the epoch, as Slurm counts them."""
+        return int(time.time() + self._offset)
+
+    def advance(self, seconds):
+        self._offset += seconds
+        self._publish()
+
+    def hang_directory(self, hangs=True):
+        """Holds up the program's look-ups of users, or lets them go on."""
+        self._directory_hangs = hangs
+        self._publish()
+
+    def _publish(self):
+        with self._path.open("r+b") as file:
+            packed = sitecustomize.SHARED.pack(self._offset, self._directory_hangs)
+            os.pwrite(file.fileno(), packed, 0)

@@ -1,0 +1,1 @@
+"""What the exporter under test loads at its start."""
