@@ -8,10 +8,11 @@ from pathlib import Path
 
 from tests.lab import sandbox
 
-SLURM_SUITES = {"22.05": "bookworm", "24.11": "trixie"}
+SLURM_SUITES = {"22.05": "bookworm", "24.11": "trixie", "26.05": "forky"}
+PROMETHEUS_SUITES = {2: "trixie", 3: "forky"}
 _SLURM_PACKAGES = (
     "slurmctld,slurmd,slurmdbd,slurm-client,slurm-wlm-mysql-plugin,slurm-wlm-jwt-plugin,"
-    "slurmrestd,munge,mariadb-server,python3-minimal"
+    "slurmrestd,munge,mariadb-server,mount,python3-minimal"
 )
 
 
@@ -53,9 +54,17 @@ def debian(name, suite, packages, variant="apt"):
     def fetch(folder):
         sandbox.need_host_tool("mmdebstrap", "mmdebstrap")
         options = [f"--variant={variant}", f"--include={packages}"]
-        return ["unshare", "--mount", "mmdebstrap", *options, suite, folder]
+        # mmdebstrap reads none of apt's settings, and a mirror that is a snapshot needs this one.
+        expiry = _apt("apt-config", "dump", "Acquire::Check-Valid-Until")
+        options += [f"--aptopt={line}" for line in expiry]
+        mirrors = _apt("apt-get", "indextargets", "--format=$(REPO_URI)", "Label: Debian")
+        return ["unshare", "--mount", "mmdebstrap", *options, suite, folder, *mirrors[:1]]
 
     return Tree(cached(name, fetch))
+
+
+def _apt(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.splitlines()
 
 
 def conda(name, *packages):
@@ -72,9 +81,10 @@ def slurm(release):
     return debian(suite, suite, _SLURM_PACKAGES)
 
 
-def monitoring():
-    """Prometheus, promtool, Alertmanager and amtool."""
-    return debian("monitoring", "trixie", "prometheus,prometheus-alertmanager", "extract")
+def monitoring(release=2):
+    """Prometheus of this major release, promtool, Alertmanager and amtool."""
+    suite, packages = PROMETHEUS_SUITES[release], "prometheus,prometheus-alertmanager"
+    return debian(f"prometheus-{release}", suite, packages, "extract")
 
 
 def cctools():

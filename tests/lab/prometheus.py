@@ -18,8 +18,8 @@ def scrape_job(*addresses, **options):
 class Prometheus(Process):
     """Scrapes every `interval`. `config` adds top-level keys to prometheus.yml."""
 
-    def __init__(self, *scrape_configs, interval="1s", config=None, flags=()):
-        program = programs.monitoring().command("prometheus")
+    def __init__(self, *scrape_configs, interval="1s", config=None, flags=(), release=2):
+        program = programs.monitoring(release).command("prometheus")
         self._folder = tempfile.TemporaryDirectory()
         self.address = f"127.0.0.1:{free_port()}"
         pace = {"scrape_interval": interval, "evaluation_interval": interval}

@@ -13,7 +13,9 @@ import subprocess
 from tests.lab import programs, sandbox
 from tests.lab.processes import LIFETIME_SECONDS, Process, children, reserve_ports, wait_for
 
-CLIENTS = "sacct sacctmgr salloc sbatch scancel scontrol sdiag sinfo squeue sshare sstat"
+CLIENTS = (
+    "sacct sacctmgr salloc sbatch scancel scontrol sdiag sinfo sprio squeue sreport sshare sstat"
+)
 _UNSENT_MESSAGES = re.compile(r"^Agent (queue size|count): +[1-9]", re.MULTILINE)
 _numbers = itertools.count(1)
 
@@ -21,11 +23,22 @@ _numbers = itertools.count(1)
 class Cluster(contextlib.AbstractContextManager):
     """Partitions `cpu` (c1...), `gpu` (g1...) and `all`, on nodes of 128 CPUs.
 
-    `conf` adds lines to slurm.conf. `accounting` starts MariaDB and slurmdbd, and gives user0 to
-    user10 the accounts account0 to account10. A program started with `env` reaches the cluster.
+    `conf`, `database_conf` and `gres_conf` add lines to slurm.conf, slurmdbd.conf and gres.conf;
+    in them, `{folder}` is the cluster's folder, which holds the devices dev/gpu0 to dev/gpu3.
+    `accounting` starts MariaDB and slurmdbd, and gives user0 to user10 the accounts account0 to
+    account10. A program started with `env` reaches the cluster.
     """
 
-    def __init__(self, release="24.11", nodes=8, conf="", accounting=False, lifetime=None):
+    def __init__(
+        self,
+        release="24.11",
+        nodes=8,
+        conf="",
+        accounting=False,
+        lifetime=None,
+        database_conf="",
+        gres_conf="",
+    ):
         self.tree = programs.slurm(release)
         self.release = release
         self.name = f"lab{next(_numbers)}"
@@ -39,7 +52,10 @@ class Cluster(contextlib.AbstractContextManager):
         self._processes = []
         self._controller = None
         try:
-            self._write_files(nodes, conf, accounting)
+            self._write_files(nodes, accounting)
+            added = {"slurm.conf": conf, "slurmdbd.conf": database_conf, "gres.conf": gres_conf}
+            for name, lines in added.items():
+                self.add_lines(name, lines)
             self._start(accounting)
         except BaseException:
             self.stop()
@@ -92,6 +108,22 @@ class Cluster(contextlib.AbstractContextManager):
         self._processes.append(process)
         return process
 
+    def add_lines(self, name, lines):
+        """Adds to slurm.conf, slurmdbd.conf or gres.conf. A daemon reads them at its next start."""
+        with (self.folder / name).open("a") as file:
+            file.write(_unindented(lines.replace("{folder}", str(self.folder))))
+
+    def start_database_daemon(self):
+        # Under Debian 13's libmariadb3 (11.8.9, 11.8.10) every query of slurmdbd's is refused.
+        connector = programs.slurm("22.05").libraries / "libmariadb.so.3"
+        self.database_daemon = self.start_inside("env", f"LD_PRELOAD={connector}", "slurmdbd", "-D")
+        wait_for(lambda: self.run("sacctmgr", "-nP", "show", "tres", check=False), interval=0.3)
+
+    def stop_database_daemon(self):
+        """Stops slurmdbd. MariaDB keeps running."""
+        _signal_daemon(self.database_daemon, signal.SIGTERM)
+        self.database_daemon.wait(60)
+
     def start_controller(self, *options):
         self._controller = self.start_inside("slurmctld", "-D", *options)
         wait_for(lambda: "is UP" in self.run("scontrol", "ping", check=False))
@@ -132,7 +164,7 @@ class Cluster(contextlib.AbstractContextManager):
         log = (self.folder / "slurmctld.log").read_text(errors="replace")
         return "\n".join([*jobs.splitlines()[:30], *log.splitlines()[-30:]])
 
-    def _write_files(self, nodes, conf, accounting):
+    def _write_files(self, nodes, accounting):
         folder, host, port = self.folder, socket.gethostname().split(".")[0], self.port
         for part in ("state", "spool", "dev", "bin"):
             (folder / part).mkdir(parents=True)
@@ -200,7 +232,6 @@ class Cluster(contextlib.AbstractContextManager):
             PartitionName=gpu Nodes=g[1-{gpus}] MaxTime=7-0
             PartitionName=all Nodes=ALL MaxTime=INFINITE
             {storage if accounting else ""}
-            {conf}
             """,
         )
         _write(
@@ -262,10 +293,7 @@ class Cluster(contextlib.AbstractContextManager):
         local = [f"--socket={self.folder}/database.sock", "--skip-grant-tables"]
         database = self.start_inside("mariadbd", *data, *small, *address, *local)
         wait_for(lambda: "ready for connections" in database.log)
-        # Under Debian 13's libmariadb3 (11.8.9, 11.8.10) every query of slurmdbd's is refused.
-        connector = programs.slurm("22.05").libraries / "libmariadb.so.3"
-        preload = ["env", f"LD_PRELOAD={connector}"]
-        self.database_daemon = self.start_inside(*preload, "slurmdbd", "-D")
+        self.start_database_daemon()
         add = ("sacctmgr", "-i", "add")
         wait_for(lambda: self.run(*add, "cluster", self.name, check=False), interval=0.5)
         self.run(*add, "account", ",".join(f"account{n}" for n in range(11)))
@@ -280,8 +308,12 @@ def requests_by_type(sdiag):
 
 
 def _write(path, text, mode=0o644):
-    path.write_text("".join(line.strip() + "\n" for line in text.splitlines()))
+    path.write_text(_unindented(text))
     path.chmod(mode)
+
+
+def _unindented(text):
+    return "".join(line.strip() + "\n" for line in text.splitlines())
 
 
 def _signal_daemon(entered, number):
