@@ -1,129 +1,155 @@
-"""Series to bytes, by prometheus-client, which escapes each set of labels once."""
+"""Series to the bytes of an exposition, in the format that prometheus-client chooses.
 
+The library builds and escapes every sample anew in each scrape, which is too slow for a large
+cluster. So the lines are written here, and a test compares them with the library's, byte for byte.
+"""
+
+import functools
+import math
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from isal import igzip
-from prometheus_client import Metric as Family
-from prometheus_client.exposition import choose_encoder, generate_latest
-from prometheus_client.samples import Sample
-from prometheus_client.utils import floatToGoString
+from isal import isal_zlib
+from prometheus_client import CollectorRegistry, make_wsgi_app
 
 from exporter.core.metrics import Labels, Metric, Samples
 
-_OPENMETRICS_END = b"# EOF\n"
-_KEPT_BODIES = 8
-
 _Series = dict[Labels, float]
 
-
-class _Registry(NamedTuple):
-    family: Family
-
-    def collect(self) -> Iterable[Family]:
-        return (self.family,)
+_GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
+_NOT_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
+_SERVE_NOTHING = make_wsgi_app(CollectorRegistry())
 
 
 class Body(NamedTuple):
-    content: bytes
+    """An exposition in pieces. Scrapes share the pieces that did not change between them."""
+
+    pieces: Sequence[bytes]
     content_type: str
+
+    @property
+    def content(self) -> bytes:
+        return b"".join(self.pieces)
+
+
+class _Format(NamedTuple):
+    openmetrics: bool
+    dots: bool  # `escaping=dots` doubles underscores. No other scheme changes any name of ours.
+
+    def name(self, name: str) -> str:
+        return name.replace("_", "__") if self.dots else name
+
+    def sample_name(self, metric: Metric) -> str:
+        if self.openmetrics and metric.kind == "counter":
+            return self.name(metric.name.removesuffix("_total")) + "_total"
+        return self.name(metric.name)
 
 
 class Encoder:
     """Encodes the scrapes of one target. Safe to call from several threads.
 
-    A line reads the same in both formats, so a family's lines are kept while its series stay the
-    same, and the text of a set of labels while it is in use.
+    The result depends only on the arguments. The parts must not change afterwards, because
+    their lines are kept for the next scrape.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._blocks: dict[Metric, tuple[_Series, bytes]] = {}
-        self._texts: dict[Labels, _LabelTexts] = defaultdict(_LabelTexts)  # by the labels' names
+        self._lines = {dots: _Lines() for dots in (False, True)}
         self._parts: Sequence[Samples] = ()
-        self._bodies: dict[tuple[str, bool], bytes] = {}  # of those parts
+        self._bodies: dict[tuple[_Format, bool], list[bytes]] = {}  # of those parts
 
     def encode(self, parts: Sequence[Samples], accept: str = "", gzip: bool = False) -> Body:
         """The parts as one exposition, in the format that the Accept header prefers."""
-        encode_family, content_type = choose_encoder(accept)
+        content_type = _negotiate(accept)
+        form = _Format("openmetrics" in content_type, content_type.endswith("escaping=dots"))
         with self._lock:
-            if parts != self._parts or len(self._bodies) > _KEPT_BODIES:
+            if parts != self._parts:
                 self._bodies.clear()
             self._parts = parts
-            if (content_type, gzip) not in self._bodies:
-                text = self._text(_merged(parts), encode_family)
-                self._bodies[content_type, gzip] = igzip.compress(text, 1) if gzip else text
-            return Body(self._bodies[content_type, gzip], content_type)
+            if (form, gzip) not in self._bodies:
+                pieces = self._lines[form.dots].pieces(_merged(parts), form)
+                self._bodies[form, gzip] = [_compress(pieces)] if gzip else pieces
+            return Body(self._bodies[form, gzip], content_type)
 
-    def _text(
-        self, merged: dict[Metric, _Series], encode_family: Callable[[_Registry], bytes]
-    ) -> bytes:
+
+class _Lines:
+    """Keeps a metric's lines while its series stay the same. Both formats share them."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[tuple[Metric, str], tuple[_Series, bytes]] = {}
+        self._texts: dict[Labels, _LabelTexts] = {}  # by the labels' names
+
+    def pieces(self, merged: dict[Metric, _Series], form: _Format) -> list[bytes]:
         self._drop_old_texts(merged)
         pieces: list[bytes] = []
-        end = b""
         for metric, series in merged.items():
-            heading = encode_family(_Registry(_family(metric)))
-            if heading.endswith(_OPENMETRICS_END):
-                heading, end = heading.removesuffix(_OPENMETRICS_END), _OPENMETRICS_END
-            pieces += heading, self._encode_series(metric, series)
-        return b"".join([*pieces, end])
+            key = metric, form.sample_name(metric)
+            known, block = self._blocks.get(key, (None, b""))
+            if known is not series and known != series:
+                block = self._block(metric, series, form)
+            self._blocks[key] = series, block
+            pieces += _heading(metric, form), block
+        return [*pieces, b"# EOF\n"] if form.openmetrics else pieces
 
     def _drop_old_texts(self, merged: dict[Metric, _Series]) -> None:
-        sizes = sorted((len(series), metric.labels) for metric, series in merged.items())
-        for names, largest in {names: size for size, names in sizes}.items():
-            if len(self._texts[names]) > 2 * largest:
-                self._texts[names].clear()
+        largest: dict[Labels, int] = {}
+        for metric, series in merged.items():
+            largest[metric.labels] = max(len(series), largest.get(metric.labels, 0))
+        for names, size in largest.items():
+            if len(self._texts.get(names, ())) > 2 * size:
+                del self._texts[names]
 
-    def _encode_series(self, metric: Metric, series: _Series) -> bytes:
-        known, block = self._blocks.get(metric, (None, b""))
-        if known is not series and known != series:
-            block = _block(metric, series, self._texts[metric.labels])
-        self._blocks[metric] = (series, block)
-        return block
+    def _block(self, metric: Metric, series: _Series, form: _Format) -> bytes:
+        name, names = form.sample_name(metric), tuple(map(form.name, metric.labels))
+        if metric.kind == "histogram":
+            return "".join(_histogram_lines(name, names, series)).encode()
+        if metric.labels not in self._texts:
+            self._texts[metric.labels] = _LabelTexts(names)
+        cells = [name.encode()] * (3 * len(series))
+        cells[1::3] = self._texts[metric.labels].of(list(series))
+        cells[2::3] = map(_Numbers().__getitem__, series.values())
+        return b"".join(cells)
 
 
 class _Numbers(dict[float, bytes]):
+    """Most values of a metric repeat, so each is formatted once."""
+
     def __missing__(self, value: float) -> bytes:
-        number: Callable[[float], str] = floatToGoString
-        text = self[value] = f"{number(value)}\n".encode()
+        text = self[value] = f" {_number(value)}\n".encode()
         return text
 
 
 class _LabelTexts(dict[Labels, bytes]):
     """Escaping labels is most of the work, and many metrics share theirs, in the same order."""
 
-    _last: tuple[list[Labels], list[bytes]] = ([], [])
+    def __init__(self, names: Labels) -> None:
+        self._names = names
+        self._last_keys: list[Labels] = []
+        self._last_texts: list[bytes] = []
 
-    def of(self, metric: Metric, keys: list[Labels]) -> list[bytes]:
-        if keys != self._last[0]:
-            if unseen := [(labels, 0.0) for labels in keys if labels not in self]:
-                for (labels, _), line in zip(unseen, _lines(metric, unseen), strict=True):
-                    self[labels] = line[len(metric.name) : -len(b"0.0")]
-            self._last = keys, list(map(self.__getitem__, keys))
-        elif keys and keys[0] is not self._last[0][0]:
-            self._last = keys, self._last[1]  # the next metric's keys then compare by identity
-        return self._last[1]
+    def __missing__(self, values: Labels) -> bytes:
+        text = self[values] = _label_set(self._names, values).encode()
+        return text
 
-
-def _block(metric: Metric, series: _Series, texts: _LabelTexts) -> bytes:
-    if metric.kind == "histogram":
-        return b"\n".join(_lines(metric, series.items())) + b"\n"
-    pieces = [metric.name.encode()] * (3 * len(series))
-    pieces[1::3] = texts.of(metric, list(series))
-    pieces[2::3] = map(_Numbers().__getitem__, series.values())
-    return b"".join(pieces)
+    def of(self, keys: list[Labels]) -> list[bytes]:
+        if keys != self._last_keys:
+            self._last_texts = list(map(self.__getitem__, keys))
+        self._last_keys = keys  # the next metric has the same objects, which compare faster
+        return self._last_texts
 
 
-def _lines(metric: Metric, items: Iterable[tuple[Labels, float]]) -> list[bytes]:
-    family = _family(metric)
-    family.samples = _samples(metric, items)
-    return generate_latest(_Registry(family)).split(b"\n")[2:-1]  # past HELP and TYPE
+@functools.lru_cache(maxsize=16)
+def _negotiate(accept: str) -> str:
+    """The content type with which the library's own server answers this Accept header."""
+    headers: dict[str, str] = {}
+    request = {"REQUEST_METHOD": "GET", "PATH_INFO": "/metrics", "HTTP_ACCEPT": accept}
+    _SERVE_NOTHING(request, lambda _status, pairs: headers.update(pairs))
+    return headers["Content-Type"]
 
 
 def _merged(parts: Iterable[Samples]) -> dict[Metric, _Series]:
-    merged: dict[Metric, _Series] = defaultdict(dict)
+    merged: dict[Metric, _Series] = {}
     for part in parts:
         for metric, series in part.items():
             if series:
@@ -131,17 +157,44 @@ def _merged(parts: Iterable[Samples]) -> dict[Metric, _Series]:
     return merged
 
 
-def _family(metric: Metric) -> Family:
-    return Family(metric.name.removesuffix("_total"), metric.help, metric.kind)
+def _heading(metric: Metric, form: _Format) -> bytes:
+    if form.openmetrics:
+        name, help = metric.name.removesuffix("_total"), _escape(metric.help)
+    else:
+        name, help = metric.name, metric.help.replace("\\", r"\\").replace("\n", r"\n")
+    name = form.name(name)
+    return f"# HELP {name} {help}\n# TYPE {name} {metric.kind}\n".encode()
 
 
-def _samples(metric: Metric, items: Iterable[tuple[Labels, float]]) -> list[Sample]:
-    name, names = metric.name, metric.labels
-    if metric.kind != "histogram":
-        return [Sample(name, dict(zip(names, key, strict=True)), value) for key, value in items]
-    return [
-        Sample(f"{name}_{part}", dict(zip(names, key, strict=True)), value)
-        if part in ("sum", "count")
-        else Sample(f"{name}_bucket", dict(zip(names, key, strict=True), le=part), value)
-        for (*key, part), value in items
-    ]
+def _histogram_lines(name: str, names: Labels, series: _Series) -> Iterable[str]:
+    for key, value in series.items():
+        if key[-1] in ("sum", "count"):
+            yield f"{name}_{key[-1]}{_label_set(names, key[:-1])} {_number(value)}\n"
+        else:
+            yield f"{name}_bucket{_label_set((*names, 'le'), key)} {_number(value)}\n"
+
+
+def _label_set(names: Labels, values: Labels) -> str:
+    pairs = [f'{name}="{_escape(text)}"' for name, text in sorted(zip(names, values, strict=True))]
+    return f"{{{','.join(pairs)}}}" if pairs else ""
+
+
+def _escape(text: str) -> str:
+    return text.replace("\\", r"\\").replace("\n", r"\n").replace('"', r"\"")
+
+
+def _number(value: float) -> str:
+    """As Go prints it: with an exponent from a million on. Python's begins at 1e16."""
+    text = repr(float(value))
+    if not math.isfinite(value):
+        return _NOT_FINITE[text]
+    whole, _, fraction = text.partition(".")
+    if value < 1e6 or "e" in text:
+        return text
+    mantissa = f"{whole[0]}.{whole[1:]}{fraction}".rstrip("0").removesuffix(".")
+    return f"{mantissa}e+{len(whole) - 1:02}"
+
+
+def _compress(pieces: Iterable[bytes]) -> bytes:
+    stream = isal_zlib.compressobj(1, wbits=_GZIP_FORMAT)
+    return b"".join([*map(stream.compress, pieces), stream.flush()])
