@@ -1,9 +1,13 @@
 """Listens until SIGTERM or SIGINT."""
 
 import asyncio
+import contextlib
 import logging
 import resource
 import signal
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterable
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -12,21 +16,27 @@ from exporter import __version__
 from exporter.core.errors import SettingsError
 from exporter.service import Service
 from exporter.settings.schema import Settings
+from exporter.settings.values import Address
 from exporter.web.app import make_app
+from exporter.web.connections import Connections, Limits, track_request
 from exporter.web.guard import Guard
 from exporter.web.security import Security
 
 log = logging.getLogger(__name__)
 
 OPEN_FILES = 16384
+SHUTDOWN_SECONDS = 0.5  # aiohttp waits twice this long for requests in flight
 
 
 async def serve(settings: Settings) -> None:
-    stop = asyncio.Event()
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    _allow_open_files()
-    log.addFilter(_is_not_about_a_malformed_request)
+        loop.add_signal_handler(number, stop.set)
+    loop.add_signal_handler(
+        signal.SIGHUP, log.info, "SIGHUP is ignored: new settings need a restart"
+    )
+    # Half of the open files stay free for Slurm's commands and for managers.
+    limits = Limits(connections=min(Limits.connections, _allow_open_files() // 2))
     address = settings.web.listen_address
     security = Security(settings.web.config_file)
     security.follow_changes()
@@ -34,26 +44,58 @@ async def serve(settings: Settings) -> None:
     async with Service(settings, authenticated=policy.authenticates) as service:
         app = make_app(service)
         guard.protect(app)
-        runner = web.AppRunner(app, access_log=None, logger=log, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            context = guard.listener_context()
-            site = web.TCPSite(runner, address.host or None, address.port, ssl_context=context)
-            try:
-                await site.start()
-            except OSError as error:
-                raise SettingsError(f"cannot listen on {address}: {error.strerror}") from None
+        async with serving(app, await _bind(address), guard.listener_context(), limits):
             log.info("hpc-exporter %s serves %s://%s/metrics", __version__, policy.scheme, address)
             await stop.wait()
-        finally:
-            await runner.cleanup()
     log.info("stopped")
 
 
-def _allow_open_files() -> None:
-    """Under the usual limit of 1024, waiting clients would leave none for Slurm's commands."""
+@contextlib.asynccontextmanager
+async def serving(
+    app: web.Application,
+    listeners: Iterable[socket.socket],
+    context: ssl.SSLContext | None,
+    limits: Limits,
+) -> AsyncIterator[None]:
+    """Serves `app` on listening sockets, within `limits`, and closes the sockets at the end."""
+    log.addFilter(_is_not_about_a_malformed_request)
+    app.middlewares.insert(0, track_request)
+    runner = web.AppRunner(
+        app, access_log=None, logger=log, shutdown_timeout=SHUTDOWN_SECONDS, auto_decompress=False
+    )
+    await runner.setup()
+    assert runner.server
+    connections = Connections(limits, context)
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(runner.cleanup)
+        for listener in listeners:
+            stack.enter_context(listener).setblocking(False)
+            connections.listen(listener, runner.server)
+        stack.push_async_callback(connections.close)
+        yield
+
+
+async def _bind(address: Address) -> list[socket.socket]:
+    """asyncio binds each address of the host. It does not accept: `Connections` must count."""
+    try:
+        server = await asyncio.get_running_loop().create_server(
+            asyncio.Protocol, address.host or None, address.port, start_serving=False
+        )
+        with contextlib.closing(server):
+            listeners = [each.dup() for each in server.sockets]
+        for listener in listeners:
+            listener.listen(socket.SOMAXCONN)
+    except OSError as error:
+        raise SettingsError(f"cannot listen on {address}: {error.strerror}") from None
+    return listeners
+
+
+def _allow_open_files() -> int:
+    """Raises the usual limit of 1024 if that is allowed, and returns the new limit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(OPEN_FILES, hard)), hard))
+    soft = max(soft, min(OPEN_FILES, hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return soft
 
 
 def _is_not_about_a_malformed_request(record: logging.LogRecord) -> bool:
