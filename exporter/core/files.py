@@ -1,6 +1,7 @@
 """Saved files as a source: a file or a folder, read again when it changes."""
 
 import functools
+import itertools
 import stat
 from collections.abc import Callable
 from pathlib import Path
@@ -14,8 +15,10 @@ T = TypeVar("T")
 
 MAX_FILE_BYTES = 1 << 30
 MAX_FILES = 100_000
+MAX_NAMED = 10
 
 Parse = Callable[[str, float], Reading[list[T]]]
+_Version = tuple[float, Path, int, int]  # of a file; these sort oldest first
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
@@ -48,42 +51,79 @@ def add_saved(
 
     `parse` gets a file's text and its modification time, and raises SourceError if the text is
     not of its kind. In a folder such a file counts as one skipped record, unless all are so.
+    A path that is already a source of another kind gets a number, as in `file:dump.txt#2`.
     """
     need_path(path, folder_too=True)
-    saved = _Saved(path, parse, limit)
-    return sources.add(f"file:{path}", functools.partial(Lane().run, saved.read))
+    names = itertools.chain([f"file:{path}"], (f"file:{path}#{n}" for n in itertools.count(2)))
+    name = next(each for each in names if each not in sources.by_name)
+    return sources.add(name, functools.partial(Lane().run, SavedFiles(path, parse, limit).read))
 
 
-class _Saved(Generic[T]):
-    def __init__(self, path: Path, parse: Parse[T], limit: int) -> None:
+class SavedFiles(Generic[T]):
+    """Reads a file, or the files of a folder, and parses each version of a file only once.
+
+    What the parser says of a version is kept, also a refusal. A failure to read is not kept,
+    because it can pass while the file stays the same (too many open files, a stale NFS handle).
+    """
+
+    def __init__(self, path: Path, parse: Parse[T], limit: int = MAX_FILE_BYTES) -> None:
         self._path, self._parse, self._limit = path, parse, limit
-        self._files: dict[tuple[float, Path, int, int], Reading[list[T]] | SourceError] = {}
-        self._whole: Reading[list[T]] = Reading([])
+        self._parsed: dict[_Version, Reading[list[T]] | str] = {}
+        self._records: list[T] = []
 
     def read(self) -> Reading[list[T]]:
-        stats = ((path, path.stat()) for path in self._list())
-        keys = sorted((s.st_mtime, path, s.st_size, s.st_ctime_ns) for path, s in stats)
-        changed = keys != list(self._files)
-        self._files = {key: self._files.get(key) or self._read_one(key[1], key[0]) for key in keys}
-        good = [each for each in self._files.values() if isinstance(each, Reading)]
-        bad = [each for each in self._files.values() if isinstance(each, SourceError)]
-        if bad and not good:
-            raise SourceError(*bad[0].args)
-        if changed:
-            records = [record for each in good for record in each.value]
-            self._whole = Reading(records, len(bad) + sum(each.skipped for each in good))
-        return self._whole
+        """SourceError, which names the files and the causes, if no file can be read."""
+        versions, failures = self._list()
+        parsed = {}
+        for version in sorted(versions):
+            try:
+                parsed[version] = self._parsed.get(version) or self._read_one(version)
+            except SourceError as error:
+                failures.append(str(error))
+        good = {key: each for key, each in parsed.items() if isinstance(each, Reading)}
+        failures += [each for each in parsed.values() if isinstance(each, str)]
+        if parsed.keys() != self._parsed.keys():
+            self._records = [record for each in good.values() for record in each.value]
+        self._parsed = parsed
+        if failures and not good:
+            raise SourceError("; ".join(_first_few(failures)))
+        return Reading(self._records, len(failures) + sum(each.skipped for each in good.values()))
 
-    def _list(self) -> list[Path]:
-        if not self._path.is_dir():
-            return [self._path]
-        paths = [each for each in self._path.glob("[!.]*") if each.is_file()]
-        if len(paths) > MAX_FILES:
-            raise SourceError(f"{self._path} holds more than the limit of {MAX_FILES} files")
-        return paths
-
-    def _read_one(self, path: Path, modified: float) -> Reading[list[T]] | SourceError:
+    def _list(self) -> tuple[list[_Version], list[str]]:
+        """The files to read, and a sentence about each one that cannot be examined."""
+        is_folder = self._path.is_dir()
         try:
-            return self._parse(read_text(path, self._limit), modified)
+            entries = list(self._path.iterdir()) if is_folder else [self._path]
+        except OSError as error:
+            raise SourceError(f"cannot read {self._path}: {error.strerror}") from None
+        if len(entries) > MAX_FILES:
+            raise SourceError(f"{self._path} holds more than the limit of {MAX_FILES} files")
+        versions, failures = [], []
+        for path in entries:
+            if is_folder and path.name.startswith("."):
+                continue
+            try:
+                found = path.stat()
+            except OSError as error:
+                failures.append(f"cannot read {path}: {error.strerror}")
+                continue
+            if stat.S_ISREG(found.st_mode) or not is_folder:
+                versions.append((found.st_mtime, path, found.st_size, found.st_ctime_ns))
+        if entries and not versions and not failures:
+            raise SourceError(
+                f"{self._path} holds no file to read: subfolders and hidden files are left out"
+            )
+        return versions, failures
+
+    def _read_one(self, version: _Version) -> Reading[list[T]] | str:
+        modified, path, *_ = version
+        text = read_text(path, self._limit)
+        try:
+            return self._parse(text, modified)
         except SourceError as error:
-            return SourceError(f"{path.name}: {error}" if str(path) not in str(error) else error)
+            return f"{path.name}: {error}"
+
+
+def _first_few(sentences: list[str]) -> tuple[str, ...]:
+    more = len(sentences) - MAX_NAMED
+    return (*sentences[:MAX_NAMED], *([f"and {more} more"] if more > 0 else []))

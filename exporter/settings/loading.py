@@ -22,6 +22,7 @@ PREFIX = "HPC_EXPORTER_"
 MAX_CONFIG_BYTES = 1 << 20
 MAX_NESTING = 20
 MAX_ALIASES = 200
+_NO_COLON = "expected 'name: value', with a colon and a space after the name"
 _TRUTH = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 
 
@@ -120,39 +121,54 @@ def _leaf(kind: inspect.Type, value: str | Sequence[str]) -> Any:
 
 def _read_yaml(path: Path, shape: type) -> dict[str, Any]:
     try:
-        text = read_text(path, MAX_CONFIG_BYTES).expandtabs(2)  # YAML allows no tabs
-        text = _without_title(text, _schema(shape))
-        _check_limits(text)
+        text = read_text(path, MAX_CONFIG_BYTES)
+        _check_syntax(text)
         # Nodes, not values: the schema decides each type, so `no` and `0123` stay as typed.
         root = yaml.compose(text, yaml.BaseLoader)
         return (_from_node(root, _schema(shape)) if root else None) or {}
     except SourceError as error:
         raise SettingsError(str(error)) from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SettingsError(f"{path}, line {line}: {error.problem}") from None
+        raise SettingsError(f"{path}, {_explain(error)}") from None
     except yaml.YAMLError:
         raise SettingsError(f"{path} holds control characters: save it as UTF-8 text") from None
 
 
-def _without_title(text: str, schema: inspect.Type) -> str:
-    """Blanks the leading lines that hold no colon and do not begin with a setting's name."""
-    assert isinstance(schema, inspect.StructType)
-    names = "|".join(re.escape(field.encode_name) for field in schema.fields)
-    title = re.match(rf"(?:(?!(?:{names})\b|[{{\[-])[^:\n]*\n)*+", text)
-    return "\n" * title[0].count("\n") + text[title.end() :] if title and ":" in text else text
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    mark, problem = error.problem_mark, error.problem or ""
+    if error.context == "while scanning a simple key":
+        mark, problem = error.context_mark, _NO_COLON
+    elif "'\\t'" in problem:
+        problem = "this line has a tab; use spaces in YAML"
+    return f"line {mark.line + 1 if mark else 1}: {problem}"
 
 
-def _check_limits(text: str) -> None:
+def _check_syntax(text: str) -> None:
+    """Raises at the line to fix, and before anything past a limit is built."""
     depth = aliases = 0
-    for event in yaml.parse(text, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        aliases += isinstance(event, yaml.AliasEvent)
-        if aliases > MAX_ALIASES:
-            raise _fault(event, f"more aliases than the limit of {MAX_ALIASES}")
-        if depth > MAX_NESTING:
-            raise _fault(event, f"nested deeper than the limit of {MAX_NESTING}")
+    event: Any = None
+    try:
+        for event in yaml.parse(text, yaml.BaseLoader):
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            elif isinstance(event, yaml.AliasEvent):
+                aliases += 1
+            if aliases > MAX_ALIASES:
+                raise _fault(event, f"more aliases than the limit of {MAX_ALIASES}")
+            if depth > MAX_NESTING:
+                raise _fault(event, f"nested deeper than the limit of {MAX_NESTING}")
+    except yaml.scanner.ScannerError as error:
+        # A line without a colon runs on into the next line, and the library blames that one.
+        stands_alone = (
+            isinstance(event, yaml.ScalarEvent)
+            and event.start_mark
+            and not text.split("\n")[event.start_mark.line][: event.start_mark.column].strip()
+        )
+        if stands_alone and error.problem == "mapping values are not allowed here":
+            raise _fault(event, _NO_COLON) from None
+        raise
 
 
 def _fault(where: Any, problem: str) -> yaml.MarkedYAMLError:
@@ -177,19 +193,15 @@ def _from_node(node: yaml.Node, kind: inspect.Type) -> Any:
     if not isinstance(node, yaml.MappingNode):
         raise _fault(node, "expected 'name: value' lines")
     tree: dict[str, Any] = {}
-    heading = ""
     for key, value in node.value:
         name = _from_node(key, inspect.StrType()) or ""
         if isinstance(kind, inspect.DictType):
             path, inner = [name], kind.value_type
         else:
-            # Lines that lost their indentation belong to the empty section above them.
-            found = _find(kind, f"{heading}.{name}") or _find(kind, name)
+            found = _find(kind, name)
             if not found:
                 raise _fault(key, _unknown(kind, name))
             path, inner = found
-            if len(path) == 1:
-                heading = name if _is_empty(value) else ""
         _place(tree, path, _from_node(value, inner), key)
     return tree
 
@@ -223,6 +235,8 @@ def _find(section: inspect.StructType, name: str) -> tuple[list[str], inspect.Ty
 
 def _unknown(section: inspect.StructType, name: str) -> str:
     known = [field.encode_name for field in section.fields]
+    if parents := [f"'{each}:'" for each in known if _find(section, f"{each}.{name}")]:
+        return f"{name[:64]!r} must be indented under {' or '.join(parents)}"
     close = difflib.get_close_matches(name[:64], known, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"known here: {', '.join(known)}"
     return f"{name[:64]!r} is not a supported setting; {hint}"

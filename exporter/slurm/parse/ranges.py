@@ -10,7 +10,7 @@ MAX_HOSTS = 100_000
 MAX_HOST_NAME = 255
 MAX_INDEX = 4_000_001  # Slurm's largest MaxArraySize
 
-_HOST = re.compile(r"(?:[^,\[\]\s]++|\[[0-9,-]++\])++")
+_HOST = re.compile(r"(?:[^,\[\]\s]++|\[[0-9,-]++\])+")
 _BRACKET = re.compile(r"\[(.*?)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18})(?::([1-9][0-9]{0,17}))?)?")
 

@@ -12,7 +12,7 @@ from exporter.slurm.parse.ranges import index_ranges
 
 MAX_GPU_INDEX = 1024
 
-_GRES_ITEM = re.compile(r"(?:[^,(]++|\([^()]*+\))++")
+_GRES_ITEM = re.compile(r"(?:[^,(]++|\([^()]*+\))+")
 _GPU = re.compile(r"(?:gres[:/])?gpu(?:[:=](.*))?", re.DOTALL)
 _DETAIL = re.compile(r"\(([A-Z]+):([^()]*)\)")
 

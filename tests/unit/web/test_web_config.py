@@ -89,4 +89,6 @@ def test_files_as_windows_saves_them_mean_the_same(certificates):
     for name in ("server.crt", "server.key", "ca.crt"):
         path = certificates.folder / name
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
-    assert load(certificates, "\ufeffWeb settings\n" + text.replace("\n", " \r\n")).config == clean
+    assert (
+        load(certificates, "\ufeff# Web settings\n" + text.replace("\n", " \r\n")).config == clean
+    )
