@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from exporter.slurm.model import Gpus
+from exporter.slurm.model import Gpus, Gres
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -20,13 +20,16 @@ class Node(Struct, frozen=True, gc=False):
     free_memory_bytes: int | None = None
     load: float | None = None
     gpus: Gpus = ()
-    allocated_gpus: Gpus | None = None
+    allocated_gpus: Gpus | None = None  # also those of which only a part is held
+    gres: Gres = ()
+    allocated_gres: Gres = ()  # without those whose use is unknown
 
 
 class Partition(Struct, frozen=True, gc=False):
     name: str
     state: str
     time_limit: int | None = None
+    nodes: int | None = None  # also those that Slurm leaves out of its list of nodes
 
 
 class Cycles(Struct, frozen=True):

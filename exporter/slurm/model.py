@@ -3,6 +3,10 @@
 from msgspec import Struct
 
 Gpus = tuple[tuple[str, int], ...]  # (type, count); the type is empty where unknown
+Gres = tuple[tuple[str, str, int], ...]  # (name, type, count) of each GRES but `gpu`
+GpuIndices = tuple[tuple[str, int], ...]  # (type, index)
+
+SHARED_GRES = frozenset({"shard", "mps"})  # parts of a GPU
 
 ENDED_STATES = frozenset(
     {
@@ -31,7 +35,12 @@ class Resources(Struct, frozen=True, gc=False, cache_hash=True):
     memory_bytes: int | None = None
     nodes: int | None = None
     billing: int | None = None
-    gpus: Gpus = ()
+    gpus: Gpus = ()  # whole ones
+    gres: Gres = ()
+
+    @property
+    def shares_gpus(self) -> bool:
+        return any(name in SHARED_GRES for name, _, _ in self.gres)
 
     @property
     def gpu_count(self) -> int:
@@ -44,7 +53,9 @@ class Allocation(Struct, frozen=True, gc=False):
     node_list: str
     cpus: int | None = None  # hardware threads
     memory_bytes: int | None = None
-    gpus: tuple[tuple[str, int], ...] = ()  # (type, index)
+    gpus: GpuIndices = ()
+    shared_gpus: GpuIndices = ()  # those of which it holds shards, or an MPS share
+    gres: Gres = ()
 
 
 class Usage(Struct, frozen=True, gc=False):

@@ -40,7 +40,8 @@ def _named(record: str, last_key: str) -> tuple[str, Fields]:
 
 def _partition(record: str) -> Partition:
     name, field = _named(record, "TotalNodes")
-    return Partition(name, values.text(field["state"]).lower(), values.seconds(field["maxtime"]))
+    state, nodes = values.text(field["state"]).lower(), values.count(field["totalnodes"])
+    return Partition(name, state, values.seconds(field["maxtime"]), nodes)
 
 
 def _license(record: str) -> License:

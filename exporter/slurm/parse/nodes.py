@@ -1,23 +1,26 @@
 """The output of `scontrol show node`, live or saved, on one line or many."""
 
 import functools
+import itertools
 import re
 
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Node
-from exporter.slurm.model import Gpus
-from exporter.slurm.parse import records, resources, values
-
-MAX_GRES_LENGTH = 1 << 14
+from exporter.slurm.parse import node_gres, records, resources, saved_text, values
 
 # Administrators' free text comes after all of Slurm's own fields.
 _FREE_TEXT = re.compile(r"\s(?:(Reason)|Comment|Extra)=", re.IGNORECASE)
-_STAMP = re.compile(r" \[[^\[\]]{1,256}@([^\[\]@]{1,64})\](?=\s?$|\s\s|\s\w{1,32}=)")
+_STAMP = re.compile(r"\[[^\[\]]{1,256}@([^\[\]@]{1,64})\](?=\s?$|\s\s|\s\w{1,32}=)")
 _AFTER_REASON = re.compile(
     r"\s(?:Comment|Extra|Instance\w++|ReservationName|TLSCert\w++|Topology|Parameters)=",
     re.IGNORECASE,
 )
+# One file can hold the output of several commands.
+_OTHER_RECORD = re.compile(r"\n(?=(?:JobId|PartitionName|LicenseName)=)", re.IGNORECASE)
+_SYSTEM = re.compile(r"(?<=\sOS=)[^=]*(?=\s\w+=)", re.IGNORECASE)  # several words
+_LATE_FIELD = re.compile(r"\s(?:AllocTRES|CurrentWatts)=", re.IGNORECASE)
+_MOST_WRAPPED_LINES = 6
 _LOAD = re.compile(r"[0-9]{1,7}(?:\.[0-9]{1,9})?")
 _STATE = re.compile(r"([a-z_]{2,24})(\W?)")
 # Before 21.08 these flags were a sign after the state.
@@ -32,11 +35,19 @@ _SIGNS = {
     "^": "reboot_issued",
     "-": "planned",
 }
+_RENAMED = {"power": "powered_down"}
 
 
-def parse(text: str, saved_time: float = 0) -> Reading[list[Node]]:
+def parse(text: str, saved_time: float | None = None) -> Reading[list[Node]]:
     """Every record, in order. SourceError if the text is no such listing."""
+    if saved_time is not None:
+        return parse_saved(text, saved_time)
     return records.read_listing(text, "NodeName", _node)
+
+
+def parse_saved(text: str, saved_time: float) -> Reading[list[Node]]:
+    """As `parse`, for text that a person may have copied."""
+    return records.read_listing(saved_text.restore(text), "NodeName", _saved_node)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -47,41 +58,28 @@ def state_and_flags(text: str) -> tuple[str, tuple[str, ...]]:
         found = _STATE.fullmatch(part)
         if not found:
             raise ValueError("State= is missing or unreadable")
-        words += found[1], _SIGNS.get(found[2], "")
+        words += _RENAMED.get(found[1], found[1]), _SIGNS.get(found[2], "")
     return words[0], records.names(words[1:])
 
 
-@functools.lru_cache(maxsize=1024)
-def gpus(gres: str, gres_used: str, tres: str, tres_used: str) -> tuple[Gpus, Gpus | None]:
-    """The installed GPUs, and the allocated ones if those are known, with 0 for each idle type."""
-    if max(map(len, (gres, gres_used, tres, tres_used))) > MAX_GRES_LENGTH:
-        raise ValueError(f"a GRES list is longer than the limit of {MAX_GRES_LENGTH} characters")
-    tracked = resources.tres_gpus(resources.tres(tres))
-    installed = resources.gpus(gres) or tracked
-    if resources.gpu_items(gres_used):
-        held = dict(resources.gpus(gres_used))
-    elif tracked:
-        held = dict(resources.tres_gpus(resources.tres(tres_used)))
-    else:
-        return installed, None
-    types = [gpu_type for gpu_type, _ in installed]
-    if len(types) == 1:
-        return installed, ((types[0], sum(held.values())),)
-    if "" in held and "" not in types:  # some of them are in use, and nothing tells which
-        return installed, tuple(held.items())
-    return installed, tuple((dict.fromkeys(types, 0) | held).items())
+def _saved_node(record: str) -> Node:
+    record = _OTHER_RECORD.split(record, 1)[0]
+    own = _SYSTEM.sub("", _FREE_TEXT.split(record, 1)[0], 1)
+    ends = [found.end() for found in _LATE_FIELD.finditer(own)]
+    saved_text.refuse_broken_lines(own[: max(ends, default=len(own))].rstrip())
+    return _node(record)
 
 
 def _node(record: str) -> Node:
     free_text = _FREE_TEXT.search(record)
     field = records.fields("NodeName=" + (record[: free_text.start()] if free_text else record))
-    if "alloctres" not in field or not field["nodename"]:
+    # Before 17.02 a record has no TRES in use, and its last fields are times and watts.
+    is_old = "currentwatts" in field or ("slurmdstarttime" in field and "features" in field)
+    if not (field["nodename"] and ("alloctres" in field or (is_old and "cputot" in field))):
         raise ValueError("a record must run from NodeName= to AllocTRES=")
     state, flags = state_and_flags(field["state"])
     reason, since = _reason(record[free_text.end() :]) if free_text and free_text[1] else ("", None)
     tres, tres_used = field["cfgtres"], field["alloctres"]
-    # Only a node with GPUs has a reason to take room in the cache.
-    installed, held = gpus(field["gres"], field["gresused"], tres, tres_used * ("gpu" in tres))
     if "cputot" in field:
         cpus = values.count(field["cpuefctv"] or field["cputot"])
         held_cpus = values.count(field["cpualloc"])
@@ -106,17 +104,23 @@ def _node(record: str) -> Node:
         allocated_memory_bytes=held_memory,
         free_memory_bytes=values.size(field["freemem"], "M"),
         load=float(field["cpuload"]) if _LOAD.fullmatch(field["cpuload"]) else None,
-        gpus=installed,
-        allocated_gpus=held,
+        **node_gres.parse(field["gres"], field["gresused"], tres, tres_used)._asdict(),
     )
 
 
 def _reason(text: str) -> tuple[str, int | None]:
     """The first line of `text [user@time]`."""
-    line = _AFTER_REASON.split(text.partition("\n")[0], 1)[0]
+    first, *below = _AFTER_REASON.split(text, 1)[0].split("\n", _MOST_WRAPPED_LINES)
+    # The stamp ends the first line: where it is further down, that line was wrapped.
+    longer = itertools.accumulate(below[: _MOST_WRAPPED_LINES - 1], _join, initial=first)
+    line = next(filter(_STAMP.search, longer), first)
     if stamp := _STAMP.search(line):
         return values.text(line[: stamp.start()].strip()), values.instant(stamp[1])
     return values.text(line.strip()), None
+
+
+def _join(line: str, below: str) -> str:
+    return f"{line.rstrip()} {below.lstrip()}"
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import License, Node, Partition, Reservation, Share
-from exporter.slurm.parse import listings, records, resources, rest, values
+from exporter.slurm.parse import listings, node_gres, records, resources, rest, values
 from exporter.slurm.parse import nodes as node_text
 from exporter.slurm.parse.rest import Number, Words, whole
 
@@ -52,7 +52,7 @@ def nodes(body: rest.Body) -> Reading[list[Node]]:
 
 def _node(raw: _Node) -> Node:
     state, flags = node_text.state_and_flags("+".join(_shown(raw.state)))
-    installed, held = node_text.gpus(raw.gres, raw.gres_used, raw.tres, raw.tres_used or "")
+    gres = node_gres.parse(raw.gres, raw.gres_used, raw.tres, raw.tres_used or "")
     memory, load = whole(raw.real_memory, _MEBIBYTE), whole(raw.cpu_load)
     return Node(
         name=label_text(raw.name),
@@ -68,8 +68,7 @@ def _node(raw: _Node) -> Node:
         allocated_memory_bytes=whole(raw.alloc_memory, _MEBIBYTE),
         free_memory_bytes=whole(raw.free_mem, _MEBIBYTE),
         load=None if load is None else load / 100,
-        gpus=installed,
-        allocated_gpus=held,
+        **gres._asdict(),
     )
 
 
@@ -81,10 +80,15 @@ class _Maximums(Struct):
     time: Number = None
 
 
+class _PartitionNodes(Struct):
+    total: Number = None
+
+
 class _Partition(Struct):
     name: str
     partition: _PartitionState
     maximums: _Maximums = field(default_factory=_Maximums)
+    nodes: _PartitionNodes = field(default_factory=_PartitionNodes)
 
 
 class _Partitions(rest.Reply):
@@ -97,7 +101,8 @@ def partitions(body: rest.Body) -> Reading[list[Partition]]:
 
 def _partition(raw: _Partition) -> Partition:
     state = "".join(rest.words(raw.partition.state)[:1]).lower()
-    return Partition(label_text(raw.name), label_text(state), whole(raw.maximums.time, 60))
+    time_limit = whole(raw.maximums.time, 60)
+    return Partition(label_text(raw.name), label_text(state), time_limit, whole(raw.nodes.total))
 
 
 class _Factors(Struct):

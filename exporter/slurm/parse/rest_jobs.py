@@ -6,10 +6,10 @@ from msgspec import Raw, Struct, field
 
 from exporter.core.source import Reading
 from exporter.slurm.gpus import with_allocations
-from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Allocation, Job
+from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job
 from exporter.slurm.parse import rest, values
 from exporter.slurm.parse.ranges import count_hosts, count_tasks, expand_hosts
-from exporter.slurm.parse.resources import GpuRequest, gpu_items, resources
+from exporter.slurm.parse.resources import GpuRequest, allocation, resources
 from exporter.slurm.parse.rest import Number, whole
 
 # The first of these flags that a job has is the state that squeue shows.
@@ -118,8 +118,8 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
         if code is not None or signal is not None:
             job.exit_code, job.exit_signal = code or 0, signal or 0
     if job.state in RUNNING_STATES and 0 < len(raw.gres_detail) == count_hosts(job.node_list):
-        held = zip(expand_hosts(job.node_list), map(_indices, raw.gres_detail), strict=True)
-        return with_allocations(job, tuple(Allocation(node, gpus=gpus) for node, gpus in held))
+        held = map(allocation, expand_hosts(job.node_list), raw.gres_detail)
+        return with_allocations(job, tuple(held))
     return job
 
 
@@ -132,11 +132,6 @@ def _run_time(raw: _Job, base_state: str, job: Job, now: int) -> int:
     end = now if base_state == "RUNNING" else job.end_time or now
     resumed = rest.instant(raw.suspend_time)
     return max(end - resumed + before_suspension if resumed else end - job.start_time, 0)
-
-
-@functools.lru_cache(maxsize=1024)
-def _indices(gres: str) -> tuple[tuple[str, int], ...]:
-    return tuple((item.type, index) for item in gpu_items(gres) for index in item.indices)
 
 
 _reason = functools.lru_cache(maxsize=1024)(values.reason)

@@ -2,36 +2,42 @@
 
 Slurm prints names, comments and paths as they are, so they can hold lines that read as another
 record. A record is therefore followed through all its parts, from `JobId=` to its last path, and
-is skipped unless exactly one reading of that text is possible.
+is skipped unless exactly one reading of that text is possible. Only where a part is missing from
+the whole text, which no job's owner can bring about, are records taken without it.
 """
 
 import calendar
+import itertools
 import re
+import time
 from bisect import bisect_left
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.model import Job, Usage
-from exporter.slurm.parse import values
+from exporter.slurm.parse import saved_text, values
 from exporter.slurm.parse.scontrol_job import Fields, parse_record
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
-_HEAD = re.compile(
-    r"^[^\S\n]*+(JobId=[0-9]++[^\S\n]++(?:\w++=\S++[^\S\n]++){0,6}?)JobName=", _FLAGS
-)
+_HEAD = re.compile(r"^[^\S\n]*+(JobId=[0-9]++\s++(?:\w++=\S++\s++){0,6}?)(?:Job)?Name=", _FLAGS)
 _BODY = re.compile(
     r"(?<!\S)(?:SLUID=\S{1,20}+\s++)?(?:HetJobIdSet=\S{1,200}+\s++)?"
     r"UserId=[^\n=]{1,300}\sGroupId=[^\n=]{1,300}(?:\sMCS_label=\S*+)?\s++Priority=[0-9]++\s++Nice=",
     _FLAGS,
 )
+_STATE = re.compile(r"\sJobState=", _FLAGS)
 _COMMAND = re.compile(r"(?<!\S)Command=", _FLAGS)
 _WORK_DIR = re.compile(r"(?<!\S)WorkDir=", _FLAGS)
 _STD_OUT = re.compile(r"(?<!\S)StdOut=", _FLAGS)
 _BATCH = re.compile(r"\sBatchFlag=[1-9]", _FLAGS)
 _NEXT_KEY = re.compile(r"\n|\s(?:SLUID|HetJobIdSet|UserId|JobState)=", _FLAGS)
+
+_KEY_LINE = re.compile(r"^[^\S\n]*+[A-Za-z][\w:/]{0,31}=.*+", _FLAGS)
+_OTHER_TEXT = re.compile(r"\n[^\S\n]*+\n(?=[^\n=]*+(?:\n|\Z))(?![^\S\n]*+\n)")
+_SIZES = re.compile(r"\s(?:NumCPUs=.*+\n|MinCPUsNode=)|^\W*?(?:\.\.\.|…)\W*+$", _FLAGS)
 
 _HEADING = re.compile(r"JOB DETAILS FOR JOB\s++([0-9]++)", _FLAGS)
 _CAPTURED = re.compile(r"captured:?[^\S\n]++([^\n]{1,80})", _FLAGS)
@@ -41,6 +47,9 @@ _DATE_OUTPUT = re.compile(
     _FLAGS,
 )
 _USAGE = re.compile(r"(?<!\S)((?:Max|Ave)[A-Za-z]{1,20}+)=(\S*+)", _FLAGS)
+_UNUSED_FIELD = re.compile(r"(?<!\S)(?:MinTmpDiskNode|DelayBoot|Network|Command|CoreSpec)=", _FLAGS)
+_NUMERIC_ZONE = re.compile(r"[+-][0-9]{2}(?::?[0-9]{2})?")
+_LONGEST_INDENT = 100
 _MONTHS = [name.lower() for name in calendar.month_abbr]
 
 
@@ -53,27 +62,49 @@ class _Record(NamedTuple):
 
 def parse(text: str, saved_time: float) -> Reading[list[Job]]:
     """Every snapshot, in order. SourceError if the text holds no job and does not say so."""
-    heads = list(_HEAD.finditer(text))
+    text = saved_text.restore(text)
+    heads = _heads(text)
     if not heads:
         if text.strip().lower().endswith("no jobs in the system"):
             return Reading([])
         raise SourceError("it holds no 'JobId=... JobName=' record of 'scontrol show job' in UTF-8")
     before = dict(zip(heads, (0, *(head.start() for head in heads)), strict=False))
     bodies = [found.start() for found in _BODY.finditer(text)]
-    jobs = []
-    for record in _whole_records(text, heads, bodies) if bodies else _short_records(text, heads):
+    has_paths = _COMMAND.search(text) and _WORK_DIR.search(text)
+    whole = bodies and has_paths
+    jobs, cause = [], ""
+    for record in _whole_records(text, heads, bodies) if whole else _short_records(text, heads):
         above = text[before[record.head] : record.head.start()]
         try:
+            if bodies and not whole:
+                _refuse_cut(record)
+            saved_text.refuse_broken_lines(record.body)
             jobs.append(_job(record, above, saved_time))
-        except ValueError:
-            continue
+        except ValueError as error:
+            cause = cause or str(error)
+    cause = cause or "it is cut short, wrapped or damaged, or can be read in two ways"
     if not jobs:
-        raise SourceError("no record in it is whole: each is cut short, damaged or ambiguous")
+        raise SourceError(f"no record in it is whole: {cause}")
     return Reading(jobs, skipped=len(heads) - len(jobs))
+
+
+def _heads(text: str) -> list[re.Match[str]]:
+    """Without the line in which a script printed its own id and name above its record."""
+    return [
+        head
+        for head, below in itertools.pairwise([*_HEAD.finditer(text), None])
+        if head
+        and not (
+            below
+            and _job_id(below) == _job_id(head)
+            and not _STATE.search(text, head.end(), below.start())
+        )
+    ]
 
 
 def _whole_records(text: str, heads: list[re.Match[str]], bodies: list[int]) -> Iterator[_Record]:
     starts = [*(head.start() for head in heads), len(text)]
+    has_output_paths = _STD_OUT.search(text)
     index = 0
     while index < len(heads):
         head = heads[index]
@@ -83,10 +114,10 @@ def _whole_records(text: str, heads: list[re.Match[str]], bodies: list[int]) -> 
         body = bodies[first_body]
         command = _COMMAND.search(text, body)
         body_end = command.start() if command else len(text)
-        last_path = _WORK_DIR.search(text, body_end)
-        if last_path and _BATCH.search(text, body, body_end):
-            last_path = _STD_OUT.search(text, last_path.end())
-        if not last_path:
+        paths = [_WORK_DIR.search(text, body_end)]
+        if paths[0] and has_output_paths and _BATCH.search(text, body, body_end):
+            paths.append(_STD_OUT.search(text, paths[0].end()))
+        if not (work_dir := paths[0]) or not (last_path := paths[-1]):
             return  # the text is cut short
         following = bisect_left(starts, last_path.end())
         end = starts[following]
@@ -95,10 +126,26 @@ def _whole_records(text: str, heads: list[re.Match[str]], bodies: list[int]) -> 
         contested = nearest is not head and "\n" not in text[nearest.end() : body].rstrip()
         tail = text[last_path.end() : end]
         # Paths left over belong to a record that this one lies inside.
-        nested = _WORK_DIR.search(tail) or len(_STD_OUT.findall(tail)) > (last_path.re is _WORK_DIR)
+        nested = _left_over(tail, work_dir, "WorkDir=") > 0 or _left_over(
+            tail, last_path, "StdOut="
+        ) > (1 if last_path is work_dir else 0)
         if not contested and not nested and bisect_left(bodies, end) == first_body + 1:
             yield _Record(head, text[head.end() : body].rstrip(), text[body:body_end], tail)
         index = following
+
+
+def _left_over(tail: str, own: re.Match[str], key: str) -> int:
+    """How often `key` stands as scontrol prints it, or as the record's `own` path is written.
+
+    What a script prints later, such as `+ WORKDIR=/scratch`, is neither.
+    """
+    spelled = {key, own[0]} if own[0].lower() == key.lower() else {key}
+    lead = own.string[max(own.start() - _LONGEST_INDENT, 0) : own.start()]
+    indent = lead.rpartition("\n")[2]
+    if indent.strip():  # the record is on one line
+        return sum(tail.count(f" {each}") - tail.count(f"+ {each}") for each in spelled)
+    forms = {f"\n   {key}", *(f"\n{indent}{each}" for each in spelled)}
+    return sum(map(tail.count, forms)) + tail.partition("\n")[0].count(f" {key}")
 
 
 def _short_records(text: str, heads: list[re.Match[str]]) -> Iterator[_Record]:
@@ -106,20 +153,33 @@ def _short_records(text: str, heads: list[re.Match[str]]) -> Iterator[_Record]:
     for head, end in zip(heads, (*(head.start() for head in heads[1:]), len(text)), strict=True):
         rest = text[head.end() : end]
         name = _NEXT_KEY.split(rest, 1)[0]
-        body = _COMMAND.split(rest[len(name) :], 1)[0]
-        yield _Record(head, name.rstrip(), body, rest)
+        body = _COMMAND.split(_OTHER_TEXT.split(rest[len(name) :], 1)[0], 1)[0]
+        ends = [line.end() for line in _KEY_LINE.finditer(body)]
+        yield _Record(head, name.rstrip(), body[: max(ends, default=0)], rest)
+
+
+def _refuse_cut(record: _Record) -> None:
+    """A guide leaves out whole lines, below the job's size. A half-written file stops anywhere."""
+    last_line = record.tail.rpartition("\n")[2]
+    is_last_value_whole = "=" not in last_line or _UNUSED_FIELD.search(last_line)
+    if not (_SIZES.search(record.tail) and is_last_value_whole):
+        raise ValueError("a record is cut short")
+
+
+def _job_id(head: re.Match[str]) -> str:
+    return head[1].split()[0].partition("=")[2]
 
 
 def _job(record: _Record, above: str, saved_time: float) -> Job:
     headings = list(_HEADING.finditer(above))
-    job_id = record.head[1].split()[0].partition("=")[2]
+    job_id = _job_id(record.head)
     page = above[headings[-1].end() :] if headings and headings[-1][1] == job_id else ""
     captured = _CAPTURED.search(page)
-    time = (captured and _captured_time(captured[1].strip())) or saved_time
-    job = parse_record(record.head[1], record.name, record.body, record.tail, time)
+    printed = _captured_time(captured[1].strip()) if captured else None
+    job = parse_record(record.head[1], record.name, record.body, record.tail, printed, saved_time)
     if shown := Fields((key.lower(), value) for key, value in _USAGE.findall(page)):
         job.usage = Usage(
-            time=time,
+            time=printed or saved_time,
             # Pages round to whole gibibytes: "0G" is some size below that, not none.
             task_memory_peak_bytes=values.size(shown["maxram"] or shown["maxrss"]) or None,
             task_virtual_memory_peak_bytes=values.size(shown["maxvmsize"]) or None,
@@ -131,7 +191,10 @@ def _job(record: _Record, above: str, saved_time: float) -> Job:
 
 
 def _captured_time(text: str) -> float | None:
-    """As `date` prints it. A zone's abbreviation is ambiguous, so all but UTC read as our own."""
+    """As `date` prints it. A zone's abbreviation is ambiguous, so all but UTC read as our own.
+
+    In the hour that is repeated when clocks go back, it tells which of the two is meant.
+    """
     found = _DATE_OUTPUT.fullmatch(text)
     if not found:
         return values.instant(text)
@@ -144,7 +207,13 @@ def _captured_time(text: str) -> float | None:
             _MONTHS.index((found[1] or found[4]).lower()),
             int(found[2] or found[3]),
         )
-        zone = UTC if found[9].upper() in ("UTC", "GMT") else None
-        return datetime(*day, hour, int(found[6]), int(found[7]), tzinfo=zone).timestamp()
+        local = datetime(*day, hour, int(found[6]), int(found[7])).isoformat()
     except ValueError:
         return None
+    zone = found[9].upper()
+    if zone in ("UTC", "GMT"):
+        zone = "+00"
+    choices = values.instants(local + zone if _NUMERIC_ZONE.fullmatch(zone) else local)
+    if len(choices) > 1:
+        choices = tuple(each for each in choices if time.localtime(each).tm_zone == zone)
+    return choices[0] if choices else None

@@ -2,14 +2,15 @@
 
 import re
 
-from exporter.slurm.model import ENDED_STATES, Allocation, Details, Job
-from exporter.slurm.parse import values
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Job
+from exporter.slurm.parse import job_times, values
 from exporter.slurm.parse.ranges import count_hosts, count_indices, count_tasks
-from exporter.slurm.parse.resources import GpuRequest, gpu_items, resources
+from exporter.slurm.parse.resources import GpuRequest, allocation, resources
 
 _KEY = re.compile(r"(?<!\S)([A-Za-z][\w:/]{0,31}+)=")
 _NODE_LINE = re.compile(
-    r"(?<!\S)Nodes=(\S++)\s++CPU_IDs=(\S*+)\s++Mem=(\S*+)\s++GRES(?:_IDX)?=(\S*+)", re.IGNORECASE
+    r"(?<!\S)Nodes=(\S++)\s++CPU_IDs=(\S*+)\s++Mem=(\S*+)(?:\s++GRES(?:_IDX)?=(\S*+))?",
+    re.IGNORECASE,
 )
 _REQUEST = re.compile(r"(?<!\S)(?:Tres|Ntasks)Per(Job|Node|Socket|Task|TRES)=(\S*+)", re.IGNORECASE)
 _CUT_CPU_LIST = (126, 127)  # the length at which Slurm before 25.05.4 stops printing CPU_IDs
@@ -25,7 +26,8 @@ class Fields(dict[str, str]):
 def fields(text: str) -> Fields:
     """ValueError if a key is repeated: free text has then imitated one."""
     parts = _KEY.split(text)
-    found = Fields(zip(map(str.lower, parts[1::2]), map(str.strip, parts[2::2]), strict=True))
+    first_lines = (value.partition("\n")[0].strip() for value in parts[2::2])
+    found = Fields(zip(map(str.lower, parts[1::2]), first_lines, strict=True))
     if len(found) != len(parts) // 2:
         raise ValueError("a key is repeated")
     return found
@@ -36,16 +38,21 @@ def allocations(body: str) -> tuple[Allocation, ...]:
     found = []
     for node_list, cpu_ids, memory, gres in _NODE_LINE.findall(body):
         count_hosts(node_list)
-        gpus = tuple((item.type, index) for item in gpu_items(gres) for index in item.indices)
-        found.append(Allocation(node_list, _threads(cpu_ids), values.size(memory, "M"), gpus))
+        found.append(allocation(node_list, gres, _threads(cpu_ids), values.size(memory, "M")))
     return tuple(found)
 
 
 def parse_record(
-    identity: str, name: str, body: str, tail: str, captured_time: float | None = None
+    identity: str,
+    name: str,
+    body: str,
+    tail: str,
+    captured_time: float | None = None,
+    saved_time: float | None = None,
 ) -> Job:
     """A job from its ids, its name, Slurm's own fields, and the text after its paths.
 
+    `saved_time` stands in where nothing tells when the record was printed.
     ValueError if the record is not whole.
     """
     field = fields(f"{identity} {_NODE_LINE.sub('', body)}")
@@ -54,18 +61,21 @@ def parse_record(
     sockets = values.integer(field["socks/node"])
     request = GpuRequest(
         per["job"],
-        per["node"],
+        per["node"] or field["gres"],  # before 18.08
         per["socket"],
         per["task"],
         sockets,
         tasks,
         values.count(per["tres"]),
     )
-    tres = next((field[key] for key in ("alloctres", "reqtres", "tres") if "=" in field[key]), "")
+    state = values.state(field["jobstate"])
+    held = allocations(body)
+    tres = _tres(field, state) or _plain_tres(field, held)
+    times = job_times.read(field, state, captured_time)
     task_id = field["arraytaskid"]
     job = Job(
         id=int(field["jobid"][:19]),
-        state=values.state(field["jobstate"]),
+        state=state,
         reason=values.reason(field["reason"]),
         user=_without_id(field["userid"]),
         account=values.text(field["account"]),
@@ -76,17 +86,17 @@ def parse_record(
         array_task_id=task_id,
         tasks=count_tasks(task_id.partition("%")[0]) if task_id else 1,
         array_job_id=values.integer(field["arrayjobid"]),
-        submit_time=values.instant(field["submittime"]),
-        eligible_time=values.instant(field["eligibletime"]),
-        start_time=values.instant(field["starttime"]),
-        end_time=values.instant(field["endtime"]),
+        submit_time=times.get("submittime"),
+        eligible_time=times.get("eligibletime"),
+        start_time=times.get("starttime"),
+        end_time=times.get("endtime"),
         name=values.job_name(name),
         het_job_id=values.integer(field["hetjobid"]),
         priority=values.integer(field["priority"]),
         time_limit=values.seconds(field["timelimit"]),
         run_time=values.seconds(field["runtime"]),
         node_list="" if field["nodelist"] in values.NO_VALUES else field["nodelist"],
-        allocations=allocations(body),
+        allocations=held,
     )
     count_hosts(job.node_list)
     job.drop_forecasts()
@@ -108,14 +118,34 @@ def parse_record(
         cpus_per_task=values.integer(field["cpus/task"]),
         step_exit_code=step_exit[0],
         step_exit_signal=step_exit[1],
-        accrue_time=values.instant(field["accruetime"]),
-        deadline_time=values.instant(field["deadline"]),
-        suspend_time=values.instant(field["suspendtime"]),
-        evaluated_time=values.instant(field["lastschedeval"]),
-        captured_time=captured_time,
+        accrue_time=times.get("accruetime"),
+        deadline_time=times.get("deadline"),
+        suspend_time=times.get("suspendtime"),
+        evaluated_time=times.get("lastschedeval"),
+        captured_time=captured_time or saved_time,
         requested=resources(field["reqtres"], request) if "=" in field["reqtres"] else None,
     )
     return job
+
+
+def _tres(field: Fields, state: str) -> str:
+    """What the job holds, else what it asks for."""
+    if state not in WAITING_STATES and "alloctres" not in field and "numcpus" in field:
+        return field["tres"]  # the text stops between the request and the allocation, or is old
+    return next((field[key] for key in ("alloctres", "reqtres", "tres") if "=" in field[key]), "")
+
+
+def _plain_tres(field: Fields, held: tuple[Allocation, ...]) -> str:
+    """A TRES list from the fields that releases before 15.08 have. `2-4` is at least 2."""
+    cpus, nodes = (values.size(field[key].partition("-")[0]) for key in ("numcpus", "numnodes"))
+    per_cpu, per_node = (values.size(field[key], "M") for key in ("minmemorycpu", "minmemorynode"))
+    memory = (
+        sum((each.memory_bytes or 0) * count_hosts(each.node_list) for each in held)
+        or (per_cpu or 0) * (cpus or 0)
+        or (per_node or 0) * (nodes or 0)
+    )
+    amounts = {"cpu": cpus, "node": nodes, "mem": memory >> 20}  # a memory of 0 is all there is
+    return ",".join(f"{name}={amount}" for name, amount in amounts.items() if amount)
 
 
 def _without_id(owner: str) -> str:

@@ -93,17 +93,29 @@ def seconds(value: str) -> int | None:
 
 
 def instant(value: str) -> int | None:
-    """Epoch seconds, or a date with the year first; in this process's zone unless it has one."""
+    """As `instants`, and None too if the value can mean two."""
     if value.isdecimal():
         return integer(value) or None
+    found = instants(value)
+    return found[0] if len(found) == 1 else None
+
+
+def instants(value: str) -> tuple[int, ...]:
+    """Epoch seconds, or a date with the year first; in this process's zone unless it has one.
+
+    A time in the hour that is repeated when clocks go back gives two, the earlier first.
+    """
+    if value.isdecimal():
+        return tuple(filter(None, [integer(value)]))
     found = _DATE.fullmatch(value)
     if not found:
-        return None
+        return ()
     try:
-        day = f"{found[1]}-{found[2]:0>2}-{found[3]:0>2}"
-        return int(datetime.fromisoformat(f"{day}T{found[4]}").timestamp())
+        moment = datetime.fromisoformat(f"{found[1]}-{found[2]:0>2}-{found[3]:0>2}T{found[4]}")
+        first, second = (int(moment.replace(fold=fold).timestamp()) for fold in (0, 1))
     except (ValueError, OverflowError):
-        return None
+        return ()
+    return (first, second) if first < second else (first,)
 
 
 def frequency(value: str) -> int | None:
@@ -138,4 +150,6 @@ def reason(value: str) -> str:
         if spaced.startswith(sentence):
             return code
     found = re.match(r"[A-Z][A-Za-z]*", value)
-    return text(found[0]) if found else "Other" * (value not in NO_VALUES)
+    if value in NO_VALUES:
+        return ""
+    return text(found[0]) if found else "Other"

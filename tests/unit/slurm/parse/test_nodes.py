@@ -189,7 +189,7 @@ def test_reason_stays_text(tail, reason, since):
         (
             {"Gres": "gpu:a:2,shard:a:8", "GresUsed": "gpu:a:0(IDX:N/A),shard:a:3"},
             {"a": 2},
-            {"a": 0},
+            {},
         ),
         (
             {"Gres": "gpu:1g.5gb:7(S:0),gpu:a:1", "GresUsed": "gpu:1g.5gb:2(IDX:0,4),gpu:a:0"},

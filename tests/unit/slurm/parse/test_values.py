@@ -7,6 +7,10 @@ from hypothesis import strategies as st
 from exporter.slurm.parse import ranges, resources, values
 
 
+def gpus_in(gres):
+    return resources.sum_items(resources.gres_items(gres)).get("gpu", ())
+
+
 @pytest.mark.parametrize(
     ("parse", "text", "expected"),
     [
@@ -47,13 +51,13 @@ from exporter.slurm.parse import ranges, resources, values
         (ranges.expand_hosts, "c[08-10],g1", ["c08", "c09", "c10", "g1"]),
         (ranges.expand_hosts, "r[1-2]n[1,3]", ["r1n1", "r1n3", "r2n1", "r2n3"]),
         (ranges.expand_hosts, "", []),
-        (resources.gpus, "gpu:a100:2(IDX:0,4),gg:g0(CNT:1),shard:3(3/4,0/4)", (("a100", 2),)),
-        (resources.gpus, "gres/gpu:nvidia_a100_1g.5gb:2", (("nvidia_a100_1g.5gb", 2),)),
-        (resources.gpus, "gres:gpu:a100", (("a100", 1),)),
-        (resources.gpus, "cpu=8,gres/gpu=2", (("", 2),)),
-        (resources.gpus, "gres/gpu:3090:2", (("3090", 2),)),
-        (resources.gpus, "gpu:(null):4(S:0-1)", (("", 4),)),
-        (resources.gpus, "gres/gpumem:4G,gres/gpu:0,N/A", ()),
+        (gpus_in, "gpu:a100:2(IDX:0,4),gg:g0(CNT:1),shard:3(3/4,0/4)", (("a100", 2),)),
+        (gpus_in, "gres/gpu:nvidia_a100_1g.5gb:2", (("nvidia_a100_1g.5gb", 2),)),
+        (gpus_in, "gres:gpu:a100", (("a100", 1),)),
+        (gpus_in, "cpu=8,gres/gpu=2", (("", 2),)),
+        (gpus_in, "gres/gpu:3090:2", (("3090", 2),)),
+        (gpus_in, "gpu:(null):4(S:0-1)", (("", 4),)),
+        (gpus_in, "gres/gpumem:4G,gres/gpu:0,N/A", ()),
     ],
 )
 def test_values(parse, text, expected):
