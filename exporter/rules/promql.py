@@ -147,21 +147,41 @@ _PLANNED = "maintenance|reboot_requested|reboot_issued"
 _DRAINED = "drain|fail|invalid_reg"
 _ASLEEP = "powered_down|powering_down|powering_up"
 
-# These three never share a node.
+# These three never share a node. `state=power_down_asap` drains a node and sets `power_down`;
+# Slurm removes both when the node's last job has ended.
 PLANNED_NODES = flagged(_PLANNED)
-DRAINED_NODES = f"{flagged(_DRAINED)} unless {SAME_NODE} {PLANNED_NODES}"
+DRAINED_NODES = f"""
+    {flagged(_DRAINED)}
+    unless {SAME_NODE} {flagged(f"{_PLANNED}|power_down")}
+    unless {SAME_NODE} {in_state("future")}
+"""
 DOWN_NODES = f"""
     (
       {in_state("down|error")}
-      or {SAME_NODE} {flagged("not_responding")} unless {SAME_NODE} {flagged(_ASLEEP)}
-    ) unless {SAME_NODE} {flagged(f"{_PLANNED}|{_DRAINED}")}
+      or {SAME_NODE} {flagged("not_responding")}
+      unless {SAME_NODE} {flagged(f"{_ASLEEP}|power_down")}
+      unless {SAME_NODE} {in_state("future")}
+    )
+    unless {SAME_NODE} {PLANNED_NODES}
+    unless {SAME_NODE} {nested(DRAINED_NODES)}
 """
+_DRAINING_TO_SLEEP = f"{flagged('power_down')} and {SAME_NODE} {flagged('drain')}"
 NODE_STATUS = node_status(
     ("maintenance", PLANNED_NODES),
     ("drained", DRAINED_NODES),
     ("down", DOWN_NODES),
-    ("power_saving", flagged(_ASLEEP)),
+    ("power_saving", f"{flagged(_ASLEEP)} or {_DRAINING_TO_SLEEP}"),
 )
+
+# How long slurmctld takes to answer. Its own figures begin when a thread takes the request. The
+# wait for a thread shows in the time of sdiag, whose request waits for nothing else.
+ANSWER_SECONDS = """
+    sum by (cluster, instance) (rate(slurm_controller_request_seconds_total[5m]))
+    / (sum by (cluster, instance) (rate(slurm_controller_requests_total[5m])) > 0)
+    + max by (cluster, instance) (
+      avg_over_time(hpc_exporter_source_duration_seconds{source=~"sdiag|slurmrestd-diag"}[5m])
+    )
+"""
 
 
 LIMIT = "qos account user partition limit resource"

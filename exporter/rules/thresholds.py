@@ -38,7 +38,8 @@ class Thresholds:
     limit_share: float = 0.95
     limit_for: int = 30 * MINUTE
     scheduler_cycle: float = 1  # by default slurmctld breaks a cycle off at 2 seconds
-    controller_threads: int = 200  # slurmctld makes requests wait at 256
+    controller_answer: float = 2  # by default Slurm's commands give up at 10 seconds
+    controller_threads: int = 200  # of 256 up to Slurm 24.05; later releases have far fewer
     accounting_backlog: int = 5000  # slurmctld drops records at MaxDBDMsgs, 10,000 or more
     controller_for: int = 15 * MINUTE
 

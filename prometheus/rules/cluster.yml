@@ -49,8 +49,16 @@ groups:
           group by (cluster, instance, node) (
             (
               slurm_node_state{job="hpc-exporter", state=~"down|error"}
-              or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up"}
-            ) unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|drain|fail|invalid_reg"}
+              or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"}
+              unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up|power_down"}
+              unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
+            )
+            unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}
+            unless on (cluster, instance, node) (
+              slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
+              unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+              unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
+            )
           )
         )
         * on (cluster, instance, node) group_left (reason)
@@ -67,7 +75,13 @@ groups:
   - alert: SlurmNodeDrained
     expr: |-
       max by (cluster, node, reason) (
-        (group by (cluster, instance, node) (slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}))
+        (
+          group by (cluster, instance, node) (
+            slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
+            unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+            unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
+          )
+        )
         * on (cluster, instance, node) group_left (reason)
         topk by (cluster, instance, node) (1, slurm_node_reason_info{job="hpc-exporter"} or on (cluster, instance, node) slurm_node_state{job="hpc-exporter"})
       )
@@ -87,10 +101,22 @@ groups:
             (
               (
                 slurm_node_state{job="hpc-exporter", state=~"down|error"}
-                or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up"}
-              ) unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|drain|fail|invalid_reg"}
+                or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"}
+                unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up|power_down"}
+                unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
+              )
+              unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}
+              unless on (cluster, instance, node) (
+                slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
+                unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+                unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
+              )
             )
-            or (slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"} unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"})
+            or (
+              slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
+              unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+              unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
+            )
           )
         )
       ) >= 3
@@ -114,14 +140,29 @@ groups:
       description: slurmctld{{ with $labels.cluster }} of cluster {{ . }}{{ end }} takes {{ $value | humanizeDuration }} for a scheduling cycle, and answers nobody meanwhile.
       runbook: docs/alerts.md#slurmschedulerslow
   - alert: SlurmControllerOverloaded
-    expr: max by (cluster) (avg_over_time(slurm_controller_threads{job="hpc-exporter"}[5m])) > 200
+    expr: |-
+      min by (cluster) (
+        sum by (cluster, instance) (rate(slurm_controller_request_seconds_total{job="hpc-exporter"}[5m]))
+        / (sum by (cluster, instance) (rate(slurm_controller_requests_total{job="hpc-exporter"}[5m])) > 0)
+        + max by (cluster, instance) (
+          avg_over_time(hpc_exporter_source_duration_seconds{job="hpc-exporter", source=~"sdiag|slurmrestd-diag"}[5m])
+        )
+      ) > 2
+      or min by (cluster) (
+        sum by (cluster, instance) (rate(slurm_controller_request_seconds_total{job="hpc-exporter"}[5m]))
+        / (sum by (cluster, instance) (rate(slurm_controller_requests_total{job="hpc-exporter"}[5m])) > 0)
+        + max by (cluster, instance) (
+          avg_over_time(hpc_exporter_source_duration_seconds{job="hpc-exporter", source=~"sdiag|slurmrestd-diag"}[5m])
+        )
+      )
+      and max by (cluster) (avg_over_time(slurm_controller_threads{job="hpc-exporter"}[5m])) > 200
     for: 15m
     labels:
       severity: warning
       needs: scheduler
     annotations:
       summary: Requests pile up at slurmctld.
-      description: slurmctld{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is serving {{ $value | printf "%.0f" }} requests at once.
+      description: slurmctld{{ with $labels.cluster }} of cluster {{ . }}{{ end }} takes {{ $value | humanizeDuration }} to answer a request.
       runbook: docs/alerts.md#slurmcontrolleroverloaded
   - alert: SlurmAccountingBacklog
     expr: max by (cluster) (slurm_controller_accounting_queue_messages{job="hpc-exporter"}) > 5000

@@ -96,6 +96,13 @@ def _controller(limits: Thresholds) -> list[Alert]:
         text, expression = f"slurmctld{IN_CLUSTER} {description}", f"{once(figure)} > {limit}"
         return Alert(name, "warning", summary, text, expression, "scheduler", limits.controller_for)
 
+    # If one replica is answered sooner, the delay is on the other's host.
+    answer = f"min by (cluster) {nested(promql.ANSWER_SECONDS)}"
+    overloaded = f"""
+        {answer} > {limits.controller_answer}
+        or {answer}
+        and {once("avg_over_time(slurm_controller_threads[5m])")} > {limits.controller_threads}
+    """
     return [
         above(
             "SlurmSchedulerSlow",
@@ -105,12 +112,14 @@ def _controller(limits: Thresholds) -> list[Alert]:
             'avg_over_time(slurm_controller_last_cycle_seconds{scheduler="main"}[5m])',
             limits.scheduler_cycle,
         ),
-        above(
+        Alert(
             "SlurmControllerOverloaded",
+            "warning",
             "Requests pile up at slurmctld.",
-            f"is serving {WHOLE} requests at once.",
-            "avg_over_time(slurm_controller_threads[5m])",
-            limits.controller_threads,
+            f"slurmctld{IN_CLUSTER} takes {{{{ $value | humanizeDuration }}}} to answer a request.",
+            overloaded,
+            "scheduler",
+            limits.controller_for,
         ),
         above(
             "SlurmAccountingBacklog",

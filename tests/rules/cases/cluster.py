@@ -4,8 +4,10 @@ from tests.rules.cases.model import Case, Fires, Given
 
 _LIMIT = "limit=GrpTRES resource=cpu user= partition="
 _CYCLE = "slurm_controller_last_cycle_seconds scheduler=main"
+_SDIAG = "hpc_exporter_source_duration_seconds source=sdiag"
 _DOWN = "slurm_node_state state=down"
 _IDLE = {_DOWN: None, "slurm_node_state state=idle": 1}
+_FUTURE = {"slurm_node_state state=idle": None, "slurm_node_state state=future": 1}
 _SILENT = {**_IDLE, "slurm_node_flag flag=not_responding": 1}
 
 
@@ -17,6 +19,20 @@ def _failing(**accounts: int) -> Given:
 
 def _nodes(state: str, numbers: range) -> Given:
     return {f"slurm_node_state state={state} node=c{number}": 1 for number in numbers}
+
+
+def _flags(*flags: str, numbers: range = range(4)) -> Given:
+    return {f"slurm_node_flag flag={flag} node=c{n}": 1 for flag in flags for n in numbers}
+
+
+def _controller(threads: int, queued: float | str, served: float) -> Given:
+    """A request waits `queued` seconds for a thread, which then needs `served` seconds."""
+    return {
+        "slurm_controller_threads": threads,
+        _SDIAG: queued,
+        "slurm_controller_requests_total type=REQUEST_JOB_INFO": "0+600x20",
+        "slurm_controller_request_seconds_total type=REQUEST_JOB_INFO": f"0+{600 * served}x20",
+    }
 
 
 CASES: list[Case] = [
@@ -84,7 +100,33 @@ CASES: list[Case] = [
         _SILENT,
         "node",
         "Node gpu010{cluster} is down.",
-        {"it is saving power": {"slurm_node_flag flag=powered_down": 1}},
+        {
+            **{
+                f"it is saving power ({flag})": {f"slurm_node_flag flag={flag}": 1}
+                for flag in ("power_down", "powering_down", "powered_down", "powering_up")
+            },
+            "it is not installed yet": _FUTURE,
+        },
+    ),
+    Fires(
+        "SlurmNodeDown",
+        "warning",
+        11,
+        {
+            _DOWN: 1,
+            "slurm_node_flag flag=powered_down": 1,
+            "slurm_node_reason_info 'reason=ResumeTimeout reached'": 1,
+        },
+        "node 'reason=ResumeTimeout reached'",
+        'Node gpu010{cluster} is down: "ResumeTimeout reached".',
+    ),
+    Fires(
+        "SlurmNodeDown",
+        "warning",
+        11,
+        {_DOWN: 1, "slurm_node_flag flag=drain": 1, "slurm_node_flag flag=power_down": 1},
+        "node",
+        "Node gpu010{cluster} is down.",
     ),
     Fires(
         "SlurmNodeDrained",
@@ -98,7 +140,24 @@ CASES: list[Case] = [
         },
         "node reason=DIMM",
         'Node gpu010{cluster} is drained: "DIMM".',
-        {"it drains for a reboot": {"slurm_node_flag flag=reboot_requested": 1}},
+        {
+            "it drains for a reboot": {"slurm_node_flag flag=reboot_requested": 1},
+            "it drains to power down": {"slurm_node_flag flag=power_down": 1},
+            "it is not installed yet": _FUTURE,
+        },
+    ),
+    Fires(
+        "SlurmManyNodesLost",
+        "critical",
+        11,
+        {**_nodes("mixed", range(10)), **_flags("drain")},
+        "",
+        "4 nodes{cluster} are down or drained.",
+        {
+            "they drain for state=power_down_asap": _flags("power_down"),
+            "they drain for reboot ASAP": _flags("reboot_requested"),
+            "they are rebooting": _flags("reboot_issued", "not_responding"),
+        },
     ),
     Fires(
         "SlurmManyNodesLost",
@@ -128,14 +187,40 @@ CASES: list[Case] = [
             "one burst is long": {_CYCLE: "2x3 0.01x13"},
         },
     ),
+    # Slurm 26.05 on two CPUs has 4 threads. With 40 clients, requests waited for one of them.
     Fires(
         "SlurmControllerOverloaded",
         "warning",
-        16,
-        {"slurm_controller_threads": 250},
+        20,
+        _controller(threads=4, queued=3.5, served=0.5),
         "",
-        "slurmctld{cluster} is serving 250 requests at once.",
-        {"it is one burst": {"slurm_controller_threads": "250x5 3x11"}},
+        "slurmctld{cluster} takes 4s to answer a request.",
+        {
+            "it is busy, but answers soon": _controller(threads=4, queued=0.5, served=0.5),
+            "it is one burst": _controller(threads=4, queued="9x5 0.01x15", served=0.01),
+            "it is down, so that sdiag times out": {
+                **dict.fromkeys(_controller(0, 0, 0)),
+                _SDIAG: 9,
+            },
+        },
+    ),
+    # Slurm 22.05 and 24.11 had a thread for each of those clients, which waited for a lock.
+    Fires(
+        "SlurmControllerOverloaded",
+        "warning",
+        20,
+        _controller(threads=42, queued=0, served=3),
+        "",
+        "slurmctld{cluster} takes 3s to answer a request.",
+    ),
+    Fires(
+        "SlurmControllerOverloaded",
+        "warning",
+        20,
+        _controller(threads=250, queued=0, served=1),
+        "",
+        "slurmctld{cluster} takes 1s to answer a request.",
+        {"it is one burst": {"slurm_controller_threads": "250x5 3x15"}},
     ),
     Fires(
         "SlurmAccountingBacklog",

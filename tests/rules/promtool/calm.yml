@@ -137,6 +137,12 @@ tests:
     values: 1x90
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="cloud1",flag="powered_down",instance="head1:9341"}
     values: 1x90
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: 0.02x30 9 9 0.02x58
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+6000x90
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+300x90
   - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 3x30 256 256 3x58
   - series: slurm_controller_last_cycle_seconds{cluster="alpha",job="hpc-exporter",scheduler="main",instance="head1:9341"}

@@ -264,7 +264,33 @@ tests:
         summary: A node is down.
         description: Node gpu010 of cluster alpha is down.
         runbook: docs/alerts.md#slurmnodedown
-- name: SlurmNodeDown (warning), not if it is saving power
+- name: SlurmNodeDown (warning), not if it is saving power (power_down)
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDown (warning), not if it is saving power (powering_down)
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powering_down",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDown (warning), not if it is saving power (powered_down)
   interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
@@ -277,6 +303,75 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
     eval_time: 11m
     exp_samples: []
+- name: SlurmNodeDown (warning), not if it is saving power (powering_up)
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powering_up",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDown (warning), not if it is not installed yet
+  interval: 1m
+  input_series:
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="future",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDown (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powered_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="ResumeTimeout reached",instance="head1:9341"}
+    values: 1x11
+  alert_rule_test:
+  - eval_time: 11m
+    alertname: SlurmNodeDown
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        node: gpu010
+        reason: ResumeTimeout reached
+        severity: warning
+        needs: nodes
+      exp_annotations:
+        summary: A node is down.
+        description: 'Node gpu010 of cluster alpha is down: "ResumeTimeout reached".'
+        runbook: docs/alerts.md#slurmnodedown
+- name: SlurmNodeDown (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  alert_rule_test:
+  - eval_time: 11m
+    alertname: SlurmNodeDown
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        node: gpu010
+        severity: warning
+        needs: nodes
+      exp_annotations:
+        summary: A node is down.
+        description: Node gpu010 of cluster alpha is down.
+        runbook: docs/alerts.md#slurmnodedown
 - name: SlurmNodeDrained (info) fires
   interval: 1m
   input_series:
@@ -317,6 +412,218 @@ tests:
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDrained (info), not if it drains to power down
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDrained (info), not if it is not installed yet
+  interval: 1m
+  input_series:
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="future",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmManyNodesLost (critical) fires
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="drain",instance="head1:9341"}
+    values: 1x11
+  alert_rule_test:
+  - eval_time: 11m
+    alertname: SlurmManyNodesLost
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        severity: critical
+        needs: nodes
+      exp_annotations:
+        summary: A large part of the nodes is down or drained.
+        description: 4 nodes of cluster alpha are down or drained.
+        runbook: docs/alerts.md#slurmmanynodeslost
+- name: SlurmManyNodesLost (critical), not if they drain for state=power_down_asap
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="power_down",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmManyNodesLost (critical), not if they drain for reboot ASAP
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="reboot_requested",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="reboot_requested",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="reboot_requested",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="reboot_requested",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmManyNodesLost (critical), not if they are rebooting
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c0",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c1",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c2",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c3",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c4",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c5",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c6",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c7",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c8",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c9",state="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="reboot_issued",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="reboot_issued",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="reboot_issued",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="reboot_issued",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c1",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
     eval_time: 11m
     exp_samples: []
 - name: SlurmManyNodesLost (critical) fires
@@ -471,9 +778,15 @@ tests:
   interval: 1m
   input_series:
   - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
-    values: 250x16
+    values: 4x20
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: 3.5x20
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+300.0x20
   alert_rule_test:
-  - eval_time: 16m
+  - eval_time: 20m
     alertname: SlurmControllerOverloaded
     exp_alerts:
     - exp_labels:
@@ -482,16 +795,107 @@ tests:
         needs: scheduler
       exp_annotations:
         summary: Requests pile up at slurmctld.
-        description: slurmctld of cluster alpha is serving 250 requests at once.
+        description: slurmctld of cluster alpha takes 4s to answer a request.
+        runbook: docs/alerts.md#slurmcontrolleroverloaded
+- name: SlurmControllerOverloaded (warning), not if it is busy, but answers soon
+  interval: 1m
+  input_series:
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 4x20
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: 0.5x20
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+300.0x20
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerOverloaded", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
+- name: SlurmControllerOverloaded (warning), not if it is one burst
+  interval: 1m
+  input_series:
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 4x20
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: 9x5 0.01x15
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+6.0x20
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerOverloaded", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
+- name: SlurmControllerOverloaded (warning), not if it is down, so that sdiag times out
+  interval: 1m
+  input_series:
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: 9x20
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerOverloaded", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
+- name: SlurmControllerOverloaded (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 42x20
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+1800x20
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SlurmControllerOverloaded
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        severity: warning
+        needs: scheduler
+      exp_annotations:
+        summary: Requests pile up at slurmctld.
+        description: slurmctld of cluster alpha takes 3s to answer a request.
+        runbook: docs/alerts.md#slurmcontrolleroverloaded
+- name: SlurmControllerOverloaded (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 250x20
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SlurmControllerOverloaded
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        severity: warning
+        needs: scheduler
+      exp_annotations:
+        summary: Requests pile up at slurmctld.
+        description: slurmctld of cluster alpha takes 1s to answer a request.
         runbook: docs/alerts.md#slurmcontrolleroverloaded
 - name: SlurmControllerOverloaded (warning), not if it is one burst
   interval: 1m
   input_series:
   - series: slurm_controller_threads{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
-    values: 250x5 3x11
+    values: 250x5 3x15
+  - series: hpc_exporter_source_duration_seconds{cluster="alpha",job="hpc-exporter",source="sdiag",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_controller_requests_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
+  - series: slurm_controller_request_seconds_total{cluster="alpha",job="hpc-exporter",type="REQUEST_JOB_INFO",instance="head1:9341"}
+    values: 0+600x20
   promql_expr_test:
-  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerOverloaded", severity="warning"}[17m])
-    eval_time: 16m
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerOverloaded", severity="warning"}[21m])
+    eval_time: 20m
     exp_samples: []
 - name: SlurmAccountingBacklog (warning) fires
   interval: 1m

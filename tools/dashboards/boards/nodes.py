@@ -27,7 +27,7 @@ _ANSWER = [
     common.nodes_down(),
     common.node_count(
         "Nodes drained",
-        "Nodes that take no new job, other than for maintenance or a reboot.",
+        "Nodes that take no new job, other than for maintenance, a reboot or power saving.",
         DRAINED_NODES,
         ANY_IS_NOTABLE,
     ),

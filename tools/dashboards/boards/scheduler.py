@@ -1,3 +1,4 @@
+from exporter.rules.promql import ANSWER_SECONDS, nested
 from exporter.rules.thresholds import Thresholds
 from tools.dashboards.board import Board
 from tools.dashboards.panels import (
@@ -73,10 +74,11 @@ _ANSWER = [
         SECONDS,
     ),
     stat(
-        "Threads",
-        "Requests that slurmctld is serving at once.",
-        _figure("threads"),
-        levels=_red_from(_ALERTS.controller_threads),
+        "Time to answer",
+        "A request's mean time over the last 5 minutes, with its wait for a free thread.",
+        f"min {nested(ANSWER_SECONDS)}",
+        SECONDS,
+        _red_from(_ALERTS.controller_answer),
     ),
     stat(
         "Accounting backlog",
