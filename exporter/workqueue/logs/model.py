@@ -112,7 +112,7 @@ class Tasks(Struct, frozen=True, gc=False, eq=False):
     is_whole: bool = True
 
 
-class RunLog(Struct, frozen=True, gc=False, eq=False):
+class RunLog(Struct, frozen=True, gc=False):
     """One manager's run, from its transactions log, its performance log, or both."""
 
     engine: str
@@ -122,12 +122,15 @@ class RunLog(Struct, frozen=True, gc=False, eq=False):
     tasks: Tasks | None = None  # None with a performance log alone
     end_time: float | None = None  # set once the run has finished, or its process has gone
     is_alive: bool = False  # its process was found on this host; False proves nothing
+    reporting: bool = True  # False once it has ended, or is silent where it should write
     user: str = ""  # the file's owner
+    pid: int | None = None
     port: int | None = None
+    version: str = ""
     path: str = ""  # private: only ever matched against, never published
 
 
-class Workflow(Struct, frozen=True, gc=False, eq=False):
+class Workflow(Struct, frozen=True, gc=False):
     """One run of Makeflow, from its log, its catalog record, or both."""
 
     name: str  # the `workflow` label
@@ -148,8 +151,10 @@ class Workflow(Struct, frozen=True, gc=False, eq=False):
     path: str = ""  # private
 
 
-class Logs(Struct, frozen=True, eq=False):
+class Logs(Struct, frozen=True):
     """What one `--workqueue.log` holds."""
 
     runs: list[RunLog]
     workflows: list[Workflow]
+    # No longer shown, but a run's performance log, given apart, must leave with it.
+    expired: list[RunLog] = []

@@ -1,0 +1,81 @@
+"""Makeflow's log, and its record in a catalog."""
+
+import heapq
+from collections import deque
+
+from exporter.workqueue.logs.model import Outcome, Workflow
+from exporter.workqueue.logs.values import RECENT_RUNS, Steps, run_name, seconds
+
+STATES = ("waiting", "running", "completed", "failed", "aborted")  # in the order of the log
+
+_OUTCOMES: dict[str, Outcome] = {"COMPLETED": "completed", "FAILED": "failed", "ABORTED": "aborted"}
+_RUNNING, _COMPLETED = STATES.index("running"), STATES.index("completed")
+_OLDEST = 100
+
+
+class MakeflowLog:
+    """A second run continues the workflow of the first, so it keeps the rules' states."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+        self._start_time: float | None = None
+        self._last_time = 0.0
+        self._progress_time: float | None = None
+        self._outcome: Outcome | None = None
+        self._counts: list[int] = []
+        self._running: dict[int, tuple[str, float]] = {}
+        self._run_seconds: deque[float] = deque(maxlen=RECENT_RUNS)
+        self._steps, self._finish_stamp, self._finished = Steps(), "", 0
+
+    def feed(self, text: str) -> None:
+        for line in text.split("\n"):
+            if line.startswith("# FILE ") or not (fields := line.split(None, 10)):
+                continue
+            try:
+                if not fields[0].startswith("#"):
+                    self._rule_line(fields)
+                elif len(fields) == 3:
+                    self._event_line(fields[1], fields[2])
+            except ValueError:
+                self.skipped += 1
+
+    def records(self) -> list[Workflow]:
+        if self._start_time is None:
+            return []
+        workflow = Workflow(
+            name=run_name("makeflow", self._start_time),
+            start_time=self._start_time,
+            report_time=self._last_time,
+            rules=dict(zip(STATES, self._counts, strict=False)),
+            outcome=self._outcome,
+            reporting=not self._outcome,
+            last_progress_time=self._progress_time,
+            progress=self._steps.up_to(self._finish_stamp, self._finished, sum(self._counts)),
+            recent_run_seconds=tuple(self._run_seconds),
+            running_jobs=tuple(heapq.nsmallest(_OLDEST, self._running.values(), lambda j: j[1])),
+        )
+        return [workflow]
+
+    def _event_line(self, event: str, stamp: str) -> None:
+        if event == "STARTED":
+            self._start_time = self._last_time = self._progress_time = seconds(stamp)
+            self._outcome, self._steps = None, Steps()
+        elif event in _OUTCOMES:
+            self._last_time, self._outcome = seconds(stamp), _OUTCOMES[event]
+
+    def _rule_line(self, fields: list[str]) -> None:
+        time = seconds(fields[0])
+        rule, state, job, *counts, total = map(int, fields[1:])
+        if len(counts) != len(STATES) or not 0 <= min(counts) <= max(counts) <= total < 1 << 31:
+            raise ValueError("not a rule's line")
+        self._start_time = self._start_time or time
+        self._counts, self._last_time, self._progress_time = counts, time, time
+        started = self._running.pop(rule, None)
+        if state == _RUNNING:
+            self._running[rule] = (str(job), time)
+        elif state == _COMPLETED:
+            if started:
+                self._run_seconds.append(max(0, time - started[1]))
+            self._finish_stamp, self._finished = fields[0], counts[_COMPLETED]
+            if fields[0] >= self._steps.due:
+                self._steps.add(fields[0], self._finished, total)

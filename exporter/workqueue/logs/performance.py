@@ -1,0 +1,68 @@
+"""A performance log of Work Queue or TaskVine: rows of the manager's own figures."""
+
+import re
+
+from exporter.workqueue.logs.model import RunLog
+from exporter.workqueue.logs.transactions import MAX_RUNS
+from exporter.workqueue.logs.values import seconds
+from exporter.workqueue.parse import numbers as fields
+
+_HEADER = re.compile(r"#[ \t]*(timestamp[ \t]+workers_connected[^\n]*)")
+_FIELDS = {
+    "workers_fast_aborted": "workers_slow",
+    "time_execute": "time_workers_execute",
+    "time_execute_good": "time_workers_execute_good",
+    "time_execute_exhaustion": "time_workers_execute_exhaustion",
+    **{f"total_{each}": f"{each}_total" for each in fields.RESOURCES},
+    **{f"committed_{each}": f"{each}_inuse" for each in fields.RESOURCES},
+}
+_UNITS = fields.MANAGER | {"workers_blocked": (1, 1)}
+
+
+class PerformanceLog:
+    """Each run begins with a header. Its rows hold totals, so only the first and last are read."""
+
+    def __init__(self) -> None:
+        self.skipped = 0
+        self._columns: list[str] = []
+        self._run: RunLog | None = None
+        self._ended: list[RunLog] = []
+
+    def feed(self, text: str) -> None:
+        rest, *parts = _HEADER.split(text)
+        self._read(rest)
+        for header, rows in zip(parts[::2], parts[1::2], strict=True):
+            if run := self._run:
+                ended = RunLog(
+                    run.engine, run.start_time, run.last_time, run.numbers, end_time=run.last_time
+                )
+                self._ended = [*self._ended, ended][-MAX_RUNS:]
+            self._columns, self._run = [_FIELDS.get(each, each) for each in header.split()], None
+            self._read(rows)
+
+    def records(self) -> list[RunLog]:
+        return [*self._ended, *([self._run] if self._run else [])]
+
+    def _read(self, text: str) -> None:
+        rows = [row for row in text.split("\n") if row.strip() and row.lstrip()[0] != "#"]
+        gaps = len(self._columns) - 1
+        whole = [row for row in rows if row.count(" ") == gaps or len(row.split()) == gaps + 1]
+        self.skipped += len(rows) - len(whole)
+        for end in (-1,) if self._run else (0, -1):
+            while whole and not self._take(whole.pop(end)):
+                self.skipped += 1
+
+    def _take(self, row: str) -> bool:
+        try:
+            record = dict(zip(self._columns, row.split(), strict=True))
+            time, numbers = seconds(record["timestamp"]), fields.read(record, _UNITS)
+        except ValueError:
+            return False
+        engine = "workqueue" if "manager_load" in record else "taskvine"
+        wrong = [*fields.CAPACITIES] if not numbers.get("tasks_done") else []  # placeholders
+        for name in (*wrong, "workers_init") if engine == "workqueue" else wrong:
+            numbers.pop(name, None)
+        if "tasks_waiting" in numbers and "tasks_on_workers" in numbers:
+            numbers["tasks_unfinished"] = numbers["tasks_waiting"] + numbers["tasks_on_workers"]
+        self._run = RunLog(engine, self._run.start_time if self._run else time, time, numbers)
+        return True

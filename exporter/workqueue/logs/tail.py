@@ -1,0 +1,47 @@
+"""Reads a growing file, each whole line once."""
+
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+BLOCK_BYTES = 1 << 18  # small enough for the processor's cache; also the limit of a line
+_MARK_BYTES = 512
+
+
+class Tail:
+    """A position in a file. `overlong` counts the lines that were passed over for their length."""
+
+    def __init__(self) -> None:
+        self.overlong = 0
+        self._offset = 0
+        self._mark = b""  # what stands before the offset; it holds times, so no other log has it
+        self._is_in_long_line = False
+
+    def fits(self, file: BinaryIO) -> bool:
+        """False if the file was truncated or replaced, even if it has grown back since."""
+        found = os.pread(file.fileno(), len(self._mark), self._offset - len(self._mark))
+        return found == self._mark
+
+    def blocks(self, file: BinaryIO, size: int) -> Iterator[str]:
+        """Whole lines, up to about `size`. A last line without its end waits for the next call."""
+        while self._offset < size:
+            data = os.pread(file.fileno(), BLOCK_BYTES, self._offset)
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            if not end and len(data) < BLOCK_BYTES:
+                return
+            if not end:
+                self.overlong += not self._is_in_long_line
+                self._is_in_long_line = True
+                self._pass(data)
+                continue
+            self._pass(data := data[:end])
+            text = data.decode("utf-8-sig", "replace")
+            if "\r" in text:
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
+            if self._is_in_long_line:
+                text, self._is_in_long_line = text.partition("\n")[2], False
+            yield text
+
+    def _pass(self, data: bytes) -> None:
+        self._offset += len(data)
+        self._mark = (self._mark + data[-_MARK_BYTES:])[-_MARK_BYTES:]
