@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from exporter.core.scrape import COLLECTORS
+from exporter.registry import NAMES
 from tests.lab.exporter import Exporter, run
 
 # What Prometheus 2.53 sends.
@@ -54,7 +54,7 @@ def time_interfaces(timings: Timings, *, env: dict[str, str], job: int, rounds: 
         timings.take(command, lambda c=command: run(c, env=env).check_returncode())
     fresh = ("--refresh.min-interval=0s", "--slurm.slow-interval=0s")
     with Exporter(*fresh, env=env) as serving:
-        paths = [f"/metrics?collect[]={name}" for name in COLLECTORS[:-2]]
+        paths = [f"/metrics?collect[]={name}" for name in NAMES[:-2]]
         for path in [*paths, "/metrics", f"/probe?job={job}"] * rounds:
             timings.take(path, partial(fetch, serving, path))
 

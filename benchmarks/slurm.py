@@ -14,7 +14,7 @@ from functools import partial
 from statistics import median
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
-from exporter.slurm.backends.command_jobs import HEAP, SQUEUE
+from exporter.slurm.backends.command_backend import HEAP, SQUEUE
 from exporter.slurm.backends.commands import FIXED
 from exporter.slurm.parse.squeue import Detail, field_list
 from exporter.slurm.parse.values import new_separator

@@ -16,9 +16,8 @@ from click.core import ParameterSource
 from msgspec import inspect
 
 from exporter import __version__
-from exporter.core import health
 from exporter.core.errors import SettingsError
-from exporter.core.scrape import COLLECTORS, Scrape, choose_collectors
+from exporter.registry import NAMES, choose_collectors
 from exporter.service import Service
 from exporter.settings import loading
 from exporter.settings.schema import Settings
@@ -79,8 +78,8 @@ def cli(**_: Any) -> None:
 
 
 @cli.command()
-@click.option("--collect", multiple=True, type=click.Choice(COLLECTORS), help="Only this one.")
-@click.option("--exclude", multiple=True, type=click.Choice(COLLECTORS), help="Not this one.")
+@click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Only this one.")
+@click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Not this one.")
 @click.option("--cluster", metavar="NAME", help="Read this entry of `clusters` instead.")
 @with_settings
 def once(collect: list[str], exclude: list[str], cluster: str | None, **_: Any) -> None:
@@ -90,18 +89,17 @@ def once(collect: list[str], exclude: list[str], cluster: str | None, **_: Any) 
 
 
 async def _print_once(settings: Settings, collectors: frozenset[str], cluster: str | None) -> int:
-    async with Service(settings, authenticated=False) as service:
+    async with Service(settings, authenticated=False, once=True) as service:
         target = service.clusters.get(cluster) if cluster else service.metrics
         if target is None:
             raise SettingsError(f"--cluster: the settings have no cluster {cluster!r}")
         if not target.collectors:
             raise SettingsError("the settings hold only /probe targets: name one with --cluster")
         deadline = time.monotonic() + settings.refresh.timeout + 1
-        parts = await target.collect(Scrape(deadline, collectors, once=True))
-    sys.stdout.buffer.write(target.encoder.encode(parts).content)
+        answer = await target.collect(deadline, collectors)
+    sys.stdout.buffer.write(target.encoder.encode(answer.parts).content)
     sys.stdout.flush()
-    own = parts[0]
-    return 0 if all([*own[health.UP].values(), *own[health.COLLECTOR_SUCCESS].values()]) else 1
+    return 0 if answer.is_healthy else 1
 
 
 @cli.command()

@@ -2,13 +2,19 @@
 
 import asyncio
 import re
-from typing import Self
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, Self
 
+from exporter import registry
+from exporter.core.collectors import process
 from exporter.core.errors import SettingsError
-from exporter.core.scrape import Collector, Target
+from exporter.core.inputs import SERVING, constant
+from exporter.core.scrape import Providers, Wiring
 from exporter.core.source import Sources
-from exporter.pilots.collector import Pilots
+from exporter.core.target import Target
+from exporter.pilots import inputs as pilots
 from exporter.settings.schema import Settings
+from exporter.slurm.query import Query
 from exporter.slurm.system import Slurm, open_slurm, resolve_user
 from exporter.workqueue.system import WorkQueue
 
@@ -19,46 +25,58 @@ NO_SOURCE = (
 )
 
 
-class Service:
-    """Every target. `authenticated` says that the endpoint asks for a password or certificate."""
+class SlurmTarget(NamedTuple):
+    slurm: Slurm
+    target: Target
 
-    def __init__(self, settings: Settings, *, authenticated: bool) -> None:
-        self.slurm: dict[str, Slurm] = {}  # by cluster name; "" is the one at /metrics
-        self.clusters: dict[str, Target] = {}
+
+class Service:
+    """Every target. `authenticated` says that the endpoint asks for a password or certificate.
+
+    With `once`, each target is scraped one time, so there are no series that need a history.
+    """
+
+    def __init__(self, settings: Settings, *, authenticated: bool, once: bool = False) -> None:
+        try:
+            self.enabled = registry.choose_collectors([], settings.collectors.disable)
+        except ValueError as error:
+            raise SettingsError(f"--collectors.disable: {error}") from None
+        self._collectors = [each for each in registry.COLLECTORS if each.name in self.enabled]
+        self._authenticated = authenticated
+        self._common: Providers = {} if once else {SERVING: constant(True)}
+        self.slurm: dict[str, SlurmTarget] = {}  # by cluster name; "" is the one at /metrics
         for name, own in settings.clusters.items():
             if not re.fullmatch(r"[\w.-]{1,64}", name):
                 raise SettingsError(f"clusters: {name!r} is not a name of letters, digits and ._-")
-            sources = Sources(settings.refresh)
-            if cluster := open_slurm(own, sources, authenticated=authenticated, required=True):
-                self.slurm[name] = cluster
-                self.clusters[name] = Target(sources, cluster.collectors, [cluster.close])
+            if slurm := open_slurm(own, required=True):
+                sources = Sources(settings.refresh, once=once)
+                providers = self._common | self._wire(slurm, sources, with_comments=False)
+                target = Target(sources, providers, self._collectors, [slurm.probe.close])
+                self.slurm[name] = SlurmTarget(slurm, target)
+        self.clusters = {name: each.target for name, each in self.slurm.items()}
 
-        sources = Sources(settings.refresh)
+        sources = Sources(settings.refresh, once=once)
         self.workqueue = WorkQueue(
             settings.workqueue,
             sources,
+            self._collectors,
             default_user=resolve_user(settings.slurm.user),
             demo=settings.demo,
         )
-        collectors: list[Collector] = [*self.workqueue.collectors]
-        closers = [self.workqueue.close]
-        slurm = open_slurm(
-            settings.slurm,
-            sources,
-            authenticated=authenticated,
-            demo=settings.demo,
-            unasked=not settings.clusters,
-        )
-        if slurm:
-            self.slurm[""] = slurm
-            collectors[:0] = slurm.collectors
-            closers.append(slurm.close)
-            if self.workqueue.has_pilots:
-                collectors.append(Pilots(slurm, self.workqueue, settings.slurm.new_counter_hold))
-        self.metrics = Target(sources, collectors, closers)
         self.managers = self.workqueue.probe_targets
-        if not (collectors or self.clusters or self.managers):
+        providers = self._common | self.workqueue.providers | pilots.PROVIDERS
+        closers: list[Callable[[], Awaitable[None]]] = [self.workqueue.close]
+        if slurm := open_slurm(settings.slurm, demo=settings.demo, unasked=not settings.clusters):
+            with_comments = bool(self.workqueue.providers)
+            providers |= self._wire(slurm, sources, with_comments=with_comments)
+            closers.append(slurm.probe.close)
+        if not (sources.by_name or self.clusters or self.managers):
             raise SettingsError(NO_SOURCE)
+        if not once:
+            providers[process.FIGURES] = process.ProcessFigures()
+        self.metrics = Target(sources, providers, self._collectors, closers)
+        if slurm:
+            self.slurm[""] = SlurmTarget(slurm, self.metrics)
 
     def manager_target(self, address: str) -> Target | None:
         """The target of `/probe?manager=`, or None if the settings do not allow the address."""
@@ -69,3 +87,11 @@ class Service:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(each.close() for each in (self.metrics, *self.clusters.values())))
+
+    def _wire(self, slurm: Slurm, sources: Sources, *, with_comments: bool) -> Providers:
+        declared = Wiring({}).reachable(each.whole for each in self._collectors)
+        queries = [each for each in declared if isinstance(each, Query)]
+        queries.sort(key=lambda query: query.command.source_name)
+        return slurm.wire(
+            sources, queries, authenticated=self._authenticated, with_comments=with_comments
+        )

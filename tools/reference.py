@@ -8,7 +8,7 @@ from msgspec import inspect
 
 import exporter
 from exporter.core.metrics import DECLARED, Metric
-from exporter.core.scrape import COLLECTORS
+from exporter.registry import NAMES
 from exporter.settings import loading
 
 FOLDER = Path(__file__).parents[1] / "docs"
@@ -38,7 +38,7 @@ def pages() -> dict[Path, str]:
 
 def _metrics() -> str:
     sections, metrics = [_INTRODUCTION], declared()
-    for collector in ("always", *COLLECTORS):
+    for collector in ("always", *NAMES):
         rows = [
             [
                 f"`{each.name}`",

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from exporter.check import slurm as slurm_findings
 from exporter.check import sources
 from exporter.check.finding import Finding, counted
-from exporter.check.survey import plan, survey
-from exporter.core.scrape import Target
+from exporter.check.measurement import deadline, measure
+from exporter.core.target import Target
 from exporter.service import Service
 from exporter.settings.schema import Settings
 from exporter.settings.values import Address, Duration
-from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.backends.base import Ability
 from exporter.slurm.system import Slurm
 from exporter.web.security import Policy, Security
 
@@ -30,46 +30,34 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
     read_once = replace(settings.refresh, min_interval=Duration(math.inf))
     faults = 0
     async with Service(
-        replace(settings, refresh=read_once), authenticated=policy.authenticates
+        replace(settings, refresh=read_once), authenticated=policy.authenticates, once=True
     ) as service:
         say(f"{policy.scheme}://{settings.web.listen_address}")
         say(str(_access(policy, settings.web.listen_address)))
-        for path, target, cluster in _targets(service):
+        for path, target, slurm in _targets(service):
             say(f"\n{path}")
-            own = settings.clusters.get(cluster or "", settings.slurm)
-            is_saved = own.jobs_file or own.nodes_file or (settings.demo and not cluster)
-            slurm = None if cluster is None or is_saved else service.slurm.get(cluster)
-            for finding in await _findings(target, slurm, own, patience):
+            for finding in await _findings(target, slurm, patience):
                 faults += finding.verdict == "FAULT"
                 say(str(finding))
     say(f"\n{counted(faults, 'fault')}" if faults else "\nNo faults")
     return not faults
 
 
-def _targets(service: Service) -> list[tuple[str, Target, str | None]]:
-    """Each with its key in `service.slurm`, if it can have one."""
-    targets: list[tuple[str, Target, str | None]] = [("/metrics", service.metrics, "")]
-    targets += [(f"/probe?cluster={name}", each, name) for name, each in service.clusters.items()]
-    targets += [(f"/probe?manager={name}", each, None) for name, each in service.managers.items()]
-    return [each for each in targets if each[1].collectors]
+def _targets(service: Service) -> list[tuple[str, Target, Slurm | None]]:
+    paths = {"/metrics": service.metrics}
+    paths |= {f"/probe?cluster={name}": each for name, each in service.clusters.items()}
+    paths |= {f"/probe?manager={name}": each for name, each in service.managers.items()}
+    live = {target: slurm for slurm, target in service.slurm.values() if slurm.can(Ability.LIVE)}
+    return [(path, each, live.get(each)) for path, each in paths.items() if each.collectors]
 
 
-async def _findings(
-    target: Target, slurm: Slurm | None, settings: SlurmSettings, patience: float
-) -> list[Finding]:
-    found = await survey(target, patience)
+async def _findings(target: Target, slurm: Slurm | None, patience: float) -> list[Finding]:
+    found = await measure(target, patience)
     if slurm is None:
         return list(sources.describe(found))
-    scrape = plan(patience)
-    site = await slurm.read_site(scrape)
-    findings = [await slurm_findings.versions(settings, site)]
-    if site:
-        allowed = await slurm.names_allowed(scrape)
-        findings += slurm_findings.rights(settings, site, names_allowed=allowed)
-        # Only a running server has a use for sacct, so no single scrape has asked it.
-        if site.has_accounting and (sacct := target.sources.by_name.get("sacct")):
-            await scrape.read(sacct)
-            found.readers.setdefault(sacct, [])
+    scrape = target.begin(deadline(patience))
+    findings = [each async for each in slurm_findings.examine(slurm, scrape)]
+    found.statuses = {each.name: each for each in scrape.statuses()} | found.statuses
     return [*findings, *sources.describe(found)]
 
 

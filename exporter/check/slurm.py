@@ -2,78 +2,108 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 
 from exporter.check.finding import Finding
+from exporter.core import withholding
 from exporter.core.errors import SourceError
-from exporter.slurm.backends.commands import Commands
+from exporter.core.scrape import Scrape
+from exporter.core.withholding import Withheld
+from exporter.slurm import privacy
+from exporter.slurm.backends.base import Ability
 from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.system import resolve_user
+from exporter.slurm.history_wiring import ACCOUNTED_UNTIL
+from exporter.slurm.inputs import CONFIG
+from exporter.slurm.system import Slurm
 
 VERSION_TIMEOUT = 10
 
 
-async def versions(settings: SlurmSettings, site: SlurmConfig | None) -> Finding:
+async def examine(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Finding]:
+    config = await scrape.get(CONFIG)
+    yield await _versions(slurm, config)
+    if config is None:
+        return
+    for finding in _rights(config, await scrape.get(privacy.JOBS)):
+        yield finding
+    yield _usage(slurm, config)
+    yield _accounting(slurm, config)
+    if config.has_accounting and slurm.can(Ability.ACCOUNTING):
+        # Only a running server has a use for accounting, so no single scrape has asked it.
+        await scrape.get(ACCOUNTED_UNTIL)
+        access = await scrape.get(privacy.ACCOUNTING_ACCESS)
+        for finding in _accounting_privacy(access, await scrape.get(privacy.ACCOUNTING)):
+            yield finding
+
+
+async def _versions(slurm: Slurm, config: SlurmConfig | None) -> Finding:
     """Also where the controller is silent, which commands of the wrong version can cause."""
-    daemon = "slurmrestd" if site and UNREADABLE in site.private_data else "controller"
-    known = [f"{daemon} {site.version if site and site.version else 'unknown'}"]
-    if not settings.rest_url:
-        with contextlib.suppress(SourceError, OSError):
-            async with asyncio.timeout(VERSION_TIMEOUT):
-                printed = await Commands(settings).text("squeue", "--version")
-            known += [f"commands {version}" for version in printed.split()[-1:]]
-    return Finding("ok" if site else "note", "Slurm version", ", ".join(known))
+    daemon = "slurmrestd" if config and UNREADABLE in config.private_data else "controller"
+    known = [f"{daemon} {config.version if config and config.version else 'unknown'}"]
+    with contextlib.suppress(SourceError, OSError):
+        async with asyncio.timeout(VERSION_TIMEOUT):
+            if version := await slurm.backend.client_version():
+                known.append(f"commands {version}")
+    return Finding("ok" if config else "note", "Slurm version", ", ".join(known))
 
 
-def rights(settings: SlurmSettings, site: SlurmConfig, *, names_allowed: bool) -> Iterator[Finding]:
-    role = ", with SlurmUser's rights" if site.is_slurm_user else ", an operator" * site.is_operator
-    yield Finding("ok", "account", site.account + role)
-    hidden = ",".join(sorted(site.private_data)) or "none"
-    if UNREADABLE in site.private_data:
+def _rights(config: SlurmConfig, jobs: Withheld | None) -> Iterator[Finding]:
+    role = ", an operator" if config.is_operator else ""
+    role = ", with SlurmUser's rights" if config.is_slurm_user else role
+    yield Finding("ok", "account", config.account + role)
+    hidden = ",".join(sorted(config.private_data)) or "none"
+    if UNREADABLE in config.private_data:
         hidden = "this slurmrestd does not show it"
-    if names_allowed:
-        yield Finding("ok", "PrivateData", f"{hidden}; jobs and users are named")
+    if jobs and jobs.labels:
+        text = f"{hidden}; series that name a job, a user or an account are withheld"
+        yield Finding("note", "PrivateData", text, withholding.FIX)
     else:
-        yield Finding(
-            "note",
-            "PrivateData",
-            f"{hidden}; series that name a job or a user are withheld",
-            "ask for a password or client certificate with --web.config.file; "
-            "or give --slurm.publish-private",
-        )
-    if UNREADABLE in site.private_data and not site.is_operator:
+        yield Finding("ok", "PrivateData", f"{hidden}; jobs and users are named")
+    if config.hides("jobs") is None:
         unsure = "if PrivateData hides jobs from this account, totals are too low"
         yield Finding("note", "account", unsure, "use the token of a Slurm operator")
-    yield _usage(settings, site)
-    yield _accounting(settings, site)
 
 
-def _usage(settings: SlurmSettings, site: SlurmConfig) -> Finding:
+def _accounting_privacy(
+    access: privacy.AccountingAccess | None, withheld: Withheld | None
+) -> Iterator[Finding]:
+    if access and access.hides_jobs:
+        yield Finding(
+            "FAULT",
+            "accounting",
+            "PrivateData in slurmdbd.conf hides other users' jobs from this account",
+            "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
+        )
+    if withheld and withheld.labels:
+        text = f"{withheld.reason}, so figures from accounting name no user or account"
+        yield Finding("note", "withheld", text, withholding.FIX)
+
+
+def _usage(slurm: Slurm, config: SlurmConfig) -> Finding:
     def note(text: str, fix: str) -> Finding:
         return Finding("note", "job usage", text, fix)
 
-    if not settings.usage_jobs_per_minute:
+    if not slurm.settings.usage_jobs_per_minute:
         return Finding("ok", "job usage", "turned off by --slurm.usage-jobs-per-minute=0")
-    if settings.rest_url or Commands(settings).uses_token:
+    if not slurm.can(Ability.USAGE):
         return note("none: compute nodes accept no token", "use the commands, with munge")
-    if not site.gathers_usage:
+    if not config.gathers_usage:
         return note("none: Slurm gathers none", "set JobAcctGatherType in slurm.conf")
-    if site.is_slurm_user:
+    if config.is_slurm_user:
         return Finding("ok", "job usage", "sstat may read every job")
-    own = f"sstat may read only the jobs of {site.account}"
-    if resolve_user(settings.user) == site.account:
+    own = f"sstat may read only the jobs of {config.account}"
+    if slurm.settings.user == config.account:
         return Finding("ok", "job usage", own)
     return note(own, "run as SlurmUser to have every job's usage")
 
 
-def _accounting(settings: SlurmSettings, site: SlurmConfig) -> Finding:
-    if site.has_accounting and not settings.rest_url:
+def _accounting(slurm: Slurm, config: SlurmConfig) -> Finding:
+    if config.has_accounting and slurm.can(Ability.ACCOUNTING):
         return Finding("ok", "accounting", "slurmdbd")
     return Finding(
         "note",
         "accounting",
-        f"{'not read' if site.has_accounting else 'none'}: "
+        f"{'not read' if config.has_accounting else 'none'}: "
         "a job's ending is counted only while the controller still lists it",
-        f"scrape more often than MinJobAge ({site.min_job_age:g} s)",
+        f"scrape more often than MinJobAge ({config.min_job_age:g} s)",
     )

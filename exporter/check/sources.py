@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from exporter.check.finding import Finding, counted
-from exporter.check.survey import Measurement
-from exporter.core.source import Source
+from exporter.check.measurement import Measurement
+from exporter.core import withholding
+from exporter.core.source import Status
 from exporter.slurm.model import Job
 from exporter.slurm.queue import Queue
 from exporter.workqueue.model import Listing, Manager
@@ -25,38 +26,44 @@ _FIXES = {
 _COMMAND_FIX = "make '{}' work for this account on this host, with the same slurm.conf"
 
 
-def describe(survey: Measurement) -> Iterator[Finding]:
-    for source in survey.readers:
-        yield from _describe_source(source, survey)
-    for name in sorted(survey.failed_collectors):
+def describe(found: Measurement) -> Iterator[Finding]:
+    for status in found.statuses.values():
+        yield from _describe_source(status, found)
+    for reason, names in found.withheld.items():
+        text = f"{reason}, so series of these are withheld: {', '.join(dict.fromkeys(names))}"
+        yield Finding("note", "withheld", text, withholding.FIX)
+    for name in sorted(found.failed_collectors):
         yield Finding("FAULT", name, "a fault in the exporter", "report the traceback above")
-    each = ", ".join(f"{name} {count:,}" for name, count in survey.series.items()) or "none"
-    yield Finding("ok", "series", f"{survey.series.total():,} in {survey.seconds:.2f} s: {each}")
+    each = ", ".join(f"{name} {count:,}" for name, count in found.series.items()) or "none"
+    yield Finding("ok", "series", f"{found.series.total():,} in {found.seconds:.2f} s: {each}")
 
 
-def _describe_source(source: Source[Any], survey: Measurement) -> Iterator[Finding]:
-    took = f"{survey.background_seconds.get(source, source.duration or 0):.2f} s"
-    if source.reading is None:
+def _describe_source(source: Status, found: Measurement) -> Iterator[Finding]:
+    took, reading = f"{source.duration or 0:.2f} s", source.reading
+    if reading is None:
         yield Finding("FAULT", source.name, f"{took}; {source.error or 'no answer'}", _fix(source))
         return
-    readers = [name for name in survey.readers[source] if survey.series[name]]
-    series = sum(survey.series[name] for name in readers)
+    readers = found.readers.get(source.name, [])
+    series = sum(found.series[name] for name in readers)
     used = f"used for {series:,} series ({', '.join(readers)})" if readers else ""
     yield Finding(
-        "ok", source.name, "; ".join(filter(None, (took, _contents(source.reading.value), used)))
+        "ok", source.name, "; ".join(filter(None, (took, _contents(reading.value), used)))
     )
-    if source.reading.partial:
+    for fault in reading.faults:
+        text, _, fix = fault.partition("; fix: ")
+        yield Finding("FAULT", source.name, text, fix or _fix(source))
+    if reading.partial and not reading.faults:
         yield Finding(
             "FAULT",
             source.name,
             "PrivateData hides other users' records from this account, so totals are too low",
             "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
         )
-    if skipped := source.reading.skipped:
+    if skipped := reading.skipped:
         yield Finding("note", source.name, f"{counted(skipped, 'record')} could not be read")
 
 
-def _fix(source: Source[Any]) -> str:
+def _fix(source: Status) -> str:
     known = (fix for prefix, fix in _FIXES.items() if source.name.startswith(prefix))
     return next(known, _COMMAND_FIX.format(source.name.partition("-")[0]))
 

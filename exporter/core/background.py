@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -29,7 +30,8 @@ class Tasks:
     async def wait(self, deadline: float) -> None:
         """Until all have ended, or `deadline` (monotonic). Cancelling this cancels none."""
         if self:
-            await asyncio.wait(self._tasks, timeout=deadline - time.monotonic())
+            timeout = None if deadline == math.inf else deadline - time.monotonic()
+            await asyncio.wait(self._tasks, timeout=timeout)
 
     async def close(self) -> None:
         for task in self._tasks:

@@ -1,19 +1,31 @@
 """The exporter's series about itself and its sources."""
 
 import platform
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from exporter import __version__
-from exporter.core.metrics import Samples, Table
-from exporter.core.source import Reading, Source
+from exporter.core.metrics import Combine, Metric, Samples, Table
+from exporter.core.source import Status
 
 _own = Table("always")
 BUILD_INFO = _own.gauge("hpc_exporter_build_info", "The exporter's version.", "version python")
-COLLECTOR_SUCCESS = _own.gauge(
+
+_collector = Table("always", "collector")
+COLLECTOR_SUCCESS = _collector.gauge(
     "hpc_exporter_collector_success",
-    "0 if a fault in the exporter itself cost this collector's series.",
-    "collector",
+    "0 if this collector's series are missing because of a fault in the exporter itself, or "
+    "because they were not built before the scrape's deadline.",
+)
+COLLECTOR_DURATION = _collector.gauge(
+    "hpc_exporter_collector_duration_seconds",
+    "How long the collector took, including the wait for its sources, in the last scrape that "
+    "gave it new data.",
+)
+WITHHELD = _collector.gauge(
+    "hpc_exporter_withheld",
+    "1 if Slurm's PrivateData keeps some of this collector's series back. To publish them, ask "
+    "for a password with --web.config.file, or give --slurm.publish-private.",
 )
 
 _source = Table("always", "source")
@@ -23,7 +35,10 @@ UP = _source.gauge(
 LAST_SUCCESS = _source.gauge(
     "hpc_exporter_source_last_success_time_seconds", "When the last good reading ended."
 )
-DURATION = _source.gauge("hpc_exporter_source_duration_seconds", "How long the last reading took.")
+DURATION = _source.gauge(
+    "hpc_exporter_source_duration_seconds",
+    "How long the last reading took. For sstat and scontrol-job, a reading is one call.",
+)
 ERRORS = _source.counter("hpc_exporter_source_errors_total", "Readings that failed.")
 PARTIAL = _source.gauge(
     "hpc_exporter_source_partial",
@@ -35,15 +50,32 @@ SKIPPED = _source.counter(
 )
 
 
-def build(
-    readings: Mapping[Source[Any], Reading[Any] | None], collectors: Mapping[str, bool]
-) -> Samples:
+class Outcome(NamedTuple):
+    """How one collector did in one scrape. `withheld` is None if nothing of it can be private."""
+
+    collector: str
+    samples: Samples | None = None
+    succeeded: bool = True
+    duration: float | None = None
+    withheld: str | None = None  # why series were kept back; empty if none were
+
+
+def build(statuses: Iterable[Status], outcomes: Iterable[Outcome]) -> Samples:
     samples = Samples()
     samples.set(BUILD_INFO, (__version__, platform.python_version()), 1)
-    for name, succeeded in collectors.items():
-        samples.set(COLLECTOR_SUCCESS, (name,), succeeded)
-    for source, reading in readings.items():
-        labels = (source.name,)
+
+    def worst(metric: Metric, name: str, value: float | None, pick: Combine) -> None:
+        """Several files can share a collector's name."""
+        if value is not None:
+            samples[metric][name,] = pick(value, samples[metric].get((name,), value))
+
+    for each in outcomes:
+        is_withheld = None if each.withheld is None else bool(each.withheld)
+        worst(COLLECTOR_SUCCESS, each.collector, each.succeeded, min)
+        worst(COLLECTOR_DURATION, each.collector, each.duration, max)
+        worst(WITHHELD, each.collector, is_withheld, max)
+    for source in statuses:
+        labels, reading = (source.name,), source.reading
         samples.set(UP, labels, reading is not None)
         samples.set(LAST_SUCCESS, labels, source.last_success_time)
         samples.set(DURATION, labels, source.duration)

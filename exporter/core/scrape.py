@@ -1,158 +1,139 @@
-"""One scrape of one target: its collectors run side by side and share each source's reading."""
+"""One scrape's view of a target: each input is resolved once, and each source is read once."""
 
 import asyncio
-import logging
-import operator
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Sequence
-from contextlib import nullcontext
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
-from exporter.core import health
-from exporter.core.encoding import Encoder
-from exporter.core.metrics import Samples
-from exporter.core.source import Reading, Source, Sources
+from exporter.core.source import Reading, Source, Status
 
 T = TypeVar("T")
-Inputs = TypeVarTuple("Inputs")
-log = logging.getLogger(__name__)
+T_co = TypeVar("T_co", covariant=True)
 
-COLLECTORS = (
-    *("queue", "job", "usage", "placement"),
-    *("node", "scheduler", "share", "limit", "license", "reservation"),
-    *("workqueue", "pilot"),
-)
+# A target builds one thing at a time: more threads would share one interpreter, and finish no
+# sooner. A build that takes longer than this lets the next one start beside it.
+BUILD_TURN_SECONDS = 1.0
 
 
-def choose_collectors(collect: Collection[str], exclude: Collection[str]) -> frozenset[str]:
-    """The names that `collect[]` and `exclude[]` leave. ValueError for an unknown one."""
-    if unknown := {*collect, *exclude}.difference(COLLECTORS):
-        raise ValueError(f"no collector {min(unknown)[:64]!r}: choose among {' '.join(COLLECTORS)}")
-    implied = ("usage", "placement") if "job" in exclude else ()
-    return frozenset(collect or COLLECTORS).difference(exclude, implied)
+class Input(Generic[T_co]):
+    """A value that a collector can declare. It is None in a scrape in which it is not known.
+
+    Inputs are declared once, at the top of a module, and hold no state. A plain `Input` is only a
+    name, to which each target gives a provider. `exporter.core.inputs` has the kinds that are
+    made of other inputs.
+    """
+
+    def __init__(self, *needs: "Input[Any]") -> None:
+        self.needs = needs
+
+    def is_available(self, wiring: "Wiring") -> bool:
+        """Whether a target without a provider for it can have it all the same."""
+        return bool(self.needs) and all(map(wiring.has, self.needs))
+
+    async def resolve(self, scrape: "Scrape") -> T_co | None:
+        raise NotImplementedError
 
 
-@dataclass(eq=False)
-class Scrape:
-    """`deadline` is on the monotonic clock. With `once`, no scrape comes before or after."""
-
-    deadline: float
-    collectors: frozenset[str] = frozenset(COLLECTORS)
-    once: bool = False
-    readings: dict[Source[Any], asyncio.Task[Reading[Any] | None]] = field(default_factory=dict)
-    _shared: dict[object, asyncio.Task[Any]] = field(default_factory=dict, init=False)
-
-    def share(self, work: Callable[["Scrape"], Coroutine[Any, Any, T]]) -> asyncio.Task[T]:
-        """Does `work` once for this scrape, however many collectors ask."""
-        if work not in self._shared:
-            self._shared[work] = asyncio.create_task(work(self))
-        return self._shared[work]
-
-    def narrowed(self, *collectors: str) -> "Scrape":
-        """The same readings, without what only other collectors need."""
-        return Scrape(self.deadline, frozenset(collectors), self.once, self.readings)
-
-    def start(self, source: Source[T]) -> asyncio.Task[Reading[T] | None]:
-        """Begins to read the source, and has this scrape report its health."""
-        if source not in self.readings:
-            self.readings[source] = asyncio.create_task(source.get(self.deadline))
-        return self.readings[source]
-
-    async def read(self, source: Source[T]) -> T | None:
-        """The source's records, the same for every collector, or None if it is down."""
-        reading = await self.start(source)
-        return None if reading is None else reading.value
+# An input is another input, the records of a source, or what a function gives for a scrape.
+Provider = Input[Any] | Source[Any] | Callable[["Scrape"], Awaitable[Any]]
+Providers = dict[Input[Any], Provider]
 
 
-class Collector(Protocol):
-    @property
-    def name(self) -> str: ...
+class Wiring:
+    """One target's providers, and what its inputs keep from one scrape to the next."""
 
-    async def collect(self, scrape: Scrape) -> Samples | None:
-        """Returns the same object while its inputs stay the same: see `Memo`."""
-
-
-# A target builds one thing at a time. More threads would share one interpreter, and so finish no
-# sooner, while every other request waited for each of them in turn.
-_BUILDING: ContextVar[asyncio.Lock | None] = ContextVar("building", default=None)
-
-
-async def _build_in_turn(build: Callable[[*Inputs], T], *inputs: *Inputs) -> T:
-    async with _BUILDING.get() or nullcontext():
-        return await asyncio.to_thread(build, *inputs)
-
-
-class Memo(Generic[T]):
-    """Works a result out in a thread, once for as long as its inputs are the same objects."""
-
-    def __init__(self) -> None:
-        self._inputs: Sequence[object] = ()
-        self._task: asyncio.Task[T] | None = None
-
-    async def get(self, build: Callable[[*Inputs], T], *inputs: *Inputs) -> T:
-        same = len(inputs) == len(self._inputs) and all(map(operator.is_, inputs, self._inputs))
-        if self._task is None or not same:
-            self._inputs = inputs
-            self._task = asyncio.create_task(_build_in_turn(build, *inputs))
-        return await asyncio.shield(self._task)
-
-
-@dataclass(frozen=True)
-class Named:
-    """A collector made of a function."""
-
-    name: str
-    function: Callable[[Scrape], Awaitable[Samples | None]]
-
-    async def collect(self, scrape: Scrape) -> Samples | None:
-        return await self.function(scrape)
-
-
-class Derived(Generic[T]):
-    """The usual collector: a function of one source's records."""
-
-    def __init__(self, name: str, source: Source[T], build: Callable[[T], Samples]) -> None:
-        self.name, self._source, self._build = name, source, build
-        self._memo: Memo[Samples] = Memo()
-
-    async def collect(self, scrape: Scrape) -> Samples | None:
-        records = await scrape.read(self._source)
-        return None if records is None else await self._memo.get(self._build, records)
-
-
-class Target:
-    """What one URL serves. `closers` end whatever the collectors keep open or running."""
-
-    def __init__(
-        self,
-        sources: Sources,
-        collectors: Iterable[Collector],
-        closers: Iterable[Callable[[], Awaitable[None]]] = (),
-    ) -> None:
-        self.sources = sources
-        self.collectors = list(collectors)
-        self.encoder = Encoder()
-        self._closers = list(closers)
+    def __init__(self, providers: Mapping[Input[Any], Provider]) -> None:
+        self.providers = providers
+        self._kept: dict[Input[Any], Any] = {}
+        self._available: dict[Input[Any], bool] = {}
         self._building = asyncio.Lock()
 
-    async def collect(self, scrape: Scrape) -> list[Samples]:
-        _BUILDING.set(self._building)
-        chosen = [each for each in self.collectors if each.name in scrape.collectors]
-        outcomes = await asyncio.gather(
-            *(each.collect(scrape) for each in chosen), return_exceptions=True
-        )
-        await asyncio.gather(*scrape.readings.values())
-        succeeded: dict[str, bool] = {}
-        for collector, outcome in zip(chosen, outcomes, strict=True):
-            if isinstance(outcome, BaseException):
-                log.error("collector %s met a fault", collector.name, exc_info=outcome)
-                succeeded[collector.name] = False
-            succeeded.setdefault(collector.name, True)
-        readings = {source: task.result() for source, task in scrape.readings.items()}
-        parts = [outcome for outcome in outcomes if isinstance(outcome, Samples)]
-        return [health.build(readings, succeeded), *parts]
+    def has(self, wanted: Input[Any]) -> bool:
+        if wanted not in self._available:
+            provider = self.providers.get(wanted)
+            if isinstance(provider, Input):
+                self._available[wanted] = self.has(provider)
+            else:
+                self._available[wanted] = provider is not None or wanted.is_available(self)
+        return self._available[wanted]
 
-    async def close(self) -> None:
-        await self.sources.close()
-        await asyncio.gather(*(close() for close in self._closers))
+    def kept(self, owner: Input[Any], make: Callable[[], T]) -> T:
+        if owner not in self._kept:
+            self._kept[owner] = make()
+        state: T = self._kept[owner]
+        return state
+
+    def reachable(self, inputs: Iterable[Input[Any]]) -> set[Input[Any]]:
+        """These inputs, and all that they are made of."""
+        found: set[Input[Any]] = set()
+        waiting = list(inputs)
+        while waiting:
+            if (each := waiting.pop()) not in found:
+                found.add(each)
+                provider = self.providers.get(each)
+                waiting += [provider] if isinstance(provider, Input) else each.needs
+        return found
+
+    async def build(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls the function in a thread, in its turn."""
+        async with self._building:
+            work = asyncio.create_task(asyncio.to_thread(function, *arguments))
+            await asyncio.wait([work], timeout=BUILD_TURN_SECONDS)
+        return await work
+
+
+class Scrape:
+    """Resolves inputs for one request, so that all its collectors see the same readings.
+
+    `deadline` is on the monotonic clock. `inputs` has all that the request may ask for, which lets
+    a source choose how much to read before anything is asked.
+    """
+
+    def __init__(self, wiring: Wiring, deadline: float, wanted: Iterable[Input[Any]]) -> None:
+        self.wiring, self.deadline = wiring, deadline
+        self.inputs = wiring.reachable(wanted)
+        self._values: dict[Input[Any], asyncio.Task[Any]] = {}
+        self._readings: dict[Source[Any], asyncio.Task[Reading[Any] | None]] = {}
+        self._reported: dict[str, Status] = {}
+        self._doubts: dict[Source[Any], str] = {}
+
+    def get(self, wanted: Input[T]) -> asyncio.Task[T | None]:
+        if wanted not in self._values:
+            self._values[wanted] = asyncio.create_task(self._resolve(wanted))
+        return self._values[wanted]
+
+    async def read(self, source: Source[T], *, may_start: bool = True) -> T | None:
+        """The source's records, or None if it is down. The scrape then reports its health."""
+        if source not in self._readings:
+            get = source.get if may_start else source.settled
+            self._readings[source] = asyncio.create_task(get(self.deadline))
+        reading = await self._readings[source]
+        return None if reading is None else reading.value
+
+    def report(self, status: Status) -> None:
+        """Adds the health of something that was not read with `read`, such as a poller."""
+        self._reported[status.name] = status
+
+    def doubt(self, source: Source[Any], fault: str) -> None:
+        """Marks the source's reading as partial, on evidence from elsewhere."""
+        self._doubts[source] = fault
+
+    def statuses(self) -> Iterator[Status]:
+        for source, task in self._readings.items():
+            reading = task.result() if task.done() else source.reading
+            if reading and (fault := self._doubts.get(source)):
+                reading = replace(reading, partial=True, faults=(*reading.faults, fault))
+            if source.name not in self._reported:
+                yield source.status(reading)
+        yield from self._reported.values()
+
+    async def _resolve(self, wanted: Input[Any]) -> Any:
+        match self.wiring.providers.get(wanted):
+            case None:
+                return await wanted.resolve(self) if self.wiring.has(wanted) else None
+            case Input() as other:
+                return await self.get(other)
+            case Source() as source:
+                return await self.read(source)
+            case function:
+                return await function(self)

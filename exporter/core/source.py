@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Meta
 
@@ -15,6 +16,7 @@ from exporter.settings.values import Duration, Section
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
+M = TypeVar("M", bound="Monitored")
 log = logging.getLogger(__name__)
 
 DEFAULT_INTERVAL = 10.0
@@ -43,44 +45,118 @@ class RefreshSettings(Section, frozen=True):
 class Reading(Generic[T_co]):
     """What a source gave, less `skipped` bad records.
 
-    `partial` says whether some are hidden from this account; None if that is not known.
+    `partial` says whether some records are hidden from this account; None if that is not known.
+    `faults` has a sentence for each thing that is missing, which may go on with "; fix: " and
+    what to do. `check` prints them.
     """
 
     value: T_co
     skipped: int = 0
     partial: bool | None = False
+    faults: tuple[str, ...] = ()
+
+
+class Status(NamedTuple):
+    """A source's health as one scrape saw it. `reading` is None if the source gave nothing."""
+
+    name: str
+    reading: Reading[Any] | None
+    error: str | None
+    last_success_time: float | None
+    duration: float | None
+    errors: int
+    skipped: int
+
+
+class Monitored:
+    """The health figures that a source and a poller both have."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.error: str | None = None  # why it is down now
+        self.last_error: str | None = None
+        self.last_success_time: float | None = None
+        self.duration: float | None = None
+        self.errors = 0
+        self.skipped = 0
+        self._tasks = Tasks()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    @property
+    def is_partial(self) -> bool:
+        return False
+
+    def status(self, reading: Reading[Any] | None) -> Status:
+        figures = (self.last_success_time, self.duration, self.errors, self.skipped)
+        return Status(self.name, reading, self.error, *figures)
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    def _note_success(self) -> None:
+        if self.error:
+            log.info("%s is up again", self.name)
+        self.error, self.last_success_time = None, time.time()
+
+    def _note_failure(self, message: str, *, is_down: bool = True) -> None:
+        self.last_error = message
+        self.errors += 1
+        if is_down:
+            if message != self.error:
+                log.warning("%s is down: %s", self.name, message)
+            self.error = message
 
 
 Read = Callable[[], Awaitable[Reading[T]]]
-Pace = Callable[[float], float]
 
 
 def usual_pace(duration: float) -> float:
     return max(DEFAULT_INTERVAL, PAUSE_FACTOR * duration)
 
 
-class Source(Generic[T]):
-    """Something that is read on demand, with the outcome of its last reading."""
+@dataclass(frozen=True)
+class Policy:
+    """When a source is read, and how long a scrape waits for it.
 
-    def __init__(
-        self, name: str, read: Read[T], settings: RefreshSettings, pace: Pace, at_least: float
-    ) -> None:
-        self.name = name
-        self.reading: Reading[T] | None = None
-        self.error: str | None = None
-        self.last_error: str | None = None
-        self.last_success_time: float | None = None
-        self.duration: float | None = None
-        self.errors = 0
-        self.skipped = 0
-        self._read, self._settings, self._pace, self._at_least = read, settings, pace, at_least
+    `pace` turns a reading's duration into the default interval. `at_least` gives an interval that
+    holds whatever --refresh.min-interval is. `wait_until` gives a time (monotonic) at which a
+    scrape stops waiting, although its deadline is later.
+    """
+
+    pace: Callable[[float], float] = usual_pace
+    at_least: Callable[[], float] = lambda: 0.0
+    wait_until: Callable[[], float] = lambda: math.inf
+
+
+USUAL = Policy()
+
+
+class Source(Monitored, Generic[T]):
+    """Something that is read on demand, one reading at a time, for all scrapes.
+
+    It alone decides when it is read again, after a success and after a failure. A reading is
+    served until it is older than its interval plus --refresh.timeout.
+    """
+
+    def __init__(self, name: str, read: Read[T], sources: "Sources", policy: Policy) -> None:
+        super().__init__(name)
+        self.started = -math.inf  # when the newest reading began (monotonic)
+        self._read, self._policy = read, policy
+        self._settings, self._once = sources.settings, sources.once
+        self._reading: Reading[T] | None = None
         self._failures_in_a_row = 0
-        self._due = 0.0
-        self._tasks = Tasks()
+        self._due = self._too_old = 0.0
 
     @property
-    def busy(self) -> bool:
-        return bool(self._tasks)
+    def reading(self) -> Reading[T] | None:
+        return self._reading if time.monotonic() <= self._too_old else None
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self._reading and self._reading.partial)
 
     @property
     def due(self) -> bool:
@@ -93,51 +169,55 @@ class Source(Generic[T]):
         Neither the deadline nor cancellation ends a reading: the next scrape uses it.
         """
         if self.due:
+            self.started = time.monotonic()
             self._tasks.start(self._refresh())
-        await self._tasks.wait(deadline)
+        return await self.settled(deadline)
+
+    async def settled(self, deadline: float = math.inf) -> Reading[T] | None:
+        """As `get`, but it only waits for a reading that is in flight, and starts none."""
+        if self.busy:
+            patience = math.inf if self._once else self._policy.wait_until()
+            await self._tasks.wait(min(deadline, patience))
         return self.reading
 
     def expire(self) -> None:
         """Makes the next scrape read again."""
         self._due = 0.0
 
-    async def close(self) -> None:
-        await self._tasks.close()
-
     async def _refresh(self) -> None:
-        started = time.monotonic()
         limit = asyncio.timeout(self._settings.timeout)
         try:
             async with limit:
                 reading = await self._read()
         except Exception as error:
-            self.duration = time.monotonic() - started
+            self.duration = time.monotonic() - self.started
             expired = f"no answer within {self._settings.timeout} (--refresh.timeout)"
-            self._failed(expired if limit.expired() else _explain(self.name, error))
+            self._note_failure(expired if limit.expired() else explain(self.name, error))
+            self._reading, self._due = None, time.monotonic() + self._back_off()
+            self._failures_in_a_row += 1
             return
-        if self.error:
-            log.info("%s is up again", self.name)
-        self.reading, self.error, self._failures_in_a_row = reading, None, 0
-        self.last_success_time = time.time()
-        self.duration = time.monotonic() - started
+        self._note_success()
+        self._reading, self._failures_in_a_row = reading, 0
+        self.duration = time.monotonic() - self.started
         self.skipped += reading.skipped
+        self._due = self.started + self._interval(self.duration)
+        self._too_old = self._due + self._settings.timeout
+
+    def _interval(self, duration: float) -> float:
         chosen = self._settings.min_interval
-        interval = self._pace(self.duration) if chosen is None else chosen
-        self._due = started + max(interval, self._at_least)
+        interval = self._policy.pace(duration) if chosen is None else chosen
+        return max(interval, self._policy.at_least())
 
-    def _failed(self, message: str) -> None:
-        if message != self.error:
-            log.warning("%s is down: %s", self.name, message)
-        self.reading, self.error, self.last_error = None, message, message
-        self.errors += 1
-        chosen = self._settings.min_interval
-        first = DEFAULT_INTERVAL if chosen is None else chosen
-        back_off = min(first * 2 ** min(self._failures_in_a_row, 16), LONGEST_BACK_OFF)
-        self._due = time.monotonic() + max(first, back_off)
-        self._failures_in_a_row += 1
+    def _back_off(self) -> float:
+        """It doubles with each failure. For a slow source it grows up to that source's interval."""
+        chosen, slow = self._settings.min_interval, self._policy.at_least()
+        first = max(DEFAULT_INTERVAL if chosen is None else chosen, slow / 2)
+        doubled: float = first * 2 ** min(self._failures_in_a_row, 16)
+        return min(doubled, max(first, slow, LONGEST_BACK_OFF))
 
 
-def _explain(name: str, error: Exception) -> str:
+def explain(name: str, error: Exception) -> str:
+    """A message that is safe to show. A fault in the exporter itself goes to the log."""
     if isinstance(error, SourceError | OSError):
         return str(error) or type(error).__name__
     log.error("reading %s met a fault in the exporter", name, exc_info=error)
@@ -145,21 +225,18 @@ def _explain(name: str, error: Exception) -> str:
 
 
 class Sources:
-    """The sources of one target."""
+    """The sources and pollers of one target. With `once`, no scrape comes before or after."""
 
-    def __init__(self, settings: RefreshSettings) -> None:
-        self.settings = settings
-        self.by_name: dict[str, Source[Any]] = {}
+    def __init__(self, settings: RefreshSettings, *, once: bool = False) -> None:
+        self.settings, self.once = settings, once
+        self.by_name: dict[str, Monitored] = {}
 
-    def add(
-        self, name: str, read: Read[T], *, pace: Pace = usual_pace, at_least: float = 0
-    ) -> Source[T]:
-        """`pace` turns a reading's duration into the default interval. `at_least` always holds."""
-        source = self.by_name[name] = Source(name, read, self.settings, pace, at_least)
+    def add(self, name: str, read: Read[T], policy: Policy = USUAL) -> Source[T]:
+        return self.adopt(Source(name, read, self, policy))
+
+    def adopt(self, source: M) -> M:
+        self.by_name[source.name] = source
         return source
-
-    async def remove(self, name: str) -> None:
-        await self.by_name.pop(name).close()
 
     async def close(self) -> None:
         await asyncio.gather(*(source.close() for source in self.by_name.values()))

@@ -28,7 +28,7 @@ class PilotEndings:
         with self._lock:
             # A factory's job stays a worker when the factory goes, and for one listing after it.
             self._labels |= {_key(pilot[0]): labels_of(pilot, label_text) for pilot in pilots}
-            queue = replace(found.queue, jobs=jobs)
+            queue = replace(found.queue, jobs=jobs, clocks=None)
             samples = self._ledger.update(queue, replace(site, has_accounting=False))
             listed = set(map(_key, jobs))
             self._labels = {key: labels for key, labels in self._labels.items() if key in listed}

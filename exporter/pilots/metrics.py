@@ -1,6 +1,6 @@
 """The metrics of the collector `pilot`."""
 
-from exporter.core.metrics import Table
+from exporter.core.metrics import SUM, Table
 
 HORIZONS = {"15m": 900, "1h": 3600, "6h": 21600}
 
@@ -17,7 +17,7 @@ MANAGER_TIME_LEFT = _joined.gauge(
     "project user",
 )
 
-_workers = Table("pilot", "user project")
+_workers = Table("pilot", "user project", total=SUM)
 JOBS = _workers.gauge(
     "workqueue_pilot_jobs",
     "Worker jobs that have not ended. A pending array counts as its tasks. `project` is empty "
@@ -40,7 +40,7 @@ ENDED = _workers.counter(
     "Worker jobs seen to end since the exporter started, each run once (JobState).",
     "state",
 )
-TIME_LEFT = _workers.gauge(
+TIME_LEFT = Table("pilot", "user project", total=min).gauge(
     "workqueue_pilot_time_left_seconds",
     "How long until the first running worker job reaches its time limit (TimeLimit, RunTime).",
 )
@@ -54,7 +54,7 @@ EXPIRING_CPUS = _workers.gauge(
     "workqueue_pilot_expiring_cpus", "CPUs that those jobs hold (NumCPUs).", "within"
 )
 
-_users = Table("pilot", "user")
+_users = Table("pilot", "user", total=SUM)
 UNCONNECTED_JOBS = _users.gauge(
     "workqueue_pilot_unconnected_jobs",
     "Worker jobs that were running when the user's managers last reported, less the workers "

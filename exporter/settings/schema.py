@@ -27,11 +27,19 @@ class LogSettings(Section, frozen=True):
     ] = "info"
 
 
+class CollectorSettings(Section, frozen=True):
+    disable: Annotated[
+        tuple[str, ...],
+        Meta(description="A collector to turn off, such as 'share'. Its sources are not read."),
+    ] = ()
+
+
 class Settings(Section, frozen=True):
     demo: Annotated[bool, Meta(description="Serve the recordings in the package.")] = False
     log: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
     refresh: RefreshSettings = RefreshSettings()
+    collectors: CollectorSettings = CollectorSettings()
     slurm: SlurmSettings = SlurmSettings()
     clusters: dict[str, SlurmSettings] = field(default_factory=dict)
     workqueue: WorkQueueSettings = WorkQueueSettings()

@@ -5,12 +5,10 @@ import itertools
 import time
 from collections.abc import Sequence
 
-from exporter.core.source import Reading, Sources, usual_pace
-from exporter.slurm.backends.commands import Commands
+from exporter.core.source import Policy, Reading, Sources, usual_pace
+from exporter.slurm.backends.base import Backend
 from exporter.slurm.ledger import Ledger
 from exporter.slurm.model import Accounted, Job
-from exporter.slurm.parse import sacct
-from exporter.slurm.parse.values import new_separator
 
 INTERVAL = 60
 WINDOW = 3600
@@ -23,11 +21,11 @@ _ENDINGS = "BF,CA,CD,DL,F,NF,OOM,PR,RQ,RV,TO"
 
 class Accounting:
     def __init__(
-        self, commands: Commands, sources: Sources, ledger: Ledger, user: str | None
+        self, backend: Backend, sources: Sources, ledger: Ledger, user: str | None
     ) -> None:
-        self._commands, self._ledger = commands, ledger
-        self._whose = f"--user={user}" if user else "--allusers"
-        self.source = sources.add("sacct", self._read, pace=lambda t: max(INTERVAL, usual_pace(t)))
+        self._backend, self._ledger, self._user = backend, ledger, user
+        policy = Policy(pace=lambda took: max(INTERVAL, usual_pace(took)))
+        self.source = sources.add("sacct", self._read, policy)
 
     async def _read(self) -> Reading[float]:
         """Gives the time up to which the ledger now knows."""
@@ -52,14 +50,4 @@ class Accounting:
             await asyncio.to_thread(self._ledger.measure, runs.value, batch, now)
 
     async def _ask(self, begin: int, end: int, *filters: str) -> Reading[list[Accounted]]:
-        separator = new_separator()
-        text = await self._commands.text(
-            *("sacct", self._whose, "--duplicates", "--noheader", "--parsable2", "--noconvert"),
-            *(f"--delimiter={separator}", f"--format={sacct.FORMAT}", *filters),
-            *(f"--starttime={_utc(begin)}", f"--endtime={_utc(end)}"),
-        )
-        return await asyncio.to_thread(sacct.parse, text, separator)
-
-
-def _utc(epoch: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch))
+        return await self._backend.ended_runs(begin, end, self._user, *filters)

@@ -6,13 +6,20 @@ from msgspec import Struct
 UNREADABLE = "unreadable"
 
 
+class RateLimit(Struct, frozen=True):
+    """What slurmctld allows each user (`rl_enable`), in requests."""
+
+    per_second: float
+    burst: int
+
+
 class SlurmConfig(Struct, frozen=True):
     """What a cluster's configuration means for the exporter."""
 
     version: str = ""
     private_data: frozenset[str] = frozenset()  # lower case
     account: str = ""  # whom Slurm takes the exporter for
-    is_operator: bool = False  # PrivateData hides nothing from it
+    is_operator: bool | None = False  # PrivateData hides nothing from it; None if not known
     is_slurm_user: bool = False  # root or SlurmUser: may read every job's usage
     has_accounting: bool = False
     enforces_limits: bool = False  # else slurmctld counts no use against them
@@ -20,3 +27,10 @@ class SlurmConfig(Struct, frozen=True):
     tracks_gpus: bool = False  # GPUs are in each job's TRES
     gathers_usage: bool = False
     min_job_age: float = 300
+    rate_limit: RateLimit | None = None  # None also where the account is exempt
+
+    def hides(self, *words: str) -> bool | None:
+        """Whether one of these words of PrivateData hides records from the exporter's account."""
+        if self.is_operator or self.private_data.isdisjoint((*words, UNREADABLE)):
+            return False
+        return None if self.is_operator is None or UNREADABLE in self.private_data else True

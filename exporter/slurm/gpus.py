@@ -2,50 +2,74 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from exporter.slurm.backends.placer import Run, run_of
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import RUNNING_STATES, Allocation, Gpus, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.queue import Queue
 from exporter.slurm.selection import largest_first
 
-NodeTypes = Mapping[str, frozenset[str]]  # of the nodes that have GPUs
+GpuNodes = Mapping[str, Node]  # the nodes that have GPUs, by name
+Run = tuple[int, int | None, str]
+Placements = Mapping[Run, tuple[Allocation, ...]]
 
 
-def needs_node_types(queue: Queue) -> bool:
-    return any(job.resources.gpus and not job.resources.gpus[0][0] for job in queue.placed)
+def run_of(job: Job) -> Run:
+    """Changes when the job is requeued or resized."""
+    return job.id, job.start_time, job.node_list
 
 
-def holders(queue: Queue, untracked_on: NodeTypes | None) -> list[Job]:
-    """The running jobs that hold GPUs, then those that may.
+def needs_nodes(queue: Queue, config: SlurmConfig | None) -> bool:
+    """Whether the nodes can tell more about jobs' GPUs, and this account may read them."""
+    if config and config.hides("nodes", "partitions"):
+        return False
+    is_untracked = config is not None and not config.tracks_gpus
+    return any(is_untracked or _lacks_type(job) for job in queue.placed)
 
-    Where accounting does not track GPUs, a listing does not show those got by `--exclusive` or
-    `--ntasks-per-gpu`: `untracked_on` then names the nodes on which any job may have some.
+
+def gpu_nodes(nodes: Sequence[Node]) -> GpuNodes:
+    return {node.name: node for node in nodes if node.gpus}
+
+
+def uncertain(queue: Queue, nodes: GpuNodes) -> list[Job]:
+    """The running jobs that may hold more GPUs than the listing shows, the largest first.
+
+    Where accounting does not track GPUs, a listing has only what a job asked for. With
+    `--ntasks-per-gpu` that is nothing. With `--exclusive` a job gets all GPUs of its nodes, and
+    all their CPUs but those kept for the system.
     """
-    return sorted(
-        (
-            job
-            for job in queue.placed
-            if job.state in RUNNING_STATES
-            and (job.resources.gpus or (untracked_on and _types_of(job, untracked_on)))
-        ),
-        key=largest_first,
-    )
+    found = []
+    for job in queue.placed if nodes else ():
+        if job.state in RUNNING_STATES and (own := _nodes_of(job, nodes)):
+            size = job.resources
+            installed = sum(count for node in own for _, count in node.gpus)
+            may_be_exclusive = 2 * (size.cpus or 0) > sum(node.cpus or 0 for node in own)
+            if not size.gpus or (may_be_exclusive and size.gpu_count < installed):
+                found.append(job)
+    return sorted(found, key=largest_first)
 
 
-def complete(
-    queue: Queue, types: NodeTypes | None, placed: Mapping[Run, tuple[Allocation, ...]]
-) -> Queue:
-    ids = {run[0] for run in placed}
-    better = {
-        job.id: completed
-        for job in queue.placed
-        if (job.resources.gpus or job.id in ids)
-        and (completed := _completed(job, types or {}, placed.get(run_of(job)))) is not job
+def corrected(jobs: Sequence[Job], placements: Placements) -> dict[int, Job]:
+    """Those of the jobs whose placement is known, by id."""
+    return {
+        job.id: with_allocations(job, allocations)
+        for job in jobs
+        if (allocations := placements.get(run_of(job)))
     }
+
+
+def complete(queue: Queue, nodes: GpuNodes | None, corrections: Mapping[int, Job] | None) -> Queue:
+    better = dict(corrections or {})
+    for listed in queue.placed if nodes else ():
+        job = better.get(listed.id, listed)
+        if nodes and _lacks_type(job):
+            types = {gpu_type for node in _nodes_of(job, nodes) for gpu_type, _ in node.gpus}
+            if len(types) == 1:
+                better[job.id] = _with_gpus(job, ((types.pop(), job.resources.gpu_count),))
     return replace(queue, jobs=[better.get(job.id, job) for job in queue.jobs]) if better else queue
 
 
@@ -59,22 +83,18 @@ def with_allocations(job: Job, allocations: tuple[Allocation, ...]) -> Job:
     return _with_gpus(job, tuple(sorted(held.items()))) if is_news else job
 
 
-def _completed(job: Job, types: NodeTypes, allocations: tuple[Allocation, ...] | None) -> Job:
-    if allocations:
-        job = with_allocations(job, allocations)
+def _lacks_type(job: Job) -> bool:
     gpus = job.resources.gpus
-    if gpus and not gpus[0][0] and len(found := _types_of(job, types)) == 1:
-        return _with_gpus(job, ((min(found), job.resources.gpu_count),))
-    return job
+    return bool(gpus) and not gpus[0][0]
 
 
 def _with_gpus(job: Job, gpus: Gpus) -> Job:
     return replace(job, resources=replace(job.resources, gpus=gpus))
 
 
-def _types_of(job: Job, types: NodeTypes) -> frozenset[str]:
+def _nodes_of(job: Job, nodes: GpuNodes) -> list[Node]:
     if "[" not in job.node_list and "," not in job.node_list:
-        return types.get(job.node_list, frozenset())
+        return [nodes[job.node_list]] if job.node_list in nodes else []
     with contextlib.suppress(ValueError):  # a host list past its limit
-        return frozenset().union(*(types.get(node, ()) for node in expand_hosts(job.node_list)))
-    return frozenset()
+        return [nodes[name] for name in expand_hosts(job.node_list) if name in nodes]
+    return []

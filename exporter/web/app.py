@@ -7,7 +7,9 @@ import time
 from aiohttp import web
 from prometheus_client.exposition import gzip_accepted
 
-from exporter.core.scrape import Scrape, Target, choose_collectors
+from exporter.core.encoding import Encoder
+from exporter.core.target import Answer
+from exporter.registry import choose_collectors
 from exporter.service import Service
 from exporter.slurm.probe import ProbeRefusedError
 from exporter.web import landing
@@ -16,6 +18,7 @@ SERVICE = web.AppKey("service", Service)
 
 DEFAULT_SCRAPE_TIMEOUT = 10.0
 ANSWER_MARGIN = 0.5
+_NOT_ALLOWED = "the exporter's settings do not allow this target\n"
 
 
 def make_app(service: Service) -> web.Application:
@@ -41,27 +44,36 @@ async def _landing(request: web.Request) -> web.Response:
 
 
 async def _metrics(request: web.Request) -> web.Response:
-    return await _answer(request, _plan(request), request.app[SERVICE].metrics)
+    target = request.app[SERVICE].metrics
+    return await _respond(request, await target.collect(*_plan(request)), target.encoder)
 
 
 async def _probe(request: web.Request) -> web.Response:
-    service, scrape = request.app[SERVICE], _plan(request)
+    service, plan = request.app[SERVICE], _plan(request)
     match sorted(key for key in request.query if key in ("cluster", "job", "manager")):
         case ["cluster"]:
             target = service.clusters.get(request.query["cluster"])
         case ["manager"]:
             target = service.manager_target(request.query["manager"])
         case ["job"] | ["cluster", "job"]:
-            slurm = service.slurm.get(request.query.get("cluster", ""))
-            try:
-                target = await slurm.probe(request.query["job"], scrape) if slurm else None
-            except ProbeRefusedError as refusal:
-                return web.Response(status=refusal.status, text=f"{refusal}\n")
+            return await _probe_job(request, *plan)
         case _:
             raise web.HTTPBadRequest(text="give one of job=ID, cluster=NAME, manager=HOST:PORT\n")
     if target is None:
-        raise web.HTTPBadRequest(text="the exporter's settings do not allow this target\n")
-    return await _answer(request, scrape, target)
+        raise web.HTTPBadRequest(text=_NOT_ALLOWED)
+    return await _respond(request, await target.collect(*plan), target.encoder)
+
+
+async def _probe_job(request: web.Request, deadline: float, names: frozenset[str]) -> web.Response:
+    cluster = request.app[SERVICE].slurm.get(request.query.get("cluster", ""))
+    if cluster is None:
+        raise web.HTTPBadRequest(text=_NOT_ALLOWED)
+    try:
+        job_id = request.query["job"]
+        answer = await cluster.slurm.probe.answer(cluster.target, job_id, deadline, names)
+    except ProbeRefusedError as refusal:
+        return web.Response(status=refusal.status, text=f"{refusal}\n")
+    return await _respond(request, answer, Encoder())
 
 
 async def _discovery(request: web.Request) -> web.Response:
@@ -84,20 +96,20 @@ async def _discovery(request: web.Request) -> web.Response:
     return web.json_response(groups)
 
 
-def _plan(request: web.Request) -> Scrape:
+def _plan(request: web.Request) -> tuple[float, frozenset[str]]:
+    """The deadline, and the collectors to run."""
     query = request.query
     try:
         collectors = choose_collectors(query.getall("collect[]", []), query.getall("exclude[]", []))
-        return Scrape(time.monotonic() + _patience(request), collectors)
+        return time.monotonic() + _patience(request), collectors & request.app[SERVICE].enabled
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"{error}\n") from None
 
 
-async def _answer(request: web.Request, scrape: Scrape, target: Target) -> web.Response:
-    parts = await target.collect(scrape)
+async def _respond(request: web.Request, answer: Answer, encoder: Encoder) -> web.Response:
     gzip = gzip_accepted(request.headers.get("Accept-Encoding", ""))
     accept = request.headers.get("Accept", "")
-    body = await asyncio.to_thread(target.encoder.encode, parts, accept, gzip)
+    body = await asyncio.to_thread(encoder.encode, answer.parts, accept, gzip)
     headers = {"Content-Type": body.content_type} | ({"Content-Encoding": "gzip"} if gzip else {})
     return web.Response(body=body.content, headers=headers)
 

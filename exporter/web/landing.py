@@ -2,12 +2,11 @@
 
 import time
 from html import escape
-from typing import Any
 from urllib.parse import urlencode
 
 from exporter import __version__
-from exporter.core.scrape import Target
-from exporter.core.source import Source
+from exporter.core.source import Monitored
+from exporter.core.target import Target
 from exporter.service import Service
 
 _PAGE = """<!doctype html>
@@ -45,10 +44,10 @@ def _target(entry: tuple[str, Target]) -> str:
     return _TARGET.format(link=escape(link), rows=rows)
 
 
-def _row(source: Source[Any]) -> str:
+def _row(source: Monitored) -> str:
     waiting = "being read" if source.busy else "not read yet"
-    state = "down" if source.error else "up" if source.reading else waiting
-    partial = " (partial view)" if source.reading and source.reading.partial else ""
+    state = "down" if source.error else "up" if source.last_success_time else waiting
+    partial = " (partial view)" if source.is_partial else ""
     last = source.last_success_time
     cells = [
         escape(source.name),

@@ -4,13 +4,18 @@ import asyncio
 import functools
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from exporter.core.collector import Collector
 from exporter.core.files import add_saved
-from exporter.core.scrape import Collector, Target
-from exporter.core.source import Sources
+from exporter.core.inputs import constant, each_of
+from exporter.core.scrape import Provider, Providers, Scrape
+from exporter.core.source import Source, Sources
+from exporter.core.target import Target
 from exporter.settings.values import Pattern
-from exporter.workqueue.collectors.workqueue import WorkQueueCollector
+from exporter.workqueue import inputs
+from exporter.workqueue.model import Contact, Listing
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_saved
 from exporter.workqueue.selection import Selection
@@ -18,25 +23,32 @@ from exporter.workqueue.settings import WorkQueueSettings
 from exporter.workqueue.sources.catalog import read_catalog
 from exporter.workqueue.sources.direct import DirectManager
 from exporter.workqueue.sources.listed import ListedManagers
-from exporter.workqueue.watch import Watch
 
 DEMO = Path(__file__).parents[1] / "demo" / "workqueue"
 
 
 class WorkQueue:
-    """`watch` reads the sources of /metrics."""
+    """Makes the sources that the settings name. `providers` are those of /metrics.
+
+    A manager with `probe` has a target of its own. /metrics recognises it, but never asks it.
+    """
 
     def __init__(
-        self, settings: WorkQueueSettings, sources: Sources, *, default_user: str | None, demo: bool
+        self,
+        settings: WorkQueueSettings,
+        sources: Sources,
+        collectors: Sequence[Collector],
+        *,
+        default_user: str | None,
+        demo: bool,
     ) -> None:
         only_user = Pattern(re.escape(default_user)) if default_user else None
         self.settings = settings
         self.selection = Selection(settings.project, settings.user or only_user)
-        self.watch = Watch([], [])
-        self.collectors: list[Collector] = []
+        self.providers: Providers = {}
         self.probe_targets: dict[str, Target] = {}
+        self._sources, self._collectors = sources, collectors
         self._probed: list[DirectManager] = []
-        self._sources = sources
         self._named: list[DirectManager] = []
         self._listed: ListedManagers | None = None
         self._single: dict[DirectManager, Target] = {}
@@ -44,29 +56,28 @@ class WorkQueue:
             return
 
         for each in settings.managers():
-            own = Sources(sources.settings) if each.probe else sources
+            own = Sources(sources.settings, once=sources.once) if each.probe else sources
             manager = DirectManager(each, own, workers=settings.max_worker_hosts > 0)
             (self._probed if each.probe else self._named).append(manager)
             if each.probe:
                 self.probe_targets[manager.name] = self._target(manager, own)
-        catalogs = [
+        self._catalogs = [
             sources.add(f"catalog:{address}", functools.partial(read_catalog, address))
             for address in settings.catalogs({} if demo else os.environ)
         ]
         paths = dict.fromkeys([*settings.file, *([DEMO] if demo else [])])
         files = [add_saved(sources, path, parse_saved, limit=MAX_REPLY_BYTES) for path in paths]
-        if settings.allow and catalogs:
+        if settings.allow and self._catalogs:
             configured = [*self._named, *self._probed]
-            self._listed = ListedManagers(settings, self.selection, sources, catalogs, configured)
-        self.watch = Watch([*catalogs, *files], self._named, self._listed, self._probed)
-        if catalogs or files or self._named:
-            self.collectors = [WorkQueueCollector(self.watch, settings, self.selection)]
-
-    @property
-    def has_pilots(self) -> bool:
-        """Without a sign of Work Queue, Slurm is spared the longer listing that the join needs."""
-        named = self.settings.enabled and self.settings.worker_job_name
-        return bool(self.collectors or self.probe_targets or named)
+            self._listed = ListedManagers(
+                settings, self.selection, sources, self._catalogs, configured
+            )
+        listings = [*self._catalogs, *files]
+        # Without a sign of Work Queue, Slurm is spared the longer listing that the join needs.
+        if listings or self._named or self._probed or settings.worker_job_name:
+            self.providers = self._providers(listings, self._contacts)
+        if listings or self._named:
+            self.providers[inputs.HAS_SOURCES] = constant(True)
 
     def probe_target(self, address: str) -> Target | None:
         """The target of a manager that is queried anyway. It shares that manager's readings."""
@@ -87,7 +98,30 @@ class WorkQueue:
         listed = self._listed.by_address.values() if self._listed else ()
         return [*self._probed, *self._named, *listed]
 
+    async def _contacts(self, scrape: Scrape) -> list[Contact]:
+        contacts = await _contact(self._named, scrape)
+        contacts += [manager.last_contact() for manager in self._probed]
+        if self._listed:
+            await asyncio.gather(*map(scrape.read, self._catalogs))
+            contacts += await _contact(await self._listed.update(), scrape)
+        return contacts
+
+    def _providers(
+        self, listings: Sequence[Source[list[Listing]]], contacts: Provider
+    ) -> Providers:
+        return {
+            inputs.SETTINGS: constant(self.settings),
+            inputs.SELECTION: constant(self.selection),
+            inputs.LISTINGS: each_of(listings),
+            inputs.CONTACTS: contacts,
+        }
+
     def _target(self, manager: DirectManager, sources: Sources) -> Target:
-        collector = WorkQueueCollector(Watch([], [manager]), self.settings, self.selection)
-        target = self._single[manager] = Target(sources, [collector])
+        providers = self._providers([], functools.partial(_contact, [manager]))
+        providers[inputs.HAS_SOURCES] = constant(True)
+        target = self._single[manager] = Target(sources, providers, self._collectors)
         return target
+
+
+async def _contact(managers: Sequence[DirectManager], scrape: Scrape) -> list[Contact]:
+    return await asyncio.gather(*(manager.contact(scrape) for manager in managers))

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from exporter.core.scrape import COLLECTORS
+from exporter.registry import NAMES
 from tests.lab import sandbox
 from tools import reference
 
@@ -16,8 +16,8 @@ def test_the_generated_pages_are_current():
 
 def test_names_keep_to_the_conventions():
     for metric in reference.declared():
-        assert re.fullmatch(r"(slurm|workqueue|hpc_exporter)(_[a-z0-9]+)+", metric.name)
-        assert metric.collector in ("always", *COLLECTORS)
+        assert re.fullmatch(r"(slurm|workqueue|hpc_exporter|process)(_[a-z0-9]+)+", metric.name)
+        assert metric.collector in ("always", *NAMES)
         assert len(set(metric.labels)) == len(metric.labels)
         assert not {"job", "instance", "cluster", "owner", "username"} & set(metric.labels)
 

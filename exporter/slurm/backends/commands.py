@@ -7,7 +7,7 @@ import pwd
 import shutil
 import signal
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypedDict, Unpack, cast
 
 from exporter.core.background import Lane
 from exporter.core.errors import SourceError
@@ -29,7 +29,8 @@ _INHERITED = (
 FIXED = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_ALL": "C"}
 
 # Starting a program holds up its parent. A shell, which we can kill, meets a hung mount instead.
-_LAUNCH = ("/bin/sh", "-c", 'command -v "$0" >/dev/null || exit 127; exec "$0" "$@"')
+_LAUNCH = 'command -v "$0" >/dev/null || exit 127; exec {} "$0" "$@"'
+_UNPRIVILEGED_ID = 65534  # nobody
 
 _FIXES = {
     "Unable to contact slurm controller": "is slurmctld up, and can this host reach it?",
@@ -46,6 +47,17 @@ class Output(NamedTuple):
     stderr: str
 
 
+class Options(TypedDict, total=False):
+    environment: Mapping[str, str]
+    max_bytes: int
+    line_by_line: bool  # into a pipe, a command otherwise holds its last lines back until it ends
+    as_nobody: bool  # only root can
+
+
+class EnoughError(Exception):
+    """Raised by a consumer of output that needs no more of it."""
+
+
 def own_account() -> str:
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
@@ -54,6 +66,8 @@ def own_account() -> str:
 
 
 class Commands:
+    """Starts each command in a session of its own, and ends it when its caller gives up."""
+
     def __init__(self, settings: SlurmSettings) -> None:
         self._token_file = settings.token_file
         self._environment = {key: os.environ[key] for key in _INHERITED if key in os.environ}
@@ -61,7 +75,9 @@ class Commands:
         if settings.conf:
             self._environment["SLURM_CONF"] = str(settings.conf)
         self._folder = settings.command_folder.absolute() if settings.command_folder else ""
-        self._lane = Lane()
+        self._lane, self._account = Lane(), ""
+        stdbuf = shutil.which("stdbuf", path=os.defpath)
+        self._line_by_line = f"{stdbuf} -oL" if stdbuf else ""
 
     def has(self, program: str) -> bool:
         return shutil.which(os.path.join(self._folder, program)) is not None
@@ -74,15 +90,17 @@ class Commands:
         """Whom Slurm takes us for."""
         if self.uses_token:
             return token_user(await self._token())
-        return await self._lane.run(own_account)
+        # Once only: a directory service that hangs later must not cost the configuration.
+        self._account = self._account or await self._lane.run(own_account)
+        return self._account
 
-    async def text(self, *command: str, environment: Mapping[str, str] | None = None) -> str:
+    async def text(self, *command: str, **options: Unpack[Options]) -> str:
         """The command's output. See `stream`."""
-        return (await self.run(*command, environment=environment)).text
+        return (await self.run(*command, **options)).text
 
-    async def run(self, *command: str, environment: Mapping[str, str] | None = None) -> Output:
+    async def run(self, *command: str, **options: Unpack[Options]) -> Output:
         output = bytearray()
-        stderr = await self.stream(output.extend, *command, environment=environment)
+        stderr = await self.stream(output.extend, *command, **options)
         return Output(output.decode(errors="replace"), stderr)
 
     async def stream(
@@ -90,26 +108,33 @@ class Commands:
         consume: Callable[[bytes], None],
         program: str,
         *arguments: str,
-        environment: Mapping[str, str] | None = None,
+        **options: Unpack[Options],
     ) -> str:
         """Hands over the output as it comes, and returns stderr.
 
-        SourceError if the command fails or prints more than MAX_OUTPUT_BYTES. On any error, and
+        SourceError if the command fails or prints more than its limit. On any error, and
         when cancelled, the command and its children are killed and reaped.
         """
         token = {"SLURM_JWT": await self._token()} if self.uses_token else {}
+        launch = _LAUNCH.format(self._line_by_line if options.get("line_by_line") else "")
+        other_id = _UNPRIVILEGED_ID if options.get("as_nobody") else None
         transport, watcher = await asyncio.get_running_loop().subprocess_exec(
-            lambda: _Watcher(consume),
-            *_LAUNCH,
+            lambda: _Watcher(consume, options.get("max_bytes", MAX_OUTPUT_BYTES)),
+            *("/bin/sh", "-c", launch),
             os.path.join(self._folder, program),
             *arguments,
-            env={**self._environment, **token, **(environment or {})},
+            env={**self._environment, **token, **options.get("environment", {})},
             stdin=asyncio.subprocess.DEVNULL,
             start_new_session=True,
             pipesize=_PIPE_BYTES,
+            user=other_id,
+            group=other_id,
+            extra_groups=[] if other_id else None,
         )
         try:
             await watcher.finished
+        except EnoughError:
+            return ""
         except ValueError as error:
             raise SourceError(f"{program}: {error}") from None
         finally:
@@ -130,12 +155,12 @@ class Commands:
 
 
 class _Watcher(asyncio.SubprocessProtocol):
-    def __init__(self, consume: Callable[[bytes], None]) -> None:
+    def __init__(self, consume: Callable[[bytes], None], max_bytes: int) -> None:
         self.finished = asyncio.get_running_loop().create_future()
         self.exited = asyncio.get_running_loop().create_future()
         self.ended_by_itself = False
         self.stderr = bytearray()
-        self._consume = consume
+        self._consume, self._max_bytes = consume, max_bytes
         self._size = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -146,8 +171,8 @@ class _Watcher(asyncio.SubprocessProtocol):
             return
         self._size += len(data)
         try:
-            if self._size > MAX_OUTPUT_BYTES:
-                raise ValueError(f"it printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
+            if self._size > self._max_bytes:
+                raise ValueError(f"it printed more than the limit of {self._max_bytes >> 20} MiB")
             if fd == 1:
                 self._consume(data)
                 if len(data) < _BATCH_BYTES < self._size:
@@ -174,7 +199,7 @@ class _Watcher(asyncio.SubprocessProtocol):
 
 def _explain(program: str, status: int, stderr: str) -> str:
     if status == 127 and not stderr:
-        return f"{program} is not found: mend PATH, or give --slurm.command-folder"
+        return f"{program} is not found: fix PATH, or give --slurm.command-folder"
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
     last_line = stderr.strip().rpartition("\n")[2][:300]
     fix = next((f" ({fix})" for sign, fix in _FIXES.items() if sign in stderr), "")

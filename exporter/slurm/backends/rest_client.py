@@ -52,12 +52,12 @@ class RestClient:
             "check --slurm.rest-url, or before Slurm 23.11 use the commands"
         )
 
-    async def get_in(self, version: str, path: str) -> bytearray | None:
+    async def get_in(self, version: str, path: str, api: str = "slurm") -> bytearray | None:
         """None if slurmrestd has no such version or path."""
         headers = {"Accept": "application/json", "Accept-Encoding": "identity"}
         if token := await self._token():
             headers["X-SLURM-USER-TOKEN"] = token
-        url = f"{str(self._base).rstrip('/')}/slurm/{version}/{path}"
+        url = f"{str(self._base).rstrip('/')}/{api}/{version}/{path}"
         try:
             async with (
                 self._session() as session,

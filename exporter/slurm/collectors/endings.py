@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 from operator import attrgetter
 
+from exporter.core.collector import Collector
+from exporter.core.inputs import SERVING, Maybe
 from exporter.core.metrics import Labels, Metric, Samples, Table
 from exporter.core.sums import Series, Sums
+from exporter.slurm import privacy
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.history_wiring import ACCOUNTED_UNTIL, LEDGER
+from exporter.slurm.inputs import CONFIG
+from exporter.slurm.job_inputs import QUEUE
+from exporter.slurm.ledger import Ledger
 from exporter.slurm.model import ENDED_STATES, Accounted, Job
+from exporter.slurm.queue import Queue
 
 STATES = (*sorted(ENDED_STATES), "requeued", "unknown")
 MAX_LABEL_SETS = 10_000
@@ -129,3 +138,17 @@ class Endings:
         for part in (*(f"{bound}.0" for bound in _BOUNDS if seconds <= bound), "+Inf", "count"):
             sums[metric, (partition, part)] += 1
         sums[metric, (partition, "sum")] += seconds
+
+
+def build(
+    _: bool, ledger: Ledger, queue: Queue, config: SlurmConfig | None, accounted: float | None
+) -> Samples:
+    return ledger.update(queue, config, accounted)
+
+
+COLLECTOR = Collector(
+    "queue",
+    inputs=[SERVING, LEDGER, QUEUE, Maybe(CONFIG), Maybe(ACCOUNTED_UNTIL)],
+    privacy=privacy.JOBS,
+    build=build,
+)

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Labels, Metric, Samples, Table, label_text
+from exporter.slurm import privacy
+from exporter.slurm.job_inputs import CHOICE
 from exporter.slurm.model import WAITING_STATES, Job
 
 _job = Table("job", "job_id")
@@ -128,3 +131,8 @@ def set_attributes(
 ) -> None:
     for metric, get in getters.items():
         samples[metric] = {key: v for key, record in records if (v := get(record)) is not None}
+
+
+COLLECTOR = Collector(
+    "job", inputs=[CHOICE], privacy=privacy.JOBS, build=lambda choice: build(*choice)
+)

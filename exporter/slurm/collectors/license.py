@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from exporter.core.collector import PUBLIC, Collector
 from exporter.core.metrics import Samples, Table
 from exporter.slurm.cluster_model import License
+from exporter.slurm.parse import listings, rest_cluster
+from exporter.slurm.query import SHOW, Command, Query, RestPath
 
 _license = Table("license", "license nodes")
 TOTAL = _license.gauge(
@@ -38,3 +41,12 @@ def build(licenses: Sequence[License]) -> Samples:
             samples.set(CONSUMED, own, each.last_consumed)
             samples.set(DEFICIT, own, each.last_deficit)
     return samples
+
+
+LICENSES = Query(
+    Command("scontrol-license", (*SHOW, "licenses"), listings.licenses),
+    RestPath("licenses", rest_cluster.licenses),
+    recording="licenses.txt",
+    is_slow=True,
+)
+COLLECTOR = Collector("license", inputs=[LICENSES], privacy=PUBLIC, build=build)

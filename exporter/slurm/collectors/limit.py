@@ -3,9 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table
+from exporter.slurm import privacy
 from exporter.slurm.cluster_model import Limit
 from exporter.slurm.collectors import users
+from exporter.slurm.inputs import MAX_USERS
+from exporter.slurm.parse import limits as limit_text
+from exporter.slurm.query import SHOW, Command, Query
 
 _limit = Table("limit", "qos account user partition limit resource")
 MAXIMUM = _limit.gauge(
@@ -20,9 +25,8 @@ USED = _limit.gauge(
 )
 
 
-def build(limits: Sequence[Limit], names_allowed: bool, max_users: int) -> Samples:
+def build(limits: Sequence[Limit], max_users: int) -> Samples:
     samples = Samples()
-    limits = [limit for limit in limits if names_allowed or not limit.user]
     chosen, omitted = users.choose(((each.user, _fullness(each)) for each in limits), max_users)
     for each in limits:
         if each.user in chosen:
@@ -37,3 +41,16 @@ def _fullness(limit: Limit) -> float:
     if not limit.used:
         return 0
     return limit.used / limit.maximum if limit.maximum else math.inf
+
+
+LIMITS = Query(
+    Command("scontrol-assoc-mgr", (*SHOW, "assoc_mgr", "flags=assoc,qos"), limit_text.parse),
+    recording="limits.txt",
+    is_slow=True,
+    # Otherwise Slurm would answer with a use of 0 that it never counted.
+    exists=lambda config: config.has_accounting and config.enforces_limits,
+    hidden_by="usage",
+)
+COLLECTOR = Collector(
+    "limit", inputs=[LIMITS, MAX_USERS], privacy=privacy.ASSOCIATIONS, build=build
+)

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from exporter.core.metrics import Samples, Table
+from exporter.core.collector import Collector
+from exporter.core.metrics import SUM, Samples, Table
+from exporter.slurm import privacy
 from exporter.slurm.cluster_model import Node
-from exporter.slurm.gpus import NodeTypes
+from exporter.slurm.inputs import NODES
 
 _node = Table("node", "node")
+_amount = Table("node", "node", total=SUM)
 STATE = _node.gauge(
     "slurm_node_state",
     "1 for the node's base state: idle, mixed, allocated, down, error, future or unknown. An idle "
@@ -26,24 +29,24 @@ PARTITION = _node.gauge(
     "slurm_node_partition_info", "A partition that the node is in (Partitions).", "partition"
 )
 BOOT_TIME = _node.gauge("slurm_node_boot_time_seconds", "When the node last booted (BootTime).")
-CPUS = _node.gauge(
+CPUS = _amount.gauge(
     "slurm_node_capacity_cpus",
     "CPUs that jobs can use when the node is in service (CPUEfctv, else CPUTot).",
 )
-MEMORY = _node.gauge(
+MEMORY = _amount.gauge(
     "slurm_node_capacity_memory_bytes",
     "Memory that jobs can use when the node is in service (RealMemory less MemSpecLimit).",
 )
-GPUS = _node.gauge(
+GPUS = _amount.gauge(
     "slurm_node_capacity_gpus",
     "GPUs that jobs can use when the node is in service; a MIG slice counts as one (Gres).",
     "gpu_type",
 )
-ALLOCATED_CPUS = _node.gauge("slurm_node_allocated_cpus", "CPUs that jobs hold (CPUAlloc).")
-ALLOCATED_MEMORY = _node.gauge(
+ALLOCATED_CPUS = _amount.gauge("slurm_node_allocated_cpus", "CPUs that jobs hold (CPUAlloc).")
+ALLOCATED_MEMORY = _amount.gauge(
     "slurm_node_allocated_memory_bytes", "Memory that jobs hold (AllocMem)."
 )
-ALLOCATED_GPUS = _node.gauge(
+ALLOCATED_GPUS = _amount.gauge(
     "slurm_node_allocated_gpus", "GPUs that jobs hold (GresUsed, else AllocTRES).", "gpu_type"
 )
 UNUSED_MEMORY = _node.gauge(
@@ -92,5 +95,4 @@ def build(nodes: Sequence[Node]) -> Samples:
     return samples
 
 
-def gpu_types(nodes: Sequence[Node]) -> NodeTypes:
-    return {node.name: frozenset(kind for kind, _ in node.gpus) for node in nodes if node.gpus}
+COLLECTOR = Collector("node", inputs=[NODES], privacy=privacy.NODES, build=build)

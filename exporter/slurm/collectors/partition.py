@@ -1,24 +1,17 @@
-"""Each partition's state, and totals over its nodes. What its jobs use is in `slurm_queue_*`."""
+"""Totals over each partition's nodes. What its jobs use is in `slurm_queue_*`."""
 
 from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
+from exporter.core.collector import Collector
 from exporter.core.metrics import Samples, Table
-from exporter.slurm.cluster_model import Node, Partition
+from exporter.slurm import inputs, privacy
+from exporter.slurm.cluster_model import Node
 
 _OVERLAP = "A node counts in each of its partitions, so these overlap"
 
 _partition = Table("node", "partition")
-STATE = _partition.gauge(
-    "slurm_partition_state",
-    "1 for the partition's state: up, down, drain or inactive (State).",
-    "state",
-)
-TIME_LIMIT = _partition.gauge(
-    "slurm_partition_time_limit_seconds",
-    "The longest that a job may run; absent if unlimited (MaxTime).",
-)
 NODES = _partition.gauge(
     "slurm_partition_capacity_nodes", f"The partition's nodes. {_OVERLAP} (Partitions)."
 )
@@ -54,14 +47,6 @@ _kind_of_node = attrgetter(
 )
 
 
-def build_states(partitions: Sequence[Partition]) -> Samples:
-    samples = Samples()
-    for partition in partitions:
-        samples.set(STATE, (partition.name, partition.state), 1)
-        samples.set(TIME_LIMIT, (partition.name,), partition.time_limit)
-    return samples
-
-
 def build_totals(nodes: Sequence[Node]) -> Samples:
     samples = Samples()
     unknown = set()
@@ -90,3 +75,6 @@ def build_totals(nodes: Sequence[Node]) -> Samples:
     for metric, labels in unknown:  # a sum over some of the nodes would be too low
         samples[metric].pop(labels, None)
     return samples
+
+
+COLLECTOR = Collector("node", inputs=[inputs.NODES], privacy=privacy.NODES, build=build_totals)

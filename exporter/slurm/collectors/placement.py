@@ -3,10 +3,17 @@
 import contextlib
 from collections.abc import Iterable
 
+from exporter.core.collector import Collector
+from exporter.core.inputs import Derived, Maybe
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
+from exporter.slurm import privacy
+from exporter.slurm.gpus import Placements, run_of, with_allocations
+from exporter.slurm.inputs import SETTINGS
+from exporter.slurm.job_inputs import CHOICE, Choice, placements_of
 from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.selection import largest_first
+from exporter.slurm.settings import SlurmSettings
 
 _node = Table("placement", "job_id node")
 NODE = _node.gauge(
@@ -58,3 +65,25 @@ def build(jobs: Iterable[Job], cap: int) -> Samples:
                     samples.set(NODE_MEMORY, (job_id, node), each.memory_bytes)
     samples.set(OMITTED, ("placement",), omitted)
     return samples
+
+
+def _gpu_holders(choice: Choice) -> list[Job]:
+    holders = (job for job in choice.jobs if job.state in RUNNING_STATES and job.resources.gpus)
+    return sorted(holders, key=largest_first)
+
+
+def _build_placed(choice: Choice, placed: Placements | None, settings: SlurmSettings) -> Samples:
+    jobs = [
+        with_allocations(job, held) if placed and (held := placed.get(run_of(job))) else job
+        for job in choice.jobs
+    ]
+    return build(jobs, settings.max_job_nodes)
+
+
+COLLECTOR = Collector(
+    "placement",
+    inputs=[CHOICE, Maybe(placements_of(Derived(_gpu_holders, CHOICE))), SETTINGS],
+    privacy=privacy.JOBS,
+    build=_build_placed,
+    part_of="job",
+)

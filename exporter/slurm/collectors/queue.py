@@ -6,7 +6,11 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from exporter.core.metrics import OMITTED, Labels, Samples, Table
+from exporter.core.collector import Collector
+from exporter.core.inputs import Kept
+from exporter.core.metrics import OMITTED, SUM, Labels, Samples, Table
+from exporter.slurm import privacy
+from exporter.slurm.job_inputs import QUEUE
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job
 from exporter.slurm.queue import Queue
 
@@ -14,7 +18,7 @@ T = TypeVar("T")
 
 MAX_GROUPS = 100_000
 
-_totals = Table("queue", "state partition account user qos")
+_totals = Table("queue", "state partition account user qos", total=SUM)
 JOBS = _totals.gauge(
     "slurm_queue_jobs",
     "Jobs that have not ended. A pending array counts as its tasks, and a job pending in several "
@@ -37,7 +41,7 @@ WAITING = _partition.gauge(
     "these overlap (Reason).",
     "reason",
 )
-LONGEST_WAIT = _partition.gauge(
+LONGEST_WAIT = Table("queue", "partition", total=max).gauge(
     "slurm_partition_longest_wait_seconds",
     "The longest that a pending job has been eligible to start; held jobs are not (EligibleTime).",
 )
@@ -56,13 +60,13 @@ class Totals:
         self._kinds: Counter[Any] = Counter()
         self._eligible: Counter[tuple[str, int]] = Counter()
 
-    def build(self, queue: Queue, names_allowed: bool) -> Samples:
+    def build(self, queue: Queue) -> Samples:
         with self._lock:
             added, removed = queue.changes(self._last)
             self._last = queue
             _update(self._kinds, map(_kind_of_job, added), map(_kind_of_job, removed))
             _update(self._eligible, _eligible(added), _eligible(removed))
-            samples = _totals_of(self._kinds, names_allowed)
+            samples = _totals_of(self._kinds)
             samples[LONGEST_WAIT] = _longest_waits(self._eligible, queue.time)
             return samples
 
@@ -75,7 +79,7 @@ def _update(counts: Counter[T], added: Iterable[T], removed: Iterable[T]) -> Non
             del counts[key]
 
 
-def _totals_of(kinds: Counter[Any], names_allowed: bool) -> Samples:
+def _totals_of(kinds: Counter[Any]) -> Samples:
     samples = Samples()
     groups, cpus, memory = samples[JOBS], samples[CPUS], samples[MEMORY]
     waiting: Counter[tuple[str, str]] = Counter()
@@ -88,7 +92,7 @@ def _totals_of(kinds: Counter[Any], names_allowed: bool) -> Samples:
             omitted += records
             continue
         count = records * tasks
-        first, user = partitions.partition(",")[0], user if names_allowed else ""
+        first = partitions.partition(",")[0]
         labels = (state, first, account, user, qos.partition(",")[0])
         if len(groups) >= MAX_GROUPS and labels not in groups:
             labels = (state, first, "", "", "")
@@ -129,3 +133,8 @@ def _longest_waits(eligible: Iterable[tuple[str, int]], now: float) -> dict[Labe
         for partition in partitions.split(","):
             waits[partition,] = max(waits.get((partition,), 0), int(now - first))
     return waits
+
+
+COLLECTOR = Collector(
+    "queue", inputs=[Kept(Totals), QUEUE], privacy=privacy.JOBS, build=Totals.build
+)

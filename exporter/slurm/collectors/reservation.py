@@ -3,9 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
+from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
+from exporter.slurm import privacy
 from exporter.slurm.cluster_model import Reservation
+from exporter.slurm.parse import listings, rest_cluster
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
+from exporter.slurm.query import SHOW, Command, Query, RestPath
 
 MAX_NODE_SERIES = 20_000
 
@@ -52,3 +56,15 @@ def build(reservations: Sequence[Reservation]) -> Samples:
     if reservations:
         samples.set(OMITTED, ("reservation",), omitted)
     return samples
+
+
+RESERVATIONS = Query(
+    Command("scontrol-reservation", (*SHOW, "reservation"), listings.reservations),
+    RestPath("reservations", rest_cluster.reservations),
+    recording="reservations.txt",
+    is_slow=True,
+    hidden_by="reservations",
+)
+COLLECTOR = Collector(
+    "reservation", inputs=[RESERVATIONS], privacy=privacy.RESERVATIONS, build=build
+)

@@ -1,8 +1,11 @@
 """slurmctld's own statistics, which are read and never reset."""
 
+from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table
+from exporter.slurm import privacy
 from exporter.slurm.cluster_model import Statistics
 from exporter.slurm.collectors import users
+from exporter.slurm.inputs import MAX_USERS, STATISTICS
 
 _DAILY = "Back to 0 at 00:00 UTC and at a restart"
 
@@ -132,7 +135,7 @@ OUTGOING = _controller.gauge(
 )
 
 
-def build(statistics: Statistics, names_allowed: bool, max_users: int) -> Samples:
+def build(statistics: Statistics, max_users: int) -> Samples:
     samples = Samples()
     for name, metric in NUMBERS.items():
         samples.set(metric, (), statistics.numbers.get(name))
@@ -152,15 +155,20 @@ def build(statistics: Statistics, names_allowed: bool, max_users: int) -> Sample
         samples.add(REQUEST_SECONDS, (each.name,), _seconds(each.microseconds))
     for name, count in statistics.outgoing.items():
         samples.set(OUTGOING, (name,), count)
-    senders = [(each.name if names_allowed else "", each) for each in statistics.by_user]
-    chosen, omitted = users.choose(((user, each.count) for user, each in senders), max_users)
-    for user, each in senders:
-        if user in chosen:
-            samples.add(USER_REQUESTS, (user,), each.count)
-            samples.add(USER_REQUEST_SECONDS, (user,), _seconds(each.microseconds))
+    senders = statistics.by_user
+    chosen, omitted = users.choose(((each.name, each.count) for each in senders), max_users)
+    for each in senders:
+        series = samples if each.name in chosen else samples.retired
+        series.add(USER_REQUESTS, (each.name,), each.count)
+        series.add(USER_REQUEST_SECONDS, (each.name,), _seconds(each.microseconds))
     samples.set(OMITTED, ("scheduler",), omitted)
     return samples
 
 
 def _seconds(microseconds: int | None) -> float | None:
     return None if microseconds is None else microseconds / 1e6
+
+
+COLLECTOR = Collector(
+    "scheduler", inputs=[STATISTICS, MAX_USERS], privacy=privacy.USERS, build=build
+)

@@ -2,9 +2,14 @@
 
 from collections.abc import Sequence
 
+from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table
+from exporter.slurm import privacy
 from exporter.slurm.cluster_model import Share
 from exporter.slurm.collectors import users
+from exporter.slurm.inputs import MAX_USERS
+from exporter.slurm.parse import rest_cluster, sshare
+from exporter.slurm.query import Command, Query, RestPath
 
 _share = Table("share", "account user partition")
 SHARES = _share.gauge(
@@ -41,11 +46,10 @@ PARENT = Table("share").gauge(
 )
 
 
-def build(shares: Sequence[Share], names_allowed: bool, max_users: int) -> Samples:
+def build(shares: Sequence[Share], max_users: int) -> Samples:
     samples = Samples()
     if not any(share.factor or share.usage for share in shares):
         return samples  # Slurm has worked nothing out: it is just starting, or has no fair share
-    shares = [share for share in shares if names_allowed or not share.user]
     chosen, omitted = users.choose(((each.user, each.usage or 0) for each in shares), max_users)
     for share in shares:
         if share.user not in chosen:
@@ -64,3 +68,17 @@ def build(shares: Sequence[Share], names_allowed: bool, max_users: int) -> Sampl
                 samples.set(LEVEL_FACTOR, labels, share.level_factor)
     samples.set(OMITTED, ("share",), omitted)
     return samples
+
+
+_SSHARE = ("sshare", "--all", "--noheader", "--parsable2", f"--format={sshare.FORMAT}")
+ASSOCIATIONS = Query(
+    Command("sshare", _SSHARE, sshare.parse),
+    RestPath("shares", rest_cluster.shares),
+    recording="sshare.txt",
+    is_slow=True,
+    exists=lambda config: config.has_accounting and config.has_fair_share,
+    hidden_by="usage",
+)
+COLLECTOR = Collector(
+    "share", inputs=[ASSOCIATIONS, MAX_USERS], privacy=privacy.ASSOCIATIONS, build=build
+)

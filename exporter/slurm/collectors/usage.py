@@ -3,9 +3,18 @@
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
+from exporter.core.collector import Collector
+from exporter.core.inputs import Derived, Maybe, constant
 from exporter.core.metrics import Samples, Table
+from exporter.core.poller import Polled
+from exporter.core.scrape import Input
+from exporter.slurm import privacy
 from exporter.slurm.collectors.job import set_attributes
+from exporter.slurm.inputs import CONFIG
+from exporter.slurm.job_inputs import CHOICE, QUEUE, USAGE_POLLER, Choice
 from exporter.slurm.model import RUNNING_STATES, Job, Usage
+from exporter.slurm.pollers.usage import Sampled, readable, sample_key
+from exporter.slurm.queue import Queue
 
 _job = Table("usage", "job_id")
 _LOWER_BOUND = " A lower bound: what a step uses after its last sample is missed."
@@ -79,3 +88,24 @@ def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Sa
     set_attributes(samples, _VALUES, records)
     samples.set(COVERAGE, (), len(records) / running if running else None)
     return samples
+
+
+def _build_sampled(choice: Choice, queue: Queue, sampled: Sampled | None) -> Samples:
+    found = sampled or {}
+    by_id = {job.id: usage for job in choice.jobs if (usage := found.get(sample_key(job)))}
+    return build(choice.jobs, by_id, sum(job.state in RUNNING_STATES for job in queue.placed))
+
+
+_READABLE: Input[list[Job]] = Derived(
+    lambda choice, config: readable(choice.jobs, config) if config.gathers_usage else None,
+    CHOICE,
+    CONFIG,
+)
+SAMPLED = Polled(USAGE_POLLER, _READABLE, occasion=QUEUE, patience=constant(0))
+COLLECTOR = Collector(
+    "usage",
+    inputs=[CHOICE, QUEUE, Maybe(SAMPLED)],
+    privacy=privacy.JOBS,
+    build=_build_sampled,
+    part_of="job",
+)

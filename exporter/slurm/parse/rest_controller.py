@@ -7,7 +7,7 @@ from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Cycles, Requests, Statistics
 from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.parse import rest, sdiag
+from exporter.slurm.parse import config, rest, sdiag
 from exporter.slurm.parse.rest import Number, Words, whole
 
 # In the order of the fields of Cycles.
@@ -117,7 +117,7 @@ class _Pings(rest.Reply):
     meta: _Meta
 
 
-def site_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
+def config_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
     """The little that is known before v0.0.45. SourceError if no controller answered."""
     found = rest.reply(body, _Pings)
     if not any(ping.responding or ping.pinged == "UP" for ping in found.pings):
@@ -141,6 +141,7 @@ class _Settings(Struct, rename="pascal"):
     tres: Words = field(default_factory=list, name="AccountingStorageTRES")
     priority_type: str = ""
     min_job_age: Number = 300
+    slurmctld_parameters: Words = []
 
 
 class _Conf(rest.Reply):
@@ -148,7 +149,7 @@ class _Conf(rest.Reply):
     meta: _Meta
 
 
-def site_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
+def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
     found = rest.reply(body, _Conf)
     conf, account = found.slurm_conf, token_user or found.meta.client.user
     privileged = account in ("root", conf.slurm_user or "root")
@@ -162,4 +163,22 @@ def site_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         has_fair_share="multifactor" in conf.priority_type,
         tracks_gpus="gres/gpu" in rest.words(conf.tres),
         min_job_age=whole(conf.min_job_age) or 0,
+        rate_limit=None
+        if privileged
+        else config.rate_limit(",".join(rest.words(conf.slurmctld_parameters))),
     )
+
+
+class _User(Struct):
+    administrator_level: Words = []
+
+
+class _Users(rest.Reply):
+    users: list[_User]
+
+
+def shows_operator(body: rest.Body) -> bool:
+    """From slurmdb's reply about one user."""
+    users = rest.reply(body, _Users).users
+    levels = {level for user in users for level in rest.words(user.administrator_level)}
+    return not levels.isdisjoint(("Operator", "Administrator"))

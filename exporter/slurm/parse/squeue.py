@@ -5,11 +5,15 @@ import functools
 import sys
 from collections.abc import Mapping
 from operator import itemgetter
+from typing import Annotated, NamedTuple, get_type_hints
+
+from msgspec import Struct
 
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
+from exporter.slurm.queue import CLOCK_WIDTH, PRIORITY_WIDTH, Clocks
 
 MAX_ROW_BYTES = 32 << 20
 
@@ -22,29 +26,67 @@ class Detail(enum.IntEnum):
     COMMENTS = 2
 
 
-# Slurm writes these itself, so "|" can part them.
-_NUMBERS = "JobId JobArrayId UserId SubmitTime EligibleTime StartTime EndTime NodeList"
-_MORE_NUMBERS = "TimeLimit exit_code"
-# These two change by themselves, so they lead the row, and what follows tells if the job changed.
-_CLOCK_WIDTH, _PRIORITY_WIDTH = 12, 10
-_LEAD_WIDTH = _CLOCK_WIDTH + _PRIORITY_WIDTH
-_TEXT = "Reason Account Partition QOS"
-# Many jobs have the same values in all of these, which are parsed once.
-_GPU_REQUESTS = "tres-per-job tres-per-node tres-per-socket tres-per-task"
-_SIZE_NUMBERS = "State RestartCnt NumTasks Sockets tres-alloc"
+class Column(NamedTuple):
+    name: str  # as `squeue -O` calls it
+    since: Detail = Detail.TOTALS
+
+
+# The table of fields. A row has these three parts, after the two columns of `Clocks`. Both the
+# format and the parser follow the order here. In each part, fields of more detail come last.
+
+
+class _Numbers(Struct, gc=False):
+    """Slurm writes these itself, so "|" can separate them."""
+
+    id: Annotated[str, Column("JobId")]
+    full_id: Annotated[str, Column("JobArrayId")]
+    uid: Annotated[str, Column("UserId")]
+    submit: Annotated[str, Column("SubmitTime")]
+    eligible: Annotated[str, Column("EligibleTime")]
+    start: Annotated[str, Column("StartTime")]
+    end: Annotated[str, Column("EndTime")]
+    nodes: Annotated[str, Column("NodeList")]
+    limit: Annotated[str, Column("TimeLimit", Detail.JOBS)] = ""
+    exit_status: Annotated[str, Column("exit_code", Detail.JOBS)] = ""
+
+
+class _Text(Struct, gc=False):
+    """Users can put any text into these, so a secret separates them."""
+
+    reason: Annotated[str, Column("Reason")]
+    account: Annotated[str, Column("Account")]
+    partition: Annotated[str, Column("Partition")]
+    qos: Annotated[str, Column("QOS")]
+    name: Annotated[str, Column("Name", Detail.JOBS)] = ""
+    comment: Annotated[str, Column("Comment", Detail.COMMENTS)] = "(null)"
+
+
+class _Size(Struct, gc=False):
+    """Many jobs have the same values in all of these, which are then parsed once."""
+
+    per_job: Annotated[str, Column("tres-per-job")]
+    per_node: Annotated[str, Column("tres-per-node")]
+    per_socket: Annotated[str, Column("tres-per-socket")]
+    per_task: Annotated[str, Column("tres-per-task")]
+    state: Annotated[str, Column("State")]
+    restarts: Annotated[str, Column("RestartCnt")]
+    tasks: Annotated[str, Column("NumTasks")]
+    sockets: Annotated[str, Column("Sockets")]
+    tres: Annotated[str, Column("tres-alloc")]
 
 
 def field_list(detail: Detail, separator: str) -> str:
     """The argument of -O."""
-
-    def numbers(names: str) -> str:
-        return ":|,".join(names.split())
-
-    lead = [f"TimeUsed:.{_CLOCK_WIDTH}", f"PriorityLong:.{_PRIORITY_WIDTH}"][: 2 if detail else 1]
-    own = f"{_NUMBERS} {_MORE_NUMBERS}" if detail else _NUMBERS
-    text = [*_TEXT.split(), *["Name", "Comment"][:detail], *_GPU_REQUESTS.split()]
-    parts = [",".join([*lead, numbers(own)]), *text, numbers(_SIZE_NUMBERS)]
+    clocks = [f"TimeUsed:.{CLOCK_WIDTH}", f"PriorityLong:.{PRIORITY_WIDTH}"][: 2 if detail else 1]
+    numbers = ",".join([*clocks, ":|,".join(_columns(_Numbers, detail))])
+    parts = [numbers, *_columns(_Text, detail), *_columns(_Size, detail)]
     return f":{separator},".join(parts) + f":{_row_end(separator)}"
+
+
+@functools.cache
+def _columns(part: type, detail: Detail) -> list[str]:
+    columns = (hint.__metadata__[0] for hint in get_type_hints(part, include_extras=True).values())
+    return [column.name for column in columns if column.since <= detail]
 
 
 def _row_end(separator: str) -> str:
@@ -54,8 +96,9 @@ def _row_end(separator: str) -> str:
 class ListingParser:
     """Parses one listing as it streams.
 
-    A row that `earlier` had too gives the same record, with its run time and priority updated.
-    `names` has users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
+    A row that `earlier` had too gives the same record, whatever its run time and priority are now:
+    those are in `clocks`. `names` has users' names by id. Jobs of other users are in `unnamed`,
+    and hold the id as `user`.
     """
 
     def __init__(
@@ -67,10 +110,11 @@ class ListingParser:
     ) -> None:
         self.skipped = 0
         self.unnamed: list[Job] = []
+        self.clocks = Clocks(bytearray(), CLOCK_WIDTH + PRIORITY_WIDTH if detail else CLOCK_WIDTH)
         self._names = names
         self._detail, self._separator = detail, separator
+        self._numbers, self._texts = len(_columns(_Numbers, detail)), len(_columns(_Text, detail))
         self._row_end = f"{_row_end(separator)}\n".encode()
-        self._lead_width = _LEAD_WIDTH if detail else _CLOCK_WIDTH
         self._rest = b""
         self._rows: dict[int, Job] = {}  # by keyed 64-bit hash: the rows would take as much again
         is_alike = earlier and earlier._detail == detail and earlier._names is names
@@ -83,18 +127,18 @@ class ListingParser:
         if len(self._rest) > MAX_ROW_BYTES:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         # Popping frees each earlier row as its twin arrives.
-        take_earlier, known, has_detail = self._earlier_rows.pop, self._rows, bool(self._detail)
-        steady = map(itemgetter(slice(self._lead_width, None)), rows)
+        take_earlier, keep, width = self._earlier_rows.pop, self._rows.setdefault, self.clocks.width
+        steady = map(itemgetter(slice(width, None)), rows)
+        kept = []
         for row, key in zip(rows, map(hash, steady), strict=True):
             try:
-                job = take_earlier(key, None) or self._parse(row.decode(errors="replace"))
-                if has_detail:
-                    job.priority = int(row[_CLOCK_WIDTH:_LEAD_WIDTH])
-                    if job.start_time:
-                        job.run_time = values.seconds(row[:_CLOCK_WIDTH].decode().lstrip())
-                known[key] = job
+                job = take_earlier(key, None) or self._parse(row[width:], row[:CLOCK_WIDTH])
             except ValueError:
                 self.skipped += 1
+            else:
+                if keep(key, job) is job:
+                    kept.append(row)
+        self.clocks.text.extend(b"".join(map(itemgetter(slice(width)), kept)))
 
     def finish(self) -> list[Job]:
         """ValueError if the output stopped in mid-row."""
@@ -103,57 +147,62 @@ class ListingParser:
         self._earlier_rows.clear()
         return list(self._rows.values())
 
-    def _parse(self, row: str) -> Job:
-        detail = self._detail
-        cells = row[self._lead_width :].split(self._separator, 5 + detail)
-        own, reason, account, partition, qos, *text, shared = cells
-        state, size, restarts = _state_and_size(shared, self._separator)
-        job_id, full_id, uid, submit, eligible, start, end, nodes, *more = own.split("|")
+    def _parse(self, row: bytes, time_used: bytes) -> Job:
+        cells = row.decode(errors="replace").split(self._separator, self._texts + 1)
+        numbers = cells[0].split("|")
+        if len(numbers) != self._numbers or len(cells) != self._texts + 2:
+            raise ValueError("a row has other columns")
+        own, text = _Numbers(*numbers), _Text(*cells[1:-1])
+        state, size, restarts = _state_and_size(cells[-1], self._separator)
         job = Job(
-            int(job_id),
+            int(own.id),
             state,
-            _reason(reason),
-            self._names.get(uid, ""),
-            _text(account),
-            values.name_list(partition),
-            values.name_list(qos),
+            _reason(text.reason),
+            self._names.get(own.uid, ""),
+            _text(text.account),
+            values.name_list(text.partition),
+            values.name_list(text.qos),
             size,
             restarts,
-            submit_time=_epoch(submit),
-            eligible_time=_epoch(eligible),
+            submit_time=_epoch(own.submit),
+            eligible_time=_epoch(own.eligible),
         )
-        if full_id != job_id:
-            job.array_job_id, job.array_task_id, job.tasks = array_tasks(full_id)
+        if own.full_id != own.id:
+            job.array_job_id, job.array_task_id, job.tasks = array_tasks(own.full_id)
             if job.array_job_id is None:  # a heterogeneous component's `12+1`
-                job.het_job_id = int(full_id.partition("+")[0])
-        if job.state not in WAITING_STATES:
-            job.start_time, job.end_time = _epoch(start), _epoch(end)
-            job.node_list = nodes
-            if job.state not in RUNNING_STATES:
-                job.run_time = values.seconds(row[:_CLOCK_WIDTH].lstrip())
+                job.het_job_id = int(own.full_id.partition("+")[0])
+        if state not in WAITING_STATES:
+            job.start_time, job.end_time = _epoch(own.start), _epoch(own.end)
+            job.node_list = own.nodes
+            if state not in RUNNING_STATES:
+                job.run_time = values.seconds(time_used.decode().lstrip())
             job.drop_forecasts()
-        if detail:
-            limit, exit_status = more
-            job.name = values.job_name(text[0])
-            job.time_limit = values.seconds(limit)
+        if self._detail:
+            job.name = values.job_name(text.name)
+            job.time_limit = values.seconds(own.limit)
             if job.end_time:
-                job.exit_code, job.exit_signal = values.exit_status(exit_status)
-            if detail is Detail.COMMENTS and text[1] != "(null)":
-                job.comment = text[1]
+                job.exit_code, job.exit_signal = values.exit_status(own.exit_status)
+            if text.comment != "(null)":
+                job.comment = text.comment
         if not job.user:
-            job.user = str(int(uid))
+            job.user = str(int(own.uid))
             self.unnamed.append(job)
         return job
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _state_and_size(shared: str, separator: str) -> tuple[str, Resources, int | None]:
-    per_job, per_node, per_socket, per_task, numbers = shared.split(separator)
-    state, restarts, tasks, sockets, tres = numbers.split("|")
+def _state_and_size(cells: str, separator: str) -> tuple[str, Resources, int | None]:
+    try:
+        size = _Size(*cells.split(separator))
+    except TypeError:
+        raise ValueError("a row has other columns") from None
     request = GpuRequest(
-        per_job, per_node, per_socket, per_task, values.integer(sockets), values.count(tasks)
+        *(size.per_job, size.per_node, size.per_socket, size.per_task),
+        values.integer(size.sockets),
+        values.count(size.tasks),
     )
-    return sys.intern(values.state(state)), resources(tres, request), values.integer(restarts)
+    state = sys.intern(values.state(size.state))
+    return state, resources(size.tres, request), values.integer(size.restarts)
 
 
 @functools.lru_cache(maxsize=1 << 12)

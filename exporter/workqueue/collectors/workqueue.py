@@ -2,27 +2,16 @@
 
 from typing import TypeVar
 
+from exporter.core.collector import PUBLIC, Collector
+from exporter.core.inputs import OnlyIf
 from exporter.core.metrics import OMITTED, Samples
-from exporter.core.scrape import Memo, Scrape
 from exporter.workqueue.collectors import category, factory, manager, worker
+from exporter.workqueue.inputs import HAS_SOURCES, ROSTER, SELECTION, SETTINGS
 from exporter.workqueue.model import Factory, Manager, Roster
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
-from exporter.workqueue.watch import Watch
 
 R = TypeVar("R", Manager, Factory)
-
-
-class WorkQueueCollector:
-    name = "workqueue"
-
-    def __init__(self, watch: Watch, settings: WorkQueueSettings, selection: Selection) -> None:
-        self._watch, self._settings, self._selection = watch, settings, selection
-        self._memo: Memo[Samples] = Memo()
-
-    async def collect(self, scrape: Scrape) -> Samples:
-        roster = await self._watch.read(scrape)
-        return await self._memo.get(build, roster, self._settings, self._selection)
 
 
 def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Samples:
@@ -38,7 +27,7 @@ def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> 
     factory.fill(samples, factories)
     omitted += category.fill(samples, managers, settings.max_categories)
     omitted += worker.fill(samples, managers, settings.max_worker_hosts)
-    samples.set(OMITTED, (WorkQueueCollector.name,), omitted)
+    samples.set(OMITTED, ("workqueue",), omitted)
 
     records = {each.name: each for each in here}
     for contact in roster.contacts:
@@ -56,3 +45,11 @@ def _liveliest(records: list[R], cap: int) -> list[R]:
     return sorted(
         records, key=lambda each: (not each.reporting, not each.numbers.get("tasks_unfinished"))
     )[:cap]
+
+
+COLLECTOR = Collector(
+    "workqueue",
+    inputs=[OnlyIf(HAS_SOURCES, ROSTER), SETTINGS, SELECTION],
+    privacy=PUBLIC,
+    build=build,
+)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from exporter.core.errors import SettingsError, SourceError
 from exporter.core.scrape import Scrape
-from exporter.core.source import DEFAULT_INTERVAL, Reading, Sources
+from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Sources
 from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
 from exporter.workqueue.parse.replies import parse_manager, parse_workers
 from exporter.workqueue.settings import ManagerSettings
@@ -46,7 +46,9 @@ class DirectManager:
         self.source = sources.add(
             f"manager:{settings.address}",
             self._read,
-            pace=lambda waited: interval(waited, self._duration),
+            Policy(
+                pace=lambda waited: interval(waited, self._duration), wait_until=self._wait_until
+            ),
         )
         is_tls = settings.tls or settings.ca_file
         self._line = Line(settings.address, _tls_context(settings.ca_file) if is_tls else None)
@@ -63,10 +65,6 @@ class DirectManager:
 
     async def contact(self, scrape: Scrape) -> Contact:
         """Reads the manager if it is due. One that is away does not hold up every scrape."""
-        if self.source not in scrape.readings:
-            since = self._asked if self._is_waiting else time.monotonic()
-            deadline = scrape.deadline if scrape.once else min(scrape.deadline, since + PATIENCE)
-            scrape.readings[self.source] = asyncio.create_task(self.source.get(deadline))
         reading = await scrape.read(self.source)
         state = self._outcome
         # A query that has only just begun, perhaps for another scrape, says nothing yet.
@@ -90,6 +88,9 @@ class DirectManager:
     @property
     def _is_waiting(self) -> bool:
         return self._query is not None and not self._query.done()
+
+    def _wait_until(self) -> float:
+        return (self._asked if self._is_waiting else self.source.started) + PATIENCE
 
     async def _read(self) -> Reading[Manager]:
         if self._harm and time.monotonic() < self._harm[0]:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from exporter.core.scrape import Scrape
+from exporter.core.scrape import Scrape, Wiring
 from exporter.core.source import RefreshSettings, Sources
 from exporter.workqueue.model import Worker as WorkerRecord
 from exporter.workqueue.settings import ManagerSettings, Peer
@@ -203,7 +203,7 @@ def test_a_handshake_ends_while_the_event_loop_is_blocked(password, certificate)
     async def block_the_loop(manager):
         settings = ManagerSettings(Peer.parse(manager.address), tls=True, password_file=password)
         direct = DirectManager(settings, Sources(RefreshSettings()), workers=True)
-        await direct.contact(Scrape(time.monotonic() + 0.1))
+        await direct.contact(Scrape(Wiring({}), time.monotonic() + 0.1, []))
         manager.return_to_wait()
         return wait_for(lambda: direct.last)
 

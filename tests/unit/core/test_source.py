@@ -3,10 +3,8 @@ import time
 
 import pytest
 
-from exporter.core import health
 from exporter.core import source as refresh
 from exporter.core.errors import SourceError
-from exporter.core.scrape import Derived, Named, Scrape, Target
 from exporter.core.source import Reading, RefreshSettings, Sources
 from exporter.settings.values import Duration
 
@@ -86,21 +84,5 @@ def test_failures_back_off_to_a_minute(monkeypatch):
                 Clock.now += 1
             waits.append(Clock.now - failed)
         assert waits == [10, 20, 40, 60, 60]
-
-    asyncio.run(scenario())
-
-
-def test_a_fault_in_one_collector_costs_only_its_series():
-    async def broken(_):
-        raise ZeroDivisionError
-
-    async def scenario():
-        scripted = Scripted()
-        scripted.outcomes.put_nowait("records")
-        sound = Derived("node", scripted.source, lambda _: health.Samples())
-        target = Target(scripted.sources, [Named("queue", broken), sound])
-        own, *parts = await target.collect(Scrape(time.monotonic() + 5))
-        assert own[health.COLLECTOR_SUCCESS] == {("queue",): 0, ("node",): 1}
-        assert len(parts) == 1
 
     asyncio.run(scenario())

@@ -2,21 +2,26 @@
 
 import asyncio
 import time
-from types import SimpleNamespace
 
 import pytest
 
-from exporter.core.scrape import Scrape
+from exporter.core.inputs import SERVING, constant
 from exporter.core.source import Reading, RefreshSettings, Sources
-from exporter.pilots.collector import Pilots
+from exporter.core.target import Target
+from exporter.pilots.inputs import PROVIDERS
+from exporter.registry import COLLECTORS
 from exporter.settings.values import Pattern
+from exporter.slurm import inputs as slurm
+from exporter.slurm import privacy
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.job_inputs import PINNED
 from exporter.slurm.model import Job, Resources
 from exporter.slurm.queue import Queue
+from exporter.slurm.settings import SlurmSettings
 from exporter.workqueue.settings import Peer, WorkQueueSettings
 from exporter.workqueue.system import WorkQueue
-from exporter.workqueue.watch import Watch
-from tests.support.workqueue import exposition, listing, listings, record
+from tests.support.slurm import exposed
+from tests.support.workqueue import listing, listings, record
 
 STARTED = record()["starttime"]
 NOW = STARTED + 1000
@@ -42,15 +47,17 @@ class Scene:
         self.jobs, self.records, self.catalog_reads = [], [], 0
         sources = Sources(RefreshSettings(min_interval=0))
         settings = WorkQueueSettings(**settings)
-        workqueue = WorkQueue(settings, sources, default_user=None, demo=False)
-        workqueue.watch = Watch([sources.add("catalog", self._read)], workqueue._named)
-        slurm = SimpleNamespace(
-            want_pilots=lambda _: None,
-            read_queue=lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
-            read_site=lambda _: asyncio.sleep(0, SlurmConfig()),
-            names_allowed=lambda _: asyncio.sleep(0, may_name),
-        )
-        self.pilots = Pilots(slurm, workqueue, counter_hold=0)
+        workqueue = WorkQueue(settings, sources, [], default_user=None, demo=False)
+        words = frozenset() if may_name else frozenset({"jobs"})
+        providers = workqueue._providers([sources.add("catalog", self._read)], workqueue._contacts)
+        providers |= PROVIDERS | {
+            SERVING: constant(True),
+            slurm.LISTING: lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
+            slurm.CONFIG: constant(SlurmConfig()),
+            slurm.SETTINGS: constant(SlurmSettings(new_counter_hold=0)),
+            privacy.RESTRICTION: constant(privacy.Restriction(words)),
+        }
+        self.target, self.loop = Target(sources, providers, COLLECTORS), asyncio.new_event_loop()
 
     async def _read(self):
         self.catalog_reads += 1
@@ -60,7 +67,9 @@ class Scene:
 
     def scrape(self, jobs, records):
         self.jobs, self.records = jobs, records
-        return exposition(asyncio.run(self.pilots.collect(Scrape(time.monotonic() + 30))))
+        answer = self.loop.run_until_complete(self.target.collect(time.monotonic() + 30, ["pilot"]))
+        assert all(each.succeeded for each in answer.outcomes)
+        return exposed(*answer.parts[1:])
 
 
 def pilots(jobs, records, **settings):
@@ -229,20 +238,11 @@ def test_private_data_leaves_only_sums():
     assert not [word for word in ("root", "other", "job_id", '"a"', "host1") if word in got.text]
 
 
-def test_pins_are_the_same_object_and_ask_no_catalog_that_the_scrape_left_out():
-    async def pin(*collectors):
-        return await scene.pilots.pin(
-            Scrape(time.monotonic() + 30, frozenset(collectors), True), queue
-        )
-
-    async def three_scrapes():
-        assert (await pin("job"), scene.catalog_reads) == ({8}, 0)
-        assert (first := await pin("job", "workqueue")) == {7, 8}
-        assert await pin("job", "pilot") is first
+def test_jobs_of_managers_and_running_workers_are_pinned():
+    async def pinned():
+        return await scene.target.begin(time.monotonic() + 30).get(PINNED)
 
     scene = Scene()
     scene.records = [manager()]
-    queue = Queue(
-        [job(6, user="other"), job(7), job(8, "wqWorker"), job(9, "wqWorker", "pending")], NOW
-    )
-    asyncio.run(three_scrapes())
+    scene.jobs = [job(6, user="other"), job(7), job(8, "wqWorker"), job(9, "wqWorker", "pending")]
+    assert asyncio.run(pinned()) == {7, 8}

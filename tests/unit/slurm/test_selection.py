@@ -35,9 +35,7 @@ def test_failures_cannot_crowd_out_running_jobs():
 
 def test_totals_add_up_past_the_cap_on_groups(monkeypatch):
     monkeypatch.setattr(queue, "MAX_GROUPS", 3)
-    samples = queue.Totals().build(
-        Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0), True
-    )
+    samples = queue.Totals().build(Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0))
     assert sorted(samples[queue.JOBS].values()) == [1, 1, 1, 7]
     assert samples[queue.OMITTED] == {("queue",): 7}
 
@@ -56,4 +54,4 @@ def test_totals_kept_between_readings_equal_fresh_ones(jobs, data):
     kept = queue.Totals()
     for _ in range(4):
         reading = Queue(data.draw(st.lists(st.sampled_from(jobs), unique_by=id)), 10)
-        assert kept.build(reading, True) == queue.Totals().build(reading, True)
+        assert kept.build(reading) == queue.Totals().build(reading)

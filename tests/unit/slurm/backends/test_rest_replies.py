@@ -53,7 +53,7 @@ def test_recorded_nodes_and_statistics_equal_the_commands(version):
     by_rest = rest_cluster.nodes(reply("nodes", version)).value
     assert series(by_rest) == series(nodes.parse(text("nodes")).value)
     found = (rest_controller.statistics(reply("diag", version)), sdiag.parse(text("sdiag")))
-    ours, theirs = (exposed(scheduler.build(each.value, True, 1000)) for each in found)
+    ours, theirs = (exposed(scheduler.build(each.value, 1000)) for each in found)
     steady = ("slurm_controller_jobs", "slurm_controller_backfill", "slurm_controller_longest")
     assert flat(ours, *steady) == flat(theirs, *steady)
     assert ours.series.keys() == theirs.series.keys()

@@ -18,6 +18,7 @@ from exporter.slurm.collectors import (
     limit,
     node,
     partition,
+    partition_state,
     reservation,
     scheduler,
     share,
@@ -38,12 +39,12 @@ from tests.support.slurm import exposed, reply, text
 
 
 def _named(collector):
-    return lambda found: collector.build(found, True, 5)
+    return lambda found: collector.build(found, 5)
 
 
 TEXT = {
     "nodes": (nodes.parse, node.build, partition.build_totals),
-    "partitions": (listings.partitions, partition.build_states),
+    "partitions": (listings.partitions, partition_state.build),
     "sdiag": (sdiag.parse, _named(scheduler)),
     "sshare": (sshare.parse, _named(share)),
     "limits": (limits.parse, _named(limit)),
@@ -67,7 +68,7 @@ JSON = {
     "diag": (json.loads(reply("diag")), rest_controller.statistics, _named(scheduler)),
     "partitions": (
         {"partitions": [{"name": "p", "partition": {"state": ["UP"]}, "maximums": {"time": 5}}]},
-        *(rest_cluster.partitions, partition.build_states),
+        *(rest_cluster.partitions, partition_state.build),
     ),
     "shares": (
         {

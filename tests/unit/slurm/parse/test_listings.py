@@ -11,7 +11,7 @@ SDIAG = text("sdiag")
 
 
 def _statistics(output):
-    return exposed(scheduler.build(sdiag.parse(output).value, True, 1000))
+    return exposed(scheduler.build(sdiag.parse(output).value, 1000))
 
 
 def test_sdiag_lines_without_a_colon_and_new_sections_are_ignored():
@@ -55,7 +55,7 @@ def test_shares_that_slurm_never_worked_out_are_absent():
     rows = (
         "root||||0.000000|0||0.000000||\n a|ann||1|0.000000|0|0.000000|0.000000|0.000000|0.000000"
     )
-    assert share.build(sshare.parse(rows).value, True, 1000).count == 0
+    assert share.build(sshare.parse(rows).value, 1000).count == 0
 
 
 def test_an_associations_comment_sets_no_limit():

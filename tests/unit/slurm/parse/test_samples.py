@@ -96,7 +96,7 @@ def test_statistics(samples):
     for text, expected in samples("sdiag", 2):
         is_json = text.lstrip().startswith("{")
         reading = rest_controller.statistics(text.encode()) if is_json else sdiag.parse(text)
-        got = exposed(scheduler.build(reading.value, True, 1000))
+        got = exposed(scheduler.build(reading.value, 1000))
         (record,) = expected["records"]
         _assert_statistics(got, record)
 

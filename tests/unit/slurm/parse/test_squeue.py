@@ -1,8 +1,11 @@
+import copy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.slurm.parse.squeue import Detail, ListingParser, field_list
+from exporter.slurm.queue import Queue
 from tests.lab import sandbox
 from tests.lab.generated import squeue_row
 
@@ -65,13 +68,19 @@ def test_unchanged_rows_give_the_same_records():
     assert (before[1].state, after[1].state) == ("pending", "failed")
 
 
-def test_run_time_and_priority_move_on_in_otherwise_unchanged_rows():
+def test_run_time_and_priority_move_on_while_the_records_stay_as_they_were():
+    def now(listing, jobs):
+        current = Queue(jobs, 0, clocks=listing.clocks).current(jobs)
+        return [(job.run_time, job.priority) for job in current]
+
     running = {"JobId": 1, "State": "RUNNING", "StartTime": 1700000000}
     first, before = parse(row(**running, TimeUsed="59:59"), row(JobId=2))
+    copies = copy.deepcopy(before)
     later = row(**running, TimeUsed="364-01:00:09"), row(JobId=2, PriorityLong=4294967293)
-    _, after = parse(*later, earlier=first)
+    second, after = parse(row(JobId="bad"), later[0], *later, earlier=first)
     assert list(map(id, after)) == list(map(id, before))
-    assert [(job.run_time, job.priority) for job in after] == [(31453209, 1), (None, 4294967293)]
+    assert now(second, after) == [(31453209, 1), (None, 4294967293)]
+    assert (now(first, before), before) == ([(3599, 1), (None, 1)], copies)
 
 
 def test_a_change_of_name_reaches_unchanged_rows():

@@ -1,4 +1,4 @@
-"""A limit on the calls made to Slurm in any minute."""
+"""A limit on the calls made in any minute."""
 
 import time
 from collections import deque
@@ -7,16 +7,18 @@ WINDOW = 60.0
 
 
 class Budget:
+    """Allows `per_minute` calls in any 60 seconds."""
+
     def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute
         self._spent: deque[float] = deque()
 
-    def take(self) -> bool:
-        """Spends one call, if one is left."""
+    @property
+    def has_room(self) -> bool:
         now = time.monotonic()
         while self._spent and self._spent[0] <= now - WINDOW:
             self._spent.popleft()
-        if len(self._spent) >= self.per_minute:
-            return False
-        self._spent.append(now)
-        return True
+        return len(self._spent) < self.per_minute
+
+    def spend(self) -> None:
+        self._spent.append(time.monotonic())

@@ -1,0 +1,1 @@
+"""Collectors that describe the exporter itself."""

@@ -1,0 +1,50 @@
+"""Takes private labels out of a collector's series. What is private is decided elsewhere."""
+
+from dataclasses import dataclass
+
+from exporter.core.metrics import Metric, Samples
+
+FIX = (
+    "ask for a password or client certificate with --web.config.file; "
+    "or give --slurm.publish-private"
+)
+
+
+@dataclass(frozen=True)
+class Withheld:
+    """The labels that must be empty, and a sentence that says why.
+
+    `is_temporary` says that the setting could not be read this time. Counters are then left out:
+    as totals they would be new series, and `increase()` would count their steps twice.
+    """
+
+    labels: frozenset[str] = frozenset()
+    reason: str = ""
+    is_temporary: bool = False
+
+
+def apply(samples: Samples, withheld: Withheld) -> Samples:
+    """Series with a private label become totals under an empty one, or else are left out."""
+    public = Samples()
+    for metric, series in samples.items():
+        private = {place for place, name in enumerate(metric.labels) if name in withheld.labels}
+        if not private:
+            public[metric] = series
+        elif not metric.total:
+            public[metric] = {
+                labels: value
+                for labels, value in series.items()
+                if not any(labels[place] for place in private)
+            }
+        elif metric.kind == "gauge" or not withheld.is_temporary:
+            _add_up(public, samples, metric, private)
+    return public
+
+
+def _add_up(public: Samples, samples: Samples, metric: Metric, private: set[int]) -> None:
+    assert metric.total
+    totals = public[metric]
+    for series in (samples[metric], samples.retired.get(metric, {})):
+        for labels, value in series.items():
+            key = tuple("" if place in private else text for place, text in enumerate(labels))
+            totals[key] = metric.total(totals[key], value) if key in totals else value

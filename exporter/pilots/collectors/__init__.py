@@ -1,0 +1,1 @@
+"""Series of managers and workers that are Slurm jobs."""

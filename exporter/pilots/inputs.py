@@ -1,0 +1,56 @@
+"""What is found by joining Slurm's jobs to Work Queue's managers."""
+
+from typing import NamedTuple
+
+from exporter.core.inputs import Derived, LastKnown, Maybe
+from exporter.core.scrape import Input, Providers
+from exporter.pilots import workers
+from exporter.pilots.join import Joined, join
+from exporter.pilots.survey import Survey, survey
+from exporter.slurm.job_inputs import DETAILED_QUEUE, PINNED
+from exporter.slurm.model import RUNNING_STATES
+from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
+from exporter.workqueue.model import Roster
+from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import WorkQueueSettings
+
+PIN_PATIENCE = 1.0  # a slow catalog must not make the job series miss the scrape's deadline
+
+
+class Found(NamedTuple):
+    """Its jobs are copies that have their run time."""
+
+    joined: list[Joined]
+    pilots: list[workers.Pilot]
+
+
+def find(
+    surveyed: Survey, roster: Roster | None, settings: WorkQueueSettings, selection: Selection
+) -> Found:
+    roster = roster or Roster([], [], frozenset(), [], listings_up=False)
+    current = surveyed.queue.current
+    joined = join(roster.managers, surveyed, settings.job_directory)
+    selected = [each for each in joined if selection.has_manager(each.manager)]
+    pilots = workers.find(surveyed, roster, selection)
+    jobs = current(job for job, _ in pilots)
+    return Found(
+        [each._replace(job=current([each.job])[0]) for each in selected],
+        [(job, project) for job, (_, project) in zip(jobs, pilots, strict=True)],
+    )
+
+
+def _holders(found: Found) -> frozenset[int]:
+    """The jobs that hold a manager or a worker."""
+    running = (job.id for job, _ in found.pilots if job.state in RUNNING_STATES)
+    return frozenset([*(each.job.id for each in found.joined), *running])
+
+
+SURVEY: Input[Survey] = Derived(
+    lambda queue, settings: survey(queue, settings.worker_job_name), DETAILED_QUEUE, SETTINGS
+)
+FOUND: Input[Found] = Derived(find, SURVEY, ROSTER, SETTINGS, SELECTION)
+_FOUND_SOON: Input[Found] = Derived(
+    find, SURVEY, Maybe(LastKnown(ROSTER, PIN_PATIENCE)), SETTINGS, SELECTION
+)
+
+PROVIDERS: Providers = {PINNED: Derived(_holders, _FOUND_SOON)}

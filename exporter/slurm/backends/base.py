@@ -1,0 +1,114 @@
+"""What a way to reach Slurm can provide."""
+
+import asyncio
+import enum
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from exporter.core.source import Read, Reading
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import Accounted, Allocation, Job
+from exporter.slurm.parse.squeue import Detail
+from exporter.slurm.parse.sstat import Step
+from exporter.slurm.query import Query
+from exporter.slurm.queue import Queue
+
+T = TypeVar("T")
+Raw = TypeVar("Raw")
+
+Role = Literal["ordinary", "coordinator", "operator"]
+
+
+class Ability(enum.Enum):
+    LIVE = "the present jobs and the configuration"
+    ACCOUNTING = "ended runs, from slurmdbd"
+    ACCOUNTING_PRIVACY = "what slurmdbd's PrivateData hides"
+    USAGE = "what running jobs use"
+    JOB_DETAILS = "what a listing lacks of a job: its GPU indices, and the details for a probe"
+
+
+class Reader(NamedTuple, Generic[T]):
+    source_name: str
+    read: Read[T]
+
+
+def make_reader(
+    source_name: str, fetch: Callable[[], Awaitable[Raw]], parse: Callable[[Raw], Reading[T]]
+) -> Reader[T]:
+    """Parses in a thread, so that a large reply holds up no other source."""
+
+    async def read() -> Reading[T]:
+        return await asyncio.to_thread(parse, await fetch())
+
+    return Reader(source_name, read)
+
+
+class Backend:
+    """One way to reach Slurm. It only asks and parses: when to ask is its callers' decision.
+
+    A subclass declares its `abilities`, and overrides the methods under each of them. No other
+    method is called. Each raises SourceError if it fails.
+    """
+
+    abilities: frozenset[Ability] = frozenset()
+    slow_at_once = 4  # how many slow queries one scrape may read
+
+    def reader(self, query: Query[T]) -> Reader[T] | None:
+        """None if this backend cannot answer the query."""
+        raise NotImplementedError
+
+    # LIVE
+
+    jobs_source_name: str
+    config_source_name: str
+
+    async def jobs(self, detail: Detail, user: str | None) -> Reading[Queue]:
+        raise NotImplementedError
+
+    async def config(self) -> SlurmConfig:
+        raise NotImplementedError
+
+    async def is_operator(self, account: str) -> bool | None:
+        raise NotImplementedError
+
+    async def client_version(self) -> str | None:
+        """The release of the programs that ask, where that can differ from the controller's."""
+        return None
+
+    # ACCOUNTING
+
+    async def ended_runs(
+        self, begin: int, end: int, user: str | None, *filters: str
+    ) -> Reading[list[Accounted]]:
+        raise NotImplementedError
+
+    # ACCOUNTING_PRIVACY
+
+    can_act_as_nobody = False
+
+    async def accounting_is_public(self) -> bool | None:
+        """By slurmdbd's own word; None if it does not tell."""
+        raise NotImplementedError
+
+    async def accounting_role(self) -> Role:
+        raise NotImplementedError
+
+    async def accounting_shows_others(self, job_ids: Sequence[int], *, as_nobody: bool) -> bool:
+        """Whether accounting shows another user's job: one of these, or with none, any of today."""
+        raise NotImplementedError
+
+    # USAGE
+
+    async def steps(self, job: Job) -> list[Step]:
+        """What each running step of the job has used."""
+        raise NotImplementedError
+
+    # JOB_DETAILS
+
+    async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
+        """By job id, for those that still run as listed. More than one job costs a dump of all."""
+        raise NotImplementedError
+
+    async def details(self, job: Job) -> Reading[Job]:
+        """The job with its `details` and `allocations`."""
+        raise NotImplementedError

@@ -1,0 +1,158 @@
+"""Slurm by its own commands."""
+
+import asyncio
+import os
+import time
+from collections.abc import Sequence
+from typing import TypeVar
+
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
+from exporter.slurm.backends import one_job
+from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
+from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands, EnoughError
+from exporter.slurm.backends.user_names import UserNames
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import Accounted, Allocation, Job
+from exporter.slurm.parse import config, sacct, squeue, values
+from exporter.slurm.parse.sstat import Step
+from exporter.slurm.query import Query
+from exporter.slurm.queue import Queue
+
+T = TypeVar("T")
+
+# squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
+SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local")
+# squeue unpacks the whole queue into fresh memory: huge pages spare it most page faults.
+HEAP = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}
+SMALL_OUTPUT_BYTES = 16 << 20
+
+
+class CommandBackend(Backend):
+    jobs_source_name = "squeue"
+    config_source_name = "scontrol-config"
+    slow_at_once = 2  # jobs, configuration, nodes, partitions and sdiag take 8 of 10 requests
+
+    def __init__(self, commands: Commands) -> None:
+        abilities = {Ability.LIVE, Ability.ACCOUNTING, Ability.JOB_DETAILS}
+        if commands.has("sacctmgr"):
+            abilities.add(Ability.ACCOUNTING_PRIVACY)
+        if not commands.uses_token:  # compute nodes do not accept tokens
+            abilities.add(Ability.USAGE)
+        self.abilities = frozenset(abilities)
+        self.can_act_as_nobody = os.geteuid() == 0 and not commands.uses_token
+        self._commands = commands
+        self._separator = values.new_separator()
+        self._users = UserNames()
+        self._last: squeue.ListingParser | None = None
+
+    def reader(self, query: Query[T]) -> Reader[T] | None:
+        name, arguments, parse, max_bytes = query.command
+        if not self._commands.has(arguments[0]):
+            return None
+        limit = max_bytes or MAX_OUTPUT_BYTES
+        return make_reader(name, lambda: self._commands.text(*arguments, max_bytes=limit), parse)
+
+    async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[Queue]:
+        listing = squeue.ListingParser(detail, self._separator, self._users.known, self._last)
+        stderr = await self._commands.stream(
+            listing.feed,
+            *SQUEUE,
+            *([f"--user={user}"] if user else []),
+            # Not an argument, which any user on this host could read the separator from.
+            environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator), **HEAP},
+        )
+        listed = time.time()
+        if "Invalid user" in stderr:  # squeue then lists nothing, and exits 0
+            raise SourceError(f"squeue knows no user {user!r} (--slurm.user)")
+        try:
+            jobs = listing.finish()
+        except ValueError as error:
+            raise SourceError(f"squeue: {error}") from None
+        if listing.skipped and not jobs:
+            raise SourceError(f"squeue: none of its {listing.skipped} rows could be read")
+        names = await self._users.look_up({job.user for job in listing.unnamed})
+        for job in listing.unnamed:
+            job.user = names[job.user]
+        self._last = listing
+        return Reading(Queue(jobs, listed, clocks=listing.clocks), listing.skipped)
+
+    async def config(self) -> SlurmConfig:
+        """After the settings, scontrol pings each controller. One that hangs is not waited for."""
+        output = bytearray()
+
+        def keep_settings(chunk: bytes) -> None:
+            output.extend(chunk)
+            if config.has_all_settings(output):
+                raise EnoughError
+
+        account = await self._commands.account()
+        await self._commands.stream(
+            keep_settings, "scontrol", "show", "config", max_bytes=1 << 20, line_by_line=True
+        )
+        try:
+            return config.parse(output.decode(errors="replace"), account)
+        except ValueError as error:
+            raise SourceError(f"scontrol show config: {error}") from None
+
+    async def is_operator(self, account: str) -> bool:
+        users = await self._text("scontrol", "show", "assoc_mgr", "flags=users", f"users={account}")
+        return config.shows_operator(users, account)
+
+    async def client_version(self) -> str | None:
+        return next(reversed((await self._text("squeue", "--version")).split()), None)
+
+    async def ended_runs(
+        self, begin: int, end: int, user: str | None, *filters: str
+    ) -> Reading[list[Accounted]]:
+        separator, whose = values.new_separator(), f"--user={user}" if user else "--allusers"
+        text = await self._commands.text(
+            *("sacct", whose, "--duplicates", "--noheader", "--parsable2", "--noconvert"),
+            *(f"--delimiter={separator}", f"--format={sacct.FORMAT}", *filters),
+            *(f"--starttime={_utc(begin)}", f"--endtime={_utc(end)}"),
+        )
+        return await asyncio.to_thread(sacct.parse, text, separator)
+
+    async def accounting_is_public(self) -> bool | None:
+        return config.accounting_is_public(await self._text("sacctmgr", "show", "config"))
+
+    async def accounting_role(self) -> Role:
+        user = ("show", "user", f"name={await self._commands.account()}", "withcoord")
+        row = await self._text("sacctmgr", "-nP", *user, "format=AdminLevel,Coordinators")
+        level, _, coordinates = row.strip().partition("|")
+        if level in ("Operator", "Administrator"):
+            return "operator"
+        return "coordinator" if coordinates else "ordinary"
+
+    async def accounting_shows_others(self, job_ids: Sequence[int], *, as_nobody: bool) -> bool:
+        since = f"--starttime={_utc(int(time.time()) - 3600)}"
+        which = f"--jobs={','.join(map(str, job_ids))}" if job_ids else since
+        options = ("--allusers", "--local", "--allocations", "--noheader", "--parsable2")
+        try:
+            users = await self._commands.text(
+                *("sacct", *options, "--format=User", which),
+                max_bytes=SMALL_OUTPUT_BYTES,
+                as_nobody=as_nobody,
+            )
+        except (SourceError, PermissionError):
+            if as_nobody:  # such an account may be kept from Slurm altogether
+                return False
+            raise
+        own = "nobody" if as_nobody else await self._commands.account()
+        return bool(set(users.splitlines()) - {own, ""})
+
+    async def steps(self, job: Job) -> list[Step]:
+        return await one_job.steps(self._commands, job)
+
+    async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
+        return await one_job.allocations(self._commands, jobs)
+
+    async def details(self, job: Job) -> Reading[Job]:
+        return await one_job.details(self._commands, job)
+
+    async def _text(self, *command: str) -> str:
+        return await self._commands.text(*command, max_bytes=SMALL_OUTPUT_BYTES)
+
+
+def _utc(epoch: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch))

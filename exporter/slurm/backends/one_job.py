@@ -1,0 +1,83 @@
+"""The commands that ask about single jobs: sstat, and `scontrol show job`."""
+
+import asyncio
+import re
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from exporter.core.errors import SourceError
+from exporter.core.source import Reading
+from exporter.slurm.backends.commands import Commands
+from exporter.slurm.model import Allocation, Details, Job
+from exporter.slurm.parse import saved_jobs, sstat
+from exporter.slurm.parse.marked_jobs import MarkedJobs
+from exporter.slurm.parse.values import new_separator
+from exporter.slurm.query import SHOW
+
+MAX_NAMED_STEPS = 8  # each costs slurmctld a request
+_MAX_OUTPUT_BYTES = 64 << 20
+
+
+def selector(job: Job) -> str:
+    """What names this record alone: the plain id of an array's last task names the whole array."""
+    is_task = job.array_job_id and job.array_task_id.isdecimal()
+    return f"{job.array_job_id}_{job.array_task_id}" if is_task else str(job.id)
+
+
+async def steps(commands: Commands, job: Job) -> list[sstat.Step]:
+    which = ["--allsteps", f"--jobs={job.id}"]
+    if job.id == job.array_job_id:  # with --allsteps, sstat would poll every task of the array
+        names = await _step_names(commands, job)
+        if not 0 < len(names) <= MAX_NAMED_STEPS:
+            return []
+        which = ["--jobs=" + ",".join(f"{job.id}.{name}" for name in names)]
+    options = ("--parsable2", "--noheader", "--noconvert", f"--format={sstat.FORMAT}")
+    output = await commands.run("sstat", *options, *which, max_bytes=_MAX_OUTPUT_BYTES)
+    if failure := sstat.failure(output.stderr):
+        raise SourceError(failure)
+    try:
+        return [step for step in sstat.parse(output.text) if step.job_id == job.id]
+    except ValueError:
+        raise SourceError("sstat printed other columns than those asked for") from None
+
+
+async def _step_names(commands: Commands, job: Job) -> list[str]:
+    listing = ("squeue", "--all", "--local", "--noheader", "--steps", "--format=%i")
+    text = await commands.text(*listing, f"--jobs={job.id}", max_bytes=_MAX_OUTPUT_BYTES)
+    return re.findall(rf"^{selector(job)}\.(\w+)$", text, re.MULTILINE)
+
+
+async def allocations(commands: Commands, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
+    marked = MarkedJobs({job.id: job for job in jobs}, new_separator())
+    which = [selector(jobs[0])] if len(jobs) == 1 else []
+    environment = {"SLURM_TIME_FORMAT": marked.time_format}
+    try:
+        await commands.stream(marked.feed, *SHOW, "job", *which, environment=environment)
+    except SourceError as error:
+        if "Invalid job id" not in str(error):  # it has ended since
+            raise
+    return marked.found
+
+
+async def details(commands: Commands, job: Job) -> Reading[Job]:
+    mark = new_separator()
+    marked = MarkedJobs({job.id: job}, mark)
+    environment = {"SLURM_TIME_FORMAT": marked.time_format}
+    text = await commands.text(*SHOW, "job", selector(job), environment=environment)
+    try:
+        marked.feed(text.encode())
+    except ValueError as error:
+        raise SourceError(f"scontrol show job: {error}") from None
+    found = await asyncio.to_thread(_details, text.replace(mark, ""), job.id)
+    shown = replace(job, details=found, allocations=marked.found.get(job.id, ()))
+    return Reading(shown, skipped=int(found is None))
+
+
+def _details(text: str, job_id: int) -> Details | None:
+    try:
+        records = saved_jobs.parse(text, time.time()).value
+    except SourceError:  # the job's own text makes its record ambiguous
+        return None
+    return next((each.details for each in records if each.id == job_id), None)

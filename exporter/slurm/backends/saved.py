@@ -1,0 +1,75 @@
+"""Slurm's output in files: what users saved, and the demo's recordings."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from exporter.core.files import add_saved, read_text
+from exporter.core.inputs import Derived, each_of
+from exporter.core.scrape import Input, Providers
+from exporter.core.source import Sources
+from exporter.slurm.backends.base import Backend, Reader, make_reader
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.inputs import LISTING, NODE_RECORDS, SETTINGS
+from exporter.slurm.model import Job
+from exporter.slurm.parse import nodes, saved_jobs
+from exporter.slurm.query import Query
+from exporter.slurm.queue import Queue
+from exporter.slurm.settings import SlurmSettings
+
+T = TypeVar("T")
+
+_JOB_FILES: Input[list[list[Job] | None]] = Input()
+_NODE_FILES: Input[list[list[Node] | None]] = Input()
+
+
+class SavedBackend(Backend):
+    """It has no abilities. With a folder of `recordings`, it answers the queries that name one."""
+
+    def __init__(self, recordings: Path | None) -> None:
+        self._recordings = recordings
+
+    def reader(self, query: Query[T]) -> Reader[T] | None:
+        if not (self._recordings and query.recording):
+            return None
+        path, parse = self._recordings / query.recording, query.command.parse
+        return make_reader(f"file:{path}", lambda: asyncio.to_thread(read_text, path), parse)
+
+
+def providers(settings: SlurmSettings, sources: Sources) -> Providers:
+    """Of the jobs and the nodes in the files that the settings name."""
+    found: Providers = {}
+    if paths := dict.fromkeys(settings.jobs_file):
+        found[_JOB_FILES] = each_of([add_saved(sources, p, saved_jobs.parse) for p in paths])
+        found[LISTING] = Derived(merge_jobs, _JOB_FILES, SETTINGS)
+    if paths := dict.fromkeys(settings.nodes_file):
+        found[_NODE_FILES] = each_of([add_saved(sources, p, nodes.parse) for p in paths])
+        found[NODE_RECORDS] = Derived(merge_nodes, _NODE_FILES)
+    return found
+
+
+def merge_nodes(files: Sequence[list[Node] | None]) -> list[Node] | None:
+    if all(each is None for each in files):
+        return None
+    return list({node.name: node for each in files for node in each or ()}.values())
+
+
+def merge_jobs(files: Sequence[list[Job] | None], settings: SlurmSettings) -> Queue | None:
+    """Of a job's snapshots, the one captured last is current."""
+    if all(each is None for each in files):
+        return None
+    snapshots = sorted((job for jobs in files for job in jobs or ()), key=_captured)
+    current = {job.id: job for job in snapshots if settings.user in (None, job.user)}
+    jobs = list(current.values())
+    # A running job tells when the text was printed; a file's time tells when it was copied.
+    printed = [
+        j.start_time + j.run_time
+        for j in jobs
+        if j.start_time and j.state == "running" and j.run_time
+    ]
+    return Queue(jobs, max(printed or map(_captured, jobs), default=0))
+
+
+def _captured(job: Job) -> float:
+    return (job.details.captured_time if job.details else None) or 0

@@ -1,0 +1,60 @@
+"""From the listing to what the job collectors declare: the queue, and the jobs under the cap."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from exporter.core.inputs import Derived, Maybe, OnlyIf
+from exporter.core.poller import Polled, Poller
+from exporter.core.scrape import Input
+from exporter.slurm import gpus, selection
+from exporter.slurm.inputs import CONFIG, LISTING, NODE_RECORDS, SETTINGS
+from exporter.slurm.model import Allocation, Job, Usage
+from exporter.slurm.privacy import NAMES_ALLOWED
+from exporter.slurm.queue import Queue
+from exporter.slurm.settings import SlurmSettings
+
+# On a queue this small, a scrape can afford to wait a moment for new jobs' GPU indices.
+SMALL_QUEUE = 1000
+
+PLACEMENT_POLLER: Input[Poller[Job, tuple[Allocation, ...]]] = Input()
+USAGE_POLLER: Input[Poller[Job, Usage]] = Input()
+PINNED: Input[frozenset[int]] = Input()  # jobs that come first under the cap
+
+
+def placements_of(jobs: Input[list[Job]]) -> Input[Mapping[gpus.Run, tuple[Allocation, ...]]]:
+    patience = Derived(lambda q: 1 if len(q.jobs) <= SMALL_QUEUE else 0, LISTING, is_cheap=True)
+    return Polled(PLACEMENT_POLLER, jobs, LISTING, patience)
+
+
+_NEEDS_NODES: Input[bool] = Derived(gpus.needs_nodes, LISTING, Maybe(CONFIG))
+_GPU_NODES: Input[gpus.GpuNodes] = OnlyIf(_NEEDS_NODES, Derived(gpus.gpu_nodes, NODE_RECORDS))
+_UNTRACKED: Input[bool] = Derived(lambda config: not config.tracks_gpus, CONFIG, is_cheap=True)
+_UNCERTAIN = OnlyIf(_UNTRACKED, Derived[list[Job]](gpus.uncertain, LISTING, _GPU_NODES))
+_CORRECTIONS: Input[dict[int, Job]] = Derived(gpus.corrected, _UNCERTAIN, placements_of(_UNCERTAIN))
+
+# Every job, with its GPUs as complete as they are known.
+QUEUE: Input[Queue] = Derived(gpus.complete, LISTING, Maybe(_GPU_NODES), Maybe(_CORRECTIONS))
+# The same, where the listing has each job's details. A scrape that declares it asks for them.
+DETAILED_QUEUE: Input[Queue] = Derived(lambda q: q if q.has_details else None, QUEUE, is_cheap=True)
+
+
+class Choice(NamedTuple):
+    """The jobs that get series of their own, with their run time and priority."""
+
+    jobs: list[Job]
+    omitted: int = 0
+
+
+def choose(queue: Queue, settings: SlurmSettings, pinned: frozenset[int] | None) -> Choice:
+    chosen = selection.choose(queue.jobs, settings.max_jobs, pinned or frozenset())
+    return Choice(queue.current(chosen), len(queue.jobs) - len(chosen))
+
+
+_IS_OVER_CAP: Input[bool] = Derived(
+    lambda queue, settings: len(queue.jobs) > settings.max_jobs,
+    *(DETAILED_QUEUE, SETTINGS),
+    is_cheap=True,
+)
+CHOICE: Input[Choice] = OnlyIf(
+    NAMES_ALLOWED, Derived(choose, DETAILED_QUEUE, SETTINGS, Maybe(OnlyIf(_IS_OVER_CAP, PINNED)))
+)

@@ -1,0 +1,15 @@
+"""The output of a live `scontrol show node`, in which each node must come once."""
+
+from exporter.core.source import Reading
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.parse import nodes
+
+
+def parse(text: str) -> Reading[list[Node]]:
+    """A name that comes twice was imitated by a node's comment, so neither record is trusted."""
+    reading = nodes.parse(text)
+    by_name: dict[str, Node | None] = {}
+    for node in reading.value:
+        by_name[node.name] = None if node.name in by_name else node
+    distinct = list(filter(None, by_name.values()))
+    return Reading(distinct, reading.skipped + len(reading.value) - len(distinct))

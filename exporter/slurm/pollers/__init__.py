@@ -1,0 +1,1 @@
+"""Background calls about single jobs."""

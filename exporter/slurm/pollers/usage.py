@@ -1,0 +1,115 @@
+"""Asks the compute nodes, one job a call, what running jobs use."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from exporter.core.poller import Poller
+from exporter.core.source import Sources
+from exporter.slurm.backends.base import Backend
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import Job, Usage
+from exporter.slurm.rate_share import RateShare
+from exporter.slurm.selection import largest_first
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.usage_history import SHORTEST_WINDOW, UsageHistory
+
+OLDEST_SAMPLE = 1800
+FORGOTTEN_AFTER = 3600
+CALL_TIMEOUT = 20
+NEWCOMER_HEAD_START = 300
+LARGE_CPUS = 64
+
+SampleKey = tuple[int, int | None]
+Sampled = Mapping[SampleKey, Usage]
+
+
+def sample_key(job: Job) -> SampleKey:
+    return job.id, job.start_time
+
+
+def readable(jobs: Sequence[Job], config: SlurmConfig) -> list[Job]:
+    """The jobs whose usage this account may read, the largest last."""
+    allowed = (
+        job
+        for job in (jobs if config.gathers_usage else ())
+        if job.state == "running" and (config.is_slurm_user or job.user == config.account)
+    )
+    return sorted(allowed, key=largest_first, reverse=True)
+
+
+@dataclass
+class _Followed:
+    history: UsageHistory = field(default_factory=UsageHistory)
+    asked: float = 0  # monotonic
+    needs_pair: bool = False  # cores take two samples, so the second should not wait a whole turn
+
+
+class UsagePoller(Poller[Job, Usage]):
+    """Samples the job that has waited longest. A large or GPU job's wait counts double."""
+
+    unpaced_backlog = 20
+
+    def __init__(
+        self, backend: Backend, sources: Sources, rate: RateShare, settings: SlurmSettings
+    ) -> None:
+        per_minute, parallel = settings.usage_jobs_per_minute, settings.usage_parallel_calls
+        super().__init__("sstat", sources, rate, per_minute, parallel, CALL_TIMEOUT)
+        self._backend = backend
+        self._followed: dict[SampleKey, _Followed] = {}  # in the order of asking
+        self._began: float | None = None
+
+    def key(self, item: Job) -> SampleKey:
+        return sample_key(item)
+
+    def peer(self, item: Job) -> str:
+        return item.node_list
+
+    def requests(self, item: Job) -> int:
+        return 6 if item.id == item.array_job_id else 2  # such a task's steps are named one by one
+
+    def due(self, wanted: Sequence[Job]) -> list[Job]:
+        now, clock = time.monotonic(), time.time()
+        self._began = began = self._began or clock
+        urgency = []
+        for job in wanted:
+            followed = self._followed.get((job.id, job.start_time))
+            if followed is None:
+                waited = clock - max(began, job.start_time or 0) + NEWCOMER_HEAD_START
+            elif (waited := now - followed.asked) < SHORTEST_WINDOW:
+                continue
+            elif followed.needs_pair:
+                waited += FORGOTTEN_AFTER
+            is_large = job.resources.gpus or (job.resources.cpus or 0) >= LARGE_CPUS
+            urgency.append((waited * (2 if is_large else 1), job))
+        return [job for _, job in sorted(urgency, key=lambda each: each[0])]
+
+    def is_due(self, item: Job) -> bool:
+        followed = self._followed.get(sample_key(item))
+        return followed is None or time.monotonic() - followed.asked >= SHORTEST_WINDOW
+
+    async def call(self, item: Job) -> None:
+        key, started = sample_key(item), time.monotonic()
+        self._forget_old(started)
+        followed = self._followed[key] = self._followed.pop(key, _Followed())
+        followed.asked = started
+        was_second, followed.needs_pair = followed.needs_pair, False
+        steps = await self._backend.steps(item)
+        followed.history.add(steps, time.time(), time.monotonic() - started)
+        usage = followed.history.usage
+        followed.needs_pair = bool(usage and usage.cpu_cores is None and not was_second)
+
+    def snapshot(self) -> Sampled:
+        oldest = time.time() - OLDEST_SAMPLE
+        return {
+            key: usage
+            for key, followed in self._followed.items()
+            if (usage := followed.history.usage) and (usage.time or 0) > oldest
+        }
+
+    def _forget_old(self, now: float) -> None:
+        while self._followed:
+            key, followed = next(iter(self._followed.items()))
+            if followed.asked > now - FORGOTTEN_AFTER:
+                break
+            del self._followed[key]
