@@ -1,18 +1,16 @@
 """The HTTP paths."""
 
-import asyncio
 import math
 import time
 
 from aiohttp import web
-from prometheus_client.exposition import gzip_accepted
 
 from exporter.core.encoding import Encoder
-from exporter.core.target import Answer
 from exporter.registry import choose_collectors
 from exporter.service import Service
 from exporter.slurm.probe import ProbeRefusedError
 from exporter.web import landing
+from exporter.web.exposition import respond
 
 SERVICE = web.AppKey("service", Service)
 
@@ -45,7 +43,7 @@ async def _landing(request: web.Request) -> web.Response:
 
 async def _metrics(request: web.Request) -> web.Response:
     target = request.app[SERVICE].metrics
-    return await _respond(request, await target.collect(*_plan(request)), target.encoder)
+    return await respond(request, target.encoder, (await target.collect(*_plan(request))).parts)
 
 
 async def _probe(request: web.Request) -> web.Response:
@@ -61,7 +59,7 @@ async def _probe(request: web.Request) -> web.Response:
             raise web.HTTPBadRequest(text="give one of job=ID, cluster=NAME, manager=HOST:PORT\n")
     if target is None:
         raise web.HTTPBadRequest(text=_NOT_ALLOWED)
-    return await _respond(request, await target.collect(*plan), target.encoder)
+    return await respond(request, target.encoder, (await target.collect(*plan)).parts)
 
 
 async def _probe_job(request: web.Request, deadline: float, names: frozenset[str]) -> web.Response:
@@ -73,7 +71,7 @@ async def _probe_job(request: web.Request, deadline: float, names: frozenset[str
         answer = await cluster.slurm.probe.answer(cluster.target, job_id, deadline, names)
     except ProbeRefusedError as refusal:
         return web.Response(status=refusal.status, text=f"{refusal}\n")
-    return await _respond(request, answer, Encoder())
+    return await respond(request, Encoder(), answer.parts)
 
 
 async def _discovery(request: web.Request) -> web.Response:
@@ -104,14 +102,6 @@ def _plan(request: web.Request) -> tuple[float, frozenset[str]]:
         return time.monotonic() + _patience(request), collectors & request.app[SERVICE].enabled
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"{error}\n") from None
-
-
-async def _respond(request: web.Request, answer: Answer, encoder: Encoder) -> web.Response:
-    gzip = gzip_accepted(request.headers.get("Accept-Encoding", ""))
-    accept = request.headers.get("Accept", "")
-    body = await asyncio.to_thread(encoder.encode, answer.parts, accept, gzip)
-    headers = {"Content-Type": body.content_type} | ({"Content-Encoding": "gzip"} if gzip else {})
-    return web.Response(body=body.content, headers=headers)
 
 
 def _patience(request: web.Request) -> float:

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 import signal
 
@@ -6,6 +7,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from tests.lab import exporter
 from tests.lab.exporter import Exporter
+from tests.support import deploy
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +30,15 @@ def test_openmetrics_and_gzip(demo):
     assert headers["Content-Type"].startswith("application/openmetrics-text")
     families = text_string_to_metric_families(gzip.decompress(body).decode())
     assert {s.name for family in families for s in family.samples} == set(demo.scrape().series)
+
+
+def test_head_gives_the_length_and_no_body(demo):
+    with contextlib.closing(deploy.connect(demo.port)) as connection:
+        connection.request("HEAD", "/metrics")
+        response = connection.getresponse()
+        assert (response.status, response.read()) == (200, b"")
+        assert int(response.headers["Content-Length"]) > 10_000
+        assert deploy.ask(connection, "/-/healthy").text == "OK\n"
 
 
 @pytest.mark.parametrize(

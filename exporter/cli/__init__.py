@@ -1,0 +1,44 @@
+"""The command line: one file a command."""
+
+import contextlib
+import signal
+
+import click
+
+from exporter.cli import check, hash_password, once, process, serve, write_assets
+from exporter.core.errors import SettingsError
+
+_COMMANDS = (once.once, check.check, write_assets.write_assets, hash_password.hash_password)
+
+
+def main() -> None:
+    process.tune_interpreter()
+    process.guard_output()
+    process.leave(_run_command())
+
+
+def _run_command() -> int:
+    """Returns the exit status."""
+    for command in _COMMANDS:
+        serve.serve.add_command(command)
+    try:
+        serve.serve(standalone_mode=False)
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except click.Abort:
+        return 130
+    except click.ClickException as error:
+        return _refuse(error.format_message())
+    except SettingsError as error:
+        return _refuse(str(error))
+    except process.ClosedPipeError:
+        return 128 + signal.SIGPIPE
+    except process.OutputError as error:
+        return _refuse(f"cannot write to standard output: {error}")
+    return 0
+
+
+def _refuse(message: str) -> int:
+    with contextlib.suppress(OSError):  # standard error may be on the same full disk
+        click.echo(f"hpc-exporter: {' '.join(message.split())}", err=True)
+    return 2

@@ -1,0 +1,18 @@
+"""`hpc-exporter check`."""
+
+import sys
+from typing import Any
+
+import click
+
+from exporter.cli import process
+from exporter.cli.options import load_settings, with_settings
+
+
+@click.command()
+@with_settings
+def check(**_: Any) -> None:
+    """Tests each source, and names the fixes. Exits 1 on a fault."""
+    from exporter.check.report import examine
+
+    sys.exit(0 if process.run(examine(load_settings(), click.echo)) else 1)

@@ -1,0 +1,23 @@
+"""`hpc-exporter hash-password`."""
+
+import os
+import sys
+
+import click
+
+from exporter.core.errors import SettingsError
+
+
+@click.command("hash-password")
+def hash_password() -> None:
+    """Hashes a password for basic_auth_users. It is typed, or read from standard input."""
+    from exporter.web import passwords
+
+    if sys.stdin.isatty():
+        typed = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+        password = os.fsencode(typed)
+    else:
+        password = sys.stdin.buffer.read(4096).strip()  # as Prometheus trims its password_file
+    if not 0 < len(password) <= passwords.BCRYPT_BYTES:
+        raise SettingsError(f"a password must have 1 to {passwords.BCRYPT_BYTES} bytes")
+    click.echo(passwords.hash_password(password))

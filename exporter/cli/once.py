@@ -1,0 +1,41 @@
+"""`hpc-exporter once`."""
+
+import sys
+import time
+from typing import Any
+
+import click
+
+from exporter.cli import process
+from exporter.cli.options import load_settings, with_settings
+from exporter.core.encoding import Encoder
+from exporter.core.errors import SettingsError
+from exporter.core.target import Answer
+from exporter.registry import NAMES, choose_collectors
+from exporter.service import Service
+from exporter.settings.schema import Settings
+
+
+@click.command()
+@click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Only this one.")
+@click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Not this one.")
+@click.option("--cluster", metavar="NAME", help="Read this entry of `clusters` instead.")
+@with_settings
+def once(collect: list[str], exclude: list[str], cluster: str | None, **_: Any) -> None:
+    """Prints one exposition. Exits 1 if a source failed."""
+    settings = load_settings()
+    answer = process.run(_collect(settings, choose_collectors(collect, exclude), cluster))
+    sys.stdout.buffer.writelines(Encoder().encode(answer.parts).pieces)
+    sys.stdout.flush()
+    sys.exit(0 if answer.is_healthy else 1)
+
+
+async def _collect(settings: Settings, collectors: frozenset[str], cluster: str | None) -> Answer:
+    async with Service(settings, authenticated=False, once=True) as service:
+        target = service.clusters.get(cluster) if cluster else service.metrics
+        if target is None:
+            raise SettingsError(f"--cluster: the settings have no cluster {cluster!r}")
+        if not target.collectors:
+            raise SettingsError("the settings hold only /probe targets: name one with --cluster")
+        deadline = time.monotonic() + settings.refresh.timeout + 1
+        return await target.collect(deadline, collectors)

@@ -1,0 +1,55 @@
+"""The settings as options of a command."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+from msgspec import inspect
+
+from exporter.settings import loading
+from exporter.settings.schema import Settings
+
+_FLAGS = {flag.variable.lower(): flag for flag in loading.flags()}
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command every setting as a flag. `load_settings` reads them."""
+    for key, flag in reversed(_FLAGS.items()):
+        if isinstance(flag.kind, inspect.BoolType):
+            option = click.option(f"--{flag.name}/--no-{flag.name}", key, help=flag.help)
+        else:
+            default = "" if flag.default in (None, ()) else f" Default: {flag.default}."
+            help = flag.help + (" Repeatable." if flag.repeatable else default)
+            option = click.option(
+                f"--{flag.name}", key, multiple=flag.repeatable, metavar="VALUE", help=help
+            )
+        command = option(command)
+    return click.option(
+        "--config.file",
+        "config_file",
+        type=Path,
+        metavar="FILE",
+        envvar=f"{loading.PREFIX}CONFIG_FILE",
+        help=f"Settings as YAML. {loading.PREFIX}* variables override it, and flags override both.",
+    )(command)
+
+
+def load_settings() -> Settings:
+    """The settings, with the flags given before and after the command's name."""
+    context = click.get_current_context()
+    given: dict[str, str | list[str]] = {}
+    config_file = None
+    for level in filter(None, (context.parent, context)):
+        config_file = level.params.get("config_file") or config_file
+        for key, flag in _FLAGS.items():
+            if level.get_parameter_source(key) is ParameterSource.COMMANDLINE:
+                value = level.params[key]
+                given[flag.name] = list(value) if flag.repeatable else str(value)
+    settings = loading.load(config_file, os.environ, given)
+    logging.basicConfig(
+        level=settings.log.level.upper(), format="%(asctime)s %(levelname)s %(message)s"
+    )
+    return settings

@@ -1,0 +1,20 @@
+"""`hpc-exporter` without a command name. It is also the group of the other commands."""
+
+from typing import Any
+
+import click
+
+from exporter import __version__
+from exporter.cli import process
+from exporter.cli.options import load_settings, with_settings
+
+
+@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="hpc-exporter")
+@with_settings
+def serve(**_: Any) -> None:
+    """Serves Slurm, Work Queue and TaskVine metrics to Prometheus."""
+    if click.get_current_context().invoked_subcommand is None:
+        from exporter.web import server  # `once` starts faster without the web server
+
+        process.run(server.serve(load_settings()))
