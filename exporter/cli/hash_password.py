@@ -13,7 +13,9 @@ def hash_password() -> None:
     """Hashes a password for basic_auth_users. It is typed, or read from standard input."""
     from exporter.web import passwords
 
-    if sys.stdin.isatty():
+    if sys.stdin is None:  # started with `<&-`
+        password = b""
+    elif sys.stdin.isatty():
         typed = click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
         password = os.fsencode(typed)
     else:

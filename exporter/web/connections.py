@@ -21,6 +21,7 @@ from exporter.core.background import Tasks
 log = logging.getLogger(__name__)
 
 SEND_BUFFER_BYTES = 64 << 10
+_TCP_NOTSENT_LOWAT = 25  # Linux's number: some builds of Python lack the name
 _WARNING_INTERVAL = 600.0
 _ACCEPT_RETRY_SECONDS = 0.1
 
@@ -154,9 +155,10 @@ class _Connection(asyncio.Protocol):
 
     async def open(self, context: ssl.SSLContext | None) -> None:
         loop = asyncio.get_running_loop()
+        # Else the kernel takes megabytes for each client that does not read.
+        with contextlib.suppress(OSError):
+            self._socket.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, SEND_BUFFER_BYTES)
         try:
-            # Else the kernel takes megabytes for each client that does not read.
-            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, SEND_BUFFER_BYTES)
             await loop.connect_accepted_socket(lambda: self, self._socket, ssl=context)
         except OSError as error:
             log.debug("no connection with %s: %r", self.client, error)

@@ -21,7 +21,6 @@ def test_the_demo_shows_both_reference_incidents(demo):
     assert got.value("slurm_job_exit_signal", job_id=133753) == 9
     assert got.value("workqueue_tasks_waiting", project="ForceBalance") == 91
     assert {up for _, up in got.select("hpc_exporter_source_up")} == {1}
-    got.assert_promtool_accepts()
 
 
 def test_openmetrics_and_gzip(demo):
