@@ -59,7 +59,7 @@ def _describe_source(source: Status, found: Measurement) -> Iterator[Finding]:
             "PrivateData hides other users' records from this account, so totals are too low",
             "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
         )
-    if skipped := reading.skipped:
+    if (skipped := reading.skipped) and not reading.faults:
         yield Finding("note", source.name, f"{counted(skipped, 'record')} could not be read")
 
 

@@ -50,7 +50,7 @@ def add_saved(
     """A source of the records in `path`, oldest file first. Unchanged files give the same list.
 
     `parse` gets a file's text and its modification time, and raises SourceError if the text is
-    not of its kind. In a folder such a file counts as one skipped record, unless all are so.
+    not of its kind. In a folder such a file is a skipped record and a fault, unless all are so.
     A path that is already a source of another kind gets a number, as in `file:dump.txt#2`.
     """
     need_path(path, folder_too=True)
@@ -87,7 +87,13 @@ class SavedFiles(Generic[T]):
         self._parsed = parsed
         if failures and not good:
             raise SourceError("; ".join(_first_few(failures)))
-        return Reading(self._records, len(failures) + sum(each.skipped for each in good.values()))
+        skipped = len(failures) + sum(each.skipped for each in good.values())
+        faults = failures + [
+            f"{path.name}: {fault}" for (_, path, *_), each in good.items() for fault in each.faults
+        ]
+        if not versions:
+            faults.append(f"{self._path} is empty; fix: save the files in this folder")
+        return Reading(self._records, skipped, faults=_first_few(faults))
 
     def _list(self) -> tuple[list[_Version], list[str]]:
         """The files to read, and a sentence about each one that cannot be examined."""

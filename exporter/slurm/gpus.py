@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import RUNNING_STATES, Allocation, Gpus, Job
+from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, Gpus, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.queue import Queue
 from exporter.slurm.selection import largest_first
@@ -69,7 +69,7 @@ def complete(queue: Queue, nodes: GpuNodes | None, corrections: Mapping[int, Job
         if nodes and _lacks_type(job):
             types = {gpu_type for node in _nodes_of(job, nodes) for gpu_type, _ in node.gpus}
             if len(types) == 1:
-                better[job.id] = _with_gpus(job, ((types.pop(), job.resources.gpu_count),))
+                better[job.id] = _with_type(job, types.pop())
     return replace(queue, jobs=[better.get(job.id, job) for job in queue.jobs]) if better else queue
 
 
@@ -78,14 +78,48 @@ def with_allocations(job: Job, allocations: tuple[Allocation, ...]) -> Job:
     for each in allocations:
         for gpu_type, _ in each.gpus:
             held[gpu_type] += count_hosts(each.node_list)
-    job = replace(job, allocations=allocations)
+    job = _with_held_gres(replace(job, allocations=allocations))
     is_news = held and held.total() != job.resources.gpu_count
     return _with_gpus(job, tuple(sorted(held.items()))) if is_news else job
 
 
+def _with_held_gres(job: Job) -> Job:
+    """With `--exclusive`, a job holds more than it asked for."""
+    held: Counter[tuple[str, str]] = Counter()
+    surplus: Counter[str] = Counter()
+    for each in job.allocations:
+        for name, kind, count in each.gres:
+            amount = count * count_hosts(each.node_list)
+            held[name, kind] += amount
+            surplus[name] += amount
+    for name, _, count in job.resources.gres:
+        surplus[name] -= count
+    if not (more := +surplus):
+        return job
+    kept = (each for each in job.resources.gres if each[0] not in more)
+    corrected = ((name, kind, count) for (name, kind), count in held.items() if name in more)
+    return replace(job, resources=replace(job.resources, gres=tuple(sorted((*kept, *corrected)))))
+
+
 def _lacks_type(job: Job) -> bool:
-    gpus = job.resources.gpus
-    return bool(gpus) and not gpus[0][0]
+    size = job.resources
+    if size.gpus and not size.gpus[0][0]:
+        return True
+    return bool(size.gres) and any(name in SHARED_GRES and not kind for name, kind, _ in size.gres)
+
+
+def _with_type(job: Job, gpu_type: str) -> Job:
+    """Shards and MPS shares have the type of their GPU."""
+    size = job.resources
+    gres: Counter[tuple[str, str]] = Counter()
+    for name, kind, count in size.gres:
+        gres[name, gpu_type if name in SHARED_GRES else kind] += count
+    typed = replace(
+        size,
+        gpus=((gpu_type, size.gpu_count),) if size.gpus else (),
+        gres=tuple((name, kind, count) for (name, kind), count in gres.items()),
+    )
+    return replace(job, resources=typed)
 
 
 def _with_gpus(job: Job, gpus: Gpus) -> Job:

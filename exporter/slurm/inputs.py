@@ -17,8 +17,9 @@ HAS_ACCOUNTING: Input[bool] = Derived(lambda config: config.has_accounting, CONF
 LISTING: Input[Queue] = Input()  # as Slurm gave it; collectors use `job_inputs.QUEUE`
 
 NODE_RECORDS = Query(
-    Command("scontrol-node", (*SHOW, "node"), distinct_nodes.parse),
-    RestPath("nodes", rest_cluster.nodes),
+    Command("scontrol-node", (SHOW[0], "--future", *SHOW[1:], "node"), distinct_nodes.parse),
+    # Any flag replaces the three that are the default.
+    RestPath("nodes", rest_cluster.nodes, "?flags=ALL&flags=DETAIL&flags=MIXED&flags=FUTURE"),
     recording="nodes.txt",
     needed_for_jobs=True,
     requests=2,

@@ -22,6 +22,7 @@ class Command(NamedTuple, Generic[T]):
 class RestPath(NamedTuple, Generic[T]):
     path: str
     parse: Callable[[bytearray], Reading[T]]
+    options: str = ""  # such as "?flags=ALL"
 
 
 class Query(Input[T]):

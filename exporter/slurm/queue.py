@@ -16,7 +16,7 @@ CLOCK_WIDTH, PRIORITY_WIDTH = 12, 10
 
 
 class Clocks(NamedTuple):
-    """Each job's run time and perhaps its priority, as squeue printed them, in `width` bytes.
+    """Each job's run time and priority, as squeue printed them, in `width` bytes.
 
     These two change by themselves. They are kept beside the records, so that a job's record stays
     the same object from one listing to the next, and they are parsed only where they are needed.

@@ -33,8 +33,10 @@ class RestBackend(Backend):
     def reader(self, query: Query[T]) -> Reader[T] | None:
         if not query.rest:
             return None
-        path, parse = query.rest
-        return make_reader(f"slurmrestd-{path}", lambda: self.client.get(f"{path}/"), parse)
+        path, parse, options = query.rest
+        return make_reader(
+            f"slurmrestd-{path}", lambda: self.client.get(f"{path}/{options}"), parse
+        )
 
     async def jobs(self, detail: Detail, user: str | None) -> Reading[Queue]:
         # Without the default flag DETAIL, the reply no longer lists every core of each job's nodes.
@@ -46,7 +48,7 @@ class RestBackend(Backend):
             with contextlib.suppress(SourceError):  # they then count in hpc_exporter_omitted
                 states = await self.client.get(f"jobs/state/?{cut_arrays}")
                 jobs = await asyncio.to_thread(rest_arrays.mend, jobs, states)
-        return Reading(Queue(jobs, listed), reading.skipped)
+        return Reading(Queue(jobs, listed), reading.skipped, faults=reading.faults)
 
     async def config(self) -> SlurmConfig:
         client, account = self.client, await self.client.account()

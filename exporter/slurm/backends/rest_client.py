@@ -1,9 +1,12 @@
 """GET requests to slurmrestd, in the newest API version that both sides have."""
 
+import asyncio
+import functools
 import re
 import ssl
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
 from exporter.core.background import Lane
@@ -15,10 +18,16 @@ from exporter.slurm.settings import SlurmSettings
 
 VERSIONS = tuple(f"v0.0.{number}" for number in range(45, 39, -1))
 
-_ERROR_BYTES = 1 << 16
 _NOT_AUTHENTICATED = (401, 403, 511)
-# 26.05 sends a refusal twice. aiohttp then keeps neither, but quotes the second one's status line.
-_REPEATED_REFUSAL = re.compile(r"Data after `Connection: close`.*HTTP/1\.1 ([45]\d\d) ", re.DOTALL)
+_STATUS_LINE = re.compile(rb"HTTP/1\.1 [45][0-9][0-9] [ -~]{0,64}\r\n")
+
+
+class _FirstReply(ResponseHandler):
+    """Slurm 26.05 follows each refusal with a second one, and aiohttp would then keep neither."""
+
+    def data_received(self, data: bytes) -> None:
+        second = _STATUS_LINE.search(data, 1)
+        super().data_received(data[: second.start()] if second else data)
 
 
 class RestClient:
@@ -66,9 +75,7 @@ class RestClient:
             ):
                 if response.status == 404:
                     return None
-                if response.status != 200:
-                    raise SourceError(self._explain(response.status, await _faults(response)))
-                body = await self._read(response)
+                status, body = response.status, await self._read(response)
         except aiohttp.ClientConnectorCertificateError as error:
             cause = getattr(error.certificate_error, "verify_message", "it is not valid")
             raise SourceError(
@@ -77,13 +84,13 @@ class RestClient:
         except aiohttp.ClientConnectorError as error:
             raise SourceError(f"cannot reach {self._where}: {error.os_error}") from None
         except aiohttp.ClientError as error:  # its text can hold the request's headers
-            if repeated := _REPEATED_REFUSAL.search(getattr(error, "message", "")):
-                if repeated[1] == "404":
-                    return None
-                raise SourceError(self._explain(int(repeated[1]), "")) from None
             raise SourceError(
                 f"the reply of {self._where} is cut short, or not HTTP ({type(error).__name__})"
             ) from None
+        if status != 200 and not (
+            api == "slurm" and await asyncio.to_thread(rest.lacks_only_accounting, body)
+        ):
+            raise SourceError(self._explain(status, await asyncio.to_thread(rest.faults, body)))
         self.version = version
         return body
 
@@ -95,10 +102,16 @@ class RestClient:
 
         Asking it for `Connection: close` instead makes it write that header after the body.
         """
+        connector: aiohttp.BaseConnector
+        if self._socket:
+            connector = aiohttp.UnixConnector(self._socket)
+        else:
+            connector = aiohttp.TCPConnector(ssl=self._tls)
+        # aiohttp has no public way to choose the protocol.
+        protocol: type[ResponseHandler] = _FirstReply
+        connector._factory = functools.partial(protocol, loop=asyncio.get_running_loop())
         return aiohttp.ClientSession(
-            connector=aiohttp.UnixConnector(self._socket)
-            if self._socket
-            else aiohttp.TCPConnector(ssl=self._tls),
+            connector=connector,
             timeout=aiohttp.ClientTimeout(),  # --refresh.timeout is the only one
             auto_decompress=False,
             read_bufsize=1 << 20,
@@ -125,13 +138,6 @@ class RestClient:
         if status == 401:  # it did not get as far as asking slurmctld
             return f"{message} (it refuses the token, or is older than 23.11)"
         return f"{message} (the token in {self._token_file} has expired, or is not this cluster's)"
-
-
-async def _faults(response: aiohttp.ClientResponse) -> str:
-    body = bytearray()
-    while len(body) < _ERROR_BYTES and (chunk := await response.content.readany()):
-        body += chunk
-    return rest.faults(body)
 
 
 def _parse_url(text: str) -> tuple[URL, str]:

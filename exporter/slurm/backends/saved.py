@@ -9,6 +9,7 @@ from exporter.core.files import add_saved, read_text
 from exporter.core.inputs import Derived, each_of
 from exporter.core.scrape import Input, Providers
 from exporter.core.source import Sources
+from exporter.slurm import snapshots
 from exporter.slurm.backends.base import Backend, Reader, make_reader
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.inputs import LISTING, NODE_RECORDS, SETTINGS
@@ -44,7 +45,7 @@ def providers(settings: SlurmSettings, sources: Sources) -> Providers:
         found[_JOB_FILES] = each_of([add_saved(sources, p, saved_jobs.parse) for p in paths])
         found[LISTING] = Derived(merge_jobs, _JOB_FILES, SETTINGS)
     if paths := dict.fromkeys(settings.nodes_file):
-        found[_NODE_FILES] = each_of([add_saved(sources, p, nodes.parse) for p in paths])
+        found[_NODE_FILES] = each_of([add_saved(sources, p, nodes.parse_saved) for p in paths])
         found[NODE_RECORDS] = Derived(merge_nodes, _NODE_FILES)
     return found
 
@@ -56,20 +57,8 @@ def merge_nodes(files: Sequence[list[Node] | None]) -> list[Node] | None:
 
 
 def merge_jobs(files: Sequence[list[Job] | None], settings: SlurmSettings) -> Queue | None:
-    """Of a job's snapshots, the one captured last is current."""
     if all(each is None for each in files):
         return None
-    snapshots = sorted((job for jobs in files for job in jobs or ()), key=_captured)
-    current = {job.id: job for job in snapshots if settings.user in (None, job.user)}
-    jobs = list(current.values())
-    # A running job tells when the text was printed; a file's time tells when it was copied.
-    printed = [
-        j.start_time + j.run_time
-        for j in jobs
-        if j.start_time and j.state == "running" and j.run_time
-    ]
-    return Queue(jobs, max(printed or map(_captured, jobs), default=0))
-
-
-def _captured(job: Job) -> float:
-    return (job.details.captured_time if job.details else None) or 0
+    return snapshots.merge(
+        job for jobs in files for job in jobs or () if settings.user in (None, job.user)
+    )

@@ -24,6 +24,12 @@ REASON = _job.gauge("slurm_job_reason_info", "Why the job waits or ended (Reason
 GPUS = _job.gauge(
     "slurm_job_gpus", "GPUs held, else requested (TRES gres/gpu, JOB_GRES, TresPer*).", "gpu_type"
 )
+GRES = _job.gauge(
+    "slurm_job_gres",
+    "Shards, MPS shares and each other generic resource but GPUs, held, else requested (TRES gres, "
+    "JOB_GRES, TresPer*).",
+    "gres type",
+)
 PENDING_TASKS = _job.gauge(
     "slurm_job_array_pending_tasks",
     "Tasks that a pending array's record stands for; its sizes are of one task (ArrayTaskId).",
@@ -107,6 +113,8 @@ def build(jobs: Sequence[Job], omitted: int) -> Samples:
             samples[REASON][job_id, job.reason] = 1
         for gpu_type, count in job.resources.gpus:
             samples[GPUS][job_id, gpu_type] = count
+        for gres, kind, count in job.resources.gres:
+            samples[GRES][job_id, gres, kind] = count
         if job.array_job_id and job.state in WAITING_STATES:
             samples.set(PENDING_TASKS, (job_id,), job.tasks)
         if more := job.details:

@@ -47,7 +47,20 @@ ALLOCATED_MEMORY = _amount.gauge(
     "slurm_node_allocated_memory_bytes", "Memory that jobs hold (AllocMem)."
 )
 ALLOCATED_GPUS = _amount.gauge(
-    "slurm_node_allocated_gpus", "GPUs that jobs hold (GresUsed, else AllocTRES).", "gpu_type"
+    "slurm_node_allocated_gpus",
+    "GPUs that jobs hold, whole or in part through shards or MPS (GresUsed, else AllocTRES).",
+    "gpu_type",
+)
+GRES = _amount.gauge(
+    "slurm_node_capacity_gres",
+    "Shards, MPS shares and each other generic resource but GPUs that the node has (Gres).",
+    "gres type",
+)
+ALLOCATED_GRES = _amount.gauge(
+    "slurm_node_allocated_gres",
+    "Of those, what jobs hold. Slurm 22.05 tells it for shards and MPS in use only if they are in "
+    "AccountingStorageTRES (GresUsed, else AllocTRES).",
+    "gres type",
 )
 UNUSED_MEMORY = _node.gauge(
     "slurm_node_unused_memory_bytes",
@@ -89,6 +102,10 @@ def build(nodes: Sequence[Node]) -> Samples:
             samples[GPUS][name, gpu_type] = count
         for gpu_type, count in node.allocated_gpus or ():
             samples[ALLOCATED_GPUS][name, gpu_type] = count
+        for gres, kind, count in node.gres:
+            samples[GRES][name, gres, kind] = count
+        for gres, kind, count in node.allocated_gres:
+            samples[ALLOCATED_GRES][name, gres, kind] = count
         if node.state not in _DEAD and _DEAD.isdisjoint(node.flags):
             samples.set(LOAD, own, node.load)
             samples.set(UNUSED_MEMORY, own, node.free_memory_bytes)

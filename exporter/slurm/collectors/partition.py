@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from exporter.core.collector import Collector
+from exporter.core.inputs import Derived, Doubt, Maybe
 from exporter.core.metrics import Samples, Table
 from exporter.slurm import inputs, privacy
-from exporter.slurm.cluster_model import Node
+from exporter.slurm.cluster_model import Node, Partition
 
 _OVERLAP = "A node counts in each of its partitions, so these overlap"
 
@@ -77,4 +78,23 @@ def build_totals(nodes: Sequence[Node]) -> Samples:
     return samples
 
 
-COLLECTOR = Collector("node", inputs=[inputs.NODES], privacy=privacy.NODES, build=build_totals)
+def hidden_nodes(nodes: Sequence[Node], partitions: Sequence[Partition]) -> str | None:
+    """A partition counts the nodes that Slurm leaves out of its list. No name may be given here."""
+    listed = Counter(partition for node in nodes for partition in node.partitions)
+    missing = max(((each.nodes or 0) - listed[each.name] for each in partitions), default=0)
+    if missing <= 0:
+        return None
+    return (
+        f"the list of nodes lacks at least {missing:,} that a partition has, so totals are too "
+        "low: Slurm 22.05 hides cloud nodes that are powered down or failed to boot; "
+        "fix: set PrivateData=cloud in slurm.conf, which makes Slurm show them"
+    )
+
+
+_HIDDEN_NODES = Doubt(inputs.NODE_RECORDS, Derived(hidden_nodes, inputs.NODES, inputs.PARTITIONS))
+COLLECTOR = Collector(
+    "node",
+    inputs=[inputs.NODES, Maybe(_HIDDEN_NODES)],
+    privacy=privacy.NODES,
+    build=lambda nodes, _: build_totals(nodes),
+)

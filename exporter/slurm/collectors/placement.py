@@ -1,6 +1,5 @@
 """The nodes and GPUs that running jobs hold."""
 
-import contextlib
 from collections.abc import Iterable
 
 from exporter.core.collector import Collector
@@ -10,7 +9,7 @@ from exporter.slurm import privacy
 from exporter.slurm.gpus import Placements, run_of, with_allocations
 from exporter.slurm.inputs import SETTINGS
 from exporter.slurm.job_inputs import CHOICE, Choice, placements_of
-from exporter.slurm.model import RUNNING_STATES, Job
+from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.selection import largest_first
 from exporter.slurm.settings import SlurmSettings
@@ -22,8 +21,13 @@ NODE = _node.gauge(
 )
 GPU = _node.gauge(
     "slurm_job_gpu_info",
-    "A GPU that a running job holds, by its place in the node's GRES list (GRES IDX). Capped by "
-    "--slurm.max-job-nodes.",
+    "A GPU that a running job holds, whole or in part, by its place in the node's GRES list (GRES "
+    "IDX). Capped by --slurm.max-job-nodes.",
+    "gpu_index gpu_type",
+)
+LAST_GPU = _node.gauge(
+    "slurm_job_last_run_gpu_info",
+    "A GPU that an ended job held in an earlier snapshot. From saved files only (GRES IDX).",
     "gpu_index gpu_type",
 )
 NODE_CPUS = _node.gauge(
@@ -40,35 +44,61 @@ NODE_MEMORY = _node.gauge(
 def build(jobs: Iterable[Job], cap: int) -> Samples:
     """A job's nodes, and its GPUs, are there whole or not at all."""
     samples = Samples()
-    nodes, gpus = samples[NODE], samples[GPU]
     omitted = 0
-    for job in sorted((job for job in jobs if job.state in RUNNING_STATES), key=largest_first):
-        job_id, whole = str(job.id), False
-        with contextlib.suppress(ValueError):  # a host list past its limit
-            whole = len(nodes) + count_hosts(job.node_list) <= cap
-        if not whole:
+    placed = (job for job in jobs if job.state in RUNNING_STATES or job.allocations)
+    for job in sorted(
+        placed, key=lambda job: (job.state not in RUNNING_STATES, largest_first(job))
+    ):
+        try:
+            is_whole = _add_job(samples, job, cap)
+        except ValueError:  # a host list past its limit
+            is_whole = False
+        if not is_whole:
             omitted += 1
-            continue
-        for node in expand_hosts(job.node_list):
-            nodes[job_id, label_text(node)] = 1
-        held = job.allocations
-        if sum(count_hosts(each.node_list) for each in held) > count_hosts(job.node_list):
-            continue  # saved text that contradicts itself
-        gpus_fit = len(gpus) + sum(count_hosts(a.node_list) * len(a.gpus) for a in held) <= cap
-        omitted += not gpus_fit
-        for each in held:
-            for node in map(label_text, expand_hosts(each.node_list)):
-                for gpu_type, index in each.gpus if gpus_fit else ():
-                    gpus[job_id, node, str(index), gpu_type] = 1
-                if job.details:
-                    samples.set(NODE_CPUS, (job_id, node), each.cpus)
-                    samples.set(NODE_MEMORY, (job_id, node), each.memory_bytes)
     samples.set(OMITTED, ("placement",), omitted)
     return samples
 
 
+def _add_job(samples: Samples, job: Job, cap: int) -> bool:
+    """False if the cap leaves out some of it."""
+    job_id, is_running = str(job.id), job.state in RUNNING_STATES
+    if is_running:
+        if len(samples[NODE]) + count_hosts(job.node_list) > cap:
+            return False
+        for node in expand_hosts(job.node_list):
+            samples[NODE][job_id, label_text(node)] = 1
+    held = [(each, _gpus_of(job, each)) for each in job.allocations]
+    if sum(count_hosts(each.node_list) for each, _ in held) > count_hosts(job.node_list):
+        return True  # saved text that contradicts itself
+    # An ended job's GPUs may belong to another job now, so they stay out of joins with GPU metrics.
+    series = samples[GPU if is_running else LAST_GPU]
+    gpus_fit = len(series) + sum(count_hosts(a.node_list) * len(gpus) for a, gpus in held) <= cap
+    for each, gpus in held:
+        if not is_running and not (gpus and gpus_fit):
+            continue
+        for node in map(label_text, expand_hosts(each.node_list)):
+            for gpu_type, index in gpus if gpus_fit else ():
+                series[job_id, node, str(index), gpu_type] = 1
+            if is_running and job.details:
+                samples.set(NODE_CPUS, (job_id, node), each.cpus)
+                samples.set(NODE_MEMORY, (job_id, node), each.memory_bytes)
+    return gpus_fit
+
+
+def _gpus_of(job: Job, held: Allocation) -> GpuIndices:
+    """Slurm gives a shared GPU's index without its type."""
+    if not held.shared_gpus:
+        return held.gpus
+    types = {kind for name, kind, _ in job.resources.gres if name in SHARED_GRES}
+    known = types.pop() if len(types) == 1 else ""
+    whole = {index for _, index in held.gpus}
+    shared = ((kind or known, index) for kind, index in held.shared_gpus if index not in whole)
+    return (*held.gpus, *shared)
+
+
 def _gpu_holders(choice: Choice) -> list[Job]:
-    holders = (job for job in choice.jobs if job.state in RUNNING_STATES and job.resources.gpus)
+    running = (job for job in choice.jobs if job.state in RUNNING_STATES)
+    holders = (job for job in running if job.resources.gpus or job.resources.shares_gpus)
     return sorted(holders, key=largest_first)
 
 

@@ -119,7 +119,8 @@ def _eligible(jobs: Iterable[Job]) -> Iterator[tuple[str, int]]:
         for job in jobs
         if job.eligible_time
         and job.state == "pending"
-        and not job.reason.startswith(("JobHeld", "JobHold"))
+        and job.priority != 0  # held, by a person or by Slurm, whatever the reason says
+        and not job.reason.startswith(("JobHeld", "JobHold", "JobLaunchFailure"))
     )
 
 

@@ -74,10 +74,13 @@ COVERAGE = Table("usage").gauge(
 def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Samples:
     """`running` counts the jobs beyond the cap too."""
     samples = Samples()
-    records = []
+    records, covered = [], 0
     for job in jobs:
-        usage = sampled.get(job.id) or job.usage
-        if usage and job.state in RUNNING_STATES:
+        is_running = job.state in RUNNING_STATES
+        # Saved pages keep an ended job's last sample in its record.
+        if usage := (sampled.get(job.id) if is_running else None) or job.usage:
+            if is_running:
+                covered += 1
             key = (str(job.id),)
             records.append((key, usage))
             if gpus := job.resources.gpu_count:
@@ -86,7 +89,7 @@ def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Sa
                 )
                 samples.set(GPU_MEMORY, key, usage.gpu_memory_bytes)
     set_attributes(samples, _VALUES, records)
-    samples.set(COVERAGE, (), len(records) / running if running else None)
+    samples.set(COVERAGE, (), covered / running if running else None)
     return samples
 
 

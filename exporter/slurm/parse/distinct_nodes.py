@@ -2,7 +2,7 @@
 
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Node
-from exporter.slurm.parse import nodes
+from exporter.slurm.parse import nodes, records
 
 
 def parse(text: str) -> Reading[list[Node]]:
@@ -12,4 +12,6 @@ def parse(text: str) -> Reading[list[Node]]:
     for node in reading.value:
         by_name[node.name] = None if node.name in by_name else node
     distinct = list(filter(None, by_name.values()))
-    return Reading(distinct, reading.skipped + len(reading.value) - len(distinct))
+    repeated = len(reading.value) - len(distinct)
+    faults = records.left_out(repeated, "a node's comment imitates that node's record")
+    return Reading(distinct, reading.skipped + repeated, faults=reading.faults + faults)

@@ -38,10 +38,8 @@ _SIGNS = {
 _RENAMED = {"power": "powered_down"}
 
 
-def parse(text: str, saved_time: float | None = None) -> Reading[list[Node]]:
+def parse(text: str) -> Reading[list[Node]]:
     """Every record, in order. SourceError if the text is no such listing."""
-    if saved_time is not None:
-        return parse_saved(text, saved_time)
     return records.read_listing(text, "NodeName", _node)
 
 

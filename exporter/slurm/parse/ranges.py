@@ -48,7 +48,7 @@ def count_hosts(text: str) -> int:
     """ValueError if the text is no host list, or names more than MAX_HOSTS."""
     hosts = _HOST.findall(text)
     if ",".join(hosts) != text:
-        raise ValueError("not a host list")
+        raise ValueError("a host list is damaged")
     total = 0
     for host in hosts:
         if len(_BRACKET.sub(_longest_number, host)) > MAX_HOST_NAME:
@@ -86,5 +86,5 @@ def _numbers(ranges: str) -> Iterator[str]:
 def _range(item: str) -> range:
     found = _RANGE.fullmatch(item)
     if not found or int(found[2] or found[1]) < int(found[1]):
-        raise ValueError("not a range")
+        raise ValueError("a range of numbers is damaged")
     return range(int(found[1]), int(found[2] or found[1]) + 1, int(found[3] or 1))

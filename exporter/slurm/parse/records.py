@@ -55,7 +55,14 @@ def read_each(raw: Iterable[Raw], parse: Callable[[Raw], T]) -> Reading[list[T]]
             skipped, fault = skipped + 1, fault or str(error)
     if skipped and not records:
         raise SourceError(f"none of its {skipped} records could be read: {fault}")
-    return Reading(records, skipped)
+    return Reading(records, skipped, faults=left_out(skipped, fault))
+
+
+def left_out(skipped: int, cause: str) -> tuple[str, ...]:
+    """The faults of a reading that skipped some records. `cause` is the first one's."""
+    if skipped > 1:
+        return (f"{skipped:,} records could not be read, the first because {cause}",)
+    return (f"a record could not be read, because {cause}",) if skipped else ()
 
 
 def read_listing(text: str, key: str, parse: Callable[[str], T]) -> Reading[list[T]]:

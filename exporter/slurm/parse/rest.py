@@ -3,7 +3,8 @@
 import functools
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
@@ -32,6 +33,12 @@ Words = list[str] | str
 class Fault(Struct):
     description: str = ""
     error: str = ""
+    source: str = ""
+
+    @property
+    def is_of_accounting(self) -> bool:
+        """slurmrestd asks slurmdbd only to name some ids. What slurmctld gave is whole without."""
+        return self.source.startswith("slurmdb_")
 
 
 class Reply(Struct, kw_only=True):
@@ -72,28 +79,53 @@ def without_bare_numbers(body: Body) -> bytes:
 
 def faults(body: Body) -> str:
     """What an error's body says, if it is slurmrestd's."""
-    try:
-        return _describe(_decode(str(body, errors="replace"), Reply))
-    except ValueError:
-        return ""
+    return _describe(_errors(body))
+
+
+def lacks_only_accounting(body: Body) -> bool:
+    """Whether the body of an error is still a whole reply."""
+    errors = _errors(body)
+    return bool(errors) and all(each.is_of_accounting for each in errors)
 
 
 def reply(body: Body | str, shape: type[Shape]) -> Shape:
-    """SourceError if the body has another shape, or reports errors: it may then be incomplete."""
+    """SourceError if the body has another shape, or has errors that may leave it incomplete."""
     try:
         found = _decode(body, shape)
     except ValueError as error:
         raise SourceError(f"slurmrestd's reply is unreadable: {error}") from None
-    if isinstance(found, Reply) and found.errors:
-        raise SourceError(f"slurmrestd reports: {_describe(found)}")
+    if isinstance(found, Reply) and not all(each.is_of_accounting for each in found.errors):
+        raise SourceError(f"slurmrestd reports: {_describe(found.errors)}")
     return found
 
 
 def read_each(
-    items: Iterable[Raw], shape: type[Shape], convert: Callable[[Shape], T]
+    items: Iterable[Raw],
+    shape: type[Shape],
+    convert: Callable[[Shape], T],
+    errors: Sequence[Fault] = (),
 ) -> Reading[list[T]]:
-    """Decodes one by one, so that a bad record costs only itself. Slurm passes on invalid UTF-8."""
-    return records.read_each(items, lambda raw: convert(_decode(str(raw, errors="replace"), shape)))
+    """Decodes one by one, so that a bad record costs only itself. Slurm passes on invalid UTF-8.
+
+    `errors` are those that `reply` let pass.
+    """
+    found = records.read_each(
+        items, lambda raw: convert(_decode(str(raw, errors="replace"), shape))
+    )
+    if not errors:
+        return found
+    cause = (
+        f"slurmrestd cannot ask slurmdbd ({_describe(errors)}), but its reply is whole; "
+        "fix: check that slurmdbd runs, and that slurmrestd can reach it"
+    )
+    return replace(found, faults=(*found.faults, cause))
+
+
+def _errors(body: Body) -> list[Fault]:
+    try:
+        return _decode(str(body, errors="replace"), Reply).errors
+    except ValueError:
+        return []
 
 
 def _decode(text: Body | str, shape: type[Shape]) -> Shape:
@@ -111,6 +143,6 @@ def _decoder(shape: type) -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(shape)
 
 
-def _describe(found: Reply) -> str:
-    text = "; ".join(f"{each.description}: {each.error}".strip(": ") for each in found.errors[:3])
+def _describe(errors: Sequence[Fault]) -> str:
+    text = "; ".join(f"{each.description}: {each.error}".strip(": ") for each in errors[:3])
     return " ".join(text[:300].split())

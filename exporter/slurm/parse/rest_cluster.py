@@ -47,7 +47,8 @@ class _Nodes(rest.Reply):
 
 
 def nodes(body: rest.Body) -> Reading[list[Node]]:
-    return rest.read_each(rest.reply(body, _Nodes).nodes, _Node, _node)
+    reply = rest.reply(body, _Nodes)
+    return rest.read_each(reply.nodes, _Node, _node, reply.errors)
 
 
 def _node(raw: _Node) -> Node:
@@ -96,7 +97,8 @@ class _Partitions(rest.Reply):
 
 
 def partitions(body: rest.Body) -> Reading[list[Partition]]:
-    return rest.read_each(rest.reply(body, _Partitions).partitions, _Partition, _partition)
+    reply = rest.reply(body, _Partitions)
+    return rest.read_each(reply.partitions, _Partition, _partition, reply.errors)
 
 
 def _partition(raw: _Partition) -> Partition:
@@ -132,8 +134,8 @@ class _Shares(rest.Reply):
 
 
 def shares(body: rest.Body) -> Reading[list[Share]]:
-    items = rest.reply(rest.without_bare_numbers(body), _Shares).shares.shares
-    return rest.read_each(items, _Share, _share)
+    reply = rest.reply(rest.without_bare_numbers(body), _Shares)
+    return rest.read_each(reply.shares.shares, _Share, _share, reply.errors)
 
 
 def _share(raw: _Share) -> Share:
@@ -179,7 +181,8 @@ class _Licenses(rest.Reply):
 
 
 def licenses(body: rest.Body) -> Reading[list[License]]:
-    return rest.read_each(rest.reply(body, _Licenses).licenses, _License, _license)
+    reply = rest.reply(body, _Licenses)
+    return rest.read_each(reply.licenses, _License, _license, reply.errors)
 
 
 def _license(raw: _License) -> License:
@@ -213,8 +216,8 @@ class _Reservations(rest.Reply):
 
 
 def reservations(body: rest.Body) -> Reading[list[Reservation]]:
-    items = rest.reply(body, _Reservations).reservations
-    return rest.read_each(items, _Reservation, _reservation)
+    reply = rest.reply(body, _Reservations)
+    return rest.read_each(reply.reservations, _Reservation, _reservation, reply.errors)
 
 
 def _reservation(raw: _Reservation) -> Reservation:

@@ -73,8 +73,10 @@ class _Jobs(rest.Reply):
 
 def parse(body: rest.Body, now: float, with_comments: bool = False) -> Reading[list[Job]]:
     """The records that squeue would give at `now`, with each running job's GPU indices."""
-    items = rest.reply(body, _Jobs).jobs
-    return rest.read_each(items, _Job, lambda raw: _job(raw, int(now), with_comments))
+    reply = rest.reply(body, _Jobs)
+    return rest.read_each(
+        reply.jobs, _Job, lambda raw: _job(raw, int(now), with_comments), reply.errors
+    )
 
 
 def _job(raw: _Job, now: int, with_comments: bool) -> Job:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.model import Job, Usage
-from exporter.slurm.parse import saved_text, values
+from exporter.slurm.parse import records, saved_text, values
 from exporter.slurm.parse.scontrol_job import Fields, parse_record
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
@@ -85,7 +85,8 @@ def parse(text: str, saved_time: float) -> Reading[list[Job]]:
     cause = cause or "it is cut short, wrapped or damaged, or can be read in two ways"
     if not jobs:
         raise SourceError(f"no record in it is whole: {cause}")
-    return Reading(jobs, skipped=len(heads) - len(jobs))
+    skipped = len(heads) - len(jobs)
+    return Reading(jobs, skipped, faults=records.left_out(skipped, cause))
 
 
 def _heads(text: str) -> list[re.Match[str]]:

@@ -16,6 +16,7 @@ from exporter.slurm.parse.resources import GpuRequest, resources
 from exporter.slurm.queue import CLOCK_WIDTH, PRIORITY_WIDTH, Clocks
 
 MAX_ROW_BYTES = 32 << 20
+_HELD = b"0".rjust(PRIORITY_WIDTH)
 
 
 class Detail(enum.IntEnum):
@@ -77,7 +78,7 @@ class _Size(Struct, gc=False):
 
 def field_list(detail: Detail, separator: str) -> str:
     """The argument of -O."""
-    clocks = [f"TimeUsed:.{CLOCK_WIDTH}", f"PriorityLong:.{PRIORITY_WIDTH}"][: 2 if detail else 1]
+    clocks = [f"TimeUsed:.{CLOCK_WIDTH}", f"PriorityLong:.{PRIORITY_WIDTH}"]
     numbers = ",".join([*clocks, ":|,".join(_columns(_Numbers, detail))])
     parts = [numbers, *_columns(_Text, detail), *_columns(_Size, detail)]
     return f":{separator},".join(parts) + f":{_row_end(separator)}"
@@ -97,8 +98,8 @@ class ListingParser:
     """Parses one listing as it streams.
 
     A row that `earlier` had too gives the same record, whatever its run time and priority are now:
-    those are in `clocks`. `names` has users' names by id. Jobs of other users are in `unnamed`,
-    and hold the id as `user`.
+    those are in `clocks`. Only a held job has its priority, 0, in its record too. `names` has
+    users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
     """
 
     def __init__(
@@ -110,7 +111,7 @@ class ListingParser:
     ) -> None:
         self.skipped = 0
         self.unnamed: list[Job] = []
-        self.clocks = Clocks(bytearray(), CLOCK_WIDTH + PRIORITY_WIDTH if detail else CLOCK_WIDTH)
+        self.clocks = Clocks(bytearray(), CLOCK_WIDTH + PRIORITY_WIDTH)
         self._names = names
         self._detail, self._separator = detail, separator
         self._numbers, self._texts = len(_columns(_Numbers, detail)), len(_columns(_Text, detail))
@@ -131,8 +132,12 @@ class ListingParser:
         steady = map(itemgetter(slice(width, None)), rows)
         kept = []
         for row, key in zip(rows, map(hash, steady), strict=True):
+            if is_held := row.startswith(_HELD, CLOCK_WIDTH):
+                key = ~key
             try:
-                job = take_earlier(key, None) or self._parse(row[width:], row[:CLOCK_WIDTH])
+                job = take_earlier(key, None) or self._parse(
+                    row[width:], row[:CLOCK_WIDTH], is_held
+                )
             except ValueError:
                 self.skipped += 1
             else:
@@ -147,7 +152,7 @@ class ListingParser:
         self._earlier_rows.clear()
         return list(self._rows.values())
 
-    def _parse(self, row: bytes, time_used: bytes) -> Job:
+    def _parse(self, row: bytes, time_used: bytes, is_held: bool) -> Job:
         cells = row.decode(errors="replace").split(self._separator, self._texts + 1)
         numbers = cells[0].split("|")
         if len(numbers) != self._numbers or len(cells) != self._texts + 2:
@@ -166,6 +171,7 @@ class ListingParser:
             restarts,
             submit_time=_epoch(own.submit),
             eligible_time=_epoch(own.eligible),
+            priority=0 if is_held else None,
         )
         if own.full_id != own.id:
             job.array_job_id, job.array_task_id, job.tasks = array_tasks(own.full_id)

@@ -139,7 +139,7 @@ def state(value: str) -> str:
     """`CANCELLED by 1234` gives `cancelled`. ValueError if it cannot be a state."""
     word = value.partition(" ")[0].lower()
     if not re.fullmatch(r"[a-z_]{3,24}", word):
-        raise ValueError("not a job state")
+        raise ValueError("a job's state is missing or unreadable")
     return word
 
 

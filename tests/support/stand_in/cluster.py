@@ -83,7 +83,9 @@ class StandIn(contextlib.AbstractContextManager):
         for name in ("g1", "g2"):
             tres = "cpu=128,mem=500G,billing=128,gres/gpu=4"
             used = "gpu:a100:0(IDX:N/A)"
-            self.add_node(name, Gres="gpu:a100:4", GresUsed=used, Partitions="gpu", CfgTRES=tres)
+            self.add_node(
+                name, Gres="gpu:a100:4", GresUsed=used, Partitions="gpu,all", CfgTRES=tres
+            )
         self._ids = itertools.count(1)
         self._calls, self._rules, self._errors = [], {}, []
         self._server = Server(self.folder, _PROGRAMS, self._answer)

@@ -107,7 +107,7 @@ def node(name, **fields):
         "ThreadsPerCore": 1,
         "TmpDisk": 0,
         "Weight": 1,
-        "Partitions": "cpu",
+        "Partitions": "cpu,all",
         "BootTime": 1700000000,
         "SlurmdStartTime": 1700000000,
         "LastBusyTime": 1700000000,

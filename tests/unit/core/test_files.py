@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,10 @@ from exporter.core.errors import SourceError
 from exporter.core.files import SavedFiles
 from exporter.core.source import Reading
 from tests.lab.exporter import Exposition, run
+from tests.lab.sandbox import REPOSITORY
 from tests.support.slurm import text
+
+DATA = REPOSITORY / "tests/data"
 
 
 def words(content, _):
@@ -57,3 +61,23 @@ def test_one_path_under_two_flags_is_two_sources(tmp_path):
         0,
         1,
     ]
+
+
+def test_check_names_each_bad_file_and_limit(tmp_path):
+    record = (DATA / "slurm-26.05/job-shards.txt").read_text()
+    (tmp_path / "good.txt").write_text(record)
+    (tmp_path / "notes.txt").write_text("to do")
+    huge = record.replace("JobId=1", "JobId=2").replace(" NodeList=s1", " NodeList=s[1-200000]")
+    (tmp_path / "huge.txt").write_text(record + huge)
+    done = run("check", f"--slurm.jobs-file={tmp_path}")
+    report = " ".join(done.stdout.split())
+    assert done.returncode == 1
+    assert "notes.txt: it holds no 'JobId=" in report
+    assert re.search("huge.txt: a record .* more than the limit of 100000 names", report)
+    assert "good.txt" not in report
+
+
+def test_check_says_that_a_folder_is_empty(tmp_path):
+    done = run("check", f"--slurm.nodes-file={tmp_path}")
+    assert done.returncode == 1
+    assert "is empty" in done.stdout

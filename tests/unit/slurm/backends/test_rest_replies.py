@@ -200,3 +200,20 @@ def test_a_password_in_the_url_reaches_no_message():
         done = run("once", server.flag.replace("//", "//ann:hunter2@"))
     assert "offers none" in done.stderr
     assert "hunter2" not in done.stderr + done.stdout
+
+
+@pytest.mark.parametrize("copies", [1, 1000])
+@pytest.mark.parametrize("source", ["slurmdb_tres_get", "slurm_load_partitions"])
+def test_an_error_of_slurmdbd_costs_no_partition_and_every_error_names_its_cause(source, copies):
+    cpu = {"name": "cpu", "partition": {"state": ["UP"]}, "maximums": {"time": 10080}}
+    error = {"description": "Query failed", "error": "Connection refused", "source": source}
+    body = json.dumps({"partitions": [cpu] * copies, "errors": [error]}).encode()
+    refusal = b"HTTP/1.1 500 INTERNAL ERROR\r\nConnection: Close\r\nContent-Length: %d\r\n\r\n%s"
+    both = refusal % (len(body), body) + refusal % (2, b"No")  # as 26.05 does
+    routes = {"/slurm/v0.0.45/partitions/": lambda out: out.write(both)}
+    with Replay(recorded_routes() | routes) as server:
+        got = Exposition(run("once", server.flag, "--collect=node").stdout)
+        report = run("check", server.flag).stdout
+    limit = got.value("slurm_partition_time_limit_seconds", partition="cpu")
+    assert limit == (604800 if source == "slurmdb_tres_get" else None)
+    assert "Query failed: Connection refused" in " ".join(report.split())

@@ -2,9 +2,14 @@
 
 import pytest
 
+from exporter.slurm.gpus import with_allocations
+from exporter.slurm.model import Job
 from exporter.slurm.parse import node_gres
 from exporter.slurm.parse.resources import GpuRequest, allocation, resources
+from tests.lab.exporter import once
+from tests.lab.sandbox import REPOSITORY
 
+DATA = REPOSITORY / "tests/data/slurm-26.05"
 GIBIBYTE = 1 << 30
 INSTALLED = "gpu:a:2(S:0),gpu:v:2(S:1),shard:a:8,shard:v:8,tmpdisk:100G,fast:no_consume:1"
 OTHERS = (("fast", "", 0), ("tmpdisk", "", GIBIBYTE))
@@ -67,3 +72,26 @@ def test_the_gpu_that_a_job_shares(gres):
     held = allocation("g1", f"{gres},tmpdisk(CNT:10),fpga:1(IDX:0)")
     assert (held.gpus, held.shared_gpus) == ((), (("", 1),))
     assert [count for _, _, count in held.gres] == [1, 2, 10]
+
+
+def test_the_series_of_saved_nodes_and_jobs():
+    got = once(
+        f"--slurm.nodes-file={DATA}/node-shards-and-mps.txt",
+        f"--slurm.jobs-file={DATA}/job-shards.txt",
+    )
+    assert got.value("slurm_node_allocated_gpus", node="s1", gpu_type="a100") == 4
+    assert got.value("slurm_node_allocated_gpus", node="p1", gpu_type="a100") == 1
+    assert got.value("slurm_partition_available_gpus", partition="shared") == 1
+    assert got.value("slurm_node_capacity_gres", node="s1", gres="shard", type="a100") == 16
+    assert got.value("slurm_node_allocated_gres", node="s1", gres="shard", type="a100") == 15
+    assert got.value("slurm_node_allocated_gres", node="p1", gres="mps", type="a100") == 50
+    assert got.value("slurm_job_gres", job_id=1, gres="shard", type="a100") == 3
+    assert got.value("slurm_job_gpu_info", node="s1", gpu_index=0, gpu_type="a100") == 1
+    assert not got.select("slurm_job_gpus")
+
+
+def test_what_an_exclusive_job_holds_replaces_what_it_asked_for():
+    asked = resources("node=2", GpuRequest(per_node="gres/tmpdisk:1,gres/shard:a:1"))
+    held = (allocation("g[1-2]", "tmpdisk(CNT:100),shard:1(1/4)"),)
+    job = with_allocations(Job(1, "running", resources=asked), held)
+    assert job.resources.gres == (("shard", "a", 2), ("tmpdisk", "", 200))

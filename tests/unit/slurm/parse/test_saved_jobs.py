@@ -39,6 +39,22 @@ def test_the_reference_page(tmp_path):
     assert not re.search("First|Last\\)|scratch|login001", got.text)
 
 
+def test_an_ended_job_keeps_its_last_known_gpu_and_usage(tmp_path):
+    got = read(tmp_path, PAGE)
+    assert got.value("slurm_job_last_run_gpu_info", node="gpu010", gpu_index=3) == 1
+    assert not got.select("slurm_job_gpu_info")
+    assert not got.select("slurm_job_node_info")
+    assert got.value("slurm_job_usage_time_seconds") == 1746731821
+    assert got.value("slurm_job_disk_read_bytes_total") == 3936403
+    assert got.value("slurm_job_disk_written_bytes_total") == 29091
+    assert got.value("slurm_job_cpu_frequency_hertz") == 800e6
+    assert not got.select("hpc_exporter_usage_coverage_ratio")
+    another_run = FIRST_SNAPSHOT + PAGE[len(FIRST_SNAPSHOT) :].replace("Restarts=0", "Restarts=1")
+    got = read(tmp_path, another_run)
+    assert not got.select("slurm_job_last_run_gpu_info")
+    assert not got.select("slurm_job_disk_read_bytes_total")
+
+
 def test_its_first_snapshot(tmp_path):
     got = read(tmp_path, FIRST_SNAPSHOT)
     assert got.labels("slurm_job_state", "state") == ["running"]

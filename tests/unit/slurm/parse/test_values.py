@@ -121,5 +121,5 @@ def test_any_text_gives_a_value_or_a_refusal(text):
     try:
         assert len(ranges.expand_hosts(text)) == ranges.count_hosts(text)
     except ValueError:
-        with pytest.raises(ValueError, match=r"not a|limit"):
+        with pytest.raises(ValueError, match=r"damaged|limit"):
             ranges.count_hosts(text)
