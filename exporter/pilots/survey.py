@@ -33,12 +33,16 @@ def survey(queue: Queue, patterns: Sequence[Pattern]) -> Survey:
                     break
             if match:
                 continue
-            if _FACTORY_NAME.fullmatch(job.name):
+            if has_factory_name(job):
                 found.unsure.append(job)
                 continue
         if job.state in RUNNING_STATES:
             found.running[job.user].append(job)
     return found
+
+
+def has_factory_name(job: Job) -> bool:
+    return bool(_FACTORY_NAME.fullmatch(job.name))
 
 
 def time_left(job: Job, now: float) -> float | None:

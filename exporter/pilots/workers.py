@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 from exporter.core.metrics import Labels, Samples, label_text
 from exporter.pilots import metrics
-from exporter.pilots.survey import Survey, declared, time_left
+from exporter.pilots.survey import Survey, declared, has_factory_name, time_left
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
-from exporter.workqueue.model import Manager, Roster
+from exporter.workqueue.model import Manager, Numbers, Roster
 from exporter.workqueue.selection import Selection
 
 MAX_PROJECTS = 20  # of one user: job names may as well hold a serial number
@@ -17,11 +17,12 @@ Naming = Callable[[str], str]  # hides a user's or a project's name, if need be
 
 
 def find(found: Survey, roster: Roster, selection: Selection) -> list[Pilot]:
-    factory_users = {each.user for each in roster.factories if each.reporting}
-    factory_users -= roster.makeflow_users
+    factory_users = _users_with_only_factory_jobs(found.unsure, roster)
     pilots = [*found.named, *((job, "") for job in found.unsure if job.user in factory_users)]
     # With a catalog down, a part of such a user's jobs would pass for the whole.
-    unknown = set() if roster.listings_up else {job.user for job in found.unsure}
+    unknown = {
+        job.user for job in found.unsure if not roster.listings_up or job.user in roster.cut_users
+    }
     projects = {(each.user, each.project) for each in roster.managers}
 
     def commented(job: Job) -> str:
@@ -40,6 +41,32 @@ def find(found: Survey, roster: Roster, selection: Selection) -> list[Pilot]:
         for job, project in pilots
         if job.user not in unknown and selection.has_user(job.user)
     ]
+
+
+def _users_with_only_factory_jobs(jobs: Sequence[Job], roster: Roster) -> set[str]:
+    """Makeflow names its jobs as a factory does, and need not be in the catalog.
+
+    So the jobs are workers only if the user's factories say that they have submitted as many, and
+    if no name occurs more often than there are factories: each submitter counts from makeflow0.
+    """
+    factories: dict[str, list[Numbers]] = defaultdict(list)
+    for factory in roster.factories:
+        if factory.reporting and factory.user not in roster.makeflow_users:
+            factories[factory.user].append(factory.numbers)
+    names: dict[str, Counter[str]] = defaultdict(Counter)
+    for job in jobs:
+        if job.state not in ENDED_STATES and job.state != "completing":
+            names[job.user][job.name] += 1
+    return {
+        user
+        for user, own in factories.items()
+        if names[user].total() <= sum(map(_claimed_jobs, own))
+        and max(names[user].values(), default=0) <= len(own)
+    }
+
+
+def _claimed_jobs(factory: Numbers) -> float:
+    return factory.get("workers_submitted", 0) + factory.get("workers_requested", 0)
 
 
 def labels_of(pilot: Pilot, naming: Naming) -> Labels:
@@ -78,9 +105,14 @@ def fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster, naming: 
     for job, _ in pilots:
         if job.user in managers:
             running[job.user] += [job] if job.state == "running" else []
+    awaited: dict[str, float] = defaultdict(float)
+    for factory in roster.factories:
+        if factory.reporting:
+            awaited[factory.user] += factory.numbers.get("workers_to_connect", 0)
     for user, jobs in running.items():
         labels = (naming(user),)
-        samples.add(metrics.UNCONNECTED_JOBS, labels, _unconnected(jobs, managers[user]))
+        unconnected = _unconnected(jobs, managers[user], awaited[user])
+        samples.add(metrics.UNCONNECTED_JOBS, labels, unconnected)
         samples.add(metrics.IDLE_CORES, labels, _idle_cores(jobs, managers[user]))
 
 
@@ -97,7 +129,7 @@ def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
     ]
     if not roster.listings_up or not all(hidden):
         return {}
-    hidden_users = {last.user for last in hidden if last}
+    hidden_users = {last.user for last in hidden if last} | roster.cut_users
     managers = defaultdict(list)
     for manager in roster.managers:
         if manager.user not in hidden_users:
@@ -105,7 +137,8 @@ def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
     return managers
 
 
-def _unconnected(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | None:
+def _unconnected(jobs: Sequence[Job], managers: Sequence[Manager], awaited: float) -> float | None:
+    """`awaited` is how many workers the user's factories say have yet to connect."""
     reported = min((each.report_time for each in managers if each.reporting), default=None)
     if reported is None or not all("workers_connected" in each.numbers for each in managers):
         return None
@@ -115,8 +148,10 @@ def _unconnected(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | No
         counts["direct"] += int(manager.numbers["workers_connected"])
         if manager.parent is None:  # this figure has the workers of unlisted foremen too
             counts["behind"] += int(manager.numbers.get("workers_total", 0))
-    started = sum(job.start_time is not None and job.start_time < reported for job in jobs)
-    return max(started - max(counts.values()), 0)
+    started = [job for job in jobs if job.start_time is not None and job.start_time < reported]
+    # A job with a factory's name may still be Makeflow's, so the factory must agree.
+    most = sum(not has_factory_name(job) for job in started) + awaited
+    return min(max(len(started) - max(counts.values()), 0), most)
 
 
 def _idle_cores(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | None:
@@ -124,8 +159,14 @@ def _idle_cores(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | Non
     unhurried = [each for each in reporting if not each.get("tasks_waiting")]
     if not reporting or not all("cores_total" in n and "cores_inuse" in n for n in unhurried):
         return None
-    idle = sum(max(each["cores_total"] - each["cores_inuse"], 0) for each in unhurried)
+    idle = sum(map(_free_cores, unhurried))
     return min(idle, sum(map(_cpus, jobs)))
+
+
+def _free_cores(numbers: Numbers) -> float:
+    """A TaskVine library holds cores even when no task is left."""
+    held = 0 if numbers.get("tasks_unfinished") == 0 else numbers["cores_inuse"]
+    return max(numbers["cores_total"] - held, 0)
 
 
 def _cpus(job: Job) -> int:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from exporter.settings.values import Address
+from exporter.workqueue.logs.model import RunLog, Workflow
 
 # By CCTools' field name, in seconds and bytes. A figure that is unknown or wrong has no entry.
 Numbers = dict[str, float]
@@ -48,7 +49,9 @@ class Manager(Struct, frozen=True, gc=False, eq=False):
     slurm_job_id: str = ""
     working_dir: str = ""  # private: only ever matched against, never published
     categories: tuple[Category, ...] = ()
+    omitted_categories: int = 0  # those that the cap kept from being read
     worker_hosts: tuple[Worker, ...] = ()
+    log: RunLog | None = None
 
     @property
     def run(self) -> Run:
@@ -79,6 +82,8 @@ class Listing(Struct, frozen=True, eq=False):
     managers: list[Manager]
     factories: list[Factory]
     makeflow_users: frozenset[str]
+    omitted: int = 0  # records that a catalog's reply had no room for
+    cut_users: frozenset[str] = frozenset()  # their owners
 
 
 class Contact(Struct, frozen=True, gc=False):
@@ -100,3 +105,6 @@ class Roster(Struct, frozen=True, eq=False):
     makeflow_users: frozenset[str]
     contacts: list[Contact]
     listings_up: bool
+    omitted: int = 0
+    cut_users: frozenset[str] = frozenset()
+    workflows: list[Workflow] = []

@@ -8,11 +8,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from exporter.workqueue.model import Contact, Factory, Listing, Manager, Roster, Run
+from exporter.workqueue.model import Contact, Factory, Listing, Manager, Numbers, Roster, Run
 from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
 
 REMEMBERED_SECONDS = 3600
 MAX_REMEMBERED = 50_000
+
+# TaskVine's failures are worked out from other counts, and a new library can hide one.
+_RISING = tuple(name for name in MANAGER_COUNTERS if name != "tasks_failed")
 
 # Managers that one user starts in the same second, on several hosts, can share a port. So records
 # of a run are paired by the best evidence first, and only where one of each is left.
@@ -65,7 +68,15 @@ class Merger:
             factories[factory.key, factory.engine] = factory
         makeflow_users = frozenset().union(*(each.makeflow_users for each in listings))
         is_whole = all(each is not None for each in saved)
-        return Roster(managers, list(factories.values()), makeflow_users, contacts, is_whole)
+        return Roster(
+            managers,
+            list(factories.values()),
+            makeflow_users,
+            contacts,
+            listings_up=is_whole,
+            omitted=sum(each.omitted for each in listings),
+            cut_users=frozenset().union(*(each.cut_users for each in listings)),
+        )
 
     def _choose(self, run: _Sightings, now: float) -> Manager:
         key = (run.first.name, run.first.run)
@@ -81,6 +92,7 @@ class Merger:
         best = replace(
             best,
             name=run.first.name,
+            numbers=_with_known_failures(best, before),
             known_as=frozenset(each.host.lower() for each in (run.first, *run.current)),
             # A foreman's direct answers, and its last record, do not say that it is one.
             parent=max(parents, key=bool, default=None),
@@ -160,9 +172,16 @@ def _one_per_name(runs: Iterable[list[_Sightings]]) -> Iterable[_Sightings]:
     return chosen.values()
 
 
+def _with_known_failures(manager: Manager, before: Manager | None) -> Numbers:
+    known = before.numbers.get("tasks_failed", 0) if before else 0
+    if manager.numbers.get("tasks_failed", known) < known:
+        return manager.numbers | {"tasks_failed": known}
+    return manager.numbers
+
+
 def _is_behind(one: Manager, other: Manager) -> bool:
     mine, theirs = one.numbers, other.numbers
-    return any(name in mine and mine[name] < theirs.get(name, 0) for name in MANAGER_COUNTERS)
+    return any(name in mine and mine[name] < theirs.get(name, 0) for name in _RISING)
 
 
 def _newer(one: Manager, other: Manager) -> Manager:

@@ -67,7 +67,10 @@ class WorkQueueSettings(Section, frozen=True):
     enabled: Annotated[bool, Meta(description="Read Work Queue and TaskVine.")] = True
     catalog: Annotated[
         tuple[Catalog, ...],
-        Meta(description="A catalog server, as HOST:PORT. Default: CATALOG_HOST and CATALOG_PORT."),
+        Meta(
+            description="A catalog server, as HOST:PORT. Default: CATALOG_HOST and CATALOG_PORT, "
+            "unless saved files are read."
+        ),
     ] = ()
     file: Annotated[
         tuple[Path, ...],
@@ -127,6 +130,10 @@ class WorkQueueSettings(Section, frozen=True):
         int,
         Meta(description="Worker hosts of one manager that get series; 0 asks for none.", ge=0),
     ] = 100
+    max_series: Annotated[
+        int,
+        Meta(description="Series of all managers and factories, shared out by user.", ge=0),
+    ] = 100_000
     max_queried: Annotated[
         int, Meta(description="Managers that --workqueue.allow may have queried.", ge=0)
     ] = 200
@@ -136,7 +143,12 @@ class WorkQueueSettings(Section, frozen=True):
             raise ValueError(r"workqueue.job-directory needs a group, as in .*/job_(\d+)")
 
     def catalogs(self, environment: Mapping[str, str]) -> list[Catalog]:
-        """Those that are named, else those of CCTools' variables; never its public default."""
+        """Those that are named, else those of CCTools' variables; never its public default.
+
+        Who names a saved file wants to see that file, and may not know that the variables are set.
+        """
+        if self.file and not self.allow:
+            environment = {}
         hosts = environment.get("CATALOG_HOST", "").replace(",", " ").split()
         port = environment.get("CATALOG_PORT", "").strip() or CATALOG_PORT
         try:

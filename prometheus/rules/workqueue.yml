@@ -134,11 +134,7 @@ groups:
   - alert: WorkQueueTasksFailing
     expr: |-
       max by (cluster, manager, project, user) (
-        (
-          increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m]) - increase(workqueue_tasks_cancelled_total{job="hpc-exporter"}[15m])
-          and on (cluster, instance, manager) workqueue_manager_info{job="hpc-exporter", engine="taskvine"}
-          or increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m])
-        ) >= 10
+        (increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m])) >= 10
         > 0.25 * increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])
       )
     for: 5m

@@ -134,6 +134,13 @@ class Manager(contextlib.AbstractContextManager):
         """`options` are `category`, `cores`, `memory` and `disk`."""
         self._order("submit", command=command, count=count, **options)
 
+    def call(self, count, *, is_broken=False):
+        """Submits calls of a function in a TaskVine library. A broken one exits as it starts."""
+        self._order("call", count=count, is_broken=is_broken)
+
+    def cancel(self, category):
+        self._order("cancel", category=category)
+
     def limit_category(self, category, **limits):
         """Only such limits, and not a task's own, decide `workers_able`."""
         self._order("limit", category=category, limits=limits)

@@ -11,7 +11,7 @@ from pathlib import Path
 settings = json.loads(Path("settings.json").read_text())
 is_vine = settings["engine"] == "taskvine"
 if is_vine:
-    from ndcctools.taskvine import Manager, Task
+    from ndcctools.taskvine import FunctionCall, Manager, Task
 else:
     from ndcctools.work_queue import Task
     from ndcctools.work_queue import WorkQueue as Manager
@@ -36,6 +36,22 @@ def submit(command="true", count=1, **options):
         for name, value in ({"cores": 1, "memory": 10, "disk": 10} | options).items():
             getattr(task, setter + name)(value)
         manager.submit(task)
+
+
+def double(number):
+    return 2 * number
+
+
+def call(count, is_broken):
+    """Installs a TaskVine library, and submits calls of its function."""
+    library = manager.create_library_from_functions("library", double, add_env=False)
+    if is_broken:
+        library.set_command("exit 1")
+        manager.tune("transient-error-interval", 1)
+    library.set_cores(1)
+    manager.install_library(library)
+    for number in range(count):
+        manager.submit(FunctionCall("library", "double", number))
 
 
 def stats():
@@ -65,6 +81,10 @@ for number in itertools.count(1):
     action = details.pop("action")
     if action == "submit":
         submit(**details)
+    if action == "call":
+        call(**details)
+    if action == "cancel":
+        manager.cancel_by_category(details["category"])
     if action == "limit":
         name = "set_category_resources_max" if is_vine else "specify_category_max_resources"
         getattr(manager, name)(details["category"], details["limits"])

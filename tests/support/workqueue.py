@@ -9,7 +9,7 @@ from pathlib import Path
 
 from exporter.core.encoding import Encoder
 from exporter.workqueue.collectors.workqueue import build
-from exporter.workqueue.parse.replies import parse_saved
+from exporter.workqueue.parse.replies import EVERYTHING, parse_saved
 from exporter.workqueue.roster import Merger
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
@@ -38,8 +38,8 @@ def listing(*records):
     return "[\n" + ",\n".join(lines) + "\n]\n"
 
 
-def listings(text):
-    return parse_saved(text, 1_800_000_000).value
+def listings(text, selection=EVERYTHING):
+    return parse_saved(text, 1_800_000_000, selection).value
 
 
 def exposition(*parts):
@@ -48,8 +48,10 @@ def exposition(*parts):
 
 def series(text, **settings):
     """What a saved file with this text gives."""
-    roster = Merger().merge([listings(text)], [])
-    return exposition(build(roster, WorkQueueSettings(**settings), Selection()))
+    settings = WorkQueueSettings(**settings)
+    selection = Selection(settings.project, settings.user, settings.max_categories)
+    roster = Merger().merge([listings(text, selection)], [])
+    return exposition(build(roster, settings, selection))
 
 
 def figures(got):

@@ -26,6 +26,8 @@ def assert_equals_stats(got, stats):
         "estimated_capacity_tasks": stats["capacity_tasks"],
         "start_time_seconds": stats["time_when_started"] // 1_000_000,
     }
+    if got.select("workqueue_manager_info", engine="taskvine"):
+        expected["tasks_failed_total"] -= stats["tasks_cancelled"]
     for field, ending in _RESOURCES.items():
         unit = MIB if ending.endswith("bytes") else 1
         expected[f"provided_{ending}"] = stats[f"total_{field}"] * unit

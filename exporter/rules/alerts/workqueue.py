@@ -165,19 +165,13 @@ def _failures(limits: Thresholds) -> list[Alert]:
         share = f"{limits.task_failure_share} * {lately('done')}"
         return once(f"{nested(attempts)} >= {limits.task_failures}\n> {share}", _LABELS)
 
-    # TaskVine counts a cancelled task as failed.
-    failed = f"""
-        {lately("failed")} - {lately("cancelled")}
-        and {_SAME} workqueue_manager_info{{engine="taskvine"}}
-        or {lately("failed")}
-    """
     return [
         _alert(
             "WorkQueueTasksFailing",
             "warning",
             "Many tasks fail.",
             f"had {WHOLE} tasks fail in {window}.",
-            many(failed),
+            many(lately("failed")),
             limits.task_failure_for,
         ),
         _alert(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from exporter.core.metrics import Samples, label_text
 from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.collectors.manager import LABELS, labels_of
-from exporter.workqueue.model import Manager, Numbers
+from exporter.workqueue.model import Manager
 
 FIELDS = FieldMetrics("workqueue_category_", f"{LABELS} category")
 FIELDS.add("tasks_waiting", "tasks_waiting", "Tasks that are ready, and not on a worker.")
@@ -14,8 +14,7 @@ FIELDS.add("tasks_on_workers", "tasks_on_workers", "Tasks dispatched, not fetche
 FIELDS.add(
     "tasks_done_total",
     "tasks_done",
-    "Tasks that succeeded; from TaskVine 7.17, all attempts. Categories do not add up to the "
-    "manager's figure.",
+    "Tasks that succeeded. The manager's figure has failed attempts too.",
 )
 FIELDS.add(
     "tasks_failed_total",
@@ -34,23 +33,12 @@ FIELDS.add_resources(
 )
 
 
-def fill(samples: Samples, managers: Sequence[Manager], cap: int) -> int:
-    """Returns how many categories were left out. Those with unfinished tasks go first."""
+def fill(samples: Samples, managers: Sequence[Manager]) -> None:
     rows: tuple[list[Row], list[Row]] = ([], [])  # the reporting, and the silent
-    omitted = 0
     for manager in managers:
-        if manager.parent is not None:
-            continue
-        labels = labels_of(manager)
-        by_label: dict[str, Numbers] = {}
-        for category in sorted(manager.categories, key=lambda each: each.name):
-            by_label.setdefault(label_text(category.name), category.numbers)
-        kept = sorted(by_label.items(), key=lambda each: not _is_active(each[1]))[:cap]
-        omitted += len(manager.categories) - len(kept)
-        rows[not manager.reporting].extend(((*labels, name), numbers) for name, numbers in kept)
+        if manager.parent is None:
+            labels = labels_of(manager)
+            rows[not manager.reporting].extend(
+                ((*labels, label_text(each.name)), each.numbers) for each in manager.categories
+            )
     FIELDS.fill(samples, *rows)
-    return omitted
-
-
-def _is_active(numbers: Numbers) -> bool:
-    return bool(numbers.get("tasks_waiting") or numbers.get("tasks_running"))

@@ -35,7 +35,8 @@ LAST_REPORT = _table.gauge(
 START = _table.gauge("workqueue_start_time_seconds", "When the manager started (starttime).")
 UNFINISHED = _table.gauge(
     "workqueue_tasks_unfinished",
-    "Tasks waiting or on workers at the last report (tasks_waiting, tasks_on_workers).",
+    "Tasks waiting or on workers at the last report, without TaskVine's libraries. Absent if the "
+    "record cannot tell those from tasks (tasks_waiting, tasks_on_workers).",
 )
 STATE = _table.gauge(
     "workqueue_manager_state",
@@ -97,7 +98,7 @@ OWN.add(
 # What a foreman's parent counts too.
 WORK = FieldMetrics("workqueue_", LABELS)
 WORK.add("tasks_waiting", "tasks_waiting", "Tasks that are ready, and not on a worker.")
-WORK.add("tasks_on_workers", "tasks_on_workers", "Tasks dispatched and not yet fetched.")
+WORK.add("tasks_on_workers", "tasks_on_workers", "Tasks and libraries sent and not fetched.")
 WORK.add("tasks_running", "tasks_running", "Tasks running; in Work Queue as workers last said.")
 WORK.add("tasks_with_results", "tasks_with_results", "Tasks finished and not yet fetched.")
 WORK.add("tasks_left", "tasks_left", "Tasks that the application says it has yet to submit.")
@@ -107,7 +108,8 @@ WORK.add("tasks_done_total", "tasks_done", "Attempts fetched, failed and retried
 WORK.add(
     "tasks_failed_total",
     "tasks_failed",
-    "Tasks whose result was not success. An exit code other than 0 is still success.",
+    "Tasks that ended without success, apart from cancelled tasks and libraries. An exit code "
+    "other than 0 is still success: see workqueue_task_results_total.",
 )
 WORK.add("tasks_successful_total", "tasks_successful", "Tasks that succeeded; TaskVine 7.17.")
 WORK.add("tasks_cancelled_total", "tasks_cancelled", "Tasks cancelled.")

@@ -26,12 +26,10 @@ FIELDS.add_resources("provided_{}", "{}_total", "{} that the host's workers have
 FIELDS.add_resources("allocated_{}", "{}_inuse", "{} allocated to tasks on the host.")
 
 
-def fill(samples: Samples, managers: Sequence[Manager], cap: int) -> int:
-    """Returns how many hosts were left out."""
+def fill(samples: Samples, managers: Sequence[Manager]) -> None:
     rows: list[Row] = [
         ((*labels_of(manager), worker.host), worker.numbers)
         for manager in managers
-        for worker in manager.worker_hosts[:cap]
+        for worker in manager.worker_hosts
     ]
     FIELDS.fill(samples, rows)
-    return sum(len(manager.worker_hosts) for manager in managers) - len(rows)

@@ -56,6 +56,8 @@ CATEGORY = _units(
     "tasks_waiting tasks_running tasks_on_workers tasks_done tasks_failed tasks_successful",
     "workers_able first_allocation_count max_allocation_count",
 )
+DONE = _units("tasks_done")
+UNFINISHED = _units("tasks_waiting tasks_running")
 ALLOCATION = _units(RESOURCES)
 WORKER_COUNTERS = _units("total_tasks_complete total_bytes_transferred total_transfer_time")
 WORKER = _units(

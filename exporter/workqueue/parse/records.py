@@ -3,10 +3,13 @@
 import re
 import sys
 
+from exporter.core.metrics import label_text
 from exporter.settings.values import Address
 from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
 from exporter.workqueue.parse import numbers as fields
 from exporter.workqueue.parse.jx import Record, mend
+from exporter.workqueue.parse.vine_tasks import separate_libraries
+from exporter.workqueue.selection import Selection
 
 MANAGER_TYPES = {"wq_master": "workqueue", "vine_manager": "taskvine"}
 FACTORY_TYPES = {"wq_factory": "workqueue", "vine_factory": "taskvine"}
@@ -28,7 +31,7 @@ _CATEGORY_PARTS = {
 }
 
 
-def manager(record: Record, read_time: float) -> Manager:
+def manager(record: Record, read_time: float, selection: Selection) -> Manager:
     """`read_time` is the time of a direct reply, which tells none itself."""
     engine = MANAGER_TYPES[record["type"]]
     numbers = fields.read(record, fields.MANAGER)
@@ -39,6 +42,11 @@ def manager(record: Record, read_time: float) -> Manager:
     rows = _items(record, "categories")
     totals = [row for row in rows if _is_old_total(row)]
     _correct(numbers, engine, is_direct=heard is None, is_old=bool(totals))
+    rows = [row for row in rows if not _is_old_total(row)]
+    if engine == "taskvine":
+        separate_libraries(numbers, _successes(rows) if "categories" in record else None)
+    project, user = text(record, "project"), text(record, "owner")
+    kept = _busiest(rows, selection.max_categories) if selection.has_run(user, project) else []
     if "workers_busy" in numbers:  # a full record has this list only once a host was blocked
         blocked = record.get("workers_blocked") or record.get("workers_blacklisted")
         numbers["workers_blocked"] = len(blocked) if isinstance(blocked, list) else 0
@@ -56,15 +64,16 @@ def manager(record: Record, read_time: float) -> Manager:
         name=sys.intern(str(Address(host, int(port)))),
         host=host,
         address=address,
-        project=text(record, "project"),
-        user=text(record, "owner"),
+        project=project,
+        user=user,
         version=text(record, "version"),
         tls=tls if isinstance(tls, bool) else None,
         preferred_connection=text(record, "manager_preferred_connection"),
         parent=None if parent in ("", _NO_PARENT) else parent,
         slurm_job_id=text(record, "slurm_job_id"),
         working_dir=text(record, "working_dir"),
-        categories=tuple(_category(row, engine) for row in rows if not _is_old_total(row)),
+        categories=tuple(_category(row, engine) for row in kept),
+        omitted_categories=len(rows) - len(kept),
     )
 
 
@@ -139,6 +148,22 @@ def _is_old_total(row: Record) -> bool:
     return row.get("category") == "whole queue" and "first_allocation" not in row
 
 
+def _successes(rows: list[Record]) -> float:
+    return sum(fields.read(row, fields.DONE).get("tasks_done", 0) for row in rows)
+
+
+def _busiest(rows: list[Record], cap: int | None) -> list[Record]:
+    """One category for each label. Those with unfinished tasks go first."""
+    by_label: dict[str, Record] = {}
+    for row in sorted(rows, key=lambda row: text(row, "category")):
+        by_label.setdefault(label_text(text(row, "category")), row)
+    return sorted(by_label.values(), key=_is_idle)[:cap]
+
+
+def _is_idle(row: Record) -> bool:
+    return not any(fields.read(row, fields.UNFINISHED).values())
+
+
 def _correct(numbers: Numbers, engine: str, *, is_direct: bool, is_old: bool) -> None:
     """Folds aliases in, and removes or mends the figures that managers get wrong."""
     for alias, name in _ALIASES.items():
@@ -163,6 +188,8 @@ def _category(row: Record, engine: str) -> Category:
     numbers = fields.read(row, fields.CATEGORY)
     if engine == "taskvine":
         numbers.pop("tasks_on_workers", None)  # lags one change behind
+    if "tasks_successful" in numbers:  # TaskVine 7.17 counts failed attempts as done too
+        numbers["tasks_done"] = numbers["tasks_successful"]
     if "first_allocation" not in row:  # builds without it count each task at the wrong step
         numbers.pop("first_allocation_count", None)
         numbers.pop("max_allocation_count", None)

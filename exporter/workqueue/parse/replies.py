@@ -9,16 +9,18 @@ from msgspec.structs import replace
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
-from exporter.workqueue.parse import jx, records, table
+from exporter.workqueue.parse import intake, jx, records, table
+from exporter.workqueue.selection import Selection
 
-LIMITS = {"records": 50_000, "categories": 200_000, "series": 2_000_000}
+LIMITS = {"records": intake.MAX_RECORDS, "categories": 200_000, "series": 2_000_000}
+EVERYTHING = Selection()
 
 _JSON_START = re.compile(r'^[ \t]*+(?:\[\s*+(?:\]|\{\s*+")|\{\s*+")', re.MULTILINE)
 _STATUS_LINE = re.compile(r"HTTP/\S+ ([0-9]{3})\b")
 
 
-def parse_catalog(reply: str, now: float) -> Reading[Listing]:
-    """`reply` is the whole HTTP response."""
+def parse_catalog(reply: str, now: float, selection: Selection = EVERYTHING) -> Reading[Listing]:
+    """`reply` is the HTTP response, which `Intake` has brought within its limits."""
     if not (status := _STATUS_LINE.match(reply)):
         raise SourceError("the reply is not HTTP: is this a catalog's port?")
     if status[1] != "200":
@@ -26,10 +28,12 @@ def parse_catalog(reply: str, now: float) -> Reading[Listing]:
     end_of_headers = re.search(r"\n\r?\n\s*+(?=\[)", reply)
     if not end_of_headers:
         raise SourceError("the reply holds no listing: is this a catalog's port?")
-    return _listing(jx.records(reply, end_of_headers.end()), now, is_saved=False)
+    return _listing(jx.records(reply, end_of_headers.end()), now, selection, is_saved=False)
 
 
-def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
+def parse_saved(
+    text: str, modified: float, selection: Selection = EVERYTHING
+) -> Reading[list[Listing]]:
     """Silence is judged as of the file's newest record, not as of today."""
     if "\0" in text:
         raise SourceError("not UTF-8 text: save it as UTF-8")
@@ -39,12 +43,12 @@ def parse_saved(text: str, modified: float) -> Reading[list[Listing]]:
         found = itertools.chain([first], rest)
     else:
         raise SourceError("neither a reply in JSON nor a catalog's table of fields and values")
-    reading = _listing(found, modified, is_saved=True)
+    reading = _listing(found, modified, selection, is_saved=True)
     return Reading([reading.value], reading.skipped)
 
 
-def parse_manager(reply: str, now: float) -> Manager:
-    managers = _listing(jx.records(reply), now, is_saved=True).value.managers
+def parse_manager(reply: str, now: float, selection: Selection = EVERYTHING) -> Manager:
+    managers = _listing(jx.records(reply), now, selection, is_saved=True).value.managers
     if len(managers) != 1:
         raise SourceError("the reply is not one manager's record")
     return managers[0]
@@ -64,7 +68,9 @@ def parse_workers(reply: str) -> Reading[list[Worker]]:
     return Reading(workers, skipped)
 
 
-def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Reading[Listing]:
+def _listing(
+    found: Iterable[object], read_time: float, selection: Selection, *, is_saved: bool
+) -> Reading[Listing]:
     managers: list[Manager] = []
     factories: list[Factory] = []
     makeflow_users: set[str] = set()
@@ -77,7 +83,7 @@ def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Re
             kind = records.text(record, "type")
             heard_times.append(records.heard_time(record) or 0)
             if kind in records.MANAGER_TYPES:
-                managers.append(manager := records.manager(record, read_time))
+                managers.append(manager := records.manager(record, read_time, selection))
                 categories += len(manager.categories)
                 figures += len(manager.numbers) + sum(len(c.numbers) for c in manager.categories)
             elif kind in records.FACTORY_TYPES:
@@ -88,7 +94,9 @@ def _listing(found: Iterable[object], read_time: float, *, is_saved: bool) -> Re
                 raise ValueError("it has no type, such as wq_master or vine_manager")
         except ValueError as error:
             faults.append(str(error))
-        _check_limits(records=count, categories=categories, series=figures)
+        _check_limits(records=count)
+        if is_saved:
+            _check_limits(categories=categories, series=figures)
     if faults and len(faults) == count and is_saved:
         raise SourceError(f"no record can be read: {faults[0]}")
     oldest = (max(heard_times, default=0) if is_saved else read_time) - SILENCE_SECONDS

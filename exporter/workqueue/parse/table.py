@@ -34,14 +34,28 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]{1,19}|[0-9]{1,3}(?:,[0-9]{3}){1,6})(\.00?)?
 _FRACTION = re.compile(r"-?[0-9]{1,19}\.[0-9]{1,19}")
 _HEADINGS = {"value", "values"}
 
+# Full and lean records of every release have these. A shorter table is someone's excerpt.
+_IN_EVERY_MANAGER = (
+    *("owner", "starttime", "tasks_waiting", "tasks_running", "tasks_on_workers"),
+    *("tasks_complete", "workers", "tasks_total_cores", "tasks_total_memory", "tasks_total_disk"),
+)
+_LONGEST_EXCERPT = 15
+
 
 def records(text: str) -> Iterator[Record]:
-    """A field that comes again begins the next record. SourceError for an unreadable value."""
+    """A field that comes again begins the next record.
+
+    SourceError for an unreadable value, and for a table that is cut short.
+    """
+    if _PAGE_ROW.search(text) and not text.rstrip().endswith(">"):
+        raise SourceError("the page is cut short: save it again")
     text = _PAGE_ROW_END.sub("\n", _PAGE_ROW.sub(r"\n\1\t", text)) if "<td" in text else text
     if text.count("\n") > jx.MAX_VALUES:
         raise SourceError(f"more than the limit of {jx.MAX_VALUES} lines")
     record: Record = {}
-    for number, line in enumerate(_COLOUR.sub("", text).split("\n"), 1):
+    lines = _COLOUR.sub("", text).split("\n")
+    _check_last_row(lines)
+    for number, line in enumerate(lines, 1):
         if not (row := _row(line.rstrip())):
             continue
         name, separator, rest = row
@@ -49,7 +63,7 @@ def records(text: str) -> Iterator[Record]:
         if value.lower() in _HEADINGS and not record:
             continue
         if name in record and "type" in record:
-            yield record
+            yield _whole(record)
             record = {}
         try:
             record[name] = _typed(name, value)
@@ -60,7 +74,26 @@ def records(text: str) -> Iterator[Record]:
             shown = "" if name in _LISTS else f" {value[:32]!r}"
             raise SourceError(f"line {number}: {name}{shown} is not {kind}") from None
     if record:
-        yield record
+        yield _whole(record)
+
+
+def _check_last_row(lines: list[str]) -> None:
+    """Where a row ends with a bar or a quote, one that does not is only a part of itself."""
+    if len(lines) < 2 or not lines[-1].strip():
+        return
+    before = next((line for line in reversed(lines[:-1]) if line.strip()), "")
+    last, first = lines[-1].strip(), before.lstrip()[:1]
+    is_open = last.count('"') % 2 if first == '"' else last.count("|") < min(before.count("|"), 3)
+    if first in ("|", '"') and before.rstrip().endswith(first) and last[0] == first and is_open:
+        raise SourceError(f"line {len(lines)}: the table is cut short in the middle of this row")
+
+
+def _whole(record: Record) -> Record:
+    is_manager = any(name.startswith("capacity_") for name in record)
+    missing = [name for name in _IN_EVERY_MANAGER if record.get(name) is None]
+    if is_manager and missing and len(record) > _LONGEST_EXCERPT:
+        raise SourceError(f"the table is cut short or damaged: {missing[0]} is missing")
+    return record
 
 
 def _row(line: str) -> tuple[str, str, str] | None:

@@ -22,7 +22,7 @@ _SILENT: Given = {
     "workqueue_manager_reporting": "1x9 0x20",
 }
 _ITS_JOB = "workqueue_manager_slurm_job_info method=host"
-_BUSY: Given = {"workqueue_tasks_done_total": "0+10x30", "workqueue_tasks_cancelled_total": 0}
+_BUSY: Given = {"workqueue_tasks_done_total": "0+10x30"}
 _LAST_HALF_HOUR: Given = {
     "workqueue_manager_reporting": 1,
     "workqueue_start_time_seconds": -86400,
@@ -184,11 +184,20 @@ CASES: list[Case] = [
                 "workqueue_tasks_failed_total": "0x9 5x20",
                 "workqueue_tasks_done_total": "0x9 5x20",
             },
-            "TaskVine's were cancelled": {
-                "workqueue_manager_info engine=taskvine": 1,
-                "workqueue_tasks_cancelled_total": "0+4x30",
-            },
         },
+    ),
+    Fires(
+        "WorkQueueTasksFailing",
+        "warning",
+        20,
+        {
+            **_BUSY,
+            "workqueue_tasks_failed_total": "0+4x30",
+            "workqueue_tasks_cancelled_total": "0+4x30",
+            "workqueue_manager_info engine=taskvine": 1,
+        },
+        _MANAGER,
+        f"{_FIT} had 60 tasks fail in 15m.",
     ),
     Fires(
         "WorkQueueTasksExhausted",

@@ -656,8 +656,6 @@ tests:
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: '0x20'
   - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+4x30
   alert_rule_test:
@@ -680,8 +678,6 @@ tests:
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: '0x20'
   - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+2x30
   promql_expr_test:
@@ -693,36 +689,43 @@ tests:
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 5x20
-  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: '0x20'
   - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0x9 5x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksFailing", severity="warning"}[21m])
     eval_time: 20m
     exp_samples: []
-- name: WorkQueueTasksFailing (warning), not if TaskVine's were cancelled
+- name: WorkQueueTasksFailing (warning) fires
   interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: 0+4x30
   - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: 0+4x30
+  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+4x30
   - series: workqueue_manager_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",engine="taskvine",instance="head1:9341"}
     values: 1x20
-  promql_expr_test:
-  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksFailing", severity="warning"}[21m])
-    eval_time: 20m
-    exp_samples: []
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: WorkQueueTasksFailing
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Many tasks fail.
+        description: Manager "login1:9123" (project "fit") of "user01" had 60 tasks fail in 15m.
+        runbook: docs/alerts.md#workqueuetasksfailing
 - name: WorkQueueTasksExhausted (warning) fires
   interval: 1m
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: '0x20'
   - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+5x30
   alert_rule_test:
@@ -745,8 +748,6 @@ tests:
   input_series:
   - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+10x30
-  - series: workqueue_tasks_cancelled_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: '0x20'
   - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 0+2x30
   promql_expr_test:

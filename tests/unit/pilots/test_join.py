@@ -1,6 +1,7 @@
 """The rules of the collector `pilot`, on records."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -21,7 +22,7 @@ from exporter.slurm.settings import SlurmSettings
 from exporter.workqueue.settings import Peer, WorkQueueSettings
 from exporter.workqueue.system import WorkQueue
 from tests.support.slurm import exposed
-from tests.support.workqueue import listing, listings, record
+from tests.support.workqueue import listing, listings, record, sample
 
 STARTED = record()["starttime"]
 NOW = STARTED + 1000
@@ -38,6 +39,7 @@ def manager(**changes):
 
 
 FACTORY = {"type": "wq_factory", "name": "h", "port": -1, "owner": "root", "lastheardfrom": NOW}
+FACTORY |= {"workers_submitted": 1, "workers_requested": 0, "workers_to_connect": 0}
 
 
 class Scene:
@@ -179,6 +181,26 @@ def test_makeflow_names_are_workers_only_with_a_live_factory_and_no_makeflow(rec
 
 
 @pytest.mark.parametrize(
+    ("numbers", "claims", "running", "unconnected"),
+    [
+        ([0, 1, 0, 1, 2], {"workers_submitted": 2}, None, None),
+        ([0, 1, 0], {"workers_submitted": 9, "workers_to_connect": 7}, None, None),
+        ([0, 1, 2, 3, 4], {"workers_submitted": 2}, None, None),
+        ([0, 1, 2, 3, 4], {"workers_submitted": 9}, 5, 0),  # its workers are not in Slurm
+        ([0, 1, 2, 3, 4], {"workers_submitted": 5, "workers_to_connect": 3}, 5, 3),
+        ([0, 1, 2, 3, 4], {"workers_submitted": 2, "workers_requested": 3}, 5, 0),
+    ],
+)
+def test_the_jobs_of_an_unlisted_makeflow_are_not_workers_that_fail_to_connect(
+    numbers, claims, running, unconnected
+):
+    jobs = [job(job_id, f"makeflow{number}") for job_id, number in enumerate(numbers)]
+    got = pilots(jobs, [FACTORY | claims, manager()])
+    assert got.value("workqueue_pilot_jobs", state="running") == running
+    assert got.value("workqueue_pilot_unconnected_jobs") == unconnected
+
+
+@pytest.mark.parametrize(
     ("records", "unconnected"),
     [
         ([manager()], 3),
@@ -210,11 +232,13 @@ def test_a_manager_that_is_gone_does_not_hide_the_unconnected():
         ({}, 6, 0),
         ({"tasks_waiting": 0}, 6, 4),
         ({"tasks_waiting": 0}, 3, 3),
+        (json.loads(sample("7.16.4-vine-idle-library.json"))[0] | {"owner": "root"}, 6, 1),
         ({"tasks_waiting": 0, "cores_total": None}, 6, None),
     ],
 )
 def test_idle_cores(changes, cpus, idle):
-    got = pilots([job(1, "wqWorker", cpus=cpus)], [manager(**changes)])
+    lean = {"categories": None, "tasks_exhausted_attempts": None}
+    got = pilots([job(1, "wqWorker", cpus=cpus)], [manager(**lean | changes)])
     assert got.value("workqueue_pilot_idle_cores") == idle
 
 

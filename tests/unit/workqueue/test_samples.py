@@ -14,6 +14,7 @@ from tests.support.workqueue import DATA, MIB, REFERENCE, figures, listing, reco
 from tests.support.workqueue_truth import assert_equals_stats
 
 NOT_MANAGERS = ("worker_status", "task_status", "wable_status", "truth", "password", "README")
+NOT_MANAGERS += ("idle-library",)  # an excerpt
 RECORDINGS = sorted(p.name for p in DATA.iterdir() if not any(n in p.name for n in NOT_MANAGERS))
 
 

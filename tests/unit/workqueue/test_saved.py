@@ -79,6 +79,30 @@ def test_a_table_reads_as_the_clean_one(name):
     assert figures(series(TABLES[name])) == figures(series(TABLE))
 
 
+@pytest.mark.parametrize(
+    "name", ["title", "copied from the page", "csv", "no outer bars", "page saved by a browser"]
+)
+def test_no_part_of_a_table_passes_for_the_whole(name):
+    text = TABLES[name].rstrip()
+    whole = parse_saved(text, 0).value[0].managers[0]
+    for length in range(text.index("wq_master") - 20, len(text), 7):
+        try:
+            managers = parse_saved(text[:length], 0).value[0].managers
+        except SourceError:
+            continue
+        assert [each.numbers for each in managers] == [whole.numbers], text[:length][-40:]
+
+
+def test_an_excerpt_of_a_table_is_read():
+    rows = [(k, v) for k, v in ROWS if k in ("type", "port", "tasks_waiting", "capacity_tasks")]
+    assert series(spreadsheet(",", rows)).value("workqueue_tasks_waiting") == 91
+
+
+def test_a_saved_file_is_read_alone_although_the_variables_name_a_catalog():
+    got = once("--workqueue.file", REFERENCE, env={"CATALOG_HOST": "127.0.0.1:9"})
+    assert got.labels("hpc_exporter_source_up", "source") == [f"file:{REFERENCE}"]
+
+
 @pytest.mark.parametrize("name", REPLIES)
 def test_a_reply_reads_as_the_clean_one(name):
     assert figures(series(REPLIES[name])) == figures(series(REPLY))
@@ -103,6 +127,8 @@ def test_a_file_saved_on_windows(tmp_path, text):
         (TABLE.replace('"default"}]', ""), "line 82: categories is not a list"),
         (TABLE.replace("| port | 55125 |\n", ""), "port is missing"),
         (TABLE.replace("| type | wq_master |\n", ""), "it has no type"),
+        (TABLE[: TABLE.index("| tasks_waiting") + 19], "line 56: the table is cut short"),
+        (TABLE[: TABLE.index("| tasks_waiting")], "damaged: tasks_waiting is missing"),
         (REPLY[:-3], "cut short"),
         (REPLY[:200], "cut short"),
         (sample("7.16.4-wq-queue_status.json")[:-1], "cut short"),
@@ -147,6 +173,7 @@ def test_a_broken_record_costs_only_itself(broken, place):
 
 
 LIMIT = jx.MAX_REPLY_BYTES
+NAMED = [{"category": n} for n in range(100)]
 OVERSIZED = {
     "size": (lambda: listing(record(x="x" * LIMIT)), "limit of 64 MiB"),
     "values": (lambda: '[{"a":[' + "[]," * (LIMIT // 4) + "1]}]", "limit of 2000000 values"),
@@ -155,7 +182,7 @@ OVERSIZED = {
     "broken records": (lambda: listing(record(), *"x" * 10_000_000), "limit of 50000 records"),
     "rows": (lambda: "type x\n" * 1_000_000, "limit of 50000 records"),
     "categories": (
-        lambda: listing(*[record(categories=[{}] * 10_000)] * 1000),
+        lambda: listing(*[{"type": "wq_master", "port": 1, "categories": NAMED}] * 2100),
         "limit of 200000 categories",
     ),
     "series": (lambda: listing(*[record()] * 14_000), "limit of 2000000 series"),

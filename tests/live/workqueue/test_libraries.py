@@ -1,0 +1,34 @@
+"""A real TaskVine manager's libraries and cancelled tasks are not the user's failures."""
+
+from tests.lab.cctools import Manager, Worker
+from tests.lab.exporter import once
+from tests.lab.processes import wait_for
+
+
+def test_an_idle_library_is_no_unfinished_task():
+    with Manager("taskvine") as manager, Worker(manager):
+        manager.call(3)
+        manager.wait_stats(tasks_done=3, tasks_on_workers=1)
+        assert once("--workqueue.manager", manager.address).value("workqueue_tasks_unfinished") == 0
+
+
+def test_a_library_that_crashes_fails_no_task():
+    with Manager("taskvine") as manager:
+        with Worker(manager):
+            manager.call(2, is_broken=True)
+            wait_for(lambda: manager.stats()["tasks_failed"] > 2)
+        manager.wait_stats(workers_connected=0)
+        got = once("--workqueue.manager", manager.address)
+    assert got.value("workqueue_tasks_failed_total") == 0
+    assert got.value("workqueue_tasks_unfinished") == 2
+
+
+def test_cancelled_tasks_are_no_failures():
+    with Manager("taskvine") as manager, Worker(manager, cores=4):
+        manager.submit("true", 4)
+        manager.submit("kill -9 $$", 3)
+        manager.submit("true", 2, cores=64, category="unwanted")
+        manager.cancel("unwanted")
+        manager.wait_stats(tasks_done=7, tasks_failed=5, tasks_cancelled=2)
+        got = once("--workqueue.manager", manager.address)
+    assert got.value("workqueue_tasks_failed_total") == 3

@@ -1,0 +1,82 @@
+"""One owner's records cannot take a catalog down, or push out another owner's."""
+
+import asyncio
+import json
+
+import pytest
+
+from exporter.core.errors import SourceError
+from exporter.settings.values import Address, Pattern
+from exporter.workqueue.parse import intake
+from exporter.workqueue.parse.replies import parse_catalog
+from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.sharing import share_out
+from exporter.workqueue.sources.catalog import read_catalog
+from tests.support.workqueue import HEADERS, Server, listing, record, series
+
+OTHER = record(owner="other", name="theirs")
+
+
+def crowd(count, **changes):
+    return [record(owner="greedy", port=1000 + n, **changes) for n in range(count)]
+
+
+def test_small_owners_keep_everything_and_the_others_share_the_rest():
+    items = [*"aaaaaaaa", *"bbbbbb", "c"]
+    assert share_out(items, 7, str, lambda _: 1) == [*"aaabbbc"]
+    assert share_out(items, 0, str, lambda _: 1) == []
+
+
+@pytest.mark.parametrize("user", [None, Pattern("other")])
+def test_categories_are_filtered_and_capped_before_they_count(user):
+    categories = [record()["categories"][0] | {"category": f"c{n}"} for n in range(300)]
+    reply = HEADERS + listing(*crowd(3, categories=categories), OTHER)
+    *greedy, other = parse_catalog(reply, 0, Selection(None, user, 100)).value.managers
+    kept = 0 if user else 100
+    assert {(len(each.categories), each.omitted_categories) for each in greedy} == {
+        (kept, 300 - kept)
+    }
+    assert len(other.categories) == 5
+
+
+@pytest.mark.parametrize(("user", "cut"), [(None, {"greedy"}), (Pattern("other"), set())])
+def test_a_reply_over_the_limit_costs_only_the_owner_who_made_it_so(monkeypatch, user, cut):
+    monkeypatch.setattr(intake, "MAX_REPLY_BYTES", 50_000)
+    with Server(HEADERS + listing(*crowd(100), OTHER)) as server:
+        reading = asyncio.run(read_catalog(Address("127.0.0.1", server.port), Selection(user=user)))
+    (got,) = reading.value
+    assert (got.managers[-1].user, got.cut_users, reading.skipped) == ("other", cut, 0)
+    assert len(got.managers) + got.omitted == (1 if user else 101)
+    assert len(got.managers) <= 50_000 // len(json.dumps(OTHER)) + 1
+
+
+@pytest.mark.parametrize("size", [1, 7, 100_000])
+def test_a_reply_is_the_same_however_it_arrives(size):
+    reply, taken = (
+        (HEADERS + listing(OTHER, "broken", record())).encode(),
+        intake.Intake(Selection()),
+    )
+    for start in range(0, len(reply), size):
+        taken.feed(reply[start : start + size])
+    assert taken.text() == reply.decode()
+
+
+def test_an_endless_reply_is_refused(monkeypatch):
+    monkeypatch.setattr(intake, "MAX_RECEIVED_BYTES", 1000)
+    with pytest.raises(SourceError, match="passes the limit"):
+        intake.Intake(Selection()).feed(listing(OTHER).encode())
+
+
+@pytest.mark.parametrize("cap", [{"max_series": 1000}, {"max_managers": 5}])
+def test_series_are_bounded_and_shared_out_by_user(cap):
+    got = series(listing(*crowd(30), OTHER), **cap)
+    assert sum(len(found) for name, found in got.series.items() if "workqueue_" in name) <= 1000
+    assert len(got.select("workqueue_category_tasks_waiting", user="other")) == 5
+    managers = len(got.select("workqueue_manager_info"))
+    categories = len(got.select("workqueue_category_tasks_waiting"))
+    assert got.value("hpc_exporter_omitted") == 31 - managers + 5 * managers - categories
+
+
+def test_the_bound_on_series_is_on_by_default():
+    assert WorkQueueSettings().max_series == 100_000
