@@ -26,6 +26,7 @@ from tests.support.workqueue import HEADERS, Server, listing, listings, record
 
 ROUNDS = 5
 EACH_SCRAPE = "--refresh.min-interval=0s"
+ALL_SERIES = "--workqueue.max-series=10000000"
 IDENTITY = ("port", "starttime", "time_when_started", "lastheardfrom")
 
 
@@ -105,7 +106,9 @@ def scale() -> None:
     with contextlib.ExitStack() as stack:
         servers = {count: stack.enter_context(Server("")) for count in figures}
         exporters = {
-            count: stack.enter_context(Exporter(EACH_SCRAPE, "--workqueue.catalog", each.address))
+            count: stack.enter_context(
+                Exporter(EACH_SCRAPE, ALL_SERIES, "--workqueue.catalog", each.address)
+            )
             for count, each in servers.items()
         }
         # The sizes take turns, so that a change in the machine's load meets both.

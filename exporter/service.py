@@ -62,6 +62,7 @@ class Service:
             self._collectors,
             default_user=resolve_user(settings.slurm.user),
             demo=settings.demo,
+            has_saved_jobs=bool(settings.slurm.jobs_file or settings.slurm.nodes_file),
         )
         self.managers = self.workqueue.probe_targets
         providers = self._common | self.workqueue.providers | pilots.PROVIDERS

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from exporter.core.metrics import Labels, Samples, label_text
+from exporter.core.metrics import Labels, Samples
 from exporter.core.sums import Series, Sums
 from exporter.pilots.metrics import ENDED
 from exporter.pilots.survey import Survey
@@ -27,7 +27,7 @@ class PilotEndings:
         jobs = [*(job for job, _ in found.named), *found.unsure]
         with self._lock:
             # A factory's job stays a worker when the factory goes, and for one listing after it.
-            self._labels |= {_key(pilot[0]): labels_of(pilot, label_text) for pilot in pilots}
+            self._labels |= {_key(pilot[0]): labels_of(pilot) for pilot in pilots}
             queue = replace(found.queue, jobs=jobs, clocks=None)
             samples = self._ledger.update(queue, replace(site, has_accounting=False))
             listed = set(map(_key, jobs))

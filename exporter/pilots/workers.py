@@ -1,7 +1,7 @@
 """Worker jobs: whose they are, how they stand, and what the managers have of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from exporter.core.metrics import Labels, Samples, label_text
 from exporter.pilots import metrics
@@ -13,7 +13,6 @@ from exporter.workqueue.selection import Selection
 MAX_PROJECTS = 20  # of one user: job names may as well hold a serial number
 
 Pilot = tuple[Job, str]  # a worker job and its project
-Naming = Callable[[str], str]  # hides a user's or a project's name, if need be
 
 
 def find(found: Survey, roster: Roster, selection: Selection) -> list[Pilot]:
@@ -69,15 +68,15 @@ def _claimed_jobs(factory: Numbers) -> float:
     return factory.get("workers_submitted", 0) + factory.get("workers_requested", 0)
 
 
-def labels_of(pilot: Pilot, naming: Naming) -> Labels:
+def labels_of(pilot: Pilot) -> Labels:
     job, project = pilot
-    return naming(job.user), naming(project)
+    return label_text(job.user), label_text(project)
 
 
-def fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float, naming: Naming) -> None:
+def fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float) -> None:
     groups: dict[Labels, list[Job]] = defaultdict(list)
     for pilot in pilots:
-        groups[labels_of(pilot, naming)].append(pilot[0])
+        groups[labels_of(pilot)].append(pilot[0])
     for labels, jobs in groups.items():
         for metric in (metrics.JOBS, metrics.CPUS):
             samples[metric].update({(*labels, "pending"): 0, (*labels, "running"): 0})
@@ -98,7 +97,7 @@ def fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float, naming: Nam
             samples.set(metrics.EXPIRING_CPUS, (*labels, within), sum(map(_cpus, soon)))
 
 
-def fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster, naming: Naming) -> None:
+def fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster) -> None:
     """Compares each user's running worker jobs with all of that user's managers."""
     managers = _managers_by_user(roster)
     running: dict[str, list[Job]] = defaultdict(list)
@@ -110,7 +109,7 @@ def fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster, naming: 
         if factory.reporting:
             awaited[factory.user] += factory.numbers.get("workers_to_connect", 0)
     for user, jobs in running.items():
-        labels = (naming(user),)
+        labels = (label_text(user),)
         unconnected = _unconnected(jobs, managers[user], awaited[user])
         samples.add(metrics.UNCONNECTED_JOBS, labels, unconnected)
         samples.add(metrics.IDLE_CORES, labels, _idle_cores(jobs, managers[user]))

@@ -143,12 +143,7 @@ class WorkQueueSettings(Section, frozen=True):
             raise ValueError(r"workqueue.job-directory needs a group, as in .*/job_(\d+)")
 
     def catalogs(self, environment: Mapping[str, str]) -> list[Catalog]:
-        """Those that are named, else those of CCTools' variables; never its public default.
-
-        Who names a saved file wants to see that file, and may not know that the variables are set.
-        """
-        if self.file and not self.allow:
-            environment = {}
+        """Those that are named, else those of CCTools' variables; never its public default."""
         hosts = environment.get("CATALOG_HOST", "").replace(",", " ").split()
         port = environment.get("CATALOG_PORT", "").strip() or CATALOG_PORT
         try:

@@ -41,10 +41,13 @@ class WorkQueue:
         *,
         default_user: str | None,
         demo: bool,
+        has_saved_jobs: bool = False,
     ) -> None:
         only_user = Pattern(re.escape(default_user)) if default_user else None
         self.settings = settings
-        self.selection = Selection(settings.project, settings.user or only_user)
+        self.selection = Selection(
+            settings.project, settings.user or only_user, settings.max_categories
+        )
         self.providers: Providers = {}
         self.probe_targets: dict[str, Target] = {}
         self._sources, self._collectors = sources, collectors
@@ -61,12 +64,17 @@ class WorkQueue:
             (self._probed if each.probe else self._named).append(manager)
             if each.probe:
                 self.probe_targets[manager.name] = self._target(manager, own)
+        # Whoever names a saved file wants to see that, and may not know that CATALOG_HOST is set.
+        is_saved = (settings.file or has_saved_jobs) and not settings.allow
         self._catalogs = [
-            sources.add(f"catalog:{address}", functools.partial(read_catalog, address))
-            for address in settings.catalogs({} if demo else os.environ)
+            sources.add(
+                f"catalog:{address}", functools.partial(read_catalog, address, self.selection)
+            )
+            for address in settings.catalogs({} if demo or is_saved else os.environ)
         ]
         paths = dict.fromkeys([*settings.file, *([DEMO] if demo else [])])
-        files = [add_saved(sources, path, parse_saved, limit=MAX_REPLY_BYTES) for path in paths]
+        parse = functools.partial(parse_saved, selection=self.selection)
+        files = [add_saved(sources, path, parse, limit=MAX_REPLY_BYTES) for path in paths]
         if settings.allow and self._catalogs:
             configured = [*self._named, *self._probed]
             self._listed = ListedManagers(

@@ -131,7 +131,7 @@ class Manager(contextlib.AbstractContextManager):
             raise
 
     def submit(self, command="true", count=1, **options):
-        """`options` are `category`, `cores`, `memory` and `disk`."""
+        """`options` are `category`, `cores`, `memory`, `disk`, and the name of an `output` file."""
         self._order("submit", command=command, count=count, **options)
 
     def call(self, count, *, is_broken=False):

@@ -28,13 +28,19 @@ for name, value in settings["properties"].items():
     manager.set_property(name, os.path.expandvars(value))
 if is_vine:
     manager.tune("update-interval", 1)
+else:
+    manager.specify_transactions_log("transactions")
 
 
-def submit(command="true", count=1, **options):
+def submit(command="true", count=1, output=None, **options):
     for _ in range(count):
         task = Task(command)
         for name, value in ({"cores": 1, "memory": 10, "disk": 10} | options).items():
             getattr(task, setter + name)(value)
+        if output and is_vine:
+            task.add_output(manager.declare_file(output), output)
+        elif output:
+            task.specify_output_file(output)
         manager.submit(task)
 
 

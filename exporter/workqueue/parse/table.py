@@ -21,7 +21,7 @@ _PAGE_ROW = re.compile(r"<td[^<>]*+><b>(\w++)</b>\s*+(?:</td>\s*+)?<td[^<>]*+>",
 _PAGE_ROW_END = re.compile(r"</td>|</tr>|<tr bgcolor", re.IGNORECASE)
 _ROW = re.compile(r"""[\s|,;"*`]*+(\w++)(?:[ "*`]*+([|\t,;:=])|[*`]*+[ ]|$)(.*)""")
 _ROW_OF_WORDS = re.compile(r"""[\s|,;"*`]*+(\w++(?:[ -][a-zA-Z]++){1,3})[ "*`]*+([|\t,;])(.*)""")
-_QUOTED = re.compile(r'\s*+"((?:[^"]|"")*+)"\s*+(?:[|\t,;]|$)')
+_QUOTED = re.compile(r'\s*+"([^"]*+(?:""[^"]*+)*)"\s*+(?:[|\t,;]|$)')
 # A comma before a digit may be inside a number, and a bar with no space before it inside a name.
 _CELL_ENDS = {
     "|": re.compile(r"(?:^|\s)\||\|$"),

@@ -11,13 +11,11 @@ from exporter.core.source import Reading
 from exporter.settings.values import Address
 from exporter.workqueue.model import Listing
 from exporter.workqueue.parse.intake import Intake
-from exporter.workqueue.parse.replies import EVERYTHING, parse_catalog
+from exporter.workqueue.parse.replies import parse_catalog
 from exporter.workqueue.selection import Selection
 
 
-async def read_catalog(
-    address: Address, selection: Selection = EVERYTHING
-) -> Reading[list[Listing]]:
+async def read_catalog(address: Address, selection: Selection) -> Reading[list[Listing]]:
     intake = Intake(selection)
     try:
         await _fetch(address, intake)

@@ -33,11 +33,18 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 
 
 class QueryError(SourceError):
-    """`is_costly` says that the attempt may have counted as a lost worker."""
+    """`is_costly` says that the manager may have counted a lost worker, or printed a complaint."""
 
     def __init__(self, state: State, message: str, *, is_costly: bool = False) -> None:
         super().__init__(message)
         self.state, self.is_costly = state, is_costly
+
+
+class PasswordError(QueryError):
+    """The manager prints a line in its owner's output for each of these."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("refusing", message, is_costly=True)
 
 
 class Line:
@@ -134,10 +141,10 @@ def _authenticate(connection: socket.socket, stream: io.BufferedReader, password
     theirs = line()
     # It proves itself first, so that an impostor learns nothing about the password.
     if theirs == ours or not hmac.compare_digest(line(), proof(ours)):
-        raise QueryError("refusing", "the manager has another password (a last newline counts)")
+        raise PasswordError("the manager has another password (a last newline counts)")
     connection.sendall(proof(theirs) + b"\nok\n")
     if line() != b"ok":
-        raise QueryError("refusing", "the manager did not accept the password")
+        raise PasswordError("the manager did not accept the password")
     connection.settimeout(None)  # it may leave `wait` before it reads the request
 
 
@@ -146,9 +153,11 @@ def _read_reply(connection: socket.socket, stream: io.BufferedReader) -> str:
     if not reply:
         raise ConnectionResetError
     if reply.startswith(_GREETING):
-        raise QueryError("refusing", "the manager wants a password: --workqueue.password-file")
+        raise PasswordError("the manager wants a password: --workqueue.password-file")
     if not reply.startswith(b"["):
-        raise QueryError("refusing", "the reply is not a manager's: is this its port?")
+        raise QueryError(
+            "refusing", "the reply is not a manager's: is this its port?", is_costly=True
+        )
     connection.settimeout(REPLY_SECONDS)
     deadline = time.monotonic() + REPLY_SECONDS
     while chunk := stream.read1(1 << 20):

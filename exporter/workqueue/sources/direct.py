@@ -4,10 +4,12 @@ import asyncio
 import concurrent.futures
 import contextlib
 import functools
+import math
 import ssl
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,7 +19,7 @@ from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Sources
 from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
 from exporter.workqueue.parse.replies import parse_manager, parse_workers
 from exporter.workqueue.settings import ManagerSettings
-from exporter.workqueue.sources.connection import Line, QueryError
+from exporter.workqueue.sources.connection import Line, PasswordError, QueryError
 from exporter.workqueue.sources.workers import HostLedger
 
 PAUSE_FACTOR = 50
@@ -29,19 +31,34 @@ MAX_PASSWORD_BYTES = 1024
 _SHORT_WAIT, _LONG_WAIT = 0.1, 1.0
 
 
+class _Harm(NamedTuple):
+    error: QueryError
+    password: bytes | None
+    until: float
+
+
 def interval(waited: float, took: float) -> float:
     """From one reading's start to the next. An answer `took` longer if earlier readings gave up."""
     return max(DEFAULT_INTERVAL, waited + min(PAUSE_FACTOR * took, LONGEST_PAUSE))
 
 
 class DirectManager:
-    """Giving up a reading, at --refresh.timeout, leaves its query waiting for the next one."""
+    """Giving up a reading, at --refresh.timeout, leaves its query waiting for the next one.
+
+    After a refusal that the manager notices, it is left alone until its password file changes, or
+    for 5 minutes. One that a catalog has `listed` is not asked again during that run.
+    """
 
     def __init__(
-        self, settings: ManagerSettings, sources: Sources, *, workers: bool, name: str = ""
+        self,
+        settings: ManagerSettings,
+        sources: Sources,
+        *,
+        workers: bool,
+        listed: Manager | None = None,
     ) -> None:
-        self.settings = settings
-        self.name = name or str(settings.address)
+        self.settings, self.listed = settings, listed
+        self.name = listed.name if listed else str(settings.address)
         self.last: Manager | None = None
         self.source = sources.add(
             f"manager:{settings.address}",
@@ -57,7 +74,8 @@ class DirectManager:
         self._answered = asyncio.Event()
         self._outcome: State = "unreachable"
         self._asked = self._duration = 0.0
-        self._harm: tuple[float, QueryError] | None = None
+        self._harm: _Harm | None = None
+        self._last_password: bytes | None = None
         try:
             self._password()
         except SourceError as error:
@@ -93,8 +111,6 @@ class DirectManager:
         return (self._asked if self._is_waiting else self.source.started) + PATIENCE
 
     async def _read(self) -> Reading[Manager]:
-        if self._harm and time.monotonic() < self._harm[0]:
-            raise SourceError(*self._harm[1].args)
         is_stale = time.monotonic() > self._asked + self._duration + LONGEST_PAUSE
         if self._query is None or (self._query.done() and is_stale):
             self._query = self._start()
@@ -127,7 +143,8 @@ class DirectManager:
             self._duration = time.monotonic() - self._asked
             self._outcome = error.state if isinstance(error, QueryError) else "refusing"
             if isinstance(error, QueryError) and error.is_costly:
-                self._harm = (time.monotonic() + PAUSE_AFTER_HARM, error)
+                pause = math.inf if self.listed else PAUSE_AFTER_HARM
+                self._harm = _Harm(error, self._last_password, time.monotonic() + pause)
             query.set_exception(error)
         else:
             self._duration = time.monotonic() - self._asked
@@ -135,11 +152,14 @@ class DirectManager:
             query.set_result(reading)
 
     def _exchange(self) -> Reading[Manager]:
-        password = self._password()
+        password = self._last_password = self._password()
+        if (harm := self._harm) and harm.password == password and time.monotonic() < harm.until:
+            raise QueryError(harm.error.state, *harm.error.args)
         try:
             reply = self._line.ask("resources_status", password)
         except QueryError as error:
-            if error.state != "refusing" or time.monotonic() - self._asked < _LONG_WAIT:
+            is_prompt = time.monotonic() - self._asked < _LONG_WAIT
+            if error.state != "refusing" or is_prompt or isinstance(error, PasswordError):
                 raise
             # A manager that ends also hangs up on those who wait. Asking again tells which it is.
             reply = self._line.ask("resources_status", password)

@@ -7,6 +7,7 @@ from exporter.core.source import Source, Sources
 from exporter.workqueue.model import Listing, Manager
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import ManagerSettings, Peer, WorkQueueSettings
+from exporter.workqueue.sharing import share_out
 from exporter.workqueue.sources.direct import DirectManager
 
 LOWEST_PORT = 1024  # below it are a host's own services, which a false record could name
@@ -36,26 +37,36 @@ class ListedManagers:
         if not all(map(operator.is_, readings, self._seen)):
             self._seen = list(readings)
             listings = [listing for each in readings if each for listing in each.value]
-            wanted = {Peer(each.address, each.port): each for each in self._allowed(listings)}
+            newest_last = sorted(self._allowed(listings), key=lambda each: each.report_time)
+            wanted = self._within_cap({Peer(each.address, each.port): each for each in newest_last})
             for dropped in self._replace(wanted, is_whole=all(readings)):
                 dropped.close()
                 await dropped.source.close()
         return list(self.by_address.values())
 
+    def _within_cap(self, records: dict[Peer, Manager]) -> dict[Peer, Manager]:
+        """Shared out by user. Those that report go first, then those that are queried already."""
+        ranked = sorted(
+            records, key=lambda each: (not records[each].reporting, each not in self.by_address)
+        )
+        cap = self._settings.max_queried
+        kept = share_out(ranked, cap, lambda each: records[each].user, lambda _: 1)
+        return {address: records[address] for address in kept}
+
     def _replace(self, wanted: dict[Peer, Manager], *, is_whole: bool) -> list[DirectManager]:
         dropped = []
         for address, queried in list(self.by_address.items()):
             record = wanted.get(address)
-            if bool(record.tls) != queried.settings.tls if record else is_whole:
+            if _is_another_run(record, queried) if record else is_whole:
                 dropped.append(self.by_address.pop(address))
                 del self._sources.by_name[queried.source.name]
-        for address, record in sorted(wanted.items(), key=lambda each: not each[1].reporting):
+        for address, record in wanted.items():
             if address not in self.by_address and len(self.by_address) < self._settings.max_queried:
                 self.by_address[address] = DirectManager(
                     ManagerSettings(address=address, tls=bool(record.tls)),
                     self._sources,
                     workers=self._settings.max_worker_hosts > 0,
-                    name=record.name,
+                    listed=record,
                 )
         return dropped
 
@@ -74,3 +85,8 @@ class ListedManagers:
                 and addresses.isdisjoint(manager.endpoints)
             ):
                 yield manager
+
+
+def _is_another_run(record: Manager, queried: DirectManager) -> bool:
+    known = queried.listed
+    return not known or known.run != record.run or bool(record.tls) != queried.settings.tls

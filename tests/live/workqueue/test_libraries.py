@@ -25,10 +25,11 @@ def test_a_library_that_crashes_fails_no_task():
 
 def test_cancelled_tasks_are_no_failures():
     with Manager("taskvine") as manager, Worker(manager, cores=4):
-        manager.submit("true", 4)
-        manager.submit("kill -9 $$", 3)
-        manager.submit("true", 2, cores=64, category="unwanted")
+        manager.submit("sleep 600", 2, category="unwanted")
+        manager.wait_stats(tasks_running=2)
         manager.cancel("unwanted")
+        manager.submit("true", 4)
+        manager.submit("true", 3, output="never-made")
         manager.wait_stats(tasks_done=7, tasks_failed=5, tasks_cancelled=2)
         got = once("--workqueue.manager", manager.address)
     assert got.value("workqueue_tasks_failed_total") == 3

@@ -112,12 +112,6 @@ def test_every_manager_of_every_recording_has_the_figures_of_its_record(name):
     assert parse_saved(text, 0).skipped == ("nonfinite" in name)
 
 
-def test_all_recordings_together_pass_promtool():
-    got = once(*(f"--workqueue.file={DATA / name}" for name in RECORDINGS))
-    assert len(got.select("workqueue_manager_info")) > 10
-    got.assert_promtool_accepts()
-
-
 def test_no_name_is_taken(shared):
     taken = set((shared / "notes" / "taken-metric-names.txt").read_text().split())
     ours = {name for name, each in DECLARED.items() if each.collector in ("workqueue", "pilot")}

@@ -98,9 +98,14 @@ def test_an_excerpt_of_a_table_is_read():
     assert series(spreadsheet(",", rows)).value("workqueue_tasks_waiting") == 91
 
 
-def test_a_saved_file_is_read_alone_although_the_variables_name_a_catalog():
-    got = once("--workqueue.file", REFERENCE, env={"CATALOG_HOST": "127.0.0.1:9"})
-    assert got.labels("hpc_exporter_source_up", "source") == [f"file:{REFERENCE}"]
+@pytest.mark.parametrize(
+    ("flag", "path"),
+    [("--workqueue.file", REFERENCE), ("--slurm.jobs-file", REFERENCE.with_name("job-page.txt"))],
+)
+def test_a_saved_file_is_read_alone_although_the_variables_name_a_catalog(flag, path):
+    got = once(flag, path, env={"CATALOG_HOST": "127.0.0.1:9"})
+    (source,) = got.labels("hpc_exporter_source_up", "source")
+    assert str(path) in source
 
 
 @pytest.mark.parametrize("name", REPLIES)

@@ -13,6 +13,7 @@ from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
 from exporter.workqueue.sharing import share_out
 from exporter.workqueue.sources.catalog import read_catalog
+from tests.lab.exporter import once
 from tests.support.workqueue import HEADERS, Server, listing, record, series
 
 OTHER = record(owner="other", name="theirs")
@@ -80,3 +81,10 @@ def test_series_are_bounded_and_shared_out_by_user(cap):
 
 def test_the_bound_on_series_is_on_by_default():
     assert WorkQueueSettings().max_series == 100_000
+
+
+def test_an_owners_many_categories_do_not_take_the_catalog_down_for_the_command():
+    categories = [{"category": n} for n in range(3000)]
+    with Server(HEADERS + listing(*crowd(70, categories=categories), OTHER)) as server:
+        got = once("--no-slurm", "--workqueue.catalog", server.address, "--workqueue.user=other")
+    assert got.labels("workqueue_manager_info", "user") == ["other"]
