@@ -1,13 +1,23 @@
 PYTHON ?= python3
+LIVE_PROCESSES ?= 3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate lock
+.PHONY: demo test test-quick test-live lint generate lock
 
 demo: .venv/installed
 	$(BIN)/hpc-exporter --demo
 
-test: .venv/installed
-	$(BIN)/pytest
+test:
+	@echo "All tests take about 15 minutes as root on two cores. make test-quick takes under one."
+	$(MAKE) test-quick
+	$(MAKE) test-live
+
+test-quick: .venv/installed
+	$(BIN)/pytest tests/unit --numprocesses=3 --dist=loadfile
+
+# Live tests mostly wait for the real programs, so more of them run at once than there are cores.
+test-live: .venv/installed
+	$(BIN)/pytest tests/live --numprocesses=$(LIVE_PROCESSES) --dist=loadgroup --durations=20
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -81,7 +81,7 @@ def slurm(release):
     return debian(suite, suite, _SLURM_PACKAGES)
 
 
-def monitoring(release=2):
+def monitoring(release=3):
     """Prometheus of this major release, promtool, Alertmanager and amtool."""
     suite, packages = PROMETHEUS_SUITES[release], "prometheus,prometheus-alertmanager"
     return debian(f"prometheus-{release}", suite, packages, "extract")

@@ -18,7 +18,7 @@ def scrape_job(*addresses, **options):
 class Prometheus(Process):
     """Scrapes every `interval`. `config` adds top-level keys to prometheus.yml."""
 
-    def __init__(self, *scrape_configs, interval="1s", config=None, flags=(), release=2):
+    def __init__(self, *scrape_configs, interval="1s", config=None, flags=(), release=3):
         program = programs.monitoring(release).command("prometheus")
         self._folder = tempfile.TemporaryDirectory()
         self.address = f"127.0.0.1:{free_port()}"

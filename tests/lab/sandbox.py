@@ -35,12 +35,12 @@ def enter():
     fds = f"/proc/{os.getpid()}/fd"
     _outside.extend(["nsenter", f"--net={fds}/{held['net']}", f"--mount={fds}/{held['mnt']}"])
     _run("mount", "--make-rprivate", "/")
+    CACHE.mkdir(parents=True, exist_ok=True)
     need_host_tool("ip", "iproute2")
     _run("ip", "link", "set", "lo", "up")
     # Slurm's name lookups fail where 127.0.0.1 is the only address.
     _run("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
     _run("mount", "-t", "tmpfs", "-o", "mode=755", "lab", "/run")
-    CACHE.mkdir(parents=True, exist_ok=True)
     PROGRAMS.mkdir(parents=True)
     _run("mount", "--bind", CACHE, PROGRAMS)
     numbers = (*range(USERS), *LARGE_USERS)
@@ -72,7 +72,8 @@ def need_host_tool(program, package):
         f"command -v {program} || "
         f"(apt-get update && apt-get install -y --no-install-recommends {package})"
     )
-    done = subprocess.run(outside("sh", "-c", script), capture_output=True, timeout=900)
+    one_at_a_time = ["flock", CACHE / "apt.lock", "sh", "-c", script]
+    done = subprocess.run(outside(*one_at_a_time), capture_output=True, timeout=900)
     if done.returncode:
         raise UnavailableError(f"{program} is missing: install {package}")
 

@@ -31,7 +31,7 @@ class Cluster(contextlib.AbstractContextManager):
 
     def __init__(
         self,
-        release="24.11",
+        release="26.05",
         nodes=8,
         conf="",
         accounting=False,

@@ -3,16 +3,18 @@
 import base64
 import contextlib
 import http.client
+import re
 import ssl
 
 import bcrypt
 import trustme
 
-from tests.lab.exporter import Exposition
+from tests.lab.exporter import Exposition, run
 from tests.lab.processes import wait_for
 
 USER, PASSWORD = "prometheus", "correct horse: é"
-HASH = bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode()
+# The salt is fixed, because parallel test processes must agree on the names of the tests.
+HASH = bcrypt.hashpw(PASSWORD.encode(), b"$2b$04$" + b"." * 22).decode()
 
 TLS = "tls_server_config:\n  cert_file: server.crt\n  key_file: server.key\n"
 CLIENT_CERTIFICATES = (
@@ -101,3 +103,14 @@ def assert_shows_cluster(metrics):
     assert {value for _, value in metrics.select("hpc_exporter_source_up")} == {1}, metrics.text
     assert metrics.value("slurm_queue_cpus", state="running", user="user1") == 3
     assert metrics.value("slurm_queue_jobs", state="pending", user="user2") == 1
+
+
+def check(*arguments, faults=0, **options):
+    """The report of `check`, with single spaces, and each fix on its finding's line."""
+    done = run("check", *arguments, **options)
+    assert (done.returncode, done.stderr) == (min(faults, 1), ""), done.stdout
+    report = re.sub(r"\s+fix:", " fix:", re.sub(" +", " ", done.stdout))
+    found = re.findall("FAULT .*", report)
+    assert len(found) >= faults, report
+    assert all(" fix: " in line for line in found)
+    return report

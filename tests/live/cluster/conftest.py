@@ -43,8 +43,13 @@ def _busy(release):
 
 
 @pytest.fixture(scope="package")
-def busy_24():
+def busy_26():
     """The awkward jobs, and one that a QOS limit holds. Tests leave it as they found it."""
+    yield from _busy("26.05")
+
+
+@pytest.fixture(scope="package")
+def busy_24():
     yield from _busy("24.11")
 
 
@@ -53,6 +58,6 @@ def busy_22():
     yield from _busy("22.05")
 
 
-@pytest.fixture(params=["24", "22"], scope="module")
+@pytest.fixture(params=["26", "24", "22"], scope="module")
 def busy(request):
     return request.getfixturevalue(f"busy_{request.param}")

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from tests.lab import programs
 from tests.lab.exporter import Exporter, once, run
 from tests.lab.processes import wait_for
 from tests.lab.slurm import Cluster
@@ -180,7 +181,7 @@ def test_what_is_not_asked_for_is_not_read(busy):
     assert got.labels("hpc_exporter_source_up", "source") == ["scontrol-config", "scontrol-license"]
 
 
-@pytest.fixture(scope="module", params=["24.11", "22.05"])
+@pytest.fixture(scope="module", params=list(programs.SLURM_SUITES))
 def bare(request):
     """No accounting, licences or reservations."""
     with Cluster(request.param, nodes=4) as cluster:

@@ -22,13 +22,17 @@ MOVING = (
     *("slurm_controller_", "slurm_node_load", "slurm_node_unused_memory_bytes"),
     *("slurm_job_runtime_seconds", "slurm_partition_longest_wait_seconds"),
 )
+VERSIONS = [
+    *(("24", f"v0.0.{number}") for number in (40, 41, 42)),
+    *(("26", f"v0.0.{number}") for number in (43, 44, 45)),
+]
 # Statistics that v0.0.40 does not have.
 LATER = ("slurm_controller_longest_cycle_seconds", ("scheduler", "backfill"))
 
 
 @pytest.fixture(scope="module")
-def rest(busy_24):
-    return Rest(busy_24)
+def rest(busy_26):
+    return Rest(busy_26)
 
 
 def _comparable(got):
@@ -42,15 +46,16 @@ def _steady(series):
     return {key: value for key, value in series.items() if not key[0].startswith(MOVING)}
 
 
-@pytest.mark.parametrize("version", ["v0.0.40", "v0.0.41", "v0.0.42"])
-def test_commands_and_slurmrestd_give_the_same_series(busy_24, version):
-    server = Rest(busy_24, version)
+@pytest.mark.parametrize(("release", "version"), VERSIONS)
+def test_commands_and_slurmrestd_give_the_same_series(request, release, version):
+    cluster = request.getfixturevalue(f"busy_{release}")
+    server = Rest(cluster, version)
     both = ("--exclude=limit", "--exclude=usage")
 
     def read_while_nothing_changes():
-        before = _comparable(once(*both, env=busy_24.env))
+        before = _comparable(once(*both, env=cluster.env))
         by_rest = once(*both, *server.flags, OPEN)
-        after = _comparable(once(*both, env=busy_24.env))
+        after = _comparable(once(*both, env=cluster.env))
         return _steady(before) == _steady(after) and (before, by_rest, after)
 
     before, got, after = wait_for(read_while_nothing_changes, timeout=120)
@@ -67,8 +72,8 @@ def test_commands_and_slurmrestd_give_the_same_series(busy_24, version):
     assert got.select("slurm_share_factor")
 
 
-def test_totals_alone_are_the_same_too(busy_24, rest):
-    by_commands = once("--collect=queue", env=busy_24.env)
+def test_totals_alone_are_the_same_too(busy_26, rest):
+    by_commands = once("--collect=queue", env=busy_26.env)
     by_rest = once("--collect=queue", *rest.flags, OPEN)
     assert flat(by_rest, "slurm_queue_") == flat(by_commands, "slurm_queue_") != {}
 
@@ -85,27 +90,27 @@ def test_one_users_jobs(rest):
     assert not got.select("slurm_node_state")
 
 
-def test_names_are_withheld_since_private_data_cannot_be_read(rest):
-    done = run("once", *rest.flags)
+def test_names_are_withheld_since_private_data_cannot_be_read(busy_24):
+    done = run("once", *Rest(busy_24).flags)
     assert done.returncode == 0
     assert "user1" not in done.stdout
     assert "--slurm.publish-private" in done.stderr
     assert Exposition(done.stdout).value("hpc_exporter_names_withheld") == 1
 
 
-def test_a_scrape_sends_at_most_ten_requests(busy_24, rest):
+def test_a_scrape_sends_at_most_ten_requests(busy_26, rest):
     with Exporter(*rest.flags, OPEN) as exporter:
-        before = busy_24.requests()
+        before = busy_26.requests()
         got = exporter.scrape()
-        after = busy_24.requests()
+        after = busy_26.requests()
     sent = sum(n - before.get(name, 0) for name, n in after.items())
     assert sent - 1 <= 10  # less the one that counted them
     assert got.select("slurm_share_factor")
 
 
-def test_expired_token_says_so_and_a_new_one_is_picked_up(busy_24, rest, tmp_path):
+def test_expired_token_says_so_and_a_new_one_is_picked_up(busy_26, rest, tmp_path):
     path = tmp_path / "token"
-    path.write_text(busy_24.token(lifespan=1))
+    path.write_text(busy_26.token(lifespan=1))
     time.sleep(2)
     flags = (f"--slurm.rest-url={rest.url}", f"--slurm.token-file={path}")
     done = run("once", *flags)
@@ -141,11 +146,11 @@ def test_reply_past_the_limit_points_to_the_commands():
     assert got.total("slurm_node_allocated_cpus") == 60
 
 
-def test_endings_are_counted_without_sacct(busy_24, rest):
+def test_endings_are_counted_without_sacct(busy_26, rest):
     flags = ("--refresh.min-interval=0s", "--slurm.new-counter-hold=0s")
     with Exporter(*rest.flags, *flags) as exporter:
         exporter.scrape()
-        busy_24.wait_state(busy_24.submit("--wrap", "exit 1", user=0), "FAILED")
+        busy_26.wait_state(busy_26.submit("--wrap", "exit 1", user=0), "FAILED")
         got = exporter.scrape()
     assert got.value("slurm_jobs_ended_total", state="failed", account="account0") == 1
 

@@ -5,22 +5,11 @@ import re
 import pytest
 
 from tests.lab import cctools
-from tests.lab.exporter import Exporter, once, run
+from tests.lab.exporter import Exporter
 from tests.lab.processes import free_port
 from tests.lab.rest import Rest
 from tests.lab.slurm import Cluster
-from tests.support.deploy import TLS, USERS, client_conf, login, scrape
-
-
-def check(*arguments, faults=0, **options):
-    """The report, with single spaces, and each fix on its finding's line."""
-    done = run("check", *arguments, **options)
-    assert (done.returncode, done.stderr) == (min(faults, 1), ""), done.stdout
-    report = re.sub(r"\s+fix:", " fix:", re.sub(" +", " ", done.stdout))
-    found = re.findall("FAULT .*", report)
-    assert len(found) >= faults, report
-    assert all(" fix: " in line for line in found)
-    return report
+from tests.support.deploy import TLS, USERS, check, client_conf, login, scrape
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +20,6 @@ def private():
         for user in (1, 2):
             cluster.wait_state(cluster.submit("--wrap", "sleep 3000", user=user), "RUNNING")
         yield cluster
-
-
-def test_series_are_counted_as_they_are_served():
-    metrics = once("--demo", "--collect=job")
-    served = sum(len(each) for name, each in metrics.series.items() if name.startswith("slurm_"))
-    served += len(metrics.select("hpc_exporter_omitted"))
-    assert re.search(rf"ok series [\d,]+ in [\d.]+ s: .* job {served:,},", check("--demo"))
 
 
 def test_a_healthy_cluster_is_described_from_one_listing(cluster):
@@ -64,8 +46,8 @@ def test_a_token_gives_no_usage_and_is_not_shown(cluster, tmp_path):
 def test_slurmrestd_is_described_and_a_refused_token_is_a_fault(cluster):
     rest = Rest(cluster)
     report = check(*rest.flags)
-    assert "ok Slurm version slurmrestd 24.11" in report
-    assert "note PrivateData this slurmrestd does not show it; series that name" in report
+    assert "ok Slurm version slurmrestd 26.05" in report
+    assert "ok PrivateData none" in report
     assert re.search("ok slurmrestd-jobs .* 2 job records", report)
     rest.token_file.write_text(rest.token.rpartition(".")[0] + ".forged")
     assert re.search("FAULT slurmrestd-jobs .*--slurm.token-file", check(*rest.flags, faults=1))
@@ -77,7 +59,7 @@ def test_a_silent_controller_is_a_fault(cluster, tmp_path):
     (tmp_path / "slurm.conf").write_text(conf)
     report = check(f"--slurm.conf={tmp_path}/slurm.conf", env=cluster.env, faults=2)
     assert re.search("FAULT squeue .* Unable to contact slurm controller", report)
-    assert "controller unknown, commands 24.11" in report
+    assert "controller unknown, commands 26.05" in report
 
 
 def test_an_ordinary_account_learns_what_it_misses(private):
@@ -119,14 +101,3 @@ def test_catalogs_managers_and_probe_targets_are_each_reported():
     assert re.search(rf"manager={manager.address}\n ok manager:\S+ .* taskvine 7.16.4", report)
     assert re.search(f"FAULT manager:{gone} .*nothing listens", report)
     assert report.endswith("\n2 faults\n")
-
-
-def test_control_characters_do_not_reach_the_terminal(tmp_path):
-    (tmp_path / "\x1b[2Jjobs").write_text("not a job")
-    assert "?[2Jjobs" in check(f"--slurm.jobs-file={tmp_path}", faults=1)
-
-
-def test_an_open_or_unencrypted_endpoint_is_noted(certificates):
-    everywhere = ("--demo", "--web.listen-address=:9341")
-    assert "is open to the network" in check(*everywhere)
-    assert "sent in the clear" in check(*everywhere, certificates.web_config(USERS))

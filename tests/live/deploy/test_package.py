@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.lab import sandbox
-from tests.lab.exporter import Exposition, environment, run
+from tests.lab.exporter import Exposition, environment
 from tests.lab.processes import Process, free_port
 from tests.support.deploy import assert_shows_cluster, scrape
 
@@ -63,21 +63,3 @@ def test_it_installs_and_runs_outside_the_checkout(package, cluster, tmp_path):
         written = {path.name: path.read_bytes() for path in (tmp_path / "out" / folder).iterdir()}
         wanted = {path.name: path.read_bytes() for path in sandbox.REPOSITORY.glob(pattern)}
         assert written == wanted != {}
-
-
-def test_edited_assets_are_not_overwritten_unasked(tmp_path):
-    assert [run("write-assets", tmp_path).returncode for _ in range(2)] == [0, 0]
-    (edited := tmp_path / "rules" / "jobs.yml").write_text("mine")
-    refusal = run("write-assets", tmp_path)
-    assert (refusal.returncode, edited.read_text()) == (2, "mine")
-    assert "jobs.yml differs" in refusal.stderr
-    assert run("write-assets", "--overwrite", tmp_path).returncode == 0
-    assert "groups:" in edited.read_text()
-    assert "cannot write to" in run("write-assets", edited).stderr
-
-
-def test_once_loads_no_web_server():
-    done = run("once", "--demo", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "exporter.service" in loaded
-    assert loaded.isdisjoint({"aiohttp", "bcrypt", "exporter.check", "exporter.assets"})

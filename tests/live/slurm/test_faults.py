@@ -1,4 +1,4 @@
-"""A controller that is stopped, frozen or restarted, and commands that misbehave."""
+"""A controller that is stopped, frozen or restarted."""
 
 import os
 import signal
@@ -68,29 +68,6 @@ def test_sigterm_ends_a_command_in_flight(cluster):
         assert "Traceback" not in serving.log
     assert commands
     assert not [pid for pid in commands if os.path.exists(f"/proc/{pid}")]
-
-
-@pytest.mark.parametrize(
-    ("script", "cause"),
-    [
-        ("$REAL | head -c 200", "cut short"),
-        ("$REAL; exit 1", "exited with 1"),
-        ("$REAL; kill -9 $$", "killed by signal 9"),
-        ("echo 'JOBID PARTITION NAME'", "not in the format"),
-        ("yes", "longer than the limit"),
-        ("sleep 600 & sleep 600", "no answer within 4s"),
-    ],
-)
-def test_part_of_a_listing_is_never_shown_as_the_whole(awkward, tmp_path, script, cause):
-    wrapper = tmp_path / "squeue"
-    real = f'{awkward.folder}/bin/squeue "$@"'
-    wrapper.write_text(f"#!/bin/sh\n{script.replace('$REAL', real)}\n")
-    wrapper.chmod(0o755)
-    env = awkward.env | {"PATH": f"{tmp_path}:{awkward.env['PATH']}"}
-    done = exporter.run("once", "--collect=queue", "--collect=workqueue", *FLAGS, env=env)
-    assert done.returncode == 1
-    assert cause in done.stderr
-    assert_only_slurm_is_gone(exporter.Exposition(done.stdout))
 
 
 def test_a_commands_path_and_arguments_stay_text(awkward, tmp_path):

@@ -50,11 +50,6 @@ def test_an_unknown_job(serving, job):
     assert got.select("slurm_job_info") == []
 
 
-@pytest.mark.parametrize("job", ["", "-a", "1,2", "1;id", "1_", "9" * 30, "%D9%A3"])
-def test_a_bad_id(serving, job):
-    assert serving.get(f"/probe?job={job}")[0] == 400
-
-
 def test_probes_cannot_load_the_controller(awkward):
     limits = ("--slurm.probes-per-minute=3", "--refresh.min-interval=5m")
     with Exporter(*limits, env=awkward.env) as serving:

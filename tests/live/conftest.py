@@ -1,0 +1,21 @@
+import pytest
+
+from tests.lab import sandbox
+
+# Tests that share one of these fixtures run in one process, because it takes minutes to make.
+COSTLY_FIXTURES = ("engine", "world")
+
+
+@pytest.fixture(scope="package", autouse=True)
+def _sandbox():
+    sandbox.enter()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With --dist=loadgroup, a file's tests run in order, in one process with its own network."""
+    groups = {
+        item.path: name for item in items for name in COSTLY_FIXTURES if name in item.fixturenames
+    }
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.location[0])))
