@@ -57,8 +57,8 @@ class Exposition:
         """The values that `label` has in the matching series, sorted."""
         return sorted(each[label] for each, _ in self.select(metric, **labels))
 
-    def assert_promtool_accepts(self):
-        command = [*programs.monitoring().command("promtool"), "check", "metrics"]
+    def assert_promtool_accepts(self, release=3):
+        command = [*programs.monitoring(release).command("promtool"), "check", "metrics"]
         done = subprocess.run(command, input=self.text.encode(), capture_output=True, timeout=120)
         assert (done.returncode, done.stdout + done.stderr) == (0, b"")
 

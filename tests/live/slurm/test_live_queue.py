@@ -155,10 +155,11 @@ def test_an_unknown_user_is_not_an_empty_queue(awkward):
     assert "nobody-here" in done.stderr
 
 
-def test_a_real_prometheus_scrapes_it(awkward):
+@pytest.mark.parametrize("release", programs.PROMETHEUS_SUITES)
+def test_a_real_prometheus_scrapes_it(awkward, release):
     with Exporter(env=awkward.env) as serving:
         job = scrape_job(serving.address, scrape_interval="3s")
-        with Prometheus(job) as prometheus:
+        with Prometheus(job, release=release) as prometheus:
             assert prometheus.wait_value('sum(slurm_queue_jobs{state="pending"})') == 105
             assert prometheus.wait_value("count(slurm_job_info)") == 19
 
