@@ -67,7 +67,7 @@ def test_the_exporter_reads_the_same_from_both(twins):
         (["--allocations", "--state=CD,F"], (-3600, 0), 1),
         (["--allocations", "--state=CD"], (-3600, 0), 0),
         (["--allocations", "--state=CD,F"], (-7200, -3600), 0),
-        (["--allocations", "--state=R"], (-3600, 0), 1),
+        (["--allocations", "--state=R"], (-3600, 0), 2),
         (["--jobs=2"], (-3600, 0), 2),
     ],
 )

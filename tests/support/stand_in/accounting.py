@@ -55,6 +55,8 @@ def _epoch(text, default):
 
 def _is_in_window(run, begin, end, states):
     """With final states, the run must end in the window. Otherwise it must overlap it."""
+    if "RUNNING" in (states or ()) and run.start and run.start <= end and (run.end or end) >= begin:
+        return True
     if states is not None and run.state.split()[0] not in states:
         return False
     if states is not None and run.end:
