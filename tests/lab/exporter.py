@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.lab import programs, sandbox
 from tests.lab.fork_server import ForkServer
-from tests.lab.processes import Process, free_port, wait_for
+from tests.lab.processes import Process, held_port, wait_for
 from tests.support.stand_in.clock import STARTUP
 
 # The variable lets a test be tried on another release.
@@ -108,7 +108,7 @@ class Exporter(Process):
     """A serving exporter. Use it in a `with` block."""
 
     def __init__(self, *arguments, env=None, user=None):
-        self.port = free_port()
+        self.port = held_port()
         self.address = f"127.0.0.1:{self.port}"
         super().__init__([f"--web.listen-address={self.address}", *arguments], env=env, user=user)
         wait_for(lambda: " serves " in self.log or not self.running, interval=0.01)

@@ -20,6 +20,18 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def held_port():
+    """A free port that the kernel gives to nobody else for a minute: tests run side by side.
+
+    It is left in TIME_WAIT, so only a server that sets SO_REUSEADDR can listen on it.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()
+        return address[1]
+
+
 def reserve_ports(count):
     """The first of `count` consecutive ports, below the range that the kernel hands out."""
     global _next_port

@@ -10,7 +10,7 @@ def test_series_are_counted_as_they_are_served():
     metrics = once("--demo", "--collect=job")
     served = sum(len(each) for name, each in metrics.series.items() if name.startswith("slurm_"))
     served += len(metrics.select("hpc_exporter_omitted"))
-    assert re.search(rf"ok series [\d,]+ in [\d.]+ s: .* job {served:,},", check("--demo"))
+    assert re.search(rf"ok series [\d,]+ in [\d.]+ s:.* job {served:,},", check("--demo"))
 
 
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
