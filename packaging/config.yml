@@ -7,6 +7,7 @@
 
 #slurm:
 #  command-folder: /opt/slurm/bin
+#  sstat-socket: /run/hpc-exporter-sstat.sock
 
 #workqueue:
 #  catalog: [catalog.example.org]

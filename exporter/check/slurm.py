@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 
 from exporter.check.finding import Finding
 from exporter.core import withholding
@@ -10,6 +11,7 @@ from exporter.core.errors import SourceError
 from exporter.core.scrape import Scrape
 from exporter.core.withholding import Withheld
 from exporter.slurm import privacy
+from exporter.slurm.backends import sstat_socket
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.history_wiring import ACCOUNTED_UNTIL
@@ -17,6 +19,13 @@ from exporter.slurm.inputs import CONFIG
 from exporter.slurm.system import Slurm
 
 VERSION_TIMEOUT = 10
+HELPER_TIMEOUT = 25
+
+_HELPER = "hpc-exporter-sstat"
+_HELPER_FIX = (
+    f"run 'systemctl enable --now {_HELPER}.socket' as root, "
+    f"and give --slurm.sstat-socket=/run/{_HELPER}.sock"
+)
 
 
 async def examine(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Finding]:
@@ -26,7 +35,7 @@ async def examine(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Finding]:
         return
     for finding in _rights(config, await scrape.get(privacy.JOBS)):
         yield finding
-    yield _usage(slurm, config)
+    yield await _usage(slurm, config)
     yield _accounting(slurm, config)
     if config.has_accounting and slurm.can(Ability.ACCOUNTING):
         # Only a running server has a use for accounting, so no single scrape has asked it.
@@ -79,22 +88,38 @@ def _accounting_privacy(
         yield Finding("note", "withheld", text, withholding.FIX)
 
 
-def _usage(slurm: Slurm, config: SlurmConfig) -> Finding:
+async def _usage(slurm: Slurm, config: SlurmConfig) -> Finding:
     def note(text: str, fix: str) -> Finding:
         return Finding("note", "job usage", text, fix)
 
     if not slurm.settings.usage_jobs_per_minute:
         return Finding("ok", "job usage", "turned off by --slurm.usage-jobs-per-minute=0")
     if not slurm.can(Ability.USAGE):
-        return note("none: compute nodes accept no token", "use the commands, with munge")
+        return note("none: compute nodes accept no token", f"use munge; or {_HELPER_FIX}")
     if not config.gathers_usage:
         return note("none: Slurm gathers none", "set JobAcctGatherType in slurm.conf")
+    if slurm.settings.sstat_socket:
+        return await _helper(slurm.settings.sstat_socket)
     if config.is_slurm_user:
         return Finding("ok", "job usage", "sstat may read every job")
     own = f"sstat may read only the jobs of {config.account}"
     if slurm.settings.user == config.account:
         return Finding("ok", "job usage", own)
-    return note(own, "run as SlurmUser to have every job's usage")
+    return note(own, f"for every job's usage, {_HELPER_FIX}")
+
+
+async def _helper(socket: Path) -> Finding:
+    """Asks about one step, which need not exist, so that an idle cluster is checked too."""
+    try:
+        async with asyncio.timeout(HELPER_TIMEOUT):
+            await sstat_socket.sstat(socket, "1.batch")
+    except (SourceError, TimeoutError) as error:
+        fix = (
+            f"run 'systemctl enable --now {_HELPER}.socket' as root, and run this check as the "
+            f"exporter's account; 'journalctl -u {_HELPER}' shows the helper's errors"
+        )
+        return Finding("FAULT", "job usage", str(error) or "the sstat helper is silent", fix)
+    return Finding("ok", "job usage", "the sstat helper answers")
 
 
 def _accounting(slurm: Slurm, config: SlurmConfig) -> Finding:

@@ -21,6 +21,7 @@ class SlurmConfig(Struct, frozen=True):
     account: str = ""  # whom Slurm takes the exporter for
     is_operator: bool | None = False  # PrivateData hides nothing from it; None if not known
     is_slurm_user: bool = False  # root or SlurmUser: may read every job's usage
+    has_sstat_helper: bool = False  # so may any other account
     has_accounting: bool = False
     enforces_limits: bool = False  # else slurmctld counts no use against them
     has_fair_share: bool = False

@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from exporter.core.source import Policy, Reading, Source, Sources
-from exporter.slurm.backends.base import Backend
+from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.rate_share import RateShare
 
@@ -32,6 +32,8 @@ class ConfigSource(Source[SlurmConfig]):
     async def _ask(self) -> Reading[SlurmConfig]:
         self._rate.spend(2)
         config = await self._backend.config()
+        if Ability.USAGE_BY_HELPER in self._backend.abilities:
+            config = replace(config, has_sstat_helper=True)
         self._rate.limit = config.rate_limit
         if config.private_data and config.has_accounting and not config.is_operator:
             config = replace(config, is_operator=await self._is_operator(config.account))

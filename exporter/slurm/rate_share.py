@@ -1,5 +1,6 @@
 """Keeps the exporter within a quarter of its account's rate limit in slurmctld (`rl_enable`)."""
 
+import math
 import time
 
 from exporter.slurm.config import RateLimit
@@ -33,7 +34,8 @@ class RateShare:
     def try_spend(self, requests: int) -> bool:
         """For calls that can wait."""
         self._refill()
-        if self.limit and self._owed and self._owed + requests > self.limit.burst * SHARE:
+        most = self.limit.burst * SHARE if self.limit else math.inf
+        if requests and self._owed and self._owed + requests > most:
             return False
         self._owed += requests
         return True

@@ -61,6 +61,13 @@ class SlurmSettings(Section, frozen=True):
         int, Meta(description="Jobs that sstat is asked about; 0 turns it off.", ge=0)
     ] = 300
     usage_parallel_calls: Annotated[int, Meta(description="Calls of sstat at once.", ge=1)] = 4
+    sstat_socket: Annotated[
+        Path | None,
+        Meta(
+            description="The socket of the helper that runs sstat as SlurmUser, such as "
+            "/run/hpc-exporter-sstat.sock. With it, an ordinary account gets every job's usage."
+        ),
+    ] = None
     placement_calls_per_minute: Annotated[
         int, Meta(description="Calls to slurmctld for GPU indices; 0 turns them off.", ge=0)
     ] = 30

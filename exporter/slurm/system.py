@@ -71,7 +71,7 @@ def _choose_backend(
     commands = Commands(settings)
     required = required or any((settings.conf, settings.command_folder, settings.token_file))
     if commands.has("squeue") and (required or unasked):
-        return CommandBackend(commands)
+        return CommandBackend(commands, settings.sstat_socket)
     if required:
         raise SettingsError("squeue is not found: fix PATH, or give --slurm.command-folder")
     return None

@@ -24,6 +24,7 @@ class Ability(enum.Enum):
     ACCOUNTING = "ended runs, from slurmdbd"
     ACCOUNTING_PRIVACY = "what slurmdbd's PrivateData hides"
     USAGE = "what running jobs use"
+    USAGE_BY_HELPER = "the same for every user's jobs, asked for by SlurmUser"
     JOB_DETAILS = "what a listing lacks of a job: its GPU indices, and the details for a probe"
 
 

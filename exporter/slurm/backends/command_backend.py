@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from exporter.core.errors import SourceError
@@ -33,15 +34,17 @@ class CommandBackend(Backend):
     config_source_name = "scontrol-config"
     slow_at_once = 2  # jobs, configuration, nodes, partitions and sdiag take 8 of 10 requests
 
-    def __init__(self, commands: Commands) -> None:
+    def __init__(self, commands: Commands, sstat_socket: Path | None = None) -> None:
         abilities = {Ability.LIVE, Ability.ACCOUNTING, Ability.JOB_DETAILS}
         if commands.has("sacctmgr"):
             abilities.add(Ability.ACCOUNTING_PRIVACY)
-        if not commands.uses_token:  # compute nodes do not accept tokens
+        if sstat_socket:
+            abilities |= {Ability.USAGE, Ability.USAGE_BY_HELPER}
+        elif not commands.uses_token:  # compute nodes do not accept tokens
             abilities.add(Ability.USAGE)
         self.abilities = frozenset(abilities)
         self.can_act_as_nobody = os.geteuid() == 0 and not commands.uses_token
-        self._commands = commands
+        self._commands, self._sstat_socket = commands, sstat_socket
         self._separator = values.new_separator()
         self._users = UserNames()
         self._last: squeue.ListingParser | None = None
@@ -142,7 +145,7 @@ class CommandBackend(Backend):
         return bool(set(users.splitlines()) - {own, ""})
 
     async def steps(self, job: Job) -> list[Step]:
-        return await one_job.steps(self._commands, job)
+        return await one_job.steps(job, self._commands, self._sstat_socket)
 
     async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
         return await one_job.allocations(self._commands, jobs)

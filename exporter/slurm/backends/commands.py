@@ -145,7 +145,7 @@ class Commands:
             transport.close()
         stderr = watcher.stderr.decode(errors="replace")
         if status := transport.get_returncode():
-            raise SourceError(_explain(program, status, stderr))
+            raise SourceError(explain_exit(program, status, stderr))
         return stderr
 
     async def _token(self) -> str:
@@ -197,7 +197,7 @@ class _Watcher(asyncio.SubprocessProtocol):
             self.finished.set_result(None)
 
 
-def _explain(program: str, status: int, stderr: str) -> str:
+def explain_exit(program: str, status: int, stderr: str) -> str:
     if status == 127 and not stderr:
         return f"{program} is not found: fix PATH, or give --slurm.command-folder"
     ending = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"

@@ -4,11 +4,14 @@ import asyncio
 import re
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from exporter import sstat_helper
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
+from exporter.slurm.backends import sstat_socket
 from exporter.slurm.backends.commands import Commands
 from exporter.slurm.model import Allocation, Details, Job
 from exporter.slurm.parse import saved_jobs, sstat
@@ -26,15 +29,19 @@ def selector(job: Job) -> str:
     return f"{job.array_job_id}_{job.array_task_id}" if is_task else str(job.id)
 
 
-async def steps(commands: Commands, job: Job) -> list[sstat.Step]:
-    which = ["--allsteps", f"--jobs={job.id}"]
-    if job.id == job.array_job_id:  # with --allsteps, sstat would poll every task of the array
-        names = await _step_names(commands, job)
+async def steps(job: Job, commands: Commands | None, helper: Path | None) -> list[sstat.Step]:
+    """Through the helper's socket, if there is one. Only the commands can name a job's steps."""
+    ids = [str(job.id)]
+    if job.id == job.array_job_id:  # for this id, sstat would poll every task of the array
+        names = await _step_names(commands, job) if commands else []
         if not 0 < len(names) <= MAX_NAMED_STEPS:
             return []
-        which = ["--jobs=" + ",".join(f"{job.id}.{name}" for name in names)]
-    options = ("--parsable2", "--noheader", "--noconvert", f"--format={sstat.FORMAT}")
-    output = await commands.run("sstat", *options, *which, max_bytes=_MAX_OUTPUT_BYTES)
+        ids = [f"{job.id}.{name}" for name in names]
+    if helper:
+        output = await sstat_socket.sstat(helper, *ids)
+    else:
+        assert commands
+        output = await commands.run(*sstat_helper.command(*ids), max_bytes=_MAX_OUTPUT_BYTES)
     if failure := sstat.failure(output.stderr):
         raise SourceError(failure)
     try:
@@ -46,7 +53,7 @@ async def steps(commands: Commands, job: Job) -> list[sstat.Step]:
 async def _step_names(commands: Commands, job: Job) -> list[str]:
     listing = ("squeue", "--all", "--local", "--noheader", "--steps", "--format=%i")
     text = await commands.text(*listing, f"--jobs={job.id}", max_bytes=_MAX_OUTPUT_BYTES)
-    return re.findall(rf"^{selector(job)}\.(\w+)$", text, re.MULTILINE)
+    return re.findall(rf"^{selector(job)}\.({sstat_helper.STEP_NAME})$", text, re.MULTILINE)
 
 
 async def allocations(commands: Commands, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:

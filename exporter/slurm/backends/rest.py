@@ -8,11 +8,14 @@ from urllib.parse import quote
 
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
+from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, make_reader
 from exporter.slurm.backends.rest_client import RestClient
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import Job
 from exporter.slurm.parse import rest_arrays, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
+from exporter.slurm.parse.sstat import Step
 from exporter.slurm.query import Query
 from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
@@ -29,6 +32,9 @@ class RestBackend(Backend):
 
     def __init__(self, settings: SlurmSettings) -> None:
         self.client = RestClient(settings)
+        self._sstat_socket = settings.sstat_socket
+        if settings.sstat_socket:
+            self.abilities |= {Ability.USAGE, Ability.USAGE_BY_HELPER}
 
     def reader(self, query: Query[T]) -> Reader[T] | None:
         if not query.rest:
@@ -56,6 +62,9 @@ class RestBackend(Backend):
         if may_have_conf and (body := await client.get_in(_FIRST_WITH_CONF, "conf")):
             return rest_controller.config_by_conf(body, account)
         return rest_controller.config_by_ping(await client.get("ping/"), account)
+
+    async def steps(self, job: Job) -> list[Step]:
+        return await one_job.steps(job, None, self._sstat_socket)
 
     async def is_operator(self, account: str) -> bool | None:
         """Only slurmdbd tells. It may be down or slow, and slurmrestd need not offer its paths."""

@@ -131,6 +131,7 @@ def config_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
         is_slurm_user=account == "root",
         has_accounting="slurmdbd" in found.meta.plugin.accounting_storage,
         has_fair_share=True,  # if it has none, its shares say so
+        gathers_usage=True,  # if it gathers none, sstat has no figures
     )
 
 
@@ -139,6 +140,7 @@ class _Settings(Struct, rename="pascal"):
     slurm_user: str = ""
     accounting_storage_type: str = ""
     tres: Words = field(default_factory=list, name="AccountingStorageTRES")
+    job_acct_gather_type: str = ""
     priority_type: str = ""
     min_job_age: Number = 300
     slurmctld_parameters: Words = []
@@ -162,6 +164,7 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         has_accounting="slurmdbd" in conf.accounting_storage_type,
         has_fair_share="multifactor" in conf.priority_type,
         tracks_gpus="gres/gpu" in rest.words(conf.tres),
+        gathers_usage=conf.job_acct_gather_type not in ("", "jobacct_gather/none"),
         min_job_age=whole(conf.min_job_age) or 0,
         rate_limit=None
         if privileged

@@ -5,8 +5,7 @@ from typing import NamedTuple
 from exporter.slurm.model import Usage
 from exporter.slurm.parse import values
 from exporter.slurm.parse.resources import tres
-
-FORMAT = "JobID,NTasks,AveCPUFreq,MaxRSS,MaxVMSize,TRESUsageInTot,TRESUsageOutTot"
+from exporter.sstat_helper import COLUMNS
 
 
 class Step(NamedTuple):
@@ -16,7 +15,7 @@ class Step(NamedTuple):
     usage: Usage
 
 
-def parse(text: str, columns: str = FORMAT) -> list[Step]:
+def parse(text: str, columns: str = COLUMNS) -> list[Step]:
     """Rows of `sstat -P -n`. ValueError if one has other columns."""
     steps = []
     for line in text.splitlines():

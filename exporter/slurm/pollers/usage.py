@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from exporter.core.poller import Poller
 from exporter.core.source import Sources
-from exporter.slurm.backends.base import Backend
+from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Job, Usage
 from exporter.slurm.rate_share import RateShare
@@ -30,10 +30,11 @@ def sample_key(job: Job) -> SampleKey:
 
 def readable(jobs: Sequence[Job], config: SlurmConfig) -> list[Job]:
     """The jobs whose usage this account may read, the largest last."""
+    reads_all = config.is_slurm_user or config.has_sstat_helper
     allowed = (
         job
         for job in (jobs if config.gathers_usage else ())
-        if job.state == "running" and (config.is_slurm_user or job.user == config.account)
+        if job.state == "running" and (reads_all or job.user == config.account)
     )
     return sorted(allowed, key=largest_first, reverse=True)
 
@@ -66,7 +67,10 @@ class UsagePoller(Poller[Job, Usage]):
         return item.node_list
 
     def requests(self, item: Job) -> int:
-        return 6 if item.id == item.array_job_id else 2  # such a task's steps are named one by one
+        names_steps = item.id == item.array_job_id  # with squeue, and then one by one
+        if Ability.USAGE_BY_HELPER in self._backend.abilities:  # sstat's requests are SlurmUser's
+            return 2 if names_steps else 0
+        return 6 if names_steps else 2
 
     def due(self, wanted: Sequence[Job]) -> list[Job]:
         now, clock = time.monotonic(), time.time()
