@@ -141,11 +141,16 @@ def sstat(slurm, call):
 
 def sacctmgr(slurm, call):
     _, kind, *_ = call.words
+    if kind == "user" and "user" not in slurm.tables:
+        level = "Operator" if call.option("name") in slurm.operators else "None"
+        return f"{level}|\n"
     if not kind.lower().startswith("conf"):
         return table(call, slurm.tables[kind.lower().removesuffix("s")], "")
-    own = settings({"PrivateData": slurm.config["PrivateData"]})
-    database = settings(slurm.database_config)
-    return f"Configuration data as of now\n{own}\nSlurmDBD configuration:\n{database}"
+    own = {name: slurm.config[name] for name in ("PrivateData", "SLURM_VERSION")}
+    # From 26.05 the second part repeats the client's PrivateData.
+    database = slurm.database_config | (own if own["SLURM_VERSION"] >= "26" else {})
+    first = f"Configuration data as of now\n{settings(own)}"
+    return f"{first}\nSlurmDBD configuration:\n{settings(database)}"
 
 
 def sshare(slurm, call):

@@ -13,6 +13,9 @@ _LINE_STARTS = {
 
 
 def squeue(slurm, call):
+    if call.has("--steps"):
+        jobs = _selected(slurm, call, call.option("--jobs", "-j"))
+        return "".join(f"{job.full_id}.{step.name}\n" for job in jobs for step in job.steps)
     layout = call.option("--Format", "-O") or call.env["SQUEUE_FORMAT2"]
     columns = re.findall(r"([^:,]+)(?::(\.?)(\d*)([^,]*))?", layout)
     jobs = _selected(slurm, call, call.option("--jobs", "-j"))

@@ -1,0 +1,89 @@
+"""Collectors and their inputs, without Slurm."""
+
+import asyncio
+import threading
+import time
+
+from exporter.core import health
+from exporter.core.collector import PUBLIC, Collector
+from exporter.core.inputs import Derived, Maybe, OnlyIf, constant
+from exporter.core.metrics import SUM, Metric, Samples
+from exporter.core.scrape import Input
+from exporter.core.source import Reading, RefreshSettings, Sources
+from exporter.core.target import Target
+from exporter.core.withholding import Withheld, apply
+
+NUMBER, MISSING = Input(), Input()
+
+
+def collector(name, build=lambda *_: Samples(), inputs=(NUMBER,)):
+    return Collector(name, inputs=inputs, privacy=PUBLIC, build=build)
+
+
+def target(*collectors, numbers=(1,)):
+    """Its source gives the next of `numbers` at each scrape."""
+    sources, remaining = Sources(RefreshSettings(min_interval=0)), iter(numbers)
+    source = sources.add("numbers", lambda: asyncio.sleep(0, Reading(next(remaining))))
+    return Target(sources, {NUMBER: source}, collectors)
+
+
+def collect(served, patience=5):
+    return served.collect(time.monotonic() + patience, [each.name for each in served.collectors])
+
+
+def test_a_fault_in_one_collector_costs_only_its_series():
+    served = target(collector("broken", lambda _: 1 / 0), collector("sound"))
+    own, *parts = asyncio.run(collect(served)).parts
+    assert own[health.COLLECTOR_SUCCESS] == {("broken",): 0, ("sound",): 1}
+    assert list(own[health.COLLECTOR_DURATION]) == [("sound",)]
+    assert len(parts) == 1
+
+
+def test_a_build_that_never_ends_holds_up_neither_the_scrape_nor_other_builds(monkeypatch):
+    async def scenario():
+        answer = await collect(served, patience=0.2)
+        release.set()
+        return answer
+
+    monkeypatch.setattr("exporter.core.scrape.BUILD_TURN_SECONDS", 0.01)
+    release = threading.Event()
+    served = target(collector("stuck", lambda _: release.wait(60)), collector("sound"))
+    own, *_ = asyncio.run(scenario()).parts
+    assert own[health.COLLECTOR_SUCCESS] == {("stuck",): 0, ("sound",): 1}
+
+
+def test_a_function_runs_once_for_each_change_of_its_inputs():
+    async def scenario():
+        for _ in range(4):
+            await collect(served)
+
+    seen = []
+    shared = Derived(lambda number: seen.append(number) or number, NUMBER)
+    served = target(*(collector(name, inputs=[shared]) for name in "ab"), numbers=[1, 1, 2, 1])
+    asyncio.run(scenario())
+    assert seen == [1, 2, 1]
+
+
+def test_a_collector_runs_only_where_its_inputs_are_and_reads_only_what_it_needs():
+    served = target(
+        collector("lacking", inputs=[MISSING]),
+        collector("doing without", inputs=[Maybe(MISSING), Maybe(OnlyIf(constant(0), NUMBER))]),
+    )
+    answer = asyncio.run(collect(served))
+    assert [(each.collector, each.samples) for each in answer.outcomes] == [("doing without", {})]
+    assert answer.statuses == []
+
+
+def test_private_labels_are_summed_where_they_add_up_and_left_out_elsewhere():
+    def metric(kind, total):
+        return Metric("test", kind, "name", "", ("state", "user"), total)
+
+    counter, longest, ratio = metric("counter", SUM), metric("gauge", max), metric("gauge", None)
+    series = {("a", "ann"): 1, ("a", "bob"): 2, ("b", ""): 4}
+    samples = Samples({counter: series, longest: series, ratio: series})
+    samples.retired.set(counter, ("a", "gone"), 10)
+    assert apply(samples, Withheld(frozenset({"user"}))) == {
+        counter: {("a", ""): 13, ("b", ""): 4},
+        longest: {("a", ""): 2, ("b", ""): 4},
+        ratio: {("b", ""): 4},
+    }
