@@ -28,14 +28,13 @@ def private():
         yield cluster
 
 
-def test_no_series_names_a_user(private):
+def test_no_series_names_a_user_or_an_account(private):
     got = once(env=private.env)
     assert not [each for series in got.series.values() for each, _ in series if each.get("user")]
     assert "user1" not in got.text
     assert "user2" not in got.text
     assert got.value("slurm_controller_user_requests_total", user="") > 0
-    assert got.value("slurm_limit_used", account="account1", limit="GrpJobs") == 1
-    assert got.value("slurm_share_assigned", account="account1") == 1
+    assert "account1" not in got.text
 
 
 def test_users_are_named_on_request(private):

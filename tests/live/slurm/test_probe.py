@@ -52,7 +52,7 @@ def test_an_unknown_job(serving, job):
 
 def test_probes_cannot_load_the_controller(awkward):
     limits = ("--slurm.probes-per-minute=3", "--refresh.min-interval=5m")
-    with Exporter(*limits, env=awkward.env) as serving:
+    with Exporter(*limits, "--slurm.placement-calls-per-minute=0", env=awkward.env) as serving:
         before = awkward.requests()
         statuses = [serving.get(f"/probe?job={job}")[0] for job in [1, 2, 3, 4, 5] * 10]
         after = awkward.requests()

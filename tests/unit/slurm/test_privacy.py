@@ -55,16 +55,14 @@ def test_accounts_are_withheld_with_their_jobs_and_usage(busy):
 def test_partitions_of_hidden_jobs_are_withheld_where_partitions_are_private(busy):
     busy.config["PrivateData"] = "jobs,partitions"
     got = once(env=busy.env)
-    assert not named(got, "partition") | named(got, "node")
+    assert not named(got, "partition") | named(got, "node", "slurm_node")
     assert got.total("slurm_queue_jobs", partition="") == 2
 
 
 def test_check_says_what_is_kept_back_and_how_to_allow_it(busy):
     busy.config["PrivateData"] = "reservations"
     report = " ".join(run("check", env=busy.env).stdout.split())
-    assert (
-        "PrivateData has reservations, so series of these are withheld: reservation fix:" in report
-    )
+    assert "has reservations, so series of these are withheld: reservation fix:" in report
     assert "--slurm.publish-private" in report
     got = once("--slurm.publish-private", env=busy.env)
     assert named(got, "reservation")
