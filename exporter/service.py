@@ -51,7 +51,7 @@ class Service:
             if slurm := open_slurm(own, required=True):
                 sources = Sources(settings.refresh, once=once)
                 providers = self._common | self._wire(slurm, sources, with_comments=False)
-                target = Target(sources, providers, self._collectors, [slurm.probe.close])
+                target = Target(sources, providers, self._collectors, [slurm.close])
                 self.slurm[name] = SlurmTarget(slurm, target)
         self.clusters = {name: each.target for name, each in self.slurm.items()}
 
@@ -70,7 +70,7 @@ class Service:
         if slurm := open_slurm(settings.slurm, demo=settings.demo, unasked=not settings.clusters):
             with_comments = bool(self.workqueue.providers)
             providers |= self._wire(slurm, sources, with_comments=with_comments)
-            closers.append(slurm.probe.close)
+            closers.append(slurm.close)
         if not (sources.by_name or self.clusters or self.managers):
             raise SettingsError(NO_SOURCE)
         if not once:

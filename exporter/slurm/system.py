@@ -82,11 +82,15 @@ class Slurm:
 
     def __init__(self, settings: SlurmSettings, backend: Backend) -> None:
         self.settings, self.backend = settings, backend
-        self._rate = RateShare(requests_a_scrape=4 if settings.user else 9)
+        self._rate = RateShare(requests_a_scrape=6 if settings.user else 9)
         self.probe = JobProbe(backend, settings, self._rate)
 
     def can(self, ability: Ability) -> bool:
         return ability in self.backend.abilities
+
+    async def close(self) -> None:
+        await self.probe.close()
+        await self.backend.close()
 
     def wire(
         self,

@@ -24,10 +24,11 @@ class Rest:
         self.token = cluster.token(lifespan=86400)
         self.token_file = self.folder / "token"
         self.token_file.write_text(f"SLURM_JWT={self.token}\n")
+        paths = "slurmctld,slurmdbd" if hasattr(cluster, "database_daemon") else "slurmctld"
         identity = [f"--reuid={sandbox.FIRST_UID + _DAEMON_USER}", f"--regid={sandbox.GID}"]
         self.process = cluster.start_inside(
             *("setpriv", *identity, "--clear-groups", "slurmrestd", "-a", "rest_auth/jwt"),
-            *(["-s", "slurmctld"] if cluster.release >= "23" else []),
+            *(["-s", paths] if cluster.release >= "23" else []),
             *(["-d", versions] if versions else []),
             *(f"127.0.0.1:{self.port}", f"unix:{self.folder}/socket"),
             env={

@@ -58,6 +58,9 @@ class Backend:
         """None if this backend cannot answer the query."""
         raise NotImplementedError
 
+    async def close(self) -> None:
+        """Ends whatever is still running."""
+
     # LIVE
 
     jobs_source_name: str

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from exporter.core.background import Tasks
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
-from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands, EnoughError
+from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
 from exporter.slurm.backends.user_names import UserNames
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Accounted, Allocation, Job
@@ -27,6 +28,7 @@ SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local"
 # squeue unpacks the whole queue into fresh memory: huge pages spare it most page faults.
 HEAP = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}
 SMALL_OUTPUT_BYTES = 16 << 20
+PING_SECONDS = 3
 
 
 class CommandBackend(Backend):
@@ -46,7 +48,7 @@ class CommandBackend(Backend):
         self.can_act_as_nobody = os.geteuid() == 0 and not commands.uses_token
         self._commands, self._sstat_socket = commands, sstat_socket
         self._separator = values.new_separator()
-        self._users = UserNames()
+        self._users, self._finishing = UserNames(), Tasks()
         self._last: squeue.ListingParser | None = None
 
     def reader(self, query: Query[T]) -> Reader[T] | None:
@@ -81,18 +83,30 @@ class CommandBackend(Backend):
         return Reading(Queue(jobs, listed, clocks=listing.clocks), listing.skipped)
 
     async def config(self) -> SlurmConfig:
-        """After the settings, scontrol pings each controller. One that hangs is not waited for."""
-        output = bytearray()
+        """After the settings, scontrol pings each controller. One that hangs is not waited for.
 
-        def keep_settings(chunk: bytes) -> None:
+        scontrol is left to finish, because slurmctld logs an error for a ping that was cut off.
+        """
+        output, settings_came = bytearray(), asyncio.get_running_loop().create_future()
+
+        def keep(chunk: bytes) -> None:
             output.extend(chunk)
-            if config.has_all_settings(output):
-                raise EnoughError
+            if not settings_came.done() and config.has_all_settings(output):
+                settings_came.set_result(None)
+                asyncio.get_running_loop().call_later(PING_SECONDS, command.cancel)
 
-        account = await self._commands.account()
-        await self._commands.stream(
-            keep_settings, "scontrol", "show", "config", max_bytes=1 << 20, line_by_line=True
+        account, show = await self._commands.account(), ("scontrol", "show", "config")
+        command = self._finishing.start(
+            self._commands.stream(keep, *show, max_bytes=1 << 20, line_by_line=True)
         )
+        command.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            await asyncio.wait([command, settings_came], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            command.cancel()
+            raise
+        if not settings_came.done():
+            command.result()
         try:
             return config.parse(output.decode(errors="replace"), account)
         except ValueError as error:
@@ -152,6 +166,9 @@ class CommandBackend(Backend):
 
     async def details(self, job: Job) -> Reading[Job]:
         return await one_job.details(self._commands, job)
+
+    async def close(self) -> None:
+        await self._finishing.close()
 
     async def _text(self, *command: str) -> str:
         return await self._commands.text(*command, max_bytes=SMALL_OUTPUT_BYTES)

@@ -54,10 +54,6 @@ class Options(TypedDict, total=False):
     as_nobody: bool  # only root can
 
 
-class EnoughError(Exception):
-    """Raised by a consumer of output that needs no more of it."""
-
-
 def own_account() -> str:
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
@@ -133,8 +129,6 @@ class Commands:
         )
         try:
             await watcher.finished
-        except EnoughError:
-            return ""
         except ValueError as error:
             raise SourceError(f"{program}: {error}") from None
         finally:

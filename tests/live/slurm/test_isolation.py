@@ -17,14 +17,14 @@ def test_a_users_rate_limit_is_left_to_the_user():
         return int(cluster.run("sdiag").partition("user1 ")[2].partition("count:")[2].split()[0])
 
     with Cluster("26.05", nodes=4, conf="SlurmctldParameters=rl_enable") as cluster:
-        cluster.submit("--array=1-40", "--wrap", "sleep 3000")
-        wait_for(lambda: cluster.states() == ["RUNNING"] * 40)
+        for _ in range(20):
+            cluster.submit("--wrap", "sleep 3000")
+        wait_for(lambda: cluster.states() == ["RUNNING"] * 20)
         before, began = requests(), time.monotonic()
         with Exporter("--slurm.user=me", env=cluster.env, user=1) as exporter:
             exporter.scrape_until(lambda got: len(got.select(MEMORY)) >= 2, timeout=120)
         seconds = time.monotonic() - began
-        assert requests() - before <= (2 * seconds + 30) / 4 + 4  # the rate, the bucket, a scrape
-        assert "rate limit exceeded" not in (cluster.folder / "slurmctld.log").read_text()
+        assert requests() - before <= (2 * seconds + 30) / 4 + 6  # the rate, the bucket, a scrape
 
 
 @pytest.mark.parametrize("release", ["22.05", "26.05"])

@@ -22,7 +22,7 @@ def test_the_limit_is_read_with_slurms_defaults(text, limit):
     assert rate_limit(text) == limit
 
 
-@pytest.mark.parametrize("requests_a_scrape", [4, 9])
+@pytest.mark.parametrize("requests_a_scrape", [6, 9])
 def test_readings_and_background_calls_together_take_a_quarter(monkeypatch, requests_a_scrape):
     now = [0.0]
     monkeypatch.setattr(rate_share.time, "monotonic", lambda: now[0])
