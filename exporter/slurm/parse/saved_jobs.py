@@ -37,7 +37,10 @@ _NEXT_KEY = re.compile(r"\n|\s(?:SLUID|HetJobIdSet|UserId|JobState)=", _FLAGS)
 
 _KEY_LINE = re.compile(r"^[^\S\n]*+[A-Za-z][\w:/]{0,31}=.*+", _FLAGS)
 _OTHER_TEXT = re.compile(r"\n[^\S\n]*+\n(?=[^\n=]*+(?:\n|\Z))(?![^\S\n]*+\n)")
-_SIZES = re.compile(r"\s(?:NumCPUs=.*+\n|MinCPUsNode=)|^\W*?(?:\.\.\.|…)\W*+$", _FLAGS)
+# The job's size is there whole, or a line of dots says that someone left lines out.
+_SIZES = re.compile(
+    r"\s(?:NumCPUs=.{0,999}+\n|MinCPUsNode=)|^[^\w\n]{0,40}?(?:\.\.\.|…)[^\w\n]{0,40}+$", _FLAGS
+)
 
 _HEADING = re.compile(r"JOB DETAILS FOR JOB\s++([0-9]++)", _FLAGS)
 _CAPTURED = re.compile(r"captured:?[^\S\n]++([^\n]{1,80})", _FLAGS)
