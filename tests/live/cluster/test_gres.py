@@ -1,10 +1,11 @@
-"""Shards, MPS and counted GRES, and nodes that Slurm leaves out, on each release."""
+"""Shards, MPS and counted GRES, nodes that Slurm leaves out, and a job that it holds."""
 
 import re
 
 import pytest
 
 from tests.lab.exporter import once, run
+from tests.lab.processes import wait_for
 from tests.lab.rest import Rest
 from tests.lab.slurm import Cluster
 
@@ -105,6 +106,24 @@ def test_nodes_that_slurm_leaves_out(cluster):
         assert partial == hides_cloud
     report = run("check", env=cluster.env).stdout
     assert ("PrivateData=cloud" in report) == hides_cloud
+    if hides_cloud:
+        cluster.add_lines("slurm.conf", "PrivateData=cloud")
+        cluster.run("scontrol", "reconfigure")
+        got = once("--collect=node", env=cluster.env, user=1)
+        assert got.value("slurm_partition_capacity_nodes", partition="cloud") == 3
+        assert got.value("hpc_exporter_source_partial", source="scontrol-node") == 0
+
+
+def test_a_job_that_slurm_holds_after_a_failed_prolog_is_not_waiting():
+    with Cluster("26.05", nodes=4, conf="Prolog=/bin/false") as cluster:
+        job = cluster.submit("--wrap", "true")
+        wait_for(lambda: "requeued held" in cluster.run("squeue", "-hj", job, "-o", "%r"))
+        cluster.wait_state(job, "PENDING")
+        # A requeued job is eligible two minutes later.
+        cluster.run("scontrol", "update", f"job={job}", "StartTime=now")
+        got = once("--collect=queue", env=cluster.env)
+    assert got.total("slurm_queue_jobs", state="pending") == 1
+    assert not got.select("slurm_partition_longest_wait_seconds")
 
 
 @pytest.mark.parametrize("cluster", ["26.05"], indirect=True)

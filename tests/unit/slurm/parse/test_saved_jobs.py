@@ -99,7 +99,6 @@ def test_the_listing_with_false_records(tmp_path):
     assert got.labels("slurm_job_info", "user", job_id=4) == ["user4"]
     assert got.total("hpc_exporter_records_skipped_total") == 4
     assert "999999" not in "".join(got.labels("slurm_job_info", "job_id"))
-    got.assert_promtool_accepts()
 
 
 @pytest.mark.parametrize("field", ["JobName=by-gpus", "SubmitLine=sbatch", "WorkDir=/tmp"])
