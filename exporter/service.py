@@ -20,8 +20,8 @@ from exporter.workqueue.system import WorkQueue
 
 NO_SOURCE = (
     "nothing to read: put squeue on PATH, set CATALOG_HOST, or name a source with "
-    "--slurm.rest-url, --slurm.jobs-file, --workqueue.catalog, --workqueue.manager or "
-    "--workqueue.file; --demo needs none"
+    "--slurm.rest-url, --slurm.jobs-file, --workqueue.catalog, --workqueue.manager, "
+    "--workqueue.log or --workqueue.file; --demo needs none"
 )
 
 

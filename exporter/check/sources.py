@@ -9,6 +9,7 @@ from exporter.core import withholding
 from exporter.core.source import Status
 from exporter.slurm.model import Job
 from exporter.slurm.queue import Queue
+from exporter.workqueue.logs.model import Logs
 from exporter.workqueue.model import Listing, Manager
 
 MOST_VERSIONS = 5
@@ -19,6 +20,7 @@ _FIXES = {
     "manager:": "check that the manager runs and calls wait, its address, and the settings "
     "--workqueue.tls and --workqueue.password-file",
     "file:": "give a readable file of the kind that its flag names",
+    "log:": "give a log, a folder or a glob that this account can read",
     "slurmrestd": "check --slurm.rest-url, --slurm.token-file and --slurm.ca-file",
     "sstat": "let this host reach slurmd on the nodes, or set --slurm.usage-jobs-per-minute=0",
     "sacct": "check that slurmdbd runs, and that this host can reach it",
@@ -76,6 +78,8 @@ def _contents(value: Any) -> str:
             return counted(len(value), "job record")
         case Manager():
             return _versions([value])
+        case Logs():
+            return f"{counted(len(value.runs), 'run')}, {counted(len(value.workflows), 'workflow')}"
         case [Listing(), *_]:
             managers = [manager for listing in value for manager in listing.managers]
             factories = sum(len(listing.factories) for listing in value)

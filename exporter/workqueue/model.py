@@ -84,6 +84,7 @@ class Listing(Struct, frozen=True, eq=False):
     makeflow_users: frozenset[str]
     omitted: int = 0  # records that a catalog's reply had no room for
     cut_users: frozenset[str] = frozenset()  # their owners
+    workflows: list[Workflow] = []
 
 
 class Contact(Struct, frozen=True, gc=False):

@@ -76,6 +76,7 @@ class Merger:
             listings_up=is_whole,
             omitted=sum(each.omitted for each in listings),
             cut_users=frozenset().union(*(each.cut_users for each in listings)),
+            workflows=[workflow for each in listings for workflow in each.workflows],
         )
 
     def _choose(self, run: _Sightings, now: float) -> Manager:

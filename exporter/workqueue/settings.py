@@ -9,7 +9,7 @@ from typing import Annotated, Self
 from msgspec import Meta
 
 from exporter.core.errors import SettingsError
-from exporter.settings.values import Address, Pattern, Section
+from exporter.settings.values import Address, Duration, Pattern, Section
 
 CATALOG_PORT = "9097"
 
@@ -76,6 +76,16 @@ class WorkQueueSettings(Section, frozen=True):
         tuple[Path, ...],
         Meta(description="A saved reply (JSON) or a catalog's detail table: a file or a folder."),
     ] = ()
+    log: Annotated[
+        tuple[Path, ...],
+        Meta(
+            description="A transactions, performance or Makeflow log, a folder such as "
+            "vine-run-info or runinfo, or a glob. New runs there are found without a restart."
+        ),
+    ] = ()
+    log_retention: Annotated[
+        Duration, Meta(description="How long the series of a finished run's logs stay.")
+    ] = Duration(3600)
     manager: Annotated[
         tuple[Peer, ...], Meta(description="A manager to query directly, as HOST:PORT.")
     ] = ()

@@ -15,6 +15,7 @@ from exporter.core.source import Source, Sources
 from exporter.core.target import Target
 from exporter.settings.values import Pattern
 from exporter.workqueue import inputs
+from exporter.workqueue.logs.source import add_logs
 from exporter.workqueue.model import Contact, Listing
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_saved
@@ -80,11 +81,12 @@ class WorkQueue:
             self._listed = ListedManagers(
                 settings, self.selection, sources, self._catalogs, configured
             )
-        listings = [*self._catalogs, *files]
+        listings, logs = [*self._catalogs, *files], add_logs(sources, settings)
         # Without a sign of Work Queue, Slurm is spared the longer listing that the join needs.
-        if listings or self._named or self._probed or settings.worker_job_name:
+        if listings or logs or self._named or self._probed or settings.worker_job_name:
             self.providers = self._providers(listings, self._contacts)
-        if listings or self._named:
+            self.providers[inputs.LOGS] = each_of(logs)
+        if listings or logs or self._named:
             self.providers[inputs.HAS_SOURCES] = constant(True)
 
     def probe_target(self, address: str) -> Target | None:
@@ -122,6 +124,7 @@ class WorkQueue:
             inputs.SELECTION: constant(self.selection),
             inputs.LISTINGS: each_of(listings),
             inputs.CONTACTS: contacts,
+            inputs.LOGS: each_of([]),
         }
 
     def _target(self, manager: DirectManager, sources: Sources) -> Target:

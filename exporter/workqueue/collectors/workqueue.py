@@ -3,7 +3,7 @@
 from exporter.core.collector import PUBLIC, Collector
 from exporter.core.inputs import OnlyIf
 from exporter.core.metrics import OMITTED, Samples
-from exporter.workqueue.collectors import caps, category, factory, manager, worker
+from exporter.workqueue.collectors import caps, category, factory, logged, manager, worker, workflow
 from exporter.workqueue.inputs import HAS_SOURCES, ROSTER, SELECTION, SETTINGS
 from exporter.workqueue.model import Roster
 from exporter.workqueue.selection import Selection
@@ -21,6 +21,10 @@ def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> 
     factory.fill(samples, factories)
     category.fill(samples, managers)
     worker.fill(samples, managers)
+    omitted += workflow.fill(samples, roster.workflows, selection, settings.max_managers)
+    # A manager's own target reads no logs, so their series are here for that manager too.
+    probed = [m for m in roster.managers if m.name in elsewhere and selection.has_manager(m)]
+    omitted += logged.fill(samples, [*managers, *probed], settings)
     samples.set(OMITTED, ("workqueue",), omitted + roster.omitted)
 
     records = {each.name: each for each in here}

@@ -10,7 +10,7 @@ from exporter.core.errors import SourceError
 from exporter.workqueue.logs.files import Parser, open_plain, parser_for
 from exporter.workqueue.logs.model import RunLog, Workflow
 from exporter.workqueue.logs.tail import Tail
-from exporter.workqueue.logs.writer import Writer, port_and_version, user_name
+from exporter.workqueue.logs.writer import Writer, user_name
 
 
 class FollowedFile:
@@ -24,18 +24,19 @@ class FollowedFile:
     def _start_again(self) -> None:
         self.runs: list[RunLog] = []
         self.workflows: list[Workflow] = []
-        self._runs: list[RunLog] = []
+        self._records: list[RunLog | Workflow] = []
         self._tail = Tail()
         self._parser: Parser | None = None
         self._refusal = self._user = ""
         self._writers: dict[float, Writer] = {}  # by the run's start
-        self._gone: dict[float, float] = {}  # when that was noticed, likewise
-        self._port_and_version: tuple[int | None, str] = (None, "")
+        self._gone: dict[float, float] = {}  # when a writer was found to have gone, likewise
 
     def update(self) -> int:
         """Reads what is new, and returns how many lines it skipped. OSError or SourceError."""
         # Asked before reading, so that the last lines of a process that has gone are not missed.
-        alive = {start: writer.is_alive() for start, writer in self._writers.items()}
+        for start_time, writer in self._writers.items():
+            if writer.was_seen and not writer.is_alive():
+                self._gone.setdefault(start_time, time.time())
         with open_plain(self.path) as file:
             status = os.fstat(file.fileno())
             self.modified = status.st_mtime
@@ -44,7 +45,10 @@ class FollowedFile:
             if self._refusal:
                 raise SourceError(self._refusal)
             skipped = self._read(file, status)
-        self.runs = [self._with_process(run, alive.get(run.start_time)) for run in self._runs]
+        self.runs = [self._run_now(each) for each in self._records if isinstance(each, RunLog)]
+        self.workflows = [
+            self._workflow_now(each) for each in self._records if isinstance(each, Workflow)
+        ]
         return skipped
 
     def _read(self, file: BinaryIO, status: os.stat_result) -> int:
@@ -61,24 +65,33 @@ class FollowedFile:
             raise
         if is_changed:
             self._user = self._user or user_name(status.st_uid)
-            records = [replace(each, user=self._user, path=self.path) for each in parser.records()]
-            self._runs = [each for each in records if isinstance(each, RunLog)]
-            self.workflows = [each for each in records if isinstance(each, Workflow)]
+            self._records = [
+                replace(each, user=self._user, path=self.path) for each in parser.records()
+            ]
         return parser.skipped + self._tail.overlong - skipped
 
-    def _with_process(self, run: RunLog, is_alive: bool | None) -> RunLog:
-        if (pid := run.pid) is None:
+    def _writer(self, start_time: float, pid: int | None) -> Writer:
+        if start_time not in self._writers:
+            self._writers[start_time] = Writer(self.path, pid)
+        return self._writers[start_time]
+
+    def _run_now(self, run: RunLog) -> RunLog:
+        if run.pid is None:
             return run
-        if run.engine == "taskvine":
-            if self._port_and_version[0] is None:
-                self._port_and_version = port_and_version(self.path, pid)
-            run = replace(run, port=self._port_and_version[0], version=self._port_and_version[1])
-        if run.end_time is not None:
-            self._writers.pop(run.start_time, None)
-            return run
-        if is_alive is None:
-            writer = self._writers[run.start_time] = Writer(pid, self.path)
-            is_alive = writer.was_seen
-        if is_alive or not self._writers[run.start_time].was_seen:
-            return replace(run, is_alive=is_alive)
-        return replace(run, end_time=self._gone.setdefault(run.start_time, time.time()))
+        writer = self._writer(run.start_time, run.pid)
+        end_time = run.end_time or self._gone.get(run.start_time)
+        return replace(
+            run,
+            ports=writer.ports,
+            version=writer.version,
+            end_time=end_time,
+            is_alive=writer.was_seen and not end_time,
+        )
+
+    def _workflow_now(self, workflow: Workflow) -> Workflow:
+        if workflow.outcome:
+            return workflow
+        if workflow.start_time in self._gone:
+            return replace(workflow, reporting=False)
+        writer = self._writer(workflow.start_time, None)
+        return replace(workflow, is_alive=writer.was_seen, pid=writer.pid)

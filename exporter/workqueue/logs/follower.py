@@ -18,9 +18,9 @@ from exporter.workqueue.model import SILENCE_SECONDS
 
 log = logging.getLogger(__name__)
 
-DEFAULT_RETENTION = 3600
 UNFINISHED_SECONDS = 86400  # a manager that waits for workers or long tasks writes nothing
 MAX_FILES = 5000
+NO_RUN = "leads to no log of a run that is going on, or that ended within --workqueue.log-retention"
 
 _SEARCH_PAUSE_FACTOR = 20
 _QUICK_SEARCH_SECONDS = 0.25
@@ -34,7 +34,7 @@ class Follower:
     """
 
     def __init__(
-        self, pattern: str, retention: float = DEFAULT_RETENTION, name: str = "--workqueue.log"
+        self, pattern: str, retention: float = math.inf, name: str = "--workqueue.log"
     ) -> None:
         self._pattern, self._retention, self._name = pattern, retention, name
         self._files: dict[str, FollowedFile] = {}
@@ -60,8 +60,9 @@ class Follower:
         for run in runs:
             (logs.runs if self._has_run(run, now) else logs.expired).append(_judged(run, now))
         if self._logs is None and not (logs.runs or logs.workflows):
-            log.info("%s has no run within --workqueue.log-retention yet", self._name)
+            log.warning("%s %s", self._name, NO_RUN)
         self._shown = {os.path.dirname(run.path) for run in logs.runs}
+        self._shown.update(os.path.dirname(each.path) for each in logs.workflows)
         if self._logs is None or logs != self._logs:
             self._logs = logs
         return Reading(self._logs, skipped)
@@ -118,7 +119,10 @@ class Follower:
         return run.is_alive or self._is_recent(run.path if is_last else "", last_time, is_over, now)
 
     def _has_workflow(self, workflow: Workflow, now: float) -> bool:
-        return self._is_recent(workflow.path, workflow.report_time, bool(workflow.outcome), now)
+        is_recent = self._is_recent(
+            workflow.path, workflow.report_time, not workflow.reporting, now
+        )
+        return workflow.is_alive or is_recent
 
     def _is_recent(self, path: str, last_time: float, is_over: bool, now: float) -> bool:
         if path:  # the file's time, so that a fresh copy of an old log is shown
@@ -141,4 +145,5 @@ def _judged(run: RunLog, now: float) -> RunLog:
     has_keepalives = run.engine == "taskvine" and run.tasks and numbers.get("workers_connected")
     is_silent = now - run.last_time > SILENCE_SECONDS and not run.is_alive
     is_gone = is_silent and (has_keepalives or not numbers.get("tasks_unfinished"))
-    return replace(run, reporting=run.end_time is None and not is_gone)
+    reporting = run.end_time is None and not is_gone
+    return replace(run, reporting=reporting, read_time=now if reporting else None)

@@ -5,12 +5,39 @@ from collections import deque
 
 from exporter.workqueue.logs.model import Outcome, Workflow
 from exporter.workqueue.logs.values import RECENT_RUNS, Steps, run_name, seconds
+from exporter.workqueue.parse import numbers, records
+from exporter.workqueue.parse.jx import Record
 
 STATES = ("waiting", "running", "completed", "failed", "aborted")  # in the order of the log
 
 _OUTCOMES: dict[str, Outcome] = {"COMPLETED": "completed", "FAILED": "failed", "ABORTED": "aborted"}
 _RUNNING, _COMPLETED = STATES.index("running"), STATES.index("completed")
 _OLDEST = 100
+_COUNTS = dict.fromkeys(STATES, (1, 1))
+
+
+def listed_workflow(record: Record, read_time: float) -> Workflow:
+    """From a catalog's record. ValueError if it is malformed."""
+    rules = {state: int(count) for state, count in numbers.read(record, _COUNTS).items()}
+    if len(rules) < len(STATES):
+        raise ValueError("the counts of its rules are missing")
+    start_time = seconds(records.text(record, "time_started"))
+    outcome: Outcome | None = None
+    if rules["aborted"]:
+        outcome = "aborted"
+    elif not (rules["waiting"] or rules["running"]):
+        outcome = "failed" if rules["failed"] else "completed"
+    return Workflow(
+        name=run_name("makeflow", start_time),
+        start_time=start_time,
+        report_time=records.heard_time(record) or read_time,
+        rules=rules,
+        project=records.text(record, "project"),
+        user=records.text(record, "owner"),
+        batch_system=records.text(record, "batch_type"),
+        outcome=outcome,
+        reporting=not outcome,
+    )
 
 
 class MakeflowLog:

@@ -52,7 +52,8 @@ class CategoryLog(Struct, frozen=True, gc=False):
     oldest_running: tuple[RunningTask, ...] = ()  # at most 10, the oldest first
     recent_run_seconds: tuple[float, ...] = ()  # of the last 200 successes, the newest last
     last_success_time: float | None = None
-    run_time_counts: tuple[int, ...] = ()  # successes up to each of RUN_TIME_BOUNDS, then all
+    # Successes up to each of RUN_TIME_BOUNDS, and then all.
+    run_time_counts: tuple[int, ...] = (0,) * (len(RUN_TIME_BOUNDS) + 1)
     run_seconds: float = 0  # of all successes
     lost_attempts: int = 0  # their worker left, so they had to start again
     lost_seconds: float = 0
@@ -108,6 +109,9 @@ class Tasks(Struct, frozen=True, gc=False, eq=False):
     libraries: Libraries = Libraries()
     # The last 360 steps of 10 seconds in which a task finished, the newest last.
     progress: tuple[Progress, ...] = ()
+    numbers: dict[str, float] = {}  # those of `RunLog.numbers` that are exact as of the last line
+    # Tasks that turned up without a line for their submission; None once all such are counted.
+    unannounced: int | None = 0
     # False if the log lacks its beginning. Counts are then too low, and `waiting` means nothing.
     is_whole: bool = True
 
@@ -120,12 +124,14 @@ class RunLog(Struct, frozen=True, gc=False):
     last_time: float  # of the last line
     numbers: dict[str, float]  # as in `Manager.numbers`
     tasks: Tasks | None = None  # None with a performance log alone
+    first_numbers: dict[str, float] = {}  # the first row of a performance log
     end_time: float | None = None  # set once the run has finished, or its process has gone
     is_alive: bool = False  # its process was found on this host; False proves nothing
     reporting: bool = True  # False once it has ended, or is silent where it should write
+    read_time: float | None = None  # when the log was last looked at, while it is reporting
     user: str = ""  # the file's owner
     pid: int | None = None
-    port: int | None = None
+    ports: frozenset[int] = frozenset()  # that its process listens on, where that is known
     version: str = ""
     path: str = ""  # private: only ever matched against, never published
 
@@ -144,6 +150,8 @@ class Workflow(Struct, frozen=True, gc=False):
     outcome: Outcome | None = None  # set once it has finished
     reporting: bool = True  # False once it has finished, or its record is stale
     # Only the log tells the rest.
+    is_alive: bool = False  # as in `RunLog`
+    pid: int | None = None  # while it is alive
     last_progress_time: float | None = None  # when a rule last started or ended
     progress: tuple[Progress, ...] = ()  # as in `Tasks`
     recent_run_seconds: tuple[float, ...] = ()  # from submission, of the last 200 completed rules

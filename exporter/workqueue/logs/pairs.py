@@ -5,60 +5,81 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
-from exporter.workqueue.logs.model import RunLog
+from exporter.workqueue.logs.model import CategoryLog, RunLog, Tasks
+from exporter.workqueue.logs.tally import UNKNOWN
 from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
 
-A = TypeVar("A")
-B = TypeVar("B")
+QUEUE_FIGURES = ("tasks_waiting", "tasks_unfinished", "tasks_submitted")
+_TOGETHER_SECONDS = 0.1
 
 
-def only_pairs(
-    left: Sequence[tuple[float, A]],
-    right: Sequence[tuple[float, B]],
-    within: float,
-    fits: Callable[[A, B], bool],
-) -> list[tuple[A, B]]:
-    """Each item comes with its start time. A pair's items fit each other, and nothing else."""
-    right = sorted(right, key=lambda each: each[0])
-    times = [time for time, _ in right]
-    fitting = [
-        (one, other)
-        for one, (time, item) in enumerate(left)
-        for other in range(
-            bisect.bisect_left(times, time - within), bisect.bisect(times, time + within)
-        )
-        if fits(item, right[other][1])
-    ]
-    ones, others = Counter(pair[0] for pair in fitting), Counter(pair[1] for pair in fitting)
-    return [(left[a][1], right[b][1]) for a, b in fitting if ones[a] == others[b] == 1]
+class Started(Protocol):
+    @property
+    def start_time(self) -> float | None: ...
+
+
+A = TypeVar("A", bound=Started)
+B = TypeVar("B", bound=Started)
+Evidence = Sequence[tuple[float, Callable[[A, B], bool]]]
+
+
+def pair_up(
+    left: Sequence[A], right: Sequence[B], evidence: Evidence[A, B]
+) -> tuple[list[tuple[A, B]], list[A], list[B]]:
+    """The pairs, and what is left of each side.
+
+    `evidence` has the best first: how many seconds the starts may lie apart, and what else must
+    hold. Two items pair only if they fit each other and nothing else.
+    """
+    pairs: list[tuple[A, B]] = []
+    ones, others = list(left), sorted(right, key=_start)
+    for within, fits in evidence:
+        if not (ones and others):
+            break
+        times = list(map(_start, others))
+        fitting = [
+            (a, b)
+            for a, one in enumerate(ones)
+            for b in range(
+                bisect.bisect_left(times, _start(one) - within),
+                bisect.bisect(times, _start(one) + within),
+            )
+            if fits(one, others[b])
+        ]
+        lefts, rights = Counter(a for a, _ in fitting), Counter(b for _, b in fitting)
+        found = {a: b for a, b in fitting if lefts[a] == rights[b] == 1}
+        pairs += [(ones[a], others[b]) for a, b in found.items()]
+        taken = set(found.values())
+        ones = [each for a, each in enumerate(ones) if a not in found]
+        others = [each for b, each in enumerate(others) if b not in taken]
+    return pairs, ones, others
+
+
+def _start(item: Started) -> float:
+    return item.start_time or 0
 
 
 def with_performance(runs: list[RunLog]) -> list[RunLog]:
     """Each run once, with the figures of its performance log."""
     by_completeness = sorted(runs, key=lambda run: (run.last_time, len(run.numbers)))
     copies = {(run.engine, run.start_time, run.pid): run for run in by_completeness}
-    runs, paired = list(copies.values()), []
-    for within, fits in _EVIDENCE:
-        pairs = only_pairs(
-            [(run.start_time, run) for run in runs if run.tasks],
-            [(run.start_time, run) for run in runs if not run.tasks],
-            within,
-            fits,
-        )
-        paired += [_combined(*pair) for pair in pairs]
-        used = {id(run) for pair in pairs for run in pair}
-        runs = [run for run in runs if id(run) not in used]
-    return sorted((*paired, *runs), key=lambda run: run.start_time)
+    pairs, alone, only_figures = pair_up(
+        [run for run in copies.values() if run.tasks],
+        [run for run in copies.values() if not run.tasks],
+        _EVIDENCE,
+    )
+    return sorted((*(_combined(*pair) for pair in pairs), *alone, *only_figures), key=_start)
 
 
 def _may_be_one(run: RunLog, performance: RunLog) -> bool:
     """Not if the performance log counts more tasks than the other had at a later time."""
-    submitted = run.numbers.get("tasks_submitted", math.inf)
-    is_ahead = performance.numbers.get("tasks_submitted", 0) > submitted
+    first, last = performance.first_numbers, performance.numbers
+    since = last.get("tasks_submitted", 0) - first.get("tasks_submitted", 0)
+    is_ahead = since > run.numbers.get("tasks_submitted", math.inf)
     is_too_far = is_ahead and performance.last_time < run.last_time
     return (run.engine, run.user) == (performance.engine, performance.user) and not is_too_far
 
@@ -68,11 +89,16 @@ def _is_beside(run: RunLog, performance: RunLog) -> bool:
     return is_near and _may_be_one(run, performance)
 
 
-def _continues(run: RunLog, performance: RunLog) -> bool:
-    """Whether a transactions log that was cut begins within the performance log's run."""
-    is_cut = run.tasks is not None and not run.tasks.is_whole
-    is_within = performance.start_time <= run.start_time <= (performance.end_time or math.inf)
-    return is_cut and is_within and _is_beside(run, performance)
+def _overlaps(run: RunLog, performance: RunLog) -> bool:
+    """For a transactions log that was cut, and for Makeflow's, whose other log begins later."""
+    if run.path == f"{performance.path}.tr":
+        first, second = run, performance
+    elif run.tasks and not run.tasks.is_whole:
+        first, second = performance, run
+    else:
+        return False
+    is_within = first.start_time <= second.start_time <= (first.end_time or math.inf)
+    return is_within and _is_beside(run, performance)
 
 
 # An application opens its two logs one after the other. Where many start at once, the shorter
@@ -80,16 +106,34 @@ def _continues(run: RunLog, performance: RunLog) -> bool:
 _EVIDENCE = (
     (0.002, _is_beside),
     (0.002, _may_be_one),
-    (0.1, _is_beside),
+    (_TOGETHER_SECONDS, _is_beside),
     (5, _is_beside),
-    (math.inf, _continues),
+    (math.inf, _overlaps),
 )
 
 
 def _combined(run: RunLog, performance: RunLog) -> RunLog:
     figures = performance.numbers
+    if run.tasks and abs(run.start_time - performance.start_time) < _TOGETHER_SECONDS:
+        tasks = _with_early_tasks(run.tasks, performance.first_numbers)
+        run = replace(run, tasks=tasks, numbers=tasks.numbers)
     # Work Queue can leave its last changes out of the performance log for any length of time.
     if run.numbers.get("workers_connected") not in (None, figures.get("workers_connected")):
         figures = {name: value for name, value in figures.items() if name in MANAGER_COUNTERS}
     last_time = max(run.last_time, performance.last_time)
     return replace(run, numbers=figures | run.numbers, last_time=last_time)
+
+
+def _with_early_tasks(tasks: Tasks, first_row: dict[str, float]) -> Tasks:
+    """Makeflow submits its first tasks before it opens the logs, so only that row counts them."""
+    if tasks.unannounced is None or not tasks.is_whole:
+        return tasks
+    if first_row.get("workers_joined"):
+        return replace(tasks, is_whole=False, numbers={})
+    early = max(0, int(first_row.get("tasks_waiting", 0)) - tasks.unannounced)
+    categories = {each.name: each for each in tasks.categories}
+    if early:
+        unknown = categories.get(UNKNOWN, CategoryLog(UNKNOWN))
+        categories[UNKNOWN] = replace(unknown, waiting=unknown.waiting + early)
+    numbers = tasks.numbers | {name: tasks.numbers[name] + early for name in QUEUE_FIGURES}
+    return replace(tasks, numbers=numbers, categories=tuple(categories.values()), unannounced=None)

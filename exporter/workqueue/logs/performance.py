@@ -2,10 +2,13 @@
 
 import re
 
+from msgspec.structs import replace
+
 from exporter.workqueue.logs.model import RunLog
 from exporter.workqueue.logs.transactions import MAX_RUNS
 from exporter.workqueue.logs.values import seconds
 from exporter.workqueue.parse import numbers as fields
+from exporter.workqueue.parse.vine_tasks import separate_libraries
 
 _HEADER = re.compile(r"#[ \t]*(timestamp[ \t]+workers_connected[^\n]*)")
 _FIELDS = {
@@ -33,10 +36,7 @@ class PerformanceLog:
         self._read(rest)
         for header, rows in zip(parts[::2], parts[1::2], strict=True):
             if run := self._run:
-                ended = RunLog(
-                    run.engine, run.start_time, run.last_time, run.numbers, end_time=run.last_time
-                )
-                self._ended = [*self._ended, ended][-MAX_RUNS:]
+                self._ended = [*self._ended, replace(run, end_time=run.last_time)][-MAX_RUNS:]
             self._columns, self._run = [_FIELDS.get(each, each) for each in header.split()], None
             self._read(rows)
 
@@ -64,5 +64,8 @@ class PerformanceLog:
             numbers.pop(name, None)
         if "tasks_waiting" in numbers and "tasks_on_workers" in numbers:
             numbers["tasks_unfinished"] = numbers["tasks_waiting"] + numbers["tasks_on_workers"]
-        self._run = RunLog(engine, self._run.start_time if self._run else time, time, numbers)
+        if engine == "taskvine":
+            separate_libraries(numbers, None)
+        first = self._run or RunLog(engine, time, time, numbers, first_numbers=numbers)
+        self._run = replace(first, last_time=time, numbers=numbers)
         return True

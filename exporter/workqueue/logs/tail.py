@@ -26,7 +26,7 @@ class Tail:
         """Whole lines, up to about `size`. A last line without its end waits for the next call."""
         while self._offset < size:
             data = os.pread(file.fileno(), BLOCK_BYTES, self._offset)
-            end = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
             if not end and len(data) < BLOCK_BYTES:
                 return
             if not end:

@@ -2,12 +2,14 @@
 
 import bisect
 import heapq
+import re
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from exporter.workqueue.logs.model import (
+    NONZERO_EXIT,
     RUN_TIME_BOUNDS,
     SUCCESS,
     Attempts,
@@ -17,22 +19,27 @@ from exporter.workqueue.logs.model import (
     LostAttempt,
     RunningTask,
 )
-from exporter.workqueue.logs.values import MICROSECONDS, RECENT_RUNS
+from exporter.workqueue.logs.values import MICROSECONDS, RECENT_RUNS, resources, seconds
 
+EXHAUSTED = "resource_exhaustion"
 OTHER = "other"  # stands for whatever passed a limit below
 UNKNOWN = "unknown"
 MAX_CATEGORIES = 1000
 MAX_COUNTS = 20_000  # of a run, by category, host and result
 MAX_WORDS = 32  # kinds of result, of resource and of reason to leave
+WORD = re.compile(r"[A-Z_]{1,32}")
 
 _OLDEST = 10
 _MAX_LOST = 1000
 _LAST_SECONDS = 10
+_KILL_CODES = (9, 15, 128 + 9, 128 + 15)
+# Results that name their resource. Its limit is in the task's allocation.
+_LIMIT_OF = {"max_wall_time": "wall_time", "sandbox_exhaustion": "disk", "disk_full": "disk"}
 
 
 class Count(Struct, gc=False):
     count: int = 0
-    last: int = 0  # microseconds
+    last: str = ""  # the stamp of the last one
 
 
 class WorkerTally:
@@ -60,32 +67,97 @@ class WorkerTally:
         )
 
 
+class Attempt(Struct, gc=False):
+    """Its times are the stamps of lines. It has no worker if the task ended in the queue."""
+
+    category: "CategoryTally"
+    worker: WorkerTally | None = None
+    start: str = ""
+    allocation: str = ""
+    end: str = ""  # when its worker reported a result
+    is_fetched: bool = False
+
+    def allocated(self) -> dict[str, float]:
+        return (resources(self.allocation) or [{}])[0]
+
+
+class Room:
+    """What a run has left of `MAX_COUNTS`."""
+
+    def __init__(self) -> None:
+        self._left = MAX_COUNTS
+
+    def take(self) -> bool:
+        self._left -= 1
+        return self._left >= 0
+
+
 class CategoryTally:
-    def __init__(self, name: str) -> None:
+    """`succeeded` and `other_results` count tasks; all else but `waiting` counts attempts."""
+
+    def __init__(self, name: str, room: Room) -> None:
         self.name = name
-        self.waiting = 0
-        self.succeeded = 0
+        self.waiting = self.succeeded = self.exhausted = 0
         self.other_results: Counter[str] = Counter()
-        self.successes: dict[str, Count] = {}  # by host
-        self.failures: dict[tuple[str, str, int | None], Count] = {}  # by host, result, exit code
-        self.new_run_times: list[int] = []  # microseconds, until `sum_up`
         self.lost_attempts, self.lost_seconds = 0, 0.0
+        self._room = room
+        self._successes: dict[str, Count] = {}  # by host
+        self._failures: dict[tuple[str, str, int | None], Count] = {}  # by host, result, code
         self._limits: dict[str, Limit] = {}
+        self._new_run_times: list[int] = []  # microseconds, until `sum_up`
         self._recent: deque[float] = deque(maxlen=RECENT_RUNS)
         self._run_time_counts = [0] * (len(RUN_TIME_BOUNDS) + 1)
         self._run_microseconds = 0
 
-    def exceeded(
-        self, resource: str, time: float, limit: float | None, measured: float | None
-    ) -> None:
-        resource = bounded(resource, self._limits)
-        count = self._limits[resource].count if resource in self._limits else 0
-        self._limits[resource] = Limit(resource, count + 1, time, limit, measured)
+    @property
+    def fetched(self) -> int:
+        return sum(each.count for each in (*self._successes.values(), *self._failures.values()))
+
+    def add_success(self, attempt: Attempt) -> None:
+        worker = attempt.worker
+        if worker is None or attempt.is_fetched:
+            return
+        worker.succeeded += 1
+        self._new_run_times.append(int(attempt.end) - int(attempt.start))
+        count = self._successes.get(worker.host)
+        if count is None:
+            host = worker.host if self._room.take() else OTHER
+            count = self._successes.setdefault(host, Count())
+        count.count += 1
+        count.last = attempt.end
+
+    def add_failure(self, attempt: Attempt, result: str, code: int | None, use: str) -> None:
+        """`use` is the line's end: the limits that were passed, and what was measured."""
+        worker = attempt.worker
+        if worker is None or attempt.is_fetched:
+            return
+        time = seconds(attempt.end)
+        worker.failed += 1
+        if code in _KILL_CODES:
+            worker.kill_times.append(time)
+        key = (worker.host, result, code)
+        if key not in self._failures and not self._room.take():
+            key = (OTHER, NONZERO_EXIT if result == NONZERO_EXIT else OTHER, None)
+        count = self._failures.setdefault(key, Count())
+        count.count += 1
+        count.last = attempt.end
+        if result == EXHAUSTED:
+            self.exhausted += 1
+            *limits, measured = resources(use) or [{}]
+            passed = limits[0] if limits else {}
+            for resource in passed or (UNKNOWN,):
+                self._exceeded(resource, time, passed.get(resource), measured.get(resource))
+        elif resource := _LIMIT_OF.get(result, ""):
+            measured = {"wall_time": max(0, time - seconds(attempt.start))}
+            measured |= (resources(use) or [{}])[-1]
+            limit = attempt.allocated().get(resource)
+            self._exceeded(resource, time, limit, measured.get(resource))
 
     def sum_up(self) -> None:
         """Takes in the new run times together, which is much faster than one by one."""
-        times = self.new_run_times
-        self._recent.extend(max(each, 0) / MICROSECONDS for each in times[-RECENT_RUNS:])
+        if not (times := self._new_run_times):
+            return
+        self._recent.extend([each / MICROSECONDS for each in times[-RECENT_RUNS:]])
         times.sort()
         for index, bound in enumerate(RUN_TIME_BOUNDS):
             self._run_time_counts[index] += bisect.bisect(times, bound * MICROSECONDS)
@@ -95,7 +167,7 @@ class CategoryTally:
 
     def record(self, running: Sequence[RunningTask]) -> CategoryLog:
         self.sum_up()
-        last_success = max((each.last for each in self.successes.values()), default=None)
+        last_success = max((each.last for each in self._successes.values()), default="")
         return CategoryLog(
             name=self.name,
             waiting=self.waiting,
@@ -103,8 +175,8 @@ class CategoryTally:
             results={SUCCESS: self.succeeded, **self.other_results},
             limits=tuple(self._limits.values()),
             oldest_running=tuple(heapq.nsmallest(_OLDEST, running, lambda each: each.start_time)),
-            recent_run_seconds=tuple(self._recent),
-            last_success_time=last_success and last_success / MICROSECONDS,
+            recent_run_seconds=tuple(max(each, 0) for each in self._recent),
+            last_success_time=seconds(last_success) if last_success else None,
             run_time_counts=tuple(self._run_time_counts),
             run_seconds=self._run_microseconds / MICROSECONDS,
             lost_attempts=self.lost_attempts,
@@ -112,12 +184,19 @@ class CategoryTally:
         )
 
     def attempts(self) -> list[Attempts]:
-        successes = {(host, SUCCESS, None): each for host, each in self.successes.items()}
+        successes = {(host, SUCCESS, None): each for host, each in self._successes.items()}
         return [
-            Attempts(self.name, host, result, code, each.count, each.last / MICROSECONDS)
-            for (host, result, code), each in (*successes.items(), *self.failures.items())
+            Attempts(self.name, host, result, code, each.count, seconds(each.last))
+            for (host, result, code), each in (*successes.items(), *self._failures.items())
         ]
 
+    def _exceeded(
+        self, resource: str, time: float, limit: float | None, measured: float | None
+    ) -> None:
+        resource = bounded(resource, self._limits)
+        count = self._limits[resource].count if resource in self._limits else 0
+        self._limits[resource] = Limit(resource, count + 1, time, limit, measured)
 
-def bounded(word: str, known: dict[str, int] | dict[str, Limit]) -> str:
+
+def bounded(word: str, known: Collection[str]) -> str:
     return word if word in known or len(known) < MAX_WORDS else OTHER

@@ -1,7 +1,5 @@
 """A transactions log of Work Queue or TaskVine, which can hold several runs."""
 
-import itertools
-
 from msgspec.structs import replace
 
 from exporter.core.errors import SourceError
@@ -13,6 +11,7 @@ MAX_RUNS = 100  # of one file; older ones are forgotten
 MAX_IN_FLIGHT = 5_000_000
 
 _KINDS = ("MANAGER", "TASK", "WORKER", "LIBRARY", "CATEGORY", "TRANSFER", "APPLICATION")
+_VINE_SIGNS = (" READY ", " RUNNING worker-", " WAITING_RETRIEVAL worker-", " LIBRARY ")
 
 
 class TransactionsLog:
@@ -21,18 +20,21 @@ class TransactionsLog:
     def __init__(self) -> None:
         self.skipped = 0
         self._open: dict[str, Run] = {}  # by process id
+        self._latest: Run | None = None
         self._ended: list[RunLog] = []
 
     def feed(self, text: str) -> None:
-        lines = iter(text.split("\n"))
-        for first in lines:
-            line: str | None = first
-            while line is not None:
-                run = self._route(line, text)
-                line = run.read(itertools.chain((line,), lines)) if run else None
-        for run in self._open.values():
-            run.sum_up()
-            self.skipped, run.skipped = self.skipped + run.skipped, 0
+        """`text` is whole lines."""
+        run = None if "MANAGER" in text else self._latest  # such a line begins or ends a run
+        for line in run.read_common_lines(text) if run else text.split("\n"):
+            fields = line.split()
+            if fields and not fields[0].startswith("#"):
+                try:
+                    self._read(fields, line, text)
+                except (IndexError, ValueError):
+                    self.skipped += 1
+        for each in self._open.values():
+            each.sum_up()
         if sum(run.in_flight for run in self._open.values()) > MAX_IN_FLIGHT:
             raise SourceError(f"has more than the limit of {MAX_IN_FLIGHT} unfinished tasks")
 
@@ -49,25 +51,19 @@ class TransactionsLog:
             for run in runs
         ]
 
-    def _route(self, line: str, text: str) -> Run | None:
-        """The run that is to read the line, or None if nothing more is to be done with it."""
-        if not (fields := line.split()) or fields[0].startswith("#"):
-            return None
-        try:
-            stamp, pid, kind, *rest = fields
-            seconds(stamp)
-            if not (kind in _KINDS and rest and len(pid) < 10 and pid.isdecimal()):
-                raise ValueError("unknown kind of line")
-            if kind == "MANAGER":
-                self._manager_line(stamp, pid, rest)
-                return None
-        except ValueError:
-            self.skipped += 1
-            return None
+    def _read(self, fields: list[str], line: str, text: str) -> None:
+        stamp, pid, kind, _ = fields[:4]
+        seconds(stamp)
+        if not (kind in _KINDS and len(pid) < 10 and pid.isdecimal()):
+            raise ValueError("unknown kind of line")
+        if kind == "MANAGER":
+            self._manager_line(stamp, pid, fields[3:])
+            return
         if pid not in self._open:
-            is_vine = any(sign in text for sign in (" READY ", " RUNNING worker-", " LIBRARY "))
+            is_vine = any(sign in text for sign in _VINE_SIGNS)
             self._begin(Run(pid, stamp, "taskvine" if is_vine else "workqueue", is_whole=False))
-        return self._open[pid]
+        self._latest = self._open[pid]
+        self._latest.read_line(fields, line)
 
     def _manager_line(self, stamp: str, pid: str, fields: list[str]) -> None:
         is_vine = fields[0].isdecimal()  # it repeats the process id
@@ -84,11 +80,11 @@ class TransactionsLog:
             self._close(run.pid)
         elif len(self._open) >= MAX_RUNS:
             self._close(next(iter(self._open)))
-        self._open[run.pid] = run
+        self._latest = self._open[run.pid] = run
 
     def _close(self, pid: str, stamp: str = "") -> None:
         run = self._open.pop(pid)
-        self.skipped += run.skipped
+        self._latest = None
         record = run.record()
         end_time = seconds(stamp) if stamp else record.last_time
         self._ended.append(replace(record, last_time=end_time, end_time=end_time))

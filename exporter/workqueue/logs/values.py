@@ -10,9 +10,9 @@ import msgspec
 from exporter.workqueue.logs.model import Progress
 
 MICROSECONDS = 1_000_000
-STAMP_DIGITS = 16  # so that stamps compare as text, which saves converting most of them
 RECENT_RUNS = 200
 
+_STAMP_DIGITS = 16  # so stamps compare as text, which saves converting most of them
 _STEP = 10 * MICROSECONDS
 _STEPS = 360
 _UNITS = {"MB": 1 << 20, "us": 1 / MICROSECONDS, "Mbps": 1_000_000 / 8}
@@ -23,7 +23,7 @@ _decoder = msgspec.json.Decoder(dict[str, tuple[float, str]])
 
 def seconds(stamp: str) -> float:
     """The time that a line begins with. ValueError if it is none."""
-    if not (len(stamp) == STAMP_DIGITS and stamp.isdecimal()):
+    if not (len(stamp) == _STAMP_DIGITS and stamp.isascii() and stamp.isdigit()):
         raise ValueError("not a time in microseconds")
     return int(stamp) / MICROSECONDS
 

@@ -1,14 +1,18 @@
 """What can be learned about the process that writes a log, beyond the log."""
 
 import contextlib
+import glob
 import os
 import pwd
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
 from exporter.workqueue.logs.files import head, open_plain
 
 _PORT = re.compile(r"\[([0-9]+)\]vine: Manager is listening on port ([0-9]{1,5})\.")
 _VERSION = re.compile(r"vine: TaskVine version ([0-9.]{1,16} [A-Z]{1,16})")
+_LISTENING = "0A"
 
 
 def user_name(uid: int) -> str:
@@ -18,41 +22,62 @@ def user_name(uid: int) -> str:
         return ""
 
 
-def port_and_version(path: str, pid: int) -> tuple[int | None, str]:
-    """From the first lines of the debug log that TaskVine keeps beside its other logs."""
-    try:
-        with open_plain(os.path.join(os.path.dirname(path), "debug")) as file:
-            text = head(file)
-    except OSError:
-        return None, ""
-    port, version = _PORT.search(text), _VERSION.search(text)
-    if not port or port[1] != str(pid):
-        return None, ""
-    return int(port[2]), version[1] if version else ""
-
-
 class Writer:
-    """A manager's process. It is seen only on this host, by its own account or by root.
+    """A run's process. It is seen only on this host, by its own account or by root.
 
     A log from another host names a process id too, so only the open file counts as proof.
+    Makeflow's log names none: `pid` is None for that.
     """
 
-    def __init__(self, pid: int, path: str) -> None:
-        self._folder, self._path = f"/proc/{pid}/fd", path
-        self._link = ""
+    def __init__(self, path: str, pid: int | None) -> None:
+        self.ports: frozenset[int] = frozenset()
+        self.version = ""
+        self.pid: int | None = None  # if it was seen
+        self._path, self._link = path, ""
+        for process in _makeflows() if pid is None else [f"/proc/{pid}"]:
+            with contextlib.suppress(OSError):
+                self._look_at(process)
         with contextlib.suppress(OSError):
-            links = (f"{self._folder}/{name}" for name in os.listdir(self._folder))
-            self._link = next(filter(self._is_the_log, links), "")
+            self._read_debug_log(pid)
 
     @property
     def was_seen(self) -> bool:
         return bool(self._link)
 
     def is_alive(self) -> bool:
-        return self.was_seen and self._is_the_log(self._link)
+        return self.was_seen and _target(self._link) == self._path
 
-    def _is_the_log(self, link: str) -> bool:
-        try:
-            return os.readlink(link).removesuffix(" (deleted)") == self._path
-        except OSError:
-            return False
+    def _look_at(self, process: str) -> None:
+        links = (f"{process}/fd/{name}" for name in os.listdir(f"{process}/fd"))
+        opened = {_target(link): link for link in links}
+        if self._path in opened:
+            self._link, self.pid = opened[self._path], int(os.path.basename(process))
+            tables = (Path(each).read_text() for each in glob.glob(f"{process}/net/tcp*"))
+            sockets = (line.split() for table in tables for line in table.splitlines()[1:])
+            self.ports = frozenset(
+                int(each[1].rpartition(":")[2], 16)
+                for each in sockets
+                if each[3] == _LISTENING and f"socket:[{each[9]}]" in opened
+            )
+
+    def _read_debug_log(self, pid: int | None) -> None:
+        """TaskVine keeps one beside its other logs."""
+        with open_plain(os.path.join(os.path.dirname(self._path), "debug")) as file:
+            text = head(file)
+        port, version = _PORT.search(text), _VERSION.search(text)
+        if port and port[1] == str(pid):
+            self.ports, self.version = frozenset([int(port[2])]), version[1] if version else ""
+
+
+def _target(link: str) -> str:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""
+
+
+def _makeflows() -> Iterator[str]:
+    for name in glob.glob("/proc/[0-9]*/comm"):
+        with contextlib.suppress(OSError):
+            if Path(name).read_bytes() == b"makeflow\n":
+                yield os.path.dirname(name)

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
+from exporter.workqueue.logs.makeflow import listed_workflow
+from exporter.workqueue.logs.model import Workflow
 from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
 from exporter.workqueue.parse import intake, jx, records, table
 from exporter.workqueue.selection import Selection
@@ -74,6 +76,7 @@ def _listing(
     managers: list[Manager] = []
     factories: list[Factory] = []
     makeflow_users: set[str] = set()
+    workflows: list[Workflow] = []
     faults: list[str] = []
     heard_times: list[float] = []
     figures = categories = count = 0
@@ -90,6 +93,7 @@ def _listing(
                 factories.append(records.factory(record, read_time))
             elif kind == "makeflow":
                 makeflow_users.add(records.text(record, "owner"))
+                workflows.append(listed_workflow(record, read_time))
             elif not kind:
                 raise ValueError("it has no type, such as wq_master or vine_manager")
         except ValueError as error:
@@ -104,6 +108,7 @@ def _listing(
         [replace(each, reporting=each.report_time > oldest) for each in managers],
         [replace(each, reporting=each.report_time > oldest) for each in factories],
         frozenset(makeflow_users),
+        workflows=[replace(w, reporting=w.reporting and w.report_time > oldest) for w in workflows],
     )
     return Reading(listing, len(faults))
 

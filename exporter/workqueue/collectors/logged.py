@@ -1,0 +1,177 @@
+"""The series that only logs can give: results, limits, run times, lost work and libraries."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from exporter.core.metrics import Labels, Samples, Table
+from exporter.workqueue.collectors.manager import LABELS, labels_of
+from exporter.workqueue.logs.model import (
+    NONZERO_EXIT,
+    RUN_TIME_BOUNDS,
+    SUCCESS,
+    CategoryLog,
+    Tasks,
+)
+from exporter.workqueue.model import Manager
+from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.sharing import share_out
+
+_run = Table("workqueue", LABELS)
+END = _run.gauge(
+    "workqueue_end_time_seconds",
+    "When the run ended, or its process was found to have gone (log: MANAGER END).",
+)
+DEPARTURES = _run.counter(
+    "workqueue_worker_departures_total",
+    "Workers that left. `failure` is a broken connection, as at a job's time limit; `explicit` "
+    "means that the manager sent it away (log: DISCONNECTION).",
+    "reason",
+)
+LIBRARIES_RUNNING = _run.gauge(
+    "workqueue_libraries_running", "Library instances on workers; TaskVine (log: LIBRARY)."
+)
+LIBRARIES_SENT = _run.counter(
+    "workqueue_libraries_sent_total", "Library instances sent to workers; TaskVine (log: LIBRARY)."
+)
+LIBRARIES_FAILED = _run.counter(
+    "workqueue_libraries_failed_total",
+    "Library instances that exited while their worker stayed; TaskVine (log: LIBRARY).",
+)
+HOST_RESULTS = _run.counter(
+    "workqueue_worker_task_results_total",
+    "Attempts by the worker's IP address: `success` is exit code 0, and all else is `failure`. "
+    "The hosts with most failures get series first (log: RETRIEVED).",
+    "host outcome",
+)
+
+_category = Table("workqueue", f"{LABELS} category")
+RESULTS = _category.counter(
+    "workqueue_task_results_total",
+    "Each task once, as the application received it: `success` is exit code 0, `nonzero_exit` any "
+    "other code, and the rest are the engine's words in lower case (log: DONE).",
+    "result",
+)
+LIMITS_EXCEEDED = _category.counter(
+    "workqueue_task_limits_exceeded_total",
+    "Attempts that were stopped at a limit (log: RETRIEVED).",
+    "resource",
+)
+RUN_TIME = _category.histogram(
+    "workqueue_task_run_seconds",
+    "From dispatch to result, of attempts with exit code 0 (log: RUNNING, WAITING_RETRIEVAL).",
+)
+OLDEST = _category.gauge(
+    "workqueue_oldest_task_seconds", "How long the oldest running task has run (log: RUNNING)."
+)
+LOST_ATTEMPTS = _category.counter(
+    "workqueue_task_lost_attempts_total",
+    "Attempts that had to start again because their worker left (log: DISCONNECTION).",
+)
+LOST_SECONDS = _category.counter(
+    "workqueue_task_lost_seconds_total",
+    "Wall time of the attempts whose worker left (log: DISCONNECTION).",
+)
+# The limit and the measured use of the last attempt that was stopped, by unit.
+_LIMIT_AND_USE = {
+    unit: (
+        _category.gauge(
+            f"workqueue_task_exceeded_limit_{unit}",
+            f"The limit of {what} that last stopped an attempt (log: RETRIEVED).",
+            "resource",
+        ),
+        _category.gauge(
+            f"workqueue_task_exceeded_use_{unit}",
+            f"The measured {what} of the last attempt stopped at that limit (log: RETRIEVED).",
+            "resource",
+        ),
+    )
+    for unit, what in {"bytes": "memory or disk", "seconds": "time", "cores": "cores"}.items()
+}
+_UNIT_OF = {
+    **dict.fromkeys(("memory", "virtual_memory", "swap_memory", "disk"), "bytes"),
+    **dict.fromkeys(("wall_time", "cpu_time"), "seconds"),
+    "cores": "cores",
+}
+_BUCKETS = (*(f"{bound}.0" for bound in RUN_TIME_BOUNDS), "+Inf")
+
+
+class _Part(NamedTuple):
+    """The series of one category, of one host, or of a run as a whole."""
+
+    user: str
+    rank: int
+    samples: Samples
+
+
+def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSettings) -> int:
+    """Uses the room that is left of the cap on series. Returns how many records were left out."""
+    parts: list[_Part] = []
+    over_caps = 0
+    for manager in managers:
+        if not manager.log:
+            continue
+        labels, tasks = labels_of(manager), manager.log.tasks
+        samples.set(END, labels, manager.log.end_time)
+        if not tasks or manager.parent is not None:
+            continue
+        hosts = _by_host(tasks)
+        now = manager.log.read_time if manager.reporting else None
+        categories = sorted(tasks.categories, key=lambda each: not (each.waiting or each.running))
+        over_caps += max(0, len(categories) - settings.max_categories)
+        over_caps += max(0, len(hosts) - settings.max_worker_hosts)
+        parts.append(_Part(manager.user, 0, _of_run(labels, tasks, manager)))
+        for category in categories[: settings.max_categories]:
+            parts.append(_Part(manager.user, 1, _of_category(labels, category, now)))
+        for host, (successes, failures) in hosts[: settings.max_worker_hosts]:
+            outcomes = {(*labels, host, "success"): successes, (*labels, host, "failure"): failures}
+            parts.append(_Part(manager.user, 2, Samples({HOST_RESULTS: outcomes})))
+    parts.sort(key=lambda part: part.rank)
+    room = max(0, settings.max_series - samples.count)
+    kept = share_out(parts, room, lambda part: part.user, lambda part: part.samples.count)
+    for part in kept:
+        for metric, series in part.samples.items():
+            samples[metric].update(series)
+    return over_caps + len(parts) - len(kept)
+
+
+def _by_host(tasks: Tasks) -> list[tuple[str, tuple[float, float]]]:
+    successes = Counter({worker.host: 0 for worker in tasks.workers})
+    failures: Counter[str] = Counter()
+    for each in tasks.attempts:
+        (successes if each.result == SUCCESS else failures)[each.host] += each.count
+    hosts = sorted({*successes, *failures}, key=lambda host: (-failures[host], host))
+    return [(host, (successes[host], failures[host])) for host in hosts]
+
+
+def _of_run(labels: Labels, tasks: Tasks, manager: Manager) -> Samples:
+    samples = Samples()
+    for reason, count in ({"failure": 0} | tasks.departure_counts).items():
+        samples.set(DEPARTURES, (*labels, reason), count)
+    if manager.engine == "taskvine":
+        samples.set(LIBRARIES_SENT, labels, tasks.libraries.sent)
+        samples.set(LIBRARIES_FAILED, labels, tasks.libraries.failed)
+        if manager.reporting and tasks.is_whole:
+            samples.set(LIBRARIES_RUNNING, labels, tasks.libraries.running)
+    return samples
+
+
+def _of_category(run_labels: Labels, category: CategoryLog, now: float | None) -> Samples:
+    samples, labels = Samples(), (*run_labels, category.name)
+    # Starting at 0 lets `increase` see the first failures.
+    for result, count in ({NONZERO_EXIT: 0} | category.results).items():
+        samples.set(RESULTS, (*labels, result), count)
+    for limit in category.limits:
+        samples.set(LIMITS_EXCEEDED, (*labels, limit.resource), limit.count)
+        if unit := _UNIT_OF.get(limit.resource):
+            samples.set(_LIMIT_AND_USE[unit][0], (*labels, limit.resource), limit.limit)
+            samples.set(_LIMIT_AND_USE[unit][1], (*labels, limit.resource), limit.measured)
+    for bucket, count in zip(_BUCKETS, category.run_time_counts, strict=True):
+        samples.set(RUN_TIME, (*labels, bucket), count)
+    samples.set(RUN_TIME, (*labels, "count"), category.run_time_counts[-1])
+    samples.set(RUN_TIME, (*labels, "sum"), category.run_seconds)
+    samples.set(LOST_ATTEMPTS, labels, category.lost_attempts)
+    samples.set(LOST_SECONDS, labels, category.lost_seconds)
+    if now and category.oldest_running:
+        samples.set(OLDEST, labels, max(0, now - category.oldest_running[0].start_time))
+    return samples

@@ -1,0 +1,61 @@
+"""The series of Makeflow's workflows."""
+
+from collections.abc import Sequence
+
+from exporter.core.metrics import Samples, Table, label_text
+from exporter.workqueue.logs.model import Workflow
+from exporter.workqueue.selection import Selection
+from exporter.workqueue.sharing import share_out
+
+LABELS = "workflow project user"
+
+_table = Table("workqueue", LABELS)
+INFO = _table.gauge(
+    "workqueue_workflow_info",
+    "1 for each run of Makeflow. `manager` runs its rules; `outcome` is completed, failed or "
+    "aborted once it has finished. What is unknown is empty (batch_type).",
+    "batch_system manager outcome",
+)
+RULES = _table.gauge(
+    "workqueue_workflow_rules",
+    "Makeflow's rules: waiting, running, completed, failed or aborted. Running means submitted to "
+    "the batch system (its log or its catalog record).",
+    "state",
+)
+REPORTING = _table.gauge(
+    "workqueue_workflow_reporting",
+    "0 once Makeflow has finished, its process has gone, or its record is 5 minutes old. Its rules "
+    "then stay as they last were (its log, lastheardfrom).",
+)
+START = _table.gauge(
+    "workqueue_workflow_start_time_seconds", "When Makeflow started (log: STARTED, time_started)."
+)
+LAST_PROGRESS = _table.gauge(
+    "workqueue_workflow_last_progress_time_seconds", "When a rule last started or ended (its log)."
+)
+
+
+def chosen(workflows: Sequence[Workflow], selection: Selection, cap: int) -> list[Workflow]:
+    """The cap is shared out by user. Those that report go first, then the newest."""
+    wanted = [each for each in workflows if selection.has_run(each.user, each.project)]
+    wanted.sort(key=lambda each: (not each.reporting, -each.start_time))
+    return share_out(wanted, cap, lambda each: each.user, lambda _: 1)
+
+
+def labels_of(workflow: Workflow) -> tuple[str, str, str]:
+    return workflow.name, label_text(workflow.project), label_text(workflow.user)
+
+
+def fill(samples: Samples, workflows: Sequence[Workflow], selection: Selection, cap: int) -> int:
+    """Returns how many workflows were left out."""
+    shown = chosen(workflows, selection, cap)
+    for workflow in shown:
+        labels = labels_of(workflow)
+        details = label_text(workflow.batch_system), workflow.manager, workflow.outcome or ""
+        samples.set(INFO, (*labels, *details), 1)
+        samples.set(REPORTING, labels, workflow.reporting)
+        samples.set(START, labels, workflow.start_time)
+        samples.set(LAST_PROGRESS, labels, workflow.last_progress_time)
+        for state, count in workflow.rules.items():
+            samples.set(RULES, (*labels, state), count)
+    return sum(selection.has_run(each.user, each.project) for each in workflows) - len(shown)
