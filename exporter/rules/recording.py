@@ -42,7 +42,10 @@ def _dcgm(name: str, metric: str, scale: str = "") -> list[Record]:
     ]
 
 
-# Slurm reports 0 for every job where it tracks gres/gpuutil but cannot measure it.
+_BUSIEST_OF_TYPE = f"""
+    (slurm_job_gpus > bool 0) * {promql.SAME_JOB} group_left () slurm_job_gpu_utilization_ratio
+"""
+# Where the driver cannot measure a type of GPU, Slurm reports 0 for every job on it.
 _GPU_UTILIZATION = f"""
     (
       avg by (cluster, job_id) (slurm_job_gpu:dcgm_utilization:ratio)
@@ -51,7 +54,10 @@ _GPU_UTILIZATION = f"""
     )
     or (
       {once("slurm_job_gpu_utilization_ratio", "job_id")}
-      and on (cluster) {once("max_over_time(slurm_job_gpu_utilization_ratio[1h])")} > 0
+      unless on (cluster, job_id) (
+        slurm_job_gpus
+        unless on (cluster, gpu_type) max_over_time(slurm_gpu_type:utilization:max[1d]) > 0
+      )
     )
 """
 
@@ -70,6 +76,7 @@ RECORDS = [
     *_dcgm("utilization:ratio", "DCGM_FI_DEV_GPU_UTIL", " / 100"),
     *_dcgm("memory_used:bytes", "DCGM_FI_DEV_FB_USED", " * 2^20"),
     *_dcgm("power:watts", "DCGM_FI_DEV_POWER_USAGE"),
+    Record("slurm_gpu_type:utilization:max", once(_BUSIEST_OF_TYPE, "gpu_type"), "gpu_type"),
     Record(
         "slurm_job:gpu_utilization:ratio",
         once(

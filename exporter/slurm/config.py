@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from exporter.slurm.memory_kinds import MemoryKinds
+
 # Stands in `private_data` where the setting cannot be read.
 UNREADABLE = "unreadable"
 
@@ -27,6 +29,7 @@ class SlurmConfig(Struct, frozen=True):
     has_fair_share: bool = False
     tracks_gpus: bool = False  # GPUs are in each job's TRES
     gathers_usage: bool = False
+    memory_kinds: MemoryKinds = MemoryKinds()
     min_job_age: float = 300
     rate_limit: RateLimit | None = None  # None also where the account is exempt
 

@@ -1,6 +1,7 @@
 """Completes jobs' GPUs with what the nodes and the placement tell."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -16,6 +17,9 @@ from exporter.slurm.selection import largest_first
 GpuNodes = Mapping[str, Node]  # the nodes that have GPUs, by name
 Run = tuple[int, int | None, str]
 Placements = Mapping[Run, tuple[Allocation, ...]]
+
+# The driver's names, such as a100_3g.20gb, and what sites shorten them to: a100_3g, a100-mig.
+_SLICE_TYPE = re.compile(r"[1-8]g\.[0-9]+gb|(?<![a-z0-9])(?:[1-8]g|mig)(?![a-z])", re.IGNORECASE)
 
 
 def run_of(job: Job) -> Run:
@@ -99,6 +103,19 @@ def _with_held_gres(job: Job) -> Job:
     kept = (each for each in job.resources.gres if each[0] not in more)
     corrected = ((name, kind, count) for (name, kind), count in held.items() if name in more)
     return replace(job, resources=replace(job.resources, gres=tuple(sorted((*kept, *corrected)))))
+
+
+def may_hold_slices(job: Job, nodes: GpuNodes | None) -> bool | None:
+    """Whether some of the job's GPUs can be MIG slices. None if nothing tells their type."""
+    types = {gpu_type for each in job.allocations for gpu_type, _ in each.gpus}
+    if not types:
+        types = {gpu_type for gpu_type, _ in job.resources.gpus}
+        if "" in types:
+            own = _nodes_of(job, nodes or {})
+            if not own:
+                return None
+            types.update(gpu_type for node in own for gpu_type, _ in node.gpus)
+    return any(map(_SLICE_TYPE.search, types))
 
 
 def _lacks_type(job: Job) -> bool:

@@ -27,13 +27,13 @@ def placements_of(jobs: Input[list[Job]]) -> Input[Mapping[gpus.Run, tuple[Alloc
 
 
 _NEEDS_NODES: Input[bool] = Derived(gpus.needs_nodes, LISTING, Maybe(CONFIG))
-_GPU_NODES: Input[gpus.GpuNodes] = OnlyIf(_NEEDS_NODES, Derived(gpus.gpu_nodes, NODE_RECORDS))
+GPU_NODES: Input[gpus.GpuNodes] = OnlyIf(_NEEDS_NODES, Derived(gpus.gpu_nodes, NODE_RECORDS))
 _UNTRACKED: Input[bool] = Derived(lambda config: not config.tracks_gpus, CONFIG, is_cheap=True)
-_UNCERTAIN = OnlyIf(_UNTRACKED, Derived[list[Job]](gpus.uncertain, LISTING, _GPU_NODES))
+_UNCERTAIN = OnlyIf(_UNTRACKED, Derived[list[Job]](gpus.uncertain, LISTING, GPU_NODES))
 _CORRECTIONS: Input[dict[int, Job]] = Derived(gpus.corrected, _UNCERTAIN, placements_of(_UNCERTAIN))
 
 # Every job, with its GPUs as complete as they are known.
-QUEUE: Input[Queue] = Derived(gpus.complete, LISTING, Maybe(_GPU_NODES), Maybe(_CORRECTIONS))
+QUEUE: Input[Queue] = Derived(gpus.complete, LISTING, Maybe(GPU_NODES), Maybe(_CORRECTIONS))
 # The same, where the listing has each job's details. A scrape that declares it asks for them.
 DETAILED_QUEUE: Input[Queue] = Derived(lambda q: q if q.has_details else None, QUEUE, is_cheap=True)
 

@@ -116,7 +116,10 @@ groups:
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
         label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (slurm_job:memory_efficiency:ratio > 0.95),
+          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
+            slurm_job:memory_efficiency:ratio > 0.95
+            and on (cluster) hpc_exporter_usage_memory_info{job="hpc-exporter", figure="used", kind=~"resident|proportional|unshared|without_cache"}
+          ),
           "job_id", "$1", "array_job_id", "(.+)"
         )
       )

@@ -73,6 +73,8 @@ groups:
         slurm_job_gpu_info{job="hpc-exporter"} * on (cluster, node, gpu_index) group_left () node_gpu:dcgm_power:watts
         or slurm_job_gpu_info{job="hpc-exporter"} * on (node, gpu_index) group_left () node_gpu:dcgm_power:watts{cluster=""}
       )
+  - record: slurm_gpu_type:utilization:max
+    expr: max by (cluster, gpu_type) ((slurm_job_gpus{job="hpc-exporter"} > bool 0) * on (cluster, instance, job_id) group_left () slurm_job_gpu_utilization_ratio{job="hpc-exporter"})
   - record: slurm_job:gpu_utilization:ratio
     expr: |-
       max by (cluster, job_id, user, account, partition) (
@@ -85,7 +87,10 @@ groups:
           )
           or (
             max by (cluster, job_id) (slurm_job_gpu_utilization_ratio{job="hpc-exporter"})
-            and on (cluster) max by (cluster) (max_over_time(slurm_job_gpu_utilization_ratio{job="hpc-exporter"}[1h])) > 0
+            unless on (cluster, job_id) (
+              slurm_job_gpus{job="hpc-exporter"}
+              unless on (cluster, gpu_type) max_over_time(slurm_gpu_type:utilization:max[1d]) > 0
+            )
           )
         )
       )

@@ -4,6 +4,7 @@ from exporter.rules import promql
 from exporter.rules.model import PERCENT, Alert, Severity
 from exporter.rules.promql import JOB_GPUS, SAME_JOB, by, nested, of_running_job, once
 from exporter.rules.thresholds import Thresholds
+from exporter.slurm.memory_kinds import MemoryKind
 
 _LABELS = "job_id name user account partition"
 _JOB = 'Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }}'
@@ -62,6 +63,12 @@ def alerts(limits: Thresholds) -> list[Alert]:
         and {SAME_JOB}
         slurm_job_runtime_seconds / slurm_job_time_limit_seconds > {limits.job_time_used_share}
     """
+    # A job that reads or writes much fills its memory with file cache, and is in no danger.
+    need = "|".join(kind for kind in MemoryKind if kind.shows_need)
+    near_memory_limit = f"""
+        slurm_job:memory_efficiency:ratio > {limits.job_memory_share}
+        and on (cluster) hpc_exporter_usage_memory_info{{figure="used", kind=~"{need}"}}
+    """
     idle_cpus = f"""
         slurm_job:cpu_efficiency:ratio < {limits.idle_cpu_share}
         and on (cluster, job_id) slurm_job_cpus >= {limits.idle_job_cpus}
@@ -106,7 +113,7 @@ def alerts(limits: Thresholds) -> list[Alert]:
             "warning",
             "A job uses nearly all of its memory.",
             f"uses {PERCENT} of the memory that it holds.",
-            _named_record(f"slurm_job:memory_efficiency:ratio > {limits.job_memory_share}"),
+            _named_record(near_memory_limit),
             limits.job_memory_for,
         ),
         running(

@@ -10,14 +10,17 @@ from exporter.core.poller import Polled
 from exporter.core.scrape import Input
 from exporter.slurm import privacy
 from exporter.slurm.collectors.job import set_attributes
+from exporter.slurm.gpus import GpuNodes, may_hold_slices
 from exporter.slurm.inputs import CONFIG
-from exporter.slurm.job_inputs import CHOICE, QUEUE, USAGE_POLLER, Choice
+from exporter.slurm.job_inputs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice
 from exporter.slurm.model import RUNNING_STATES, Job, Usage
 from exporter.slurm.pollers.usage import Sampled, readable, sample_key
 from exporter.slurm.queue import Queue
 
 _job = Table("usage", "job_id")
 _LOWER_BOUND = " A lower bound: what a step uses after its last sample is missed."
+_KIND = " It may include the file cache: see hpc_exporter_usage_memory_info."
+_WHOLE_GPUS = " Absent for MIG slices, shards and MPS."
 _VALUES = {
     metric: attrgetter(attribute)
     for attribute, metric in {
@@ -33,11 +36,11 @@ _VALUES = {
             "slurm_job_cpu_seconds_total", "CPU time used (TRESUsageInTot cpu)." + _LOWER_BOUND
         ),
         "memory_bytes": _job.gauge(
-            "slurm_job_memory_used_bytes", "Resident memory of all tasks (TRESUsageInTot mem)."
+            "slurm_job_memory_used_bytes", "Memory of all tasks (TRESUsageInTot mem)." + _KIND
         ),
         "task_memory_peak_bytes": _job.gauge(
             "slurm_job_task_memory_peak_bytes",
-            "The most resident memory that one task has had (MaxRSS, MaxRAM).",
+            "The most memory that one task has had (MaxRSS, MaxRAM)." + _KIND,
         ),
         "task_virtual_memory_peak_bytes": _job.gauge(
             "slurm_job_task_virtual_memory_peak_bytes",
@@ -59,11 +62,12 @@ _VALUES = {
 }
 GPU_UTILIZATION = _job.gauge(
     "slurm_job_gpu_utilization_ratio",
-    "Mean utilization of the job's GPUs, where the site gathers it (TRESUsageInTot gres/gpuutil).",
+    "Mean utilization of the job's GPUs, where the site gathers it (TRESUsageInTot gres/gpuutil)."
+    + _WHOLE_GPUS,
 )
 GPU_MEMORY = _job.gauge(
     "slurm_job_gpu_memory_used_bytes",
-    "GPU memory in use, where the site gathers it (TRESUsageInTot gres/gpumem).",
+    "GPU memory in use, where the site gathers it (TRESUsageInTot gres/gpumem)." + _WHOLE_GPUS,
 )
 COVERAGE = Table("usage").gauge(
     "hpc_exporter_usage_coverage_ratio",
@@ -71,7 +75,9 @@ COVERAGE = Table("usage").gauge(
 )
 
 
-def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Samples:
+def build(
+    jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int, nodes: GpuNodes | None = None
+) -> Samples:
     """`running` counts the jobs beyond the cap too."""
     samples = Samples()
     records, covered = [], 0
@@ -83,7 +89,8 @@ def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Sa
                 covered += 1
             key = (str(job.id),)
             records.append((key, usage))
-            if gpus := job.resources.gpu_count:
+            if _gpus_are_measured(job, usage, nodes):
+                gpus = job.resources.gpu_count
                 samples.set(
                     GPU_UTILIZATION, key, usage.busy_gpus and min(1, usage.busy_gpus / gpus)
                 )
@@ -93,10 +100,22 @@ def build(jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int) -> Sa
     return samples
 
 
-def _build_sampled(choice: Choice, queue: Queue, sampled: Sampled | None) -> Samples:
+def _gpus_are_measured(job: Job, usage: Usage, nodes: GpuNodes | None) -> bool:
+    """Slurm prints 0 for a MIG slice. Of a shared GPU it does not tell how much a job may use."""
+    if not job.resources.gpu_count or job.resources.shares_gpus:
+        return False
+    slices = may_hold_slices(job, nodes)
+    return bool(usage.busy_gpus) if slices is None else not slices
+
+
+def _build_sampled(
+    choice: Choice, queue: Queue, sampled: Sampled | None, nodes: GpuNodes | None
+) -> Samples:
     found = sampled or {}
     by_id = {job.id: usage for job in choice.jobs if (usage := found.get(sample_key(job)))}
-    return build(choice.jobs, by_id, sum(job.state in RUNNING_STATES for job in queue.placed))
+    return build(
+        choice.jobs, by_id, sum(job.state in RUNNING_STATES for job in queue.placed), nodes
+    )
 
 
 _READABLE: Input[list[Job]] = Derived(
@@ -107,7 +126,7 @@ _READABLE: Input[list[Job]] = Derived(
 SAMPLED = Polled(USAGE_POLLER, _READABLE, occasion=QUEUE, patience=constant(0))
 COLLECTOR = Collector(
     "usage",
-    inputs=[CHOICE, QUEUE, Maybe(SAMPLED)],
+    inputs=[CHOICE, QUEUE, Maybe(SAMPLED), Maybe(GPU_NODES)],
     privacy=privacy.JOBS,
     build=_build_sampled,
     part_of="job",

@@ -3,6 +3,7 @@
 import re
 
 from exporter.slurm.config import RateLimit, SlurmConfig
+from exporter.slurm.memory_kinds import memory_kinds
 
 _SETTING = re.compile(r"^(\w+) +=(.*)$", re.MULTILINE)
 _RATE_OPTION = re.compile(r"rl_([a-z_]{1,20})=0*([1-9][0-9]{0,9})")
@@ -26,6 +27,12 @@ def parse(text: str, account: str) -> SlurmConfig:
         has_fair_share="multifactor" in setting.get("PriorityType", ""),
         tracks_gpus="gres/gpu" in setting.get("AccountingStorageTRES", "").split(","),
         gathers_usage=bool(re.search("linux|cgroup", setting.get("JobAcctGatherType", ""))),
+        memory_kinds=memory_kinds(
+            version=setting.get("SLURM_VERSION", ""),
+            plugin=setting.get("JobAcctGatherType", ""),
+            parameters=setting.get("JobAcctGatherParams", ""),
+            cgroup_plugin=setting.get("CgroupPlugin", ""),
+        ),
         min_job_age=int(age[0]) if age else 300,
         rate_limit=None if privileged else rate_limit(setting.get("SlurmctldParameters", "")),
     )

@@ -23,6 +23,7 @@ def _job(job_id: int, state: str, **figures: float | str) -> Given:
 _BUSY_CLUSTER: Given = {
     **_EXPORTER,
     **_job(1, "running", cpus=64, cpu_used_cores=61, memory_bytes=_GIB, memory_used_bytes=9e8),
+    "hpc_exporter_usage_memory_info figure=used kind=without_cache": 1,
     **_job(2, "running", time_limit_seconds=5400, runtime_seconds="0+60x90"),
     **_job(3, "running", cpus=16, cpu_used_cores=1, gpus=4, gpu_utilization_ratio="0x20 0.9x70"),
     **_job(4, "failed", exit_code=1, exit_signal=0),

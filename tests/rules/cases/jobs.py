@@ -22,6 +22,10 @@ def _ended_as(state: str) -> Given:
     return {"slurm_job_state state=failed": None, f"slurm_job_state state={state}": 1}
 
 
+def _memory_kind(kind: str) -> Given:
+    return {f"hpc_exporter_usage_memory_info figure=used kind={kind}": 1}
+
+
 def _array(tasks: int, code: int, signal: int, values: str = "1x2") -> Given:
     given: dict[str, float | str] = {}
     for task in range(tasks):
@@ -130,10 +134,18 @@ ALERT_CASES: list[Case] = [
             **_RUNNING,
             "slurm_job_memory_bytes": 100 * _GIB,
             "slurm_job_memory_used_bytes": 97 * _GIB,
+            **_memory_kind("resident"),
         },
         _JOB,
         f"{_TRAIN} uses 97% of the memory that it holds.",
         {
+            **{
+                f"the figure is {kind}": {
+                    **dict.fromkeys(_memory_kind("resident")),
+                    **_memory_kind(kind),
+                }
+                for kind in ("with_cache", "maybe_with_cache", "unknown")
+            },
             "it uses 94%": {"slurm_job_memory_used_bytes": 94 * _GIB},
             "the peak was brief": {"slurm_job_memory_used_bytes": f"{97 * _GIB}x8 {_GIB}x4"},
             "Slurm does not count its memory": {"slurm_job_memory_bytes": 0},
@@ -158,12 +170,20 @@ ALERT_CASES: list[Case] = [
         62,
         {
             **_RUNNING,
+            "slurm_job_gpus gpu_type=a100": 1,
+            "slurm_job_gpus gpu_type=a100 job_id=8": 2,
             "slurm_job_gpu_utilization_ratio": 0,
             "slurm_job_gpu_utilization_ratio job_id=8": 0.9,
         },
         _JOB,
         f"{_TRAIN} keeps its GPUs 0% busy.",
-        {"Slurm says 0 of every job": {"slurm_job_gpu_utilization_ratio job_id=8": 0}},
+        {
+            "Slurm says 0 of every job": {"slurm_job_gpu_utilization_ratio job_id=8": 0},
+            "Slurm says 0 of every job on that type": {
+                "slurm_job_gpus gpu_type=a100": None,
+                "slurm_job_gpus gpu_type=virtual": 1,
+            },
+        },
     ),
     Fires(
         "SlurmJobCpusIdle",

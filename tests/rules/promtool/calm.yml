@@ -31,6 +31,8 @@ tests:
     values: 1073741824x90
   - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="1",instance="head1:9341"}
     values: 900000000.0x90
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="without_cache",instance="head1:9341"}
+    values: 1x90
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="2",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x90
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="2",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}

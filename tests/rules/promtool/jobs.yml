@@ -622,6 +622,8 @@ tests:
     values: 107374182400x12
   - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 104152956928x12
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="resident",instance="head1:9341"}
+    values: 1x12
   alert_rule_test:
   - eval_time: 12m
     alertname: SlurmJobNearMemoryLimit
@@ -639,6 +641,57 @@ tests:
         summary: A job uses nearly all of its memory.
         description: Job 7 ("train") of user01 uses 97% of the memory that it holds.
         runbook: docs/alerts.md#slurmjobnearmemorylimit
+- name: SlurmJobNearMemoryLimit (warning), not if the figure is with_cache
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x12
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
+    values: 1x12
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 107374182400x12
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 104152956928x12
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="with_cache",instance="head1:9341"}
+    values: 1x12
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
+    eval_time: 12m
+    exp_samples: []
+- name: SlurmJobNearMemoryLimit (warning), not if the figure is maybe_with_cache
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x12
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
+    values: 1x12
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 107374182400x12
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 104152956928x12
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="maybe_with_cache",instance="head1:9341"}
+    values: 1x12
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
+    eval_time: 12m
+    exp_samples: []
+- name: SlurmJobNearMemoryLimit (warning), not if the figure is unknown
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x12
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
+    values: 1x12
+  - series: slurm_job_memory_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 107374182400x12
+  - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 104152956928x12
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="unknown",instance="head1:9341"}
+    values: 1x12
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
+    eval_time: 12m
+    exp_samples: []
 - name: SlurmJobNearMemoryLimit (warning), not if it uses 94%
   interval: 1m
   input_series:
@@ -650,6 +703,8 @@ tests:
     values: 107374182400x12
   - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 100931731456x12
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="resident",instance="head1:9341"}
+    values: 1x12
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
     eval_time: 12m
@@ -665,6 +720,8 @@ tests:
     values: 107374182400x12
   - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 104152956928x8 1073741824x4
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="resident",instance="head1:9341"}
+    values: 1x12
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
     eval_time: 12m
@@ -680,6 +737,8 @@ tests:
     values: '0x12'
   - series: slurm_job_memory_used_bytes{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 104152956928x12
+  - series: hpc_exporter_usage_memory_info{cluster="alpha",job="hpc-exporter",figure="used",kind="resident",instance="head1:9341"}
+    values: 1x12
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobNearMemoryLimit", severity="warning"}[13m])
     eval_time: 12m
@@ -772,6 +831,10 @@ tests:
     values: 1x62
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="8",gpu_type="a100",instance="head1:9341"}
+    values: 2x62
   - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x62'
   - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="8",instance="head1:9341"}
@@ -800,10 +863,33 @@ tests:
     values: 1x62
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
     values: 1x62
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="8",gpu_type="a100",instance="head1:9341"}
+    values: 2x62
   - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x62'
   - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="8",instance="head1:9341"}
     values: '0x62'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
+    eval_time: 62m
+    exp_samples: []
+- name: SlurmJobGpusIdle (warning), not if Slurm says 0 of every job on that type
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="running",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="8",gpu_type="a100",instance="head1:9341"}
+    values: 2x62
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x62'
+  - series: slurm_job_gpu_utilization_ratio{cluster="alpha",job="hpc-exporter",job_id="8",instance="head1:9341"}
+    values: 0.9x62
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="virtual",instance="head1:9341"}
+    values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
     eval_time: 62m

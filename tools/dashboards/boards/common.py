@@ -26,6 +26,10 @@ LOW_USE: Levels = [(None, "red"), (0.25, "orange"), (0.6, "green")]
 USAGE_COVERAGE = """
     hpc_exporter_usage_coverage_ratio unless on (cluster, instance) hpc_exporter_probe_job_found
 """
+MAYBE_CACHE = (
+    " On many sites this includes the file cache, so a high figure does not show that a job "
+    "needs the memory."
+)
 RAN_FOR = Column("Ran for", "slurm_job_runtime_seconds", CLOCK)
 NODE_STATUS = nested(promql.NODE_STATUS)
 

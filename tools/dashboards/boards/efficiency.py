@@ -4,6 +4,7 @@ from tools.dashboards.board import Board
 from tools.dashboards.boards.common import (
     JOB_FILTERS,
     LOW_USE,
+    MAYBE_CACHE,
     RAN_FOR,
     RUNNING,
     USAGE_COVERAGE,
@@ -19,6 +20,7 @@ from tools.dashboards.panels import (
     leaders,
     stat,
     summed,
+    word,
 )
 from tools.dashboards.tables import Column, table
 
@@ -52,7 +54,13 @@ def _unused(resource: str) -> str:
 
 _ANSWER = [
     stat("CPUs used", "Of the CPUs held." + _SAMPLED, _share("CPUs"), RATIO, LOW_USE),
-    stat("Memory used", "Of the memory held." + _SAMPLED, _share("Memory"), RATIO, LOW_USE),
+    stat(
+        "Memory used",
+        "Of the memory held." + _SAMPLED + MAYBE_CACHE,
+        _share("Memory"),
+        RATIO,
+        LOW_USE,
+    ),
     stat("GPUs used", "Mean utilization of GPUs held." + _MEASURED, _share("GPUs"), RATIO, LOW_USE),
     stat("Idle CPUs", "Held and not used." + _SAMPLED, summed(of_running_job(_unused("CPUs")))),
     stat("Idle GPUs", "Held and not used." + _MEASURED, summed(of_running_job(_unused("GPUs")))),
@@ -65,6 +73,20 @@ _ANSWER = [
 ]
 
 _CPUS_AND_MEMORY = [
+    *(
+        word(
+            f"Memory of {jobs} jobs is measured as",
+            "With the file cache (with_cache, maybe_with_cache), a figure is only an upper bound "
+            "of what a job needs. The variables do not apply.",
+            highest(info, "kind"),
+            "kind",
+            width=12,
+        )
+        for jobs, info in (
+            ("running", 'hpc_exporter_usage_memory_info{figure="used"}'),
+            ("ended", "hpc_exporter_accounted_memory_info"),
+        )
+    ),
     table(
         "Jobs with idle CPUs",
         "The most CPUs held and not used first." + _SAMPLED,
@@ -79,7 +101,9 @@ _CPUS_AND_MEMORY = [
     ),
     table(
         "Jobs with unused memory",
-        "The most memory held and not used first. A job may need more at its peak." + _SAMPLED,
+        "The most memory held and not used first. A job may need more at its peak."
+        + _SAMPLED
+        + MAYBE_CACHE,
         "job_id",
         [
             Column("Unused", named_jobs(_unused("Memory")), BYTES),
@@ -99,7 +123,7 @@ _CPUS_AND_MEMORY = [
     table(
         "Ended jobs by account",
         "From accounting, of runs that ended in the time range. Memory is the peak over what was "
-        "held. Only the account variable applies.",
+        "held." + MAYBE_CACHE + " Only the account variable applies.",
         "account",
         [
             Column("CPUs used", promql.account_efficiency("cpu", "$__range"), RATIO, LOW_USE),

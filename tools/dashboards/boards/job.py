@@ -1,5 +1,6 @@
 from exporter.rules.promql import CPU_EFFICIENCY, MEMORY_EFFICIENCY, by, labelled
 from tools.dashboards.board import Board
+from tools.dashboards.boards.common import MAYBE_CACHE
 from tools.dashboards.panels import (
     BYTES,
     CLOCK,
@@ -182,7 +183,7 @@ _OVER_TIME = [
     ),
     graph(
         "Memory",
-        "Resident memory of all tasks, and the most that one task has had.",
+        "The memory of all tasks, and the most that one task has had." + MAYBE_CACHE,
         BYTES,
         {
             "Used": _now("memory_used_bytes"),
@@ -193,7 +194,8 @@ _OVER_TIME = [
     ),
     graph(
         "Use of what it holds",
-        "GPU use needs DCGM or Slurm's gres/gpuutil, and the recording rules.",
+        "Memory may include the file cache. GPU use needs DCGM or Slurm's gres/gpuutil, and the "
+        "recording rules.",
         RATIO,
         {
             "CPUs": highest(CPU_EFFICIENCY),

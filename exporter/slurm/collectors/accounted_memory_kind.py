@@ -1,0 +1,23 @@
+"""What accounting's memory figure measures."""
+
+from exporter.core.collector import PUBLIC, Collector
+from exporter.core.metrics import Samples, Table
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.inputs import CONFIG
+
+KIND = Table("queue").gauge(
+    "hpc_exporter_accounted_memory_info",
+    "What the peak memory of ended runs measures. The kinds are those of "
+    "hpc_exporter_usage_memory_info (JobAcctGatherType, JobAcctGatherParams, CgroupPlugin).",
+    "kind",
+)
+
+
+def build(config: SlurmConfig) -> Samples:
+    samples = Samples()
+    if config.gathers_usage and config.has_accounting:
+        samples.set(KIND, (config.memory_kinds.peak.value,), 1)
+    return samples
+
+
+COLLECTOR = Collector("queue", inputs=[CONFIG], privacy=PUBLIC, build=build)
