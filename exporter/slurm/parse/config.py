@@ -6,6 +6,8 @@ from exporter.slurm.config import RateLimit, SlurmConfig
 from exporter.slurm.memory_kinds import memory_kinds
 
 _SETTING = re.compile(r"^(\w+) +=(.*)$", re.MULTILINE)
+_GATHERS_BY_CGROUP = re.compile(rb"\nJobAcctGatherType += jobacct_gather/cgroup")
+_CGROUP_PLUGIN = re.compile(rb"\nCgroupPlugin +=.*\n")
 _RATE_OPTION = re.compile(r"rl_([a-z_]{1,20})=0*([1-9][0-9]{0,9})")
 
 
@@ -54,7 +56,12 @@ def shows_operator(assoc_mgr_users: str, account: str) -> bool:
 
 
 def has_all_settings(start_of_output: bytearray) -> bool:
-    """A blank line ends the settings of slurm.conf. Those of the plugins follow."""
+    """A blank line ends the settings of slurm.conf. Those of the plugins follow.
+
+    Where cgroups gather usage, the settings of cgroup.conf are among them, and we need one.
+    """
+    if _GATHERS_BY_CGROUP.search(start_of_output):
+        return bool(_CGROUP_PLUGIN.search(start_of_output))
     version = start_of_output.find(b"\nSLURM_VERSION ")
     return version >= 0 and start_of_output.find(b"\n\n", version) >= 0
 

@@ -2,6 +2,7 @@ import pytest
 
 from exporter.slurm.memory_kinds import memory_kinds
 from tests.lab import exporter
+from tests.support.stand_in import Reply
 
 WITH, WITHOUT, MAYBE = "with_cache", "without_cache", "maybe_with_cache"
 
@@ -36,6 +37,19 @@ def test_the_kinds_are_published_for_live_and_accounted_figures(slurm):
     assert got.labels("hpc_exporter_usage_memory_info", "kind", figure="used") == [MAYBE]
     assert got.labels("hpc_exporter_usage_memory_info", "kind", figure="peak") == [WITH]
     assert got.labels("hpc_exporter_accounted_memory_info", "kind") == [WITH]
+
+
+def test_cgroup_conf_is_read_although_it_comes_after_the_other_settings(slurm):
+    def in_two_parts(call):
+        yield slurm.usual(call).partition("Slurmctld(primary)")[0]
+        call.caller_left(timeout=0.2)
+        yield "Cgroup Support Configuration:\nCgroupPlugin            = cgroup/v1\n"
+        call.caller_left(timeout=60)  # the ping of a backup controller that hangs
+
+    slurm.config["JobAcctGatherType"] = "jobacct_gather/cgroup"
+    slurm.answer("scontrol config", lambda call: Reply(in_two_parts(call)))
+    got = exporter.once(env=slurm.env)
+    assert got.labels("hpc_exporter_usage_memory_info", "kind", figure="used") == [WITHOUT]
 
 
 def test_a_site_that_gathers_nothing_has_no_kind(slurm):

@@ -12,8 +12,12 @@ from tests.support import monitoring as support
 from tests.support.monitoring import interpolated, selectors
 
 DASHBOARDS = support.dashboards()
-# The lab's GPUs are empty device files, and its machine may not tell a CPU frequency.
-NEEDS_HARDWARE = {"slurm_job_gpu_memory_used_bytes", "slurm_job_cpu_frequency_hertz"}
+# The lab's GPUs are empty device files without shards, and its machine may not tell a CPU frequency.
+NEEDS_HARDWARE = {
+    "slurm_job_gpu_memory_used_bytes",
+    "slurm_job_gres",
+    "slurm_job_cpu_frequency_hertz",
+}
 
 
 def needs_hardware(target):
