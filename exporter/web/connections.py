@@ -162,6 +162,8 @@ class _Connection(asyncio.Protocol):
             await loop.connect_accepted_socket(lambda: self, self._socket, ssl=context)
         except OSError as error:
             log.debug("no connection with %s: %r", self.client, error)
+            # The traceback's frames form a cycle that would keep the 256 KiB of a TLS buffer.
+            error.__traceback__ = None
             self._end()
 
     def enter(self, phase: _Phase) -> None:

@@ -12,7 +12,7 @@ from tests.support import monitoring as support
 from tests.support.monitoring import interpolated, selectors
 
 DASHBOARDS = support.dashboards()
-# The lab's GPUs are empty device files without shards, and its machine may not tell a CPU frequency.
+# The lab's GPUs are empty files without shards, and its machine may not tell a CPU frequency.
 NEEDS_HARDWARE = {
     "slurm_job_gpu_memory_used_bytes",
     "slurm_job_gres",
