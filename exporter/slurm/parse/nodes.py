@@ -21,6 +21,7 @@ _OTHER_RECORD = re.compile(r"\n(?=(?:JobId|PartitionName|LicenseName)=)", re.IGN
 _SYSTEM = re.compile(r"(?<=\sOS=)[^=]*(?=\s\w+=)", re.IGNORECASE)  # several words
 _LATE_FIELD = re.compile(r"\s(?:AllocTRES|CurrentWatts)=", re.IGNORECASE)
 _MOST_WRAPPED_LINES = 6
+_LINE_OF_KEYS = re.compile(r"^[^\S\n]*+\w++=", re.MULTILINE)
 _LOAD = re.compile(r"[0-9]{1,7}(?:\.[0-9]{1,9})?")
 _STATE = re.compile(r"([a-z_]{2,24})(\W?)")
 # Before 21.08 these flags were a sign after the state.
@@ -45,7 +46,10 @@ def parse(text: str) -> Reading[list[Node]]:
 
 def parse_saved(text: str, saved_time: float) -> Reading[list[Node]]:
     """As `parse`, for text that a person may have copied."""
-    return records.read_listing(saved_text.restore(text), "NodeName", _saved_node)
+    text = saved_text.restore(text)
+    # In a user guide every record lacks its last lines. In a half-written file only one does.
+    are_shortened = not _LATE_FIELD.search(text)
+    return records.read_listing(text, "NodeName", lambda each: _saved_node(each, are_shortened))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -60,20 +64,20 @@ def state_and_flags(text: str) -> tuple[str, tuple[str, ...]]:
     return words[0], records.names(words[1:])
 
 
-def _saved_node(record: str) -> Node:
+def _saved_node(record: str, may_be_short: bool) -> Node:
     record = _OTHER_RECORD.split(record, 1)[0]
     own = _SYSTEM.sub("", _FREE_TEXT.split(record, 1)[0], 1)
-    ends = [found.end() for found in _LATE_FIELD.finditer(own)]
+    ends = [found.end() for found in (_LINE_OF_KEYS if may_be_short else _LATE_FIELD).finditer(own)]
     saved_text.refuse_broken_lines(own[: max(ends, default=len(own))].rstrip())
-    return _node(record)
+    return _node(record, may_be_short and "=" not in record.rpartition("\n")[2])
 
 
-def _node(record: str) -> Node:
+def _node(record: str, may_be_short: bool = False) -> Node:
     free_text = _FREE_TEXT.search(record)
     field = records.fields("NodeName=" + (record[: free_text.start()] if free_text else record))
-    # Before 17.02 a record has no TRES in use, and its last fields are times and watts.
-    is_old = "currentwatts" in field or ("slurmdstarttime" in field and "features" in field)
-    if not (field["nodename"] and ("alloctres" in field or (is_old and "cputot" in field))):
+    # Before 17.02 a record has no TRES in use, and ends with its watts.
+    is_plain = (may_be_short or "currentwatts" in field) and "cputot" in field
+    if not (field["nodename"] and ("alloctres" in field or is_plain)):
         raise ValueError("a record must run from NodeName= to AllocTRES=")
     state, flags = state_and_flags(field["state"])
     reason, since = _reason(record[free_text.end() :]) if free_text and free_text[1] else ("", None)

@@ -6,6 +6,7 @@ import textwrap
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from exporter.core.errors import SourceError
 from exporter.slurm.model import Resources
@@ -188,6 +189,15 @@ def test_a_node_from_before_tres():
     (node,) = read_nodes(OLD_NODE)
     assert (node.cpus, node.allocated_cpus, node.memory_bytes) == (16, 6, 64000 << 20)
     assert (node.flags, node.gpus, node.allocated_gpus) == (("drain",), (("", 2),), None)
+
+
+def test_node_records_without_their_last_lines():
+    short = re.sub(r"(?s)   BootTime=.*?\n\n", "   ...\n", NODES) + "See the manual.\n"
+    assert read_nodes(short) == [replace(node, boot_time=None) for node in read_nodes(NODES)]
+    half_written = nodes.parse_saved(NODES[: NODES.rindex("   Partitions=")], 0)
+    assert ([node.name for node in half_written.value], half_written.skipped) == (["s1"], 1)
+    with pytest.raises(SourceError, match="must run from"):
+        read_nodes(NODES[: NODES.index(",shared")])
 
 
 def test_nodes_and_jobs_in_one_file():
