@@ -141,7 +141,8 @@ def test_reply_past_the_limit_points_to_the_commands():
     got = Exposition(done.stdout)
     assert "larger than the limit of 1 MiB" in done.stderr
     assert "Slurm's commands" in done.stderr
-    assert not got.select("slurm_queue_jobs")
+    assert got.value("hpc_exporter_source_up", source="slurmrestd-jobs") == 0
+    assert got.total("slurm_queue_jobs") == 60  # the reply without details is small enough
     assert got.total("slurm_node_allocated_cpus") == 60
 
 
