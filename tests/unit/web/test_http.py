@@ -1,6 +1,7 @@
 import contextlib
 import gzip
 import signal
+import socket
 
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
@@ -94,3 +95,14 @@ def test_a_busy_address_and_a_clean_stop():
         assert serving.wait() == 0
     assert (second.returncode, second.stderr.count("\n")) == (2, 1)
     assert "cannot listen" in second.stderr
+
+
+def test_one_client_cannot_hold_every_connection(demo):
+    with contextlib.ExitStack() as stack:
+        flood = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", demo.port), 30))
+            for _ in range(300)
+        ]
+        assert demo.get("/-/healthy")[0] == 200
+        assert flood[0].recv(1) == b""
+    assert "closing the oldest of the 256 of localhost" in demo.log
