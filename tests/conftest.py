@@ -1,4 +1,3 @@
-import contextlib
 import os
 
 import pytest
@@ -12,11 +11,6 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=150
 )
 settings.load_profile("seeded")
-
-
-def pytest_configure():
-    with contextlib.suppress(sandbox.UnavailableError):  # the tests that need it say why
-        sandbox.enter()
 
 
 @pytest.hookimpl(wrapper=True)

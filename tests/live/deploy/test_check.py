@@ -46,7 +46,7 @@ def test_a_token_gives_no_usage_and_is_not_shown(cluster, tmp_path):
 def test_slurmrestd_is_described_and_a_refused_token_is_a_fault(cluster):
     rest = Rest(cluster)
     report = check(*rest.flags)
-    assert "ok Slurm version slurmrestd 26.05" in report
+    assert "ok Slurm version controller 26.05" in report
     assert "ok PrivateData none" in report
     assert re.search("ok slurmrestd-jobs .* 2 job records", report)
     rest.token_file.write_text(rest.token.rpartition(".")[0] + ".forged")
