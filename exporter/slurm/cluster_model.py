@@ -4,6 +4,14 @@ from msgspec import Struct
 
 from exporter.slurm.model import Gpus, Gres
 
+_IN_SERVICE = frozenset({"idle", "mixed", "allocated"})
+_OUT_OF_SERVICE = frozenset(
+    {"drain", "fail", "invalid_reg", "maintenance", "not_responding", "reboot_issued"}
+)
+_DEAD = frozenset(
+    {"down", "future", "unknown", "not_responding", "powered_down", "powering_down", "powering_up"}
+)
+
 
 class Node(Struct, frozen=True, gc=False):
     name: str
@@ -23,6 +31,27 @@ class Node(Struct, frozen=True, gc=False):
     allocated_gpus: Gpus | None = None  # also those of which only a part is held
     gres: Gres = ()
     allocated_gres: Gres = ()  # without those whose use is unknown
+    features: tuple[str, ...] = ()
+    watts: int | None = None
+
+    @property
+    def is_in_service(self) -> bool:
+        """Whether a new job can start on it."""
+        return self.state in _IN_SERVICE and _OUT_OF_SERVICE.isdisjoint(self.flags)
+
+    @property
+    def is_reporting(self) -> bool:
+        """Of other nodes, Slurm goes on showing what they last reported, or 0."""
+        return self.state not in _DEAD and _DEAD.isdisjoint(self.flags)
+
+
+class JobDefaults(Struct, frozen=True, gc=False):
+    """What a job gets where it does not say. 0 is not set."""
+
+    cpus_per_gpu: int = 0
+    memory_per_gpu: int = 0
+    memory_per_cpu: int = 0
+    memory_per_node: int = 0
 
 
 class Partition(Struct, frozen=True, gc=False):
@@ -30,6 +59,7 @@ class Partition(Struct, frozen=True, gc=False):
     state: str
     time_limit: int | None = None
     nodes: int | None = None  # also those that Slurm leaves out of its list of nodes
+    defaults: JobDefaults = JobDefaults()
 
 
 class Cycles(Struct, frozen=True):

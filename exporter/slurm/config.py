@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from exporter.slurm.cluster_model import JobDefaults
 from exporter.slurm.memory_kinds import MemoryKinds
 
 # Stands in `private_data` where the setting cannot be read.
@@ -19,6 +20,8 @@ class SlurmConfig(Struct, frozen=True):
     """What a cluster's configuration means for the exporter."""
 
     version: str = ""
+    cluster_name: str = ""
+    controllers: tuple[str, ...] = ()  # hosts, the primary first
     private_data: frozenset[str] = frozenset()  # lower case
     account: str = ""  # whom Slurm takes the exporter for
     is_operator: bool | None = False  # PrivateData hides nothing from it; None if not known
@@ -30,6 +33,8 @@ class SlurmConfig(Struct, frozen=True):
     tracks_gpus: bool = False  # GPUs are in each job's TRES
     gathers_usage: bool = False
     memory_kinds: MemoryKinds = MemoryKinds()
+    job_defaults: JobDefaults | None = None  # None if they cannot be read
+    schedules_memory: bool = True
     min_job_age: float = 300
     rate_limit: RateLimit | None = None  # None also where the account is exempt
 

@@ -19,6 +19,7 @@ from exporter.slurm.backends.command_backend import CommandBackend
 from exporter.slurm.backends.commands import Commands, own_account
 from exporter.slurm.config_source import ConfigSource
 from exporter.slurm.listing import ListingSource
+from exporter.slurm.pings import PINGS, PingSource
 from exporter.slurm.pollers.placement import PlacementPoller
 from exporter.slurm.pollers.usage import UsagePoller
 from exporter.slurm.probe import JobProbe
@@ -126,6 +127,7 @@ class Slurm:
         providers: Providers = {
             inputs.IS_LIVE: constant(True),
             inputs.CONFIG: config,
+            PINGS: sources.adopt(PingSource(backend, sources, rate)).provide,
             inputs.LISTING: sources.adopt(listing).provide,
             **history_wiring.providers(backend, sources, settings),
         }

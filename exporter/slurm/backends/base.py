@@ -8,6 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from exporter.core.source import Read, Reading
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Accounted, Allocation, Job
+from exporter.slurm.parse.pings import Pings
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.query import Query
@@ -65,11 +66,16 @@ class Backend:
 
     jobs_source_name: str
     config_source_name: str
+    ping_source_name: str
 
     async def jobs(self, detail: Detail, user: str | None) -> Reading[Queue]:
         raise NotImplementedError
 
     async def config(self) -> SlurmConfig:
+        raise NotImplementedError
+
+    async def pings(self) -> Reading[Pings]:
+        """Which controllers answer. Where reading the configuration told that, it asks nothing."""
         raise NotImplementedError
 
     async def is_operator(self, account: str) -> bool | None:

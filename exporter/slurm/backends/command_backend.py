@@ -16,7 +16,7 @@ from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
 from exporter.slurm.backends.user_names import UserNames
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Accounted, Allocation, Job
-from exporter.slurm.parse import config, sacct, squeue, values
+from exporter.slurm.parse import config, pings, sacct, squeue, values
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.query import Query
 from exporter.slurm.queue import Queue
@@ -29,11 +29,13 @@ SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local"
 HEAP = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}
 SMALL_OUTPUT_BYTES = 16 << 20
 PING_SECONDS = 3
+LONGEST_PING_SECONDS = 60  # one scontrol at a time may wait to see which controller hangs
 
 
 class CommandBackend(Backend):
     jobs_source_name = "squeue"
     config_source_name = "scontrol-config"
+    ping_source_name = "scontrol-ping"
     slow_at_once = 2  # jobs, configuration, nodes, partitions and sdiag take 8 of 10 requests
 
     def __init__(self, commands: Commands, sstat_socket: Path | None = None) -> None:
@@ -49,6 +51,7 @@ class CommandBackend(Backend):
         self._commands, self._sstat_socket = commands, sstat_socket
         self._separator = values.new_separator()
         self._users, self._finishing = UserNames(), Tasks()
+        self._pinging: tuple[asyncio.Task[str], bytearray] | None = None  # and its output
         self._last: squeue.ListingParser | None = None
 
     def reader(self, query: Query[T]) -> Reader[T] | None:
@@ -93,7 +96,10 @@ class CommandBackend(Backend):
             output.extend(chunk)
             if not settings_came.done() and config.has_all_settings(output):
                 settings_came.set_result(None)
-                asyncio.get_running_loop().call_later(PING_SECONDS, command.cancel)
+                patience = PING_SECONDS
+                if not self._pinging or self._pinging[0].done():
+                    self._pinging, patience = (command, output), LONGEST_PING_SECONDS
+                asyncio.get_running_loop().call_later(patience, command.cancel)
 
         account, show = await self._commands.account(), ("scontrol", "show", "config")
         command = self._finishing.start(
@@ -106,11 +112,21 @@ class CommandBackend(Backend):
             command.cancel()
             raise
         if not settings_came.done():
+            self._pinging = None
             command.result()
         try:
             return config.parse(output.decode(errors="replace"), account)
         except ValueError as error:
             raise SourceError(f"scontrol show config: {error}") from None
+
+    async def pings(self) -> Reading[pings.Pings]:
+        if self._pinging:
+            command, output = self._pinging
+            await asyncio.wait([command])
+            if self._pinging and self._pinging[0] is command:
+                self._pinging = None
+            return pings.parse(output.decode(errors="replace"))
+        return pings.parse(await self._commands.text("scontrol", "ping", any_status=True))
 
     async def is_operator(self, account: str) -> bool:
         users = await self._text("scontrol", "show", "assoc_mgr", "flags=users", f"users={account}")

@@ -51,6 +51,7 @@ class Options(TypedDict, total=False):
     environment: Mapping[str, str]
     max_bytes: int
     line_by_line: bool  # into a pipe, a command otherwise holds its last lines back until it ends
+    any_status: bool  # its output is the answer, whatever its exit status
     as_nobody: bool  # only root can
 
 
@@ -138,7 +139,7 @@ class Commands:
                 await asyncio.wait([watcher.exited], timeout=5)
             transport.close()
         stderr = watcher.stderr.decode(errors="replace")
-        if status := transport.get_returncode():
+        if (status := transport.get_returncode()) and not options.get("any_status"):
             raise SourceError(explain_exit(program, status, stderr))
         return stderr
 

@@ -13,7 +13,7 @@ from exporter.slurm.backends.base import Ability, Backend, Reader, make_reader
 from exporter.slurm.backends.rest_client import RestClient
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Job
-from exporter.slurm.parse import rest_arrays, rest_controller, rest_jobs
+from exporter.slurm.parse import pings, rest_arrays, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.query import Query
@@ -29,9 +29,11 @@ class RestBackend(Backend):
     abilities = frozenset({Ability.LIVE})
     jobs_source_name = "slurmrestd-jobs"
     config_source_name = "slurmrestd-config"
+    ping_source_name = "slurmrestd-ping"
 
     def __init__(self, settings: SlurmSettings) -> None:
         self.client = RestClient(settings)
+        self._pings: bytearray | None = None  # what the last reading of the configuration got
         self._sstat_socket = settings.sstat_socket
         if settings.sstat_socket:
             self.abilities |= {Ability.USAGE, Ability.USAGE_BY_HELPER}
@@ -61,10 +63,15 @@ class RestBackend(Backend):
         may_have_conf = client.version in (None, _FIRST_WITH_CONF)
         if may_have_conf and (body := await client.get_in(_FIRST_WITH_CONF, "conf")):
             return rest_controller.config_by_conf(body, account)
-        return rest_controller.config_by_ping(await client.get("ping/"), account)
+        self._pings = await client.get("ping/")
+        return rest_controller.config_by_ping(self._pings, account)
 
     async def steps(self, job: Job) -> list[Step]:
         return await one_job.steps(job, None, self._sstat_socket)
+
+    async def pings(self) -> Reading[pings.Pings]:
+        body, self._pings = self._pings, None
+        return pings.parse_rest(body or await self.client.get("ping/"))
 
     async def is_operator(self, account: str) -> bool | None:
         """Only slurmdbd tells. It may be down or slow, and slurmrestd need not offer its paths."""

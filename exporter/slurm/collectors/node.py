@@ -72,11 +72,6 @@ LOAD = _node.gauge(
     "The load average. Absent while the node is down, silent or powered off (CPULoad).",
 )
 
-# Slurm goes on showing what such a node last reported, or 0.
-_DEAD = frozenset(
-    {"down", "future", "unknown", "not_responding", "powered_down", "powering_down", "powering_up"}
-)
-
 
 def build(nodes: Sequence[Node]) -> Samples:
     samples = Samples()
@@ -106,7 +101,7 @@ def build(nodes: Sequence[Node]) -> Samples:
             samples[GRES][name, gres, kind] = count
         for gres, kind, count in node.allocated_gres:
             samples[ALLOCATED_GRES][name, gres, kind] = count
-        if node.state not in _DEAD and _DEAD.isdisjoint(node.flags):
+        if node.is_reporting:
             samples.set(LOAD, own, node.load)
             samples.set(UNUSED_MEMORY, own, node.free_memory_bytes)
     return samples

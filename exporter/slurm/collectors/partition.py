@@ -38,12 +38,8 @@ AVAILABLE_GPUS = _partition.gauge(
     "gpu_type",
 )
 
-_IN_SERVICE = frozenset({"idle", "mixed", "allocated"})
-_OUT_OF_SERVICE = frozenset(
-    {"drain", "fail", "invalid_reg", "maintenance", "not_responding", "reboot_issued"}
-)
 _kind_of_node = attrgetter(
-    *("partitions", "state", "flags", "cpus", "allocated_cpus", "memory_bytes"),
+    *("partitions", "state", "is_in_service", "cpus", "allocated_cpus", "memory_bytes"),
     *("gpus", "allocated_gpus"),
 )
 
@@ -52,10 +48,10 @@ def build_totals(nodes: Sequence[Node]) -> Samples:
     samples = Samples()
     unknown = set()
     for kind, count in Counter(map(_kind_of_node, nodes)).items():
-        partitions, state, flags, cpus, held_cpus, memory, gpus, held_gpus = kind
+        partitions, state, is_in_service, cpus, held_cpus, memory, gpus, held_gpus = kind
         if state == "future":
             continue
-        serving = count if state in _IN_SERVICE and _OUT_OF_SERVICE.isdisjoint(flags) else 0
+        serving = count if is_in_service else 0
         for partition in partitions:
             parts = [
                 (NODES, "", count, 1, 0),

@@ -89,7 +89,7 @@ def build(
                 covered += 1
             key = (str(job.id),)
             records.append((key, usage))
-            if _gpus_are_measured(job, usage, nodes):
+            if gpus_are_measured(job, usage, nodes):
                 gpus = job.resources.gpu_count
                 samples.set(
                     GPU_UTILIZATION, key, usage.busy_gpus and min(1, usage.busy_gpus / gpus)
@@ -100,7 +100,7 @@ def build(
     return samples
 
 
-def _gpus_are_measured(job: Job, usage: Usage, nodes: GpuNodes | None) -> bool:
+def gpus_are_measured(job: Job, usage: Usage, nodes: GpuNodes | None) -> bool:
     """Slurm prints 0 for a MIG slice. Of a shared GPU it does not tell how much a job may use."""
     if not job.resources.gpu_count or job.resources.shares_gpus:
         return False

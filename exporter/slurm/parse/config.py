@@ -4,10 +4,12 @@ import re
 
 from exporter.slurm.config import RateLimit, SlurmConfig
 from exporter.slurm.memory_kinds import memory_kinds
+from exporter.slurm.parse import job_defaults, values
 
 _SETTING = re.compile(r"^(\w+) +=(.*)$", re.MULTILINE)
 _GATHERS_BY_CGROUP = re.compile(rb"\nJobAcctGatherType += jobacct_gather/cgroup")
 _CGROUP_PLUGIN = re.compile(rb"\nCgroupPlugin +=.*\n")
+_CONTROLLER = re.compile(r"^SlurmctldHost\[[0-9]+\] *= ([^\s(]+)", re.MULTILINE)
 _RATE_OPTION = re.compile(r"rl_([a-z_]{1,20})=0*([1-9][0-9]{0,9})")
 
 
@@ -20,6 +22,8 @@ def parse(text: str, account: str) -> SlurmConfig:
     age = re.match(r"[0-9]{1,10}", setting.get("MinJobAge", ""))
     return SlurmConfig(
         version=setting.get("SLURM_VERSION", ""),
+        cluster_name=values.text(setting.get("ClusterName", "")),
+        controllers=tuple(map(values.text, _CONTROLLER.findall(text))),
         private_data=frozenset(setting["PrivateData"].lower().split(",")) - {"none"},
         account=account,
         is_operator=privileged,
@@ -35,6 +39,12 @@ def parse(text: str, account: str) -> SlurmConfig:
             parameters=setting.get("JobAcctGatherParams", ""),
             cgroup_plugin=setting.get("CgroupPlugin", ""),
         ),
+        job_defaults=job_defaults.parse(
+            setting.get("JobDefaults", ""),
+            setting.get("DefMemPerCPU"),
+            setting.get("DefMemPerNode"),
+        ),
+        schedules_memory="memory" in setting.get("SelectTypeParameters", "").lower(),
         min_job_age=int(age[0]) if age else 300,
         rate_limit=None if privileged else rate_limit(setting.get("SlurmctldParameters", "")),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import License, Partition, Reservation
-from exporter.slurm.parse import records, resources, values
+from exporter.slurm.parse import job_defaults, records, resources, values
 from exporter.slurm.parse.scontrol_job import Fields
 
 _COMMENT = re.compile(r"\sComment=")
@@ -41,7 +41,9 @@ def _named(record: str, last_key: str) -> tuple[str, Fields]:
 def _partition(record: str) -> Partition:
     name, field = _named(record, "TotalNodes")
     state, nodes = values.text(field["state"]).lower(), values.count(field["totalnodes"])
-    return Partition(name, state, values.seconds(field["maxtime"]), nodes)
+    memory = (field["defmempercpu"], field["defmempernode"])
+    defaults = job_defaults.parse(field["jobdefaults"], *memory)
+    return Partition(name, state, values.seconds(field["maxtime"]), nodes, defaults)
 
 
 def _license(record: str) -> License:

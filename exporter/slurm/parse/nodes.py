@@ -97,6 +97,8 @@ def _node(record: str, may_be_short: bool = False) -> Node:
         state=state,
         flags=flags,
         partitions=_partitions(field["partitions"]),
+        features=features(field["availablefeatures"] or field["features"]),
+        watts=values.count(field["currentwatts"]) or None,  # 0 where the site gathers none
         reason=reason,
         reason_time=since,
         boot_time=values.instant(field["boottime"]),
@@ -123,6 +125,11 @@ def _reason(text: str) -> tuple[str, int | None]:
 
 def _join(line: str, below: str) -> str:
     return f"{line.rstrip()} {below.lstrip()}"
+
+
+@functools.lru_cache(maxsize=1024)
+def features(text: str) -> tuple[str, ...]:
+    return records.names(text.split(",")[: records.MAX_NAMES])
 
 
 @functools.lru_cache(maxsize=256)

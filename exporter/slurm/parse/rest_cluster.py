@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import License, Node, Partition, Reservation, Share
-from exporter.slurm.parse import listings, node_gres, records, resources, rest, values
+from exporter.slurm.parse import job_defaults, listings, node_gres, records, resources, rest, values
 from exporter.slurm.parse import nodes as node_text
 from exporter.slurm.parse.rest import Number, Words, whole
 
@@ -20,6 +20,10 @@ _UNSHOWN_FLAGS = frozenset(
         *("REOCCURRING", "SKIP", "TRES_PER_NODE"),
     }
 )
+
+
+class _Energy(Struct, gc=False):
+    current_watts: Number = None
 
 
 class _Node(Struct, gc=False):
@@ -40,6 +44,8 @@ class _Node(Struct, gc=False):
     gres_used: str = ""
     tres: str = ""
     tres_used: str | None = None
+    features: Words = []
+    energy: _Energy | None = None
 
 
 class _Nodes(rest.Reply):
@@ -62,6 +68,8 @@ def _node(raw: _Node) -> Node:
         partitions=records.names(rest.words(raw.partitions)),
         reason=values.text(raw.reason.lstrip("\n").partition("\n")[0].strip()),
         reason_time=rest.instant(raw.reason_changed_at),
+        features=node_text.features(",".join(rest.words(raw.features))),
+        watts=(whole(raw.energy.current_watts) if raw.energy else None) or None,
         boot_time=rest.instant(raw.boot_time),
         cpus=whole(raw.effective_cpus),
         allocated_cpus=whole(raw.alloc_cpus),
@@ -85,11 +93,18 @@ class _PartitionNodes(Struct):
     total: Number = None
 
 
+class _Defaults(Struct):
+    job: str = ""
+    partition_memory_per_cpu: Number = None
+    partition_memory_per_node: Number = None
+
+
 class _Partition(Struct):
     name: str
     partition: _PartitionState
     maximums: _Maximums = field(default_factory=_Maximums)
     nodes: _PartitionNodes = field(default_factory=_PartitionNodes)
+    defaults: _Defaults = field(default_factory=_Defaults)
 
 
 class _Partitions(rest.Reply):
@@ -104,7 +119,10 @@ def partitions(body: rest.Body) -> Reading[list[Partition]]:
 def _partition(raw: _Partition) -> Partition:
     state = "".join(rest.words(raw.partition.state)[:1]).lower()
     time_limit = whole(raw.maximums.time, 60)
-    return Partition(label_text(raw.name), label_text(state), time_limit, whole(raw.nodes.total))
+    memory = (raw.defaults.partition_memory_per_cpu, raw.defaults.partition_memory_per_node)
+    defaults = job_defaults.parse(raw.defaults.job, *map(whole, memory))
+    name, total = label_text(raw.name), whole(raw.nodes.total)
+    return Partition(name, label_text(state), time_limit, total, defaults)
 
 
 class _Factors(Struct):

@@ -5,9 +5,10 @@ from msgspec import Raw, Struct, defstruct, field
 from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
-from exporter.slurm.cluster_model import Cycles, Requests, Statistics
+from exporter.slurm.cluster_model import Cycles, JobDefaults, Requests, Statistics
 from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.parse import config, rest, sdiag
+from exporter.slurm.parse import config, job_defaults, rest, sdiag
+from exporter.slurm.parse.pings import Ping
 from exporter.slurm.parse.rest import Number, Words, whole
 
 # In the order of the fields of Cycles.
@@ -95,6 +96,7 @@ class _Plugin(Struct):
 
 class _Release(Struct):
     release: str = ""
+    cluster: str = ""
 
 
 class _Client(Struct):
@@ -107,24 +109,21 @@ class _Meta(Struct):
     client: _Client = field(default_factory=_Client)
 
 
-class _Ping(Struct):
-    pinged: str = ""
-    responding: bool = False
-
-
 class _Pings(rest.Reply):
-    pings: list[_Ping]
+    pings: list[Ping]
     meta: _Meta
 
 
 def config_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
     """The little that is known before v0.0.45. SourceError if no controller answered."""
     found = rest.reply(body, _Pings)
-    if not any(ping.responding or ping.pinged == "UP" for ping in found.pings):
+    if not any(ping.is_up for ping in found.pings):
         raise SourceError("slurmctld does not answer slurmrestd: it is down, or refuses the token")
     account = token_user or found.meta.client.user
     return SlurmConfig(
         version=label_text(found.meta.slurm.release),
+        cluster_name=label_text(found.meta.slurm.cluster),
+        controllers=tuple(label_text(ping.hostname) for ping in found.pings),
         private_data=frozenset({UNREADABLE}),
         account=account,
         is_operator=account == "root",
@@ -135,6 +134,15 @@ def config_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
     )
 
 
+class _Controller(Struct):
+    machine: str = ""
+
+
+class _JobDefault(Struct):
+    type: Words = []
+    value: Number = None
+
+
 class _Settings(Struct, rename="pascal"):
     private_data: Words
     slurm_user: str = ""
@@ -142,6 +150,11 @@ class _Settings(Struct, rename="pascal"):
     tres: Words = field(default_factory=list, name="AccountingStorageTRES")
     job_acct_gather_type: str = ""
     priority_type: str = ""
+    cluster_name: str = ""
+    controllers: list[_Controller] = field(default_factory=list, name="controllers")
+    job_defaults: list[_JobDefault] = []
+    memory_per_cpu: Number = field(default=None, name="DefMemPerCPU")
+    select_type_parameters: Words = []
     min_job_age: Number = 300
     slurmctld_parameters: Words = []
 
@@ -157,6 +170,10 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
     privileged = account in ("root", conf.slurm_user or "root")
     return SlurmConfig(
         version=label_text(found.meta.slurm.release),
+        cluster_name=label_text(conf.cluster_name),
+        controllers=tuple(label_text(each.machine) for each in conf.controllers),
+        job_defaults=_job_defaults(conf),
+        schedules_memory="MEMORY" in "".join(rest.words(conf.select_type_parameters)),
         private_data=frozenset(map(str.lower, rest.words(conf.private_data))) - {"", "none"},
         account=account,
         is_operator=privileged,
@@ -170,6 +187,15 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         if privileged
         else config.rate_limit(",".join(rest.words(conf.slurmctld_parameters))),
     )
+
+
+def _job_defaults(conf: _Settings) -> JobDefaults | None:
+    """The reply lacks DefMemPerNode, so they are known only where DefMemPerCPU is set."""
+    per_cpu = whole(conf.memory_per_cpu)
+    per_gpu = (
+        f"{''.join(rest.words(each.type))}={whole(each.value)}" for each in conf.job_defaults
+    )
+    return job_defaults.parse(",".join(per_gpu), per_cpu, None) if per_cpu else None
 
 
 class _User(Struct):
