@@ -1,8 +1,11 @@
 """Builds the targets that the settings describe."""
 
 import asyncio
+import functools
+import os
 import re
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from exporter import registry
@@ -13,7 +16,12 @@ from exporter.core.scrape import Providers, Wiring
 from exporter.core.source import Sources
 from exporter.core.target import Target
 from exporter.pilots import inputs as pilots
+from exporter.pilots.endings import PilotEndings
 from exporter.settings.schema import Settings
+from exporter.slurm.backends.base import Ability
+from exporter.slurm.history.inputs import Counted
+from exporter.slurm.history.state_file import StateFile
+from exporter.slurm.history.wiring import HistoryWiring, MakeTally
 from exporter.slurm.query import Query
 from exporter.slurm.system import Slurm, open_slurm, resolve_user
 from exporter.workqueue.system import WorkQueue
@@ -43,6 +51,9 @@ class Service:
             raise SettingsError(f"--collectors.disable: {error}") from None
         self._collectors = [each for each in registry.COLLECTORS if each.name in self.enabled]
         self._authenticated = authenticated
+        self._worker_names = settings.workqueue.worker_job_name
+        self._state_directory = None if once else _state_directory(settings)
+        self._histories: list[HistoryWiring] = []
         self._common: Providers = {} if once else {SERVING: constant(True)}
         self.slurm: dict[str, SlurmTarget] = {}  # by cluster name; "" is the one at /metrics
         for name, own in settings.clusters.items():
@@ -50,7 +61,7 @@ class Service:
                 raise SettingsError(f"clusters: {name!r} is not a name of letters, digits and ._-")
             if slurm := open_slurm(own, required=True):
                 sources = Sources(settings.refresh, once=once)
-                providers = self._common | self._wire(slurm, sources, with_comments=False)
+                providers = self._common | self._wire(name, slurm, sources, with_comments=False)
                 target = Target(sources, providers, self._collectors, [slurm.close])
                 self.slurm[name] = SlurmTarget(slurm, target)
         self.clusters = {name: each.target for name, each in self.slurm.items()}
@@ -69,7 +80,7 @@ class Service:
         closers: list[Callable[[], Awaitable[None]]] = [self.workqueue.close]
         if slurm := open_slurm(settings.slurm, demo=settings.demo, unasked=not settings.clusters):
             with_comments = bool(self.workqueue.providers)
-            providers |= self._wire(slurm, sources, with_comments=with_comments)
+            providers |= self._wire("", slurm, sources, with_comments=with_comments)
             closers.append(slurm.close)
         if not (sources.by_name or self.clusters or self.managers):
             raise SettingsError(NO_SOURCE)
@@ -88,11 +99,29 @@ class Service:
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.gather(*(each.close() for each in (self.metrics, *self.clusters.values())))
+        await asyncio.gather(*(each.close() for each in self._histories))
 
-    def _wire(self, slurm: Slurm, sources: Sources, *, with_comments: bool) -> Providers:
+    def _wire(self, name: str, slurm: Slurm, sources: Sources, *, with_comments: bool) -> Providers:
         declared = Wiring({}).reachable(each.whole for each in self._collectors)
         queries = [each for each in declared if isinstance(each, Query)]
         queries.sort(key=lambda query: query.command.source_name)
+        tallies: list[MakeTally] = [each.kind for each in declared if isinstance(each, Counted)]
+        if with_comments:
+            tallies.append(functools.partial(PilotEndings, self._worker_names))
+        file = None
+        if self._state_directory and slurm.can(Ability.LIVE):
+            file = StateFile(self._state_directory, name, slurm.settings.user)
+        self._histories.append(history := HistoryWiring(slurm.settings, tallies, file))
         return slurm.wire(
-            sources, queries, authenticated=self._authenticated, with_comments=with_comments
+            sources,
+            queries,
+            history,
+            authenticated=self._authenticated,
+            with_comments=with_comments,
         )
+
+
+def _state_directory(settings: Settings) -> Path | None:
+    """systemd sets the variable, and joins several directories with colons."""
+    from_systemd = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+    return settings.state.directory or (Path(from_systemd) if from_systemd else None)

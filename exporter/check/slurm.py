@@ -14,7 +14,7 @@ from exporter.slurm import privacy
 from exporter.slurm.backends import sstat_socket
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.history_wiring import ACCOUNTED_UNTIL
+from exporter.slurm.history.inputs import ACCOUNTING
 from exporter.slurm.inputs import CONFIG
 from exporter.slurm.system import Slurm
 
@@ -36,10 +36,10 @@ async def examine(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Finding]:
     for finding in _rights(config, await scrape.get(privacy.JOBS)):
         yield finding
     yield await _usage(slurm, config)
-    yield _accounting(slurm, config)
-    if config.has_accounting and slurm.can(Ability.ACCOUNTING):
-        # Only a running server has a use for accounting, so no single scrape has asked it.
-        await scrape.get(ACCOUNTED_UNTIL)
+    # Only a running server has a use for accounting, so no single scrape has asked it.
+    is_read = await scrape.get(ACCOUNTING) is not None
+    yield _accounting(config, is_read)
+    if is_read:
         access = await scrape.get(privacy.ACCOUNTING_ACCESS)
         for finding in _accounting_privacy(access, await scrape.get(privacy.ACCOUNTING)):
             yield finding
@@ -122,13 +122,13 @@ async def _helper(socket: Path) -> Finding:
     return Finding("ok", "job usage", "the sstat helper answers")
 
 
-def _accounting(slurm: Slurm, config: SlurmConfig) -> Finding:
-    if config.has_accounting and slurm.can(Ability.ACCOUNTING):
+def _accounting(config: SlurmConfig, is_read: bool) -> Finding:
+    if is_read:
         return Finding("ok", "accounting", "slurmdbd")
     return Finding(
         "note",
         "accounting",
-        f"{'not read' if config.has_accounting else 'none'}: "
+        f"{'slurmrestd has no slurmdb paths' if config.has_accounting else 'none'}: "
         "a job's ending is counted only while the controller still lists it",
         f"scrape more often than MinJobAge ({config.min_job_age:g} s)",
     )

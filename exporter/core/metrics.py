@@ -80,6 +80,12 @@ class Samples(dict[Metric, dict[Labels, float]]):
         """
         return Samples()
 
+    def extended(self) -> "Samples":
+        """A copy that may be given more metrics."""
+        copy = Samples(self)
+        copy.retired = self.retired
+        return copy
+
     def set(self, metric: Metric, labels: Labels, value: float | None) -> None:
         if value is not None:
             self[metric][labels] = value

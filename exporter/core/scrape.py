@@ -92,6 +92,7 @@ class Scrape:
     def __init__(self, wiring: Wiring, deadline: float, wanted: Iterable[Input[Any]]) -> None:
         self.wiring, self.deadline = wiring, deadline
         self.inputs = wiring.reachable(wanted)
+        self.answered = asyncio.Event()  # set when a target has collected it
         self._values: dict[Input[Any], asyncio.Task[Any]] = {}
         self._readings: dict[Source[Any], asyncio.Task[Reading[Any] | None]] = {}
         self._reported: dict[str, Status] = {}

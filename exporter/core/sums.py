@@ -1,50 +1,183 @@
-"""Running sums whose first step `increase()` can see."""
+"""Counters whose first step `increase()` can see, and whose number is bounded."""
 
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
-from exporter.core.metrics import Labels, Metric, Samples
+from exporter.core.metrics import DECLARED, Labels, Metric, Samples
+from exporter.core.shares import has_room
 
 IDLE_SECONDS = 86400
+_MAX_FOLDED = 100_000  # so many label sets past the limit are told apart, to count them
+_RETIRED_A_GROUP = 10
 
-Series = tuple[Metric, Labels]
+Column = tuple[Metric, Labels]  # a metric, and the labels that follow those of the group
+# A group's labels, its user, and its columns with what each has not shown yet.
+Unshown = tuple[Labels, str, list[tuple[str, Labels, float]]]
 
 
-@dataclass
+@dataclass(slots=True, eq=False)
+class _Cell:
+    metric: Metric
+    labels: Labels
+    value: float = 0
+    shown: float = 0
+    held_until: float | None = None  # None until it is first built
+
+
+@dataclass(slots=True)
 class _Group:
-    values: dict[Series, float]
-    created: float
+    user: str
     used: float
+    cells: dict[Column, _Cell] = field(default_factory=dict)
 
 
 class Sums:
-    """Groups of series. A new group shows 0 for `hold` seconds, and goes after a day unused."""
+    """Groups of counters that begin with the same labels.
 
-    def __init__(self, hold: float) -> None:
-        self._hold = hold
+    A new series shows 0 for `hold` seconds. None ever goes down: after a negative amount it waits
+    until the sum has caught up. A group that is not used for a day is dropped.
+
+    There are at most `limit` groups, shared out among the users who cause them. The amounts of any
+    other go to the group that `fold` names, so that totals stay right.
+    """
+
+    def __init__(self, hold: float, limit: int, fold: Callable[[Labels], Labels]) -> None:
+        self._hold, self._limit, self._fold = hold, limit, fold
         self._groups: dict[Labels, _Group] = {}
+        self._groups_of: Counter[str] = Counter()
+        self._folded: dict[Labels, float] = {}  # when each was last used
+        self._retired: dict[Labels, dict[Column, float]] = {}
+        self._behind: dict[_Cell, None] = {}  # those that may not show their value, in order
+        self._samples = Samples()
 
-    def __len__(self) -> int:
-        return len(self._groups)
+    @property
+    def folded(self) -> int:
+        """How many label sets have had no group of their own in the last day."""
+        return len(self._folded)
 
-    def __contains__(self, key: Labels) -> bool:
-        return key in self._groups
-
-    def group(self, key: Labels, series: Iterable[Series]) -> dict[Series, float]:
-        """The sums to add to. `series` is used only if the group is new."""
+    def add(self, labels: Labels, user: str, amounts: Iterable[tuple[Column, float]]) -> None:
+        """An amount of 0 creates the series."""
         now = time.monotonic()
-        if key not in self._groups:
-            self._groups[key] = _Group(dict.fromkeys(series, 0), now, now)
-        self._groups[key].used = now
-        return self._groups[key].values
+        if labels not in self._groups:
+            labels = self._admit(labels, user, now)
+        group = self._groups[labels]
+        group.used = now
+        for column, amount in amounts:
+            if not (cell := group.cells.get(column)):
+                cell = group.cells[column] = _Cell(column[0], labels + column[1])
+            elif not amount:
+                continue
+            cell.value += amount
+            self._behind[cell] = None
+
+    def open(self, labels: Labels, user: str, columns: Iterable[Column]) -> None:
+        """Creates a group with these series at 0, or keeps an existing one from being dropped."""
+        is_known = labels in self._groups or labels in self._folded
+        self.add(labels, user, () if is_known else ((column, 0) for column in columns))
 
     def build(self) -> Samples:
+        """The same object until a series changes."""
         now = time.monotonic()
-        self._groups = {key: g for key, g in self._groups.items() if g.used > now - IDLE_SECONDS}
+        changed: dict[Metric, dict[Labels, float]] = {}
+
+        def series_of(metric: Metric) -> dict[Labels, float]:
+            if metric not in changed:
+                changed[metric] = dict(self._samples.get(metric, {}))
+            return changed[metric]
+
+        behind, self._behind = self._behind, {}
+        for cell in behind:
+            if cell.held_until is None:
+                cell.held_until = now + self._hold
+                series_of(cell.metric)[cell.labels] = 0
+            if now < cell.held_until:
+                self._behind[cell] = None
+            elif cell.value > cell.shown:
+                cell.shown = series_of(cell.metric)[cell.labels] = cell.value
+        dropped = self._drop_idle(now)
+        for cell in dropped:
+            del series_of(cell.metric)[cell.labels]
+        if changed:
+            retired = self._retired_samples() if dropped else self._samples.retired
+            self._samples = Samples({m: s for m, s in (self._samples | changed).items() if s})
+            self._samples.retired = retired
+        return self._samples
+
+    def unshown(self) -> list[Unshown]:
+        """What another process must add, so that no amount is lost or served twice."""
+        found = []
+        for labels, group in self._groups.items():
+            if any(cell.value != cell.shown for cell in group.cells.values()):
+                cells = group.cells.items()
+                columns = [(m.name, more, cell.value - cell.shown) for (m, more), cell in cells]
+                found.append((labels, group.user, columns))
+        return found
+
+    def restore(self, unshown: Iterable[Unshown]) -> None:
+        """Leaves out metrics that this release does not have with these labels."""
+        for labels, user, columns in unshown:
+            amounts = []
+            for name, more, amount in columns:
+                if metric := DECLARED.get(name):
+                    bound = 1 if metric.kind == "histogram" else 0
+                    if len(labels + more) == len(metric.labels) + bound:
+                        amounts.append(((metric, more), amount))
+            self.add(labels, user, amounts)
+
+    def _admit(self, labels: Labels, user: str, now: float) -> Labels:
+        """Gives the labels of the group to add to, which then exists."""
+        if has_room(self._groups_of[user], len(self._groups), self._limit):
+            self._folded.pop(labels, None)
+        elif (folded := self._fold(labels)) != labels:
+            if labels in self._folded or len(self._folded) < _MAX_FOLDED:
+                self._folded[labels] = now
+            labels, user = folded, ""
+        if labels not in self._groups:
+            self._groups[labels] = _Group(user, now)
+            self._groups_of[user] += 1
+        return labels
+
+    def _drop_idle(self, now: float) -> list[_Cell]:
+        since = now - IDLE_SECONDS
+        self._folded = {labels: used for labels, used in self._folded.items() if used > since}
+        dropped: list[_Cell] = []
+        for labels in [labels for labels, group in self._groups.items() if group.used <= since]:
+            cells = self._groups[labels].cells
+            if not any(cell in self._behind for cell in cells.values()):
+                self._groups_of[self._groups.pop(labels).user] -= 1
+                self._retire(labels, {column: cell.shown for column, cell in cells.items()})
+                dropped += cells.values()
+        while len(self._retired) > _RETIRED_A_GROUP * self._limit and dropped:
+            oldest = next((each for each in self._retired if self._fold(each) != each), None)
+            if oldest is None:
+                break
+            self._retire(self._fold(oldest), self._retired.pop(oldest))
+        return dropped
+
+    def _retire(self, labels: Labels, values: dict[Column, float]) -> None:
+        if any(values.values()):
+            earlier = self._retired.pop(labels, {})
+            self._retired[labels] = earlier | {c: earlier.get(c, 0) + v for c, v in values.items()}
+
+    def _retired_samples(self) -> Samples:
         samples = Samples()
-        for group in self._groups.values():
-            is_held = now < group.created + self._hold
-            for (metric, labels), value in group.values.items():
-                samples[metric][labels] = 0 if is_held else value
+        for labels, values in self._retired.items():
+            for (metric, more), value in values.items():
+                samples[metric][labels + more] = value
         return samples
+
+
+class Buckets:
+    """The columns of a histogram."""
+
+    def __init__(self, metric: Metric, bounds: Iterable[int]) -> None:
+        self._bounded = [((metric, (f"{bound}.0",)), bound) for bound in bounds]
+        self._all, self._count, self._sum = ((metric, (end,)) for end in ("+Inf", "count", "sum"))
+        self.columns = [column for column, _ in self.observe(0)]
+
+    def observe(self, value: float) -> list[tuple[Column, float]]:
+        """The amounts for one observation. They name every column, so that all exist together."""
+        buckets = [(column, 1 if value <= bound else 0) for column, bound in self._bounded]
+        return [*buckets, (self._all, 1), (self._count, 1), (self._sum, value)]

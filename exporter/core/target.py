@@ -77,6 +77,7 @@ class Target:
             task.result() if task.done() else Outcome(collector.name, succeeded=False)
             for collector, task in zip(chosen, tasks, strict=True)
         ]
+        scrape.answered.set()
         return Answer(list(scrape.statuses()), outcomes)
 
     async def close(self) -> None:

@@ -1,62 +1,112 @@
-"""Counts the runs of worker jobs as they end."""
+"""Counts the runs of worker jobs as they end, from the events of Slurm's ledger."""
 
-import threading
+import time
+from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.core.metrics import Labels, Samples
-from exporter.core.sums import Series, Sums
+from exporter.core.metrics import Labels, label_text
+from exporter.pilots import workers
 from exporter.pilots.metrics import ENDED
-from exporter.pilots.survey import Survey
-from exporter.pilots.workers import Pilot, labels_of
-from exporter.slurm.collectors.endings import MAX_LABEL_SETS, STATES
-from exporter.slurm.config import SlurmConfig
-from exporter.slurm.ledger import Ledger
-from exporter.slurm.model import Accounted, Job
+from exporter.pilots.survey import Survey, survey
+from exporter.settings.values import Pattern
+from exporter.slurm.history.ledger import LONG_PATIENCE
+from exporter.slurm.history.marks import family
+from exporter.slurm.history.tally import STATES, Limits, Tally
+from exporter.slurm.model import Job
+from exporter.slurm.queue import Queue
+from exporter.workqueue.model import Roster
+from exporter.workqueue.selection import Selection
+
+MAX_WAITING = 50_000
+MAX_KNOWN = 100_000
+RECENT_OF_A_USER = 50
+
+_COLUMNS = [(ENDED, (state,)) for state in STATES]
 
 
-class PilotEndings:
-    """A tally with a ledger of its own, which sees only the jobs that may be workers."""
+class _Ending(NamedTuple):
+    job: Job  # its state is the ending
+    runs: int
 
-    def __init__(self, began: float, hold: float) -> None:
-        self._ledger, self._sums, self._lock = Ledger(began, self), Sums(hold), threading.Lock()
-        self._labels: dict[int, Labels] = {}  # by job, or by array
 
-    def update(self, found: Survey, pilots: Sequence[Pilot], site: SlurmConfig) -> Samples:
-        jobs = [*(job for job, _ in found.named), *found.unsure]
-        with self._lock:
-            # A factory's job stays a worker when the factory goes, and for one listing after it.
-            self._labels |= {_key(pilot[0]): labels_of(pilot) for pilot in pilots}
-            queue = replace(found.queue, jobs=jobs, clocks=None)
-            samples = self._ledger.update(queue, replace(site, has_accounting=False))
-            listed = set(map(_key, jobs))
-            self._labels = {key: labels for key, labels in self._labels.items() if key in listed}
-        return samples
+class PilotEndings(Tally):
+    """Whether a job was a worker can depend on the catalog, so an ending waits for `count`.
 
-    def meet(self, jobs: Sequence[Job], has_accounting: bool) -> None:
-        for labels in set(self._labels.values()):
-            self._group(labels)
+    A job that was listed as a worker stays one, also when its factory has gone. One that no
+    listing showed is known by the name that accounting has.
+    """
 
-    def started(self, job: Job) -> None:
-        """Starts are not counted."""
+    name = "pilot_endings"
+
+    def __init__(self, patterns: Sequence[Pattern], limits: Limits) -> None:
+        super().__init__(limits)
+        self._patterns = patterns
+        self._waiting: deque[_Ending] = deque(maxlen=MAX_WAITING)
+        self._known: dict[tuple[int, str], tuple[str, float]] = {}  # its project, and when last
+        self._recent: dict[str, deque[workers.Pilot]] = {}
+
+    @staticmethod
+    def fold(labels: Labels) -> Labels:
+        return "", ""
 
     def ended(self, job: Job, state: str, runs: int) -> None:
-        if known := self._labels.get(_key(job)):
-            labels, sums = self._group(known)
-            sums[ENDED, (*labels, state if state in STATES else "unknown")] += runs
+        if _key(job) in self._known or self._may_be_worker(job):
+            self._waiting.append(_Ending(replace(job, state=state), runs))
 
-    def accounted(self, run: Accounted) -> None:
-        """Accounting does not know which jobs were workers."""
+    def count(
+        self,
+        surveyed: Survey,
+        listed: Sequence[workers.Pilot],
+        roster: Roster,
+        selection: Selection,
+    ) -> tuple[workers.Pilot, ...]:
+        """Counts the endings that wait. Gives each user's latest, the oldest first."""
+        self._remember(listed)
+        for user, project in dict.fromkeys((job.user, project) for job, project in listed):
+            self.sums.open(_labels(user, project), user, _COLUMNS)
+        endings = [self._waiting.popleft() for _ in range(len(self._waiting))]
+        if unknown := [job for job, _ in endings if _key(job) not in self._known]:
+            # The listed jobs with a factory's name tell whether such jobs may be Makeflow's.
+            found = survey(Queue([*unknown, *surveyed.unsure], 0), self._patterns)
+            self._remember(workers.find(found, roster, selection))
+        for job, runs in endings:
+            if known := self._known.get(_key(job)):
+                labels = _labels(job.user, known[0])
+                self.sums.open(labels, job.user, _COLUMNS)
+                self.sums.add(labels, job.user, [((ENDED, (job.state,)), runs)])
+                recent = self._recent.setdefault(job.user, deque(maxlen=RECENT_OF_A_USER))
+                recent.append((job, known[0]))
+        self._forget()
+        return tuple(pilot for recent in self._recent.values() for pilot in recent)
 
-    def build(self) -> Samples:
-        return self._sums.build()
+    def _may_be_worker(self, job: Job) -> bool:
+        found = survey(Queue([job], 0), self._patterns)
+        return bool(found.named or found.unsure)
 
-    def _group(self, labels: Labels) -> tuple[Labels, dict[Series, float]]:
-        if labels not in self._sums and len(self._sums) >= MAX_LABEL_SETS:
-            labels = (labels[0], "")
-        return labels, self._sums.group(labels, ((ENDED, (*labels, state)) for state in STATES))
+    def _remember(self, pilots: Sequence[workers.Pilot]) -> None:
+        now = time.monotonic()
+        for job, project in pilots:
+            self._known.pop(_key(job), None)  # the oldest stays first
+            self._known[_key(job)] = (project, now)
+
+    def _forget(self) -> None:
+        """The ledger tells of a vanished job within a day."""
+        since, excess = time.monotonic() - 2 * LONG_PATIENCE, len(self._known) - MAX_KNOWN
+        old: list[tuple[int, str]] = []
+        for key, (_, seen) in self._known.items():
+            if seen > since and len(old) >= excess:
+                break
+            old.append(key)
+        for key in old:
+            del self._known[key]
 
 
-def _key(job: Job) -> int:
-    return job.array_job_id or job.id
+def _key(job: Job) -> tuple[int, str]:
+    return family(job), job.user
+
+
+def _labels(user: str, project: str) -> Labels:
+    return label_text(user), label_text(project)

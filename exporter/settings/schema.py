@@ -34,12 +34,23 @@ class CollectorSettings(Section, frozen=True):
     ] = ()
 
 
+class StateSettings(Section, frozen=True):
+    directory: Annotated[
+        Path | None,
+        Meta(
+            description="Where to store how far Slurm's jobs are counted, so that a restart loses "
+            "none. Default: $STATE_DIRECTORY, else nothing is stored."
+        ),
+    ] = None
+
+
 class Settings(Section, frozen=True):
     demo: Annotated[bool, Meta(description="Serve the recordings in the package.")] = False
     log: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
     refresh: RefreshSettings = RefreshSettings()
     collectors: CollectorSettings = CollectorSettings()
+    state: StateSettings = StateSettings()
     slurm: SlurmSettings = SlurmSettings()
     clusters: dict[str, SlurmSettings] = field(default_factory=dict)
     workqueue: WorkQueueSettings = WorkQueueSettings()

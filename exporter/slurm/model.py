@@ -142,11 +142,3 @@ class Job(Struct, gc=False):
         elif self.state in _MAY_NEVER_HAVE_RUN and not (self.run_time or self.node_list):
             # Slurm gives such a job its end as a start.
             self.start_time = self.run_time = None
-
-
-class Accounted(Struct, frozen=True, gc=False):
-    """An ended run as sacct has it, with what its steps used."""
-
-    job: Job
-    cpu_seconds: float | None = None
-    memory_peak_bytes: int | None = None

@@ -77,10 +77,18 @@ class SlurmSettings(Section, frozen=True):
     new_counter_hold: Annotated[
         Duration,
         Meta(
-            description="How long the counters of a new partition and account stay at 0, so that "
-            "every Prometheus sees their first step. Set it above your scrape interval."
+            description="How long a new counter of runs or hours stays at 0, so that "
+            "every Prometheus sees its first step. Set it above your scrape interval."
         ),
     ] = Duration(120)
+    max_counter_groups: Annotated[
+        int,
+        Meta(
+            description="Sets of partition, account and user with counters of their own. One user "
+            "gets about a twentieth of them. Totals cover every job.",
+            ge=0,
+        ),
+    ] = 5000
     publish_private: Annotated[
         bool, Meta(description="Name jobs and users although PrivateData hides them from users.")
     ] = False

@@ -11,13 +11,14 @@ from exporter.core.files import need_path
 from exporter.core.inputs import LastKnown, OnlyIf, constant
 from exporter.core.scrape import Input, Providers
 from exporter.core.source import Sources
-from exporter.slurm import history_wiring, inputs, job_inputs, privacy
+from exporter.slurm import inputs, job_inputs, privacy
 from exporter.slurm.accounting_access import AccessSource
 from exporter.slurm.backends import saved
 from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.backends.command_backend import CommandBackend
 from exporter.slurm.backends.commands import Commands, own_account
 from exporter.slurm.config_source import ConfigSource
+from exporter.slurm.history.wiring import HistoryWiring
 from exporter.slurm.listing import ListingSource
 from exporter.slurm.pings import PINGS, PingSource
 from exporter.slurm.pollers.placement import PlacementPoller
@@ -97,6 +98,7 @@ class Slurm:
         self,
         sources: Sources,
         queries: Iterable[Query[Any]],
+        history: HistoryWiring,
         *,
         authenticated: bool,
         with_comments: bool = False,
@@ -114,6 +116,7 @@ class Slurm:
         if self.can(Ability.LIVE):
             config = sources.adopt(ConfigSource(self.backend, sources, self._rate))
             providers |= self._wire_live(sources, config, with_comments)
+            providers |= history.providers(self.backend, sources, self._rate)
             if not (authenticated or settings.publish_private):
                 providers |= privacy.WITHOUT_AUTHENTICATION
         else:
@@ -129,7 +132,6 @@ class Slurm:
             inputs.CONFIG: config,
             PINGS: sources.adopt(PingSource(backend, sources, rate)).provide,
             inputs.LISTING: sources.adopt(listing).provide,
-            **history_wiring.providers(backend, sources, settings),
         }
         if self.can(Ability.ACCOUNTING_PRIVACY):
             access = AccessSource(backend, sources, config, listing, settings.user)

@@ -1,34 +1,41 @@
 """Worker jobs that have ended."""
 
-import time
+from collections.abc import Sequence
 
 from exporter.core.collector import Collector
-from exporter.core.inputs import SERVING, Kept
+from exporter.core.inputs import Derived
 from exporter.core.metrics import Samples
+from exporter.core.scrape import Input
 from exporter.pilots.endings import PilotEndings
 from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.survey import Survey
+from exporter.pilots.workers import Pilot
 from exporter.slurm import privacy
-from exporter.slurm.config import SlurmConfig
-from exporter.slurm.inputs import CONFIG, SETTINGS
-from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.history.inputs import HISTORY, LEDGER, History
+from exporter.slurm.history.ledger import Ledger
+from exporter.workqueue.inputs import ROSTER, SELECTION
+from exporter.workqueue.model import Roster
+from exporter.workqueue.selection import Selection
 
 
-def build(
-    _: bool,
-    kept: list[PilotEndings],
-    settings: SlurmSettings,
-    surveyed: Survey,
-    found: Found,
-    config: SlurmConfig,
-) -> Samples:
-    kept[:] = kept or [PilotEndings(time.time(), settings.new_counter_hold)]
-    return kept[0].update(surveyed, found.pilots, config)
+def _count(
+    ledger: Ledger, _: History, surveyed: Survey, found: Found, roster: Roster, selection: Selection
+) -> Sequence[Pilot]:
+    return ledger.use(
+        PilotEndings, lambda tally: tally.count(surveyed, found.pilots, roster, selection)
+    )
+
+
+# Each user's latest ended worker jobs, the oldest first, also those that Slurm has forgotten.
+ENDED_WORKERS: Input[Sequence[Pilot]] = Derived(
+    _count, LEDGER, HISTORY, SURVEY, FOUND, ROSTER, SELECTION
+)
+
+
+def build(ledger: Ledger, *_: object) -> Samples:
+    return ledger.use(PilotEndings, PilotEndings.build)
 
 
 COLLECTOR = Collector(
-    "pilot",
-    inputs=[SERVING, Kept(list), SETTINGS, SURVEY, FOUND, CONFIG],
-    privacy=privacy.JOBS,
-    build=build,
+    "pilot", inputs=[LEDGER, HISTORY, FOUND, ENDED_WORKERS], privacy=privacy.JOBS, build=build
 )

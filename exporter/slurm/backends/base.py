@@ -7,7 +7,9 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from exporter.core.source import Read, Reading
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import Accounted, Allocation, Job
+from exporter.slurm.history.archive import RunQuery
+from exporter.slurm.history.runs import Accounted
+from exporter.slurm.model import Allocation, Job
 from exporter.slurm.parse.pings import Pings
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import Step
@@ -87,9 +89,9 @@ class Backend:
 
     # ACCOUNTING
 
-    async def ended_runs(
-        self, begin: int, end: int, user: str | None, *filters: str
-    ) -> Reading[list[Accounted]]:
+    accounting_source_name: str
+
+    async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         raise NotImplementedError
 
     # ACCOUNTING_PRIVACY

@@ -10,13 +10,15 @@ from typing import TypeVar
 from exporter.core.background import Tasks
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
-from exporter.slurm.backends import one_job
+from exporter.slurm.backends import one_job, sacct
 from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
 from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
 from exporter.slurm.backends.user_names import UserNames
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import Accounted, Allocation, Job
-from exporter.slurm.parse import config, pings, sacct, squeue, values
+from exporter.slurm.history.archive import RunQuery
+from exporter.slurm.history.runs import Accounted
+from exporter.slurm.model import Allocation, Job
+from exporter.slurm.parse import config, pings, squeue, values
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.query import Query
 from exporter.slurm.queue import Queue
@@ -36,6 +38,7 @@ class CommandBackend(Backend):
     jobs_source_name = "squeue"
     config_source_name = "scontrol-config"
     ping_source_name = "scontrol-ping"
+    accounting_source_name = "sacct"
     slow_at_once = 2  # jobs, configuration, nodes, partitions and sdiag take 8 of 10 requests
 
     def __init__(self, commands: Commands, sstat_socket: Path | None = None) -> None:
@@ -135,16 +138,8 @@ class CommandBackend(Backend):
     async def client_version(self) -> str | None:
         return next(reversed((await self._text("squeue", "--version")).split()), None)
 
-    async def ended_runs(
-        self, begin: int, end: int, user: str | None, *filters: str
-    ) -> Reading[list[Accounted]]:
-        separator, whose = values.new_separator(), f"--user={user}" if user else "--allusers"
-        text = await self._commands.text(
-            *("sacct", whose, "--duplicates", "--noheader", "--parsable2", "--noconvert"),
-            *(f"--delimiter={separator}", f"--format={sacct.FORMAT}", *filters),
-            *(f"--starttime={_utc(begin)}", f"--endtime={_utc(end)}"),
-        )
-        return await asyncio.to_thread(sacct.parse, text, separator)
+    async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
+        return await sacct.records(self._commands, self._users, query)
 
     async def accounting_is_public(self) -> bool | None:
         return config.accounting_is_public(await self._text("sacctmgr", "show", "config"))
@@ -158,7 +153,7 @@ class CommandBackend(Backend):
         return "coordinator" if coordinates else "ordinary"
 
     async def accounting_shows_others(self, job_ids: Sequence[int], *, as_nobody: bool) -> bool:
-        since = f"--starttime={_utc(int(time.time()) - 3600)}"
+        since = f"--starttime={sacct.utc(int(time.time()) - 3600)}"
         which = f"--jobs={','.join(map(str, job_ids))}" if job_ids else since
         options = ("--allusers", "--local", "--allocations", "--noheader", "--parsable2")
         try:
@@ -188,7 +183,3 @@ class CommandBackend(Backend):
 
     async def _text(self, *command: str) -> str:
         return await self._commands.text(*command, max_bytes=SMALL_OUTPUT_BYTES)
-
-
-def _utc(epoch: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch))

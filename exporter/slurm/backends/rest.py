@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from typing import TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
@@ -12,8 +12,10 @@ from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, make_reader
 from exporter.slurm.backends.rest_client import RestClient
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.history.archive import NotOfferedError, RunQuery
+from exporter.slurm.history.runs import Accounted
 from exporter.slurm.model import Job
-from exporter.slurm.parse import pings, rest_arrays, rest_controller, rest_jobs
+from exporter.slurm.parse import pings, rest_accounting, rest_arrays, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.query import Query
@@ -26,10 +28,11 @@ _FIRST_WITH_CONF = "v0.0.45"
 
 
 class RestBackend(Backend):
-    abilities = frozenset({Ability.LIVE})
+    abilities = frozenset({Ability.LIVE, Ability.ACCOUNTING})
     jobs_source_name = "slurmrestd-jobs"
     config_source_name = "slurmrestd-config"
     ping_source_name = "slurmrestd-ping"
+    accounting_source_name = "slurmrestd-accounting"
 
     def __init__(self, settings: SlurmSettings) -> None:
         self.client = RestClient(settings)
@@ -72,6 +75,23 @@ class RestBackend(Backend):
     async def pings(self) -> Reading[pings.Pings]:
         body, self._pings = self._pings, None
         return pings.parse_rest(body or await self.client.get("ping/"))
+
+    async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
+        options = {
+            "start_time": query.begin,
+            "end_time": query.end,
+            "state": ",".join(query.states).upper(),
+            "step": ",".join(query.jobs),
+            "users": query.user,
+            "show_duplicates": "true",
+            "disable_truncate_usage_time": "true",
+            "skip_steps": None if query.with_steps else "true",
+        }
+        path = f"jobs/?{urlencode({name: value for name, value in options.items() if value})}"
+        body = await self.client.get_in(self.client.version or "", path, "slurmdb")
+        if body is None:
+            raise NotOfferedError("slurmrestd has no slurmdb paths: add slurmdbd to its option -s")
+        return await asyncio.to_thread(rest_accounting.parse, body, query.max_rows)
 
     async def is_operator(self, account: str) -> bool | None:
         """Only slurmdbd tells. It may be down or slow, and slurmrestd need not offer its paths."""

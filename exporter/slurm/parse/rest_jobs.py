@@ -24,7 +24,7 @@ class _Signal(Struct, gc=False):
     id: Number = None
 
 
-class _Exit(Struct, gc=False):
+class Exit(Struct, gc=False):
     return_code: Number = None
     signal: _Signal = field(default_factory=_Signal)
 
@@ -54,7 +54,7 @@ class _Job(Struct, gc=False):
     suspend_time: Number = None
     pre_sus_time: Number = None
     time_limit: Number = None
-    exit_code: _Exit = field(default_factory=_Exit)
+    exit_code: Exit = field(default_factory=Exit)
     nodes: str = ""
     gres_detail: list[str] = []
     tres_alloc_str: str = ""
@@ -116,13 +116,16 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
         job.run_time, job.node_list = _run_time(raw, states[0], job, now), raw.nodes
         job.drop_forecasts()
     if job.end_time:
-        code, signal = whole(raw.exit_code.return_code), whole(raw.exit_code.signal.id)
-        if code is not None or signal is not None:
-            job.exit_code, job.exit_signal = code or 0, signal or 0
+        job.exit_code, job.exit_signal = exit_status(raw.exit_code)
     if job.state in RUNNING_STATES and 0 < len(raw.gres_detail) == count_hosts(job.node_list):
         held = map(allocation, expand_hosts(job.node_list), raw.gres_detail)
         return with_allocations(job, tuple(held))
     return job
+
+
+def exit_status(raw: Exit) -> tuple[int | None, int | None]:
+    code, signal = whole(raw.return_code), whole(raw.signal.id)
+    return (None, None) if code is None and signal is None else (code or 0, signal or 0)
 
 
 def _run_time(raw: _Job, base_state: str, job: Job, now: int) -> int:

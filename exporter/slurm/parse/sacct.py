@@ -1,67 +1,128 @@
-"""The output of sacct: a row for each ended run, followed by the rows of its steps."""
+"""The output of sacct: a row for each record of a job, followed by the rows of its steps."""
 
-from collections.abc import Mapping, Sequence
+import codecs
+from collections.abc import Mapping
 
 from exporter.core.source import Reading
-from exporter.slurm.model import Accounted, Job
+from exporter.slurm.history.archive import TooManyRowsError
+from exporter.slurm.history.records import RecordBuilder
+from exporter.slurm.history.runs import Accounted, Step
+from exporter.slurm.model import Job
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import resources, tres
 
 FORMAT = (
-    "JobIDRaw,JobID,State,Submit,Eligible,Start,End,Elapsed,AllocTRES,TotalCPU,TRESUsageInTot,"
-    "Partition,Account"
+    "JobIDRaw,JobID,State,UID,Account,JobName,Partition,QOS,Reason,Submit,Eligible,Start,End,"
+    "Elapsed,Timelimit,ExitCode,NodeList,AllocTRES,TotalCPU,TRESUsageInTot"
 )
+_FREE_TEXT = ("Account", "JobName")  # these can hold a newline
+_MAX_ROW_LENGTH = 32 << 20
 
 _Row = Mapping[str, str]
 
 
-def parse(text: str, separator: str, columns: str = FORMAT) -> Reading[list[Accounted]]:
-    names = columns.split(",")
-    runs: list[list[_Row]] = []
-    skipped = 0
-    for line in filter(None, text.split("\n")):
-        cells = line.split(separator)
-        row = dict(zip(names, cells, strict=False))
-        job_id, _, step = row.get("JobIDRaw", "").partition(".")
-        if len(cells) != len(names):
-            skipped += 1
-        elif not step:
-            runs.append([row])
-        elif runs and runs[-1][0]["JobIDRaw"] == job_id:
-            runs[-1].append(row)
-    accounted = []
-    for own, *steps in runs:
+class RecordParser:
+    """Parses as the output streams. A job's `user` and `cancelled_by` hold a user's id."""
+
+    def __init__(self, separator: str, columns: str = FORMAT, limit: int | None = None) -> None:
+        self._separator, self._names, self._limit = separator, columns.split(","), limit
+        self._may_break_after = {self._names.index(n) for n in _FREE_TEXT if n in self._names}
+        self._may_break_after.discard(len(self._names) - 1)
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._rest = self._broken_row = ""
+        self._open: RecordBuilder | None = None
+        self._records: list[Accounted] = []
+        self._skipped = 0
+
+    def feed(self, chunk: bytes) -> None:
+        """TooManyRowsError past the limit; ValueError if a row has no end."""
+        *lines, self._rest = (self._rest + self._decoder.decode(chunk)).split("\n")
+        if len(self._rest) + len(self._broken_row) > _MAX_ROW_LENGTH:
+            raise ValueError(f"a row is longer than the limit of {_MAX_ROW_LENGTH >> 20} MiB")
+        for line in lines:
+            row, self._broken_row = self._broken_row + line, ""
+            cells = row.split(self._separator)
+            if len(cells) == len(self._names):
+                self._take(dict(zip(self._names, cells, strict=True)))
+            elif len(cells) - 1 in self._may_break_after:
+                self._broken_row = row + "\n"
+            elif row:
+                self._skipped += 1
+        if self._limit is not None and len(self._records) > self._limit:
+            raise TooManyRowsError(self._limit)
+
+    def finish(self) -> Reading[list[Accounted]]:
+        """ValueError if the output stopped in mid-row."""
+        if self._rest:
+            raise ValueError("its output is cut short")
+        self._close()
+        return Reading(self._records, self._skipped + len(self._broken_row[:1]))
+
+    def _take(self, row: _Row) -> None:
+        job_id, _, step = row["JobIDRaw"].partition(".")
         try:
-            # A step that is still ending has not told its usage: a later window has the run.
-            if all(values.instant(step["End"]) for step in steps):
-                accounted.append(_with_usage(_job(own), own, steps))
+            if not step:
+                self._close()
+                self._open = _record(row)
+            elif self._open and str(self._open.job.id) == job_id:
+                self._open.add(_step(step, row))
         except ValueError:
-            skipped += 1
-    return Reading(accounted, skipped)
+            self._skipped += 1
+
+    def _close(self) -> None:
+        if self._open:
+            self._records.append(self._open.finish())
+        self._open = None
 
 
-def _job(row: _Row) -> Job:
+def _record(row: _Row) -> RecordBuilder:
+    uid, nodes = values.integer(row.get("UID", "")), row.get("NodeList", "")
     job = Job(
         id=int(row["JobIDRaw"][:19]),
         state=values.state(row["State"]),
+        reason=values.reason(row.get("Reason", "")),
+        user="" if uid is None else str(uid),
         account=values.text(row["Account"]),
         partition=values.name_list(row["Partition"]),
+        qos=values.name_list(row.get("QOS", "")),
         resources=resources(row["AllocTRES"]),
         submit_time=values.instant(row["Submit"]),
         eligible_time=values.instant(row.get("Eligible", "")),
         start_time=values.instant(row["Start"]),
         end_time=values.instant(row["End"]),
+        name=values.job_name(row.get("JobName", "")),
+        time_limit=values.seconds(row.get("Timelimit", "")),
         run_time=values.seconds(row["Elapsed"]),
+        node_list="" if nodes in values.NO_VALUES else nodes,
     )
     job.array_job_id, job.array_task_id, job.tasks = array_tasks(row["JobID"])
-    if job.state != "requeued":  # here it is an ending, not a wait
-        job.drop_forecasts()
-    return job
+    leader, _, offset = row["JobID"].partition("+")
+    if offset:
+        job.het_job_id = values.integer(leader)
+    if job.end_time:
+        job.exit_code, job.exit_signal = values.exit_status(row.get("ExitCode", ""))
+    canceller = values.integer(row["State"].partition(" by ")[2])
+    has_energy = "energy=" in row["AllocTRES"]
+    return RecordBuilder(
+        job,
+        cpu_seconds=values.duration(row.get("TotalCPU", "")),
+        energy=values.size(tres(row["AllocTRES"]).get("energy", "")) if has_energy else None,
+        cancelled_by="" if canceller is None else str(canceller),
+        het_offset=values.integer(offset),
+    )
 
 
-def _with_usage(job: Job, own: _Row, steps: Sequence[_Row]) -> Accounted:
-    peaks = [values.size(tres(step["TRESUsageInTot"]).get("mem", "")) for step in steps]
-    if not any(peaks):  # no step was listed, or the site gathers no usage
-        return Accounted(job)
-    return Accounted(job, values.duration(own["TotalCPU"]), max(filter(None, peaks)))
+def _step(step_id: str, row: _Row) -> Step:
+    taken = tres(row["TRESUsageInTot"])
+    gpu_percent = values.size(taken.get("gres/gpuutil", ""))
+    return Step(
+        values.text(step_id),
+        values.state(row["State"]),
+        *values.exit_status(row.get("ExitCode", "")),
+        run_time=values.seconds(row["Elapsed"]),
+        end_time=values.instant(row["End"]),
+        memory_peak_bytes=values.size(taken.get("mem", "")),
+        busy_gpus=None if gpu_percent is None else gpu_percent / 100,
+        gpu_memory_bytes=values.size(taken.get("gres/gpumem", "")),
+    )

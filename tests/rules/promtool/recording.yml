@@ -21,13 +21,13 @@ tests:
     values: 4294967296x2
   - series: slurm_job_cpus{cluster="alpha",job="another-exporter",job_id="7",instance="head1:9341"}
     values: 1x2
-  - series: slurm_accounted_cpu_used_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
+  - series: slurm_accounted_cpu_used_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
     values: 0+30x2
-  - series: slurm_accounted_cpu_allocated_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
+  - series: slurm_accounted_cpu_allocated_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
     values: 0+120x2
-  - series: slurm_accounted_memory_peak_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
+  - series: slurm_accounted_memory_peak_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
     values: '0x2'
-  - series: slurm_accounted_memory_allocated_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",instance="head1:9341"}
+  - series: slurm_accounted_memory_allocated_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
     values: '0x2'
   promql_expr_test:
   - expr: slurm_job:cpu_efficiency:ratio

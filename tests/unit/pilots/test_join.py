@@ -9,12 +9,17 @@ import pytest
 from exporter.core.inputs import SERVING, constant
 from exporter.core.source import Reading, RefreshSettings, Sources
 from exporter.core.target import Target
+from exporter.pilots.endings import PilotEndings
 from exporter.pilots.inputs import PROVIDERS
 from exporter.registry import COLLECTORS
 from exporter.settings.values import Pattern
 from exporter.slurm import inputs as slurm
 from exporter.slurm import privacy
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.history.inputs import LEDGER
+from exporter.slurm.history.ledger import Ledger
+from exporter.slurm.history.position import Position
+from exporter.slurm.history.tally import Limits
 from exporter.slurm.job_inputs import PINNED
 from exporter.slurm.model import Job, Resources
 from exporter.slurm.queue import Queue
@@ -56,7 +61,8 @@ class Scene:
             SERVING: constant(True),
             slurm.LISTING: lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
             slurm.CONFIG: constant(SlurmConfig()),
-            slurm.SETTINGS: constant(SlurmSettings(new_counter_hold=0)),
+            slurm.SETTINGS: constant(SlurmSettings()),
+            LEDGER: constant(Ledger(Position.at(STARTED), [PilotEndings((), Limits(0, 100))])),
             privacy.RESTRICTION: constant(privacy.Restriction(words)),
         }
         self.target, self.loop = Target(sources, providers, COLLECTORS), asyncio.new_event_loop()

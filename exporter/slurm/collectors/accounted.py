@@ -1,0 +1,97 @@
+"""What ended runs used and what they held, from accounting. Each pair covers the same runs."""
+
+from collections.abc import Sequence
+
+from exporter.core.collector import Collector
+from exporter.core.metrics import Labels, Metric, Table
+from exporter.slurm import privacy
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.gpus import GpuNodes, gpu_nodes, may_hold_slices
+from exporter.slurm.history.inputs import Count, Counted
+from exporter.slurm.history.runs import Accounted
+from exporter.slurm.history.tally import Limits, Tally
+
+_owner = Table("queue", "account user")
+CPU_USED = _owner.counter(
+    "slurm_accounted_cpu_used_seconds_total",
+    "CPU time used by ended runs whose usage accounting has (sacct TotalCPU).",
+)
+CPU_ALLOCATED = _owner.counter(
+    "slurm_accounted_cpu_allocated_seconds_total",
+    "CPUs times run time of those runs: the divisor of CPU efficiency (sacct AllocTRES, Elapsed).",
+)
+MEMORY_PEAK = _owner.counter(
+    "slurm_accounted_memory_peak_byte_seconds_total",
+    "The largest step's memory times run time of those runs. With jobacct_gather/cgroup it can "
+    "include the file cache (sacct TRESUsageInTot mem).",
+)
+MEMORY_ALLOCATED = _owner.counter(
+    "slurm_accounted_memory_allocated_byte_seconds_total",
+    "Memory held times run time of those runs: the divisor of memory efficiency (sacct AllocTRES).",
+)
+GPU_PEAK = _owner.counter(
+    "slurm_accounted_gpu_peak_seconds_total",
+    "The busiest step's peak GPU use times run time, of ended runs whose GPU use accounting has. "
+    "Slurm stores no mean, so the true use is at most this (sacct TRESUsageInTot gres/gpuutil).",
+)
+GPU_ALLOCATED = _owner.counter(
+    "slurm_accounted_gpu_allocated_seconds_total",
+    "GPUs times run time of those runs: the divisor of GPU efficiency (sacct AllocTRES).",
+)
+RUNTIME = _owner.counter(
+    "slurm_accounted_runtime_seconds_total",
+    "Run time of ended runs that had a time limit (sacct Elapsed).",
+)
+TIME_LIMIT = _owner.counter(
+    "slurm_accounted_time_limit_seconds_total",
+    "Time limits of those runs: the divisor of the share of it that they used (sacct Timelimit).",
+)
+ENERGY = _owner.counter(
+    "slurm_accounted_energy_joules_total",
+    "Energy of ended runs. Slurm measures whole nodes, so jobs that share one each get all of its "
+    "energy (sacct AllocTRES energy).",
+)
+
+
+class Usage(Tally):
+    """A series exists once a run has that figure, so what is hidden or not measured is absent."""
+
+    name = "accounted"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._gpu_nodes: GpuNodes = {}
+
+    @staticmethod
+    def fold(labels: Labels) -> Labels:
+        return "", ""
+
+    def nodes_passed(self, nodes: Sequence[Node], since: int, until: int) -> None:
+        self._gpu_nodes = gpu_nodes(nodes)
+
+    def measured(self, run: Accounted) -> None:
+        job, held = run.job, run.held
+        seconds = sum(part.seconds for part in run.parts)
+        amounts: dict[Metric, float] = {}
+        if run.cpu_seconds is not None and held.cpus:
+            amounts |= {CPU_USED: run.cpu_seconds, CPU_ALLOCATED: held.cpus}
+        if run.memory_peak_bytes and held.memory_bytes:
+            peak = run.memory_peak_bytes * seconds
+            amounts |= {MEMORY_PEAK: peak, MEMORY_ALLOCATED: held.memory_bytes}
+        busy_gpus = run.busy_gpus
+        if run.has_doubtful_gpu_zero and may_hold_slices(job, self._gpu_nodes) is False:
+            busy_gpus = busy_gpus or 0
+        if busy_gpus is not None and held.gpus:
+            amounts |= {GPU_PEAK: min(busy_gpus * seconds, held.gpus), GPU_ALLOCATED: held.gpus}
+        if job.time_limit:
+            amounts |= {RUNTIME: job.run_time or 0, TIME_LIMIT: job.time_limit}
+        if run.energy_joules:
+            amounts[ENERGY] = run.energy_joules
+        if amounts:
+            columns = (((metric, ()), amount) for metric, amount in amounts.items())
+            self.sums.add((job.account, job.user), job.user, columns)
+
+
+COLLECTOR = Collector(
+    "queue", inputs=[Counted(Usage)], privacy=privacy.ACCOUNTING, build=Count.build
+)

@@ -1,0 +1,46 @@
+"""What jobs have held, as sreport counts it. These counters grow while the jobs run."""
+
+from exporter.core.collector import Collector
+from exporter.core.metrics import Table
+from exporter.slurm import privacy
+from exporter.slurm.history.inputs import Count, Counted
+from exporter.slurm.history.runs import Amounts
+from exporter.slurm.history.tally import Tally, first
+from exporter.slurm.model import Job
+
+_owner = Table("queue", "partition account user")
+CPU_SECONDS = _owner.counter(
+    "slurm_allocated_cpu_seconds_total",
+    "CPUs times the time that jobs have held them, less suspensions. It grows while jobs run "
+    "(TRES cpu, as in sreport).",
+)
+GPU_SECONDS = _owner.counter(
+    "slurm_allocated_gpu_seconds_total",
+    "GPUs times the time that jobs have held them. A suspended job keeps its GPUs (gres/gpu).",
+)
+MEMORY_SECONDS = _owner.counter(
+    "slurm_allocated_memory_byte_seconds_total",
+    "Memory times the time that jobs have held it. A suspended job keeps its memory (TRES mem).",
+)
+BILLING_SECONDS = _owner.counter(
+    "slurm_allocated_billing_seconds_total",
+    "Billing times the time from jobs' start to their end, or to now (TRES billing).",
+)
+
+_COLUMNS = [(each, ()) for each in (CPU_SECONDS, GPU_SECONDS, MEMORY_SECONDS, BILLING_SECONDS)]
+
+
+class Allocated(Tally):
+    """A resource has a series once some of it was held, since 0 may mean that it is not tracked."""
+
+    name = "allocated"
+    share_of_groups = 2
+
+    def held(self, job: Job, amounts: Amounts) -> None:
+        known = [each for each in zip(_COLUMNS, amounts, strict=True) if each[1]]
+        self.sums.add((first(job.partition), job.account, job.user), job.user, known)
+
+
+COLLECTOR = Collector(
+    "queue", inputs=[Counted(Allocated)], privacy=privacy.ACCOUNTING, build=Count.build
+)

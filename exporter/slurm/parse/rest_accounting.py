@@ -1,0 +1,193 @@
+"""slurmrestd's list of accounting's records. Fields that are not named here are passed over."""
+
+import re
+
+from msgspec import Raw, Struct, field
+
+from exporter.core.source import Reading
+from exporter.slurm.history.archive import TooManyRowsError
+from exporter.slurm.history.records import RecordBuilder
+from exporter.slurm.history.runs import Accounted, Step
+from exporter.slurm.model import Job
+from exporter.slurm.parse import rest, values
+from exporter.slurm.parse.ranges import count_tasks
+from exporter.slurm.parse.resources import resources
+from exporter.slurm.parse.rest import Number, whole
+from exporter.slurm.parse.rest_jobs import Exit, exit_status
+
+
+class _Amount(Struct, gc=False):
+    type: str = ""
+    name: str = ""
+    count: Number = None
+
+
+class _CpuTime(Struct, gc=False):
+    seconds: Number = None
+    microseconds: Number = None
+
+
+class _Times(Struct, gc=False):
+    submission: Number = None
+    eligible: Number = None
+    start: Number = None
+    end: Number = None
+    elapsed: Number = None
+    limit: Number = None
+    total: _CpuTime = field(default_factory=_CpuTime)
+
+
+class _Totals(Struct, gc=False):
+    total: list[_Amount] = []
+
+
+class _StepTres(Struct, gc=False):
+    requested: _Totals = field(default_factory=_Totals)  # what sacct calls TRESUsageIn
+
+
+class _StepName(Struct, gc=False):
+    id: str = ""
+
+
+class _Step(Struct, gc=False):
+    step: _StepName
+    state: rest.Words
+    time: _Times
+    exit_code: Exit = field(default_factory=Exit)
+    tres: _StepTres = field(default_factory=_StepTres)
+
+
+class _State(Struct, gc=False):
+    current: rest.Words
+    reason: str = ""
+
+
+class _Array(Struct, gc=False):
+    job_id: Number = None
+    task_id: Number = None
+    task: str = ""
+
+
+class _Het(Struct, gc=False):
+    job_id: Number = None
+    job_offset: Number = None
+
+
+class _Tres(Struct, gc=False):
+    allocated: list[_Amount] = []
+
+
+class _Record(Struct, gc=False):
+    job_id: Number
+    state: _State
+    time: _Times
+    user: str | None = ""
+    account: str = ""
+    partition: str = ""
+    qos: str | None = ""
+    name: str = ""
+    nodes: str = ""
+    kill_request_user: str | None = ""
+    array: _Array = field(default_factory=_Array)
+    het: _Het = field(default_factory=_Het)
+    exit_code: Exit = field(default_factory=Exit)
+    tres: _Tres = field(default_factory=_Tres)
+    steps: list[_Step] = []
+
+
+class _Records(rest.Reply):
+    jobs: list[Raw]
+
+
+_CLOSING_FLAGS = ("RESIZING", "REQUEUED", "REVOKED")  # they stand beside the base state PENDING
+
+
+def parse(body: rest.Body, limit: int | None = None) -> Reading[list[Accounted]]:
+    items = rest.reply(body, _Records).jobs
+    if limit is not None and len(items) > limit:
+        raise TooManyRowsError(limit)
+    return rest.read_each(items, _Record, _record)
+
+
+def _record(raw: _Record) -> Accounted:
+    job_id, times = whole(raw.job_id), raw.time
+    if not job_id:
+        raise ValueError("a job has no id")
+    held = _amounts(raw.tres.allocated)
+    job = Job(
+        id=job_id,
+        state=_state(raw.state.current),
+        reason=values.reason(raw.state.reason),
+        user=values.text(raw.user or ""),
+        account=values.text(raw.account),
+        partition=values.name_list(raw.partition),
+        qos=values.name_list(raw.qos or ""),
+        resources=resources(",".join(f"{name}={count}" for name, count in held.items())),
+        submit_time=rest.instant(times.submission),
+        eligible_time=rest.instant(times.eligible),
+        start_time=rest.instant(times.start),
+        end_time=rest.instant(times.end),
+        name=values.job_name(raw.name),
+        het_job_id=whole(raw.het.job_id) or None,
+        time_limit=whole(times.limit, 60) or None,
+        run_time=whole(times.elapsed),
+        node_list="" if raw.nodes in values.NO_VALUES else raw.nodes,
+    )
+    if array_id := whole(raw.array.job_id):
+        task = whole(raw.array.task_id)
+        if tasks := _indices(raw.array.task) if task is None else str(task):
+            job.array_job_id, job.array_task_id, job.tasks = array_id, tasks, count_tasks(tasks)
+    if job.end_time:
+        job.exit_code, job.exit_signal = exit_status(raw.exit_code)
+    record = RecordBuilder(
+        job,
+        cpu_seconds=sum(_cpu_seconds(step.time.total) for step in raw.steps),
+        energy=held.get("energy"),
+        cancelled_by=values.text(raw.kill_request_user or "") if job.state == "cancelled" else "",
+        het_offset=whole(raw.het.job_offset) if job.het_job_id else None,
+    )
+    for step in raw.steps:
+        record.add(_step(step))
+    return record.finish()
+
+
+def _step(raw: _Step) -> Step:
+    taken = _amounts(raw.tres.requested.total)
+    gpu_percent = taken.get("gres/gpuutil")
+    return Step(
+        values.text(raw.step.id.partition(".")[2]),
+        _state(raw.state),
+        *exit_status(raw.exit_code),
+        run_time=whole(raw.time.elapsed),
+        end_time=rest.instant(raw.time.end),
+        memory_peak_bytes=taken.get("mem"),
+        busy_gpus=None if gpu_percent is None else gpu_percent / 100,
+        gpu_memory_bytes=taken.get("gres/gpumem"),
+    )
+
+
+def _state(states: rest.Words) -> str:
+    words = rest.words(states)
+    return values.state(
+        next((flag for flag in _CLOSING_FLAGS if flag in words), "".join(words[:1]))
+    )
+
+
+def _amounts(amounts: list[_Amount]) -> dict[str, int]:
+    return {
+        f"{each.type}/{each.name}" if each.name else each.type: count
+        for each in amounts
+        if (count := whole(each.count)) is not None
+    }
+
+
+def _cpu_seconds(time: _CpuTime) -> float:
+    return (whole(time.seconds) or 0) + (whole(time.microseconds) or 0) / 1e6
+
+
+def _indices(waiting: str) -> str:
+    """slurmdbd stores the waiting tasks of an array as a mask, such as `0x1E` for 1-4."""
+    if not waiting.startswith("0x"):
+        return waiting
+    digits = f"{int(waiting, 16):b}"[::-1]
+    return ",".join(f"{ones.start()}-{ones.end() - 1}" for ones in re.finditer("1+", digits))
