@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from exporter.workqueue.logs.model import NONZERO_EXIT, SUCCESS, Logs, RunLog, Tasks, Workflow
 from exporter.workqueue.logs.pairs import QUEUE_FIGURES, pair_up, with_performance
 from exporter.workqueue.logs.values import run_name
-from exporter.workqueue.model import SILENCE_SECONDS, Category, Manager, Numbers, Roster
+from exporter.workqueue.model import SILENCE_SECONDS, Category, Manager, Numbers, Roster, Run
 from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
 from exporter.workqueue.selection import Selection
 
@@ -45,17 +45,17 @@ class Joiner:
     def _all_managers(
         self, managers: list[Manager], runs: list[RunLog], selection: Selection
     ) -> Iterator[Manager]:
-        by_run = {(each.name, each.run): each for each in managers}
+        by_run = {_key(each): each for each in managers}
         names = {each.name for each in managers}
         unpaired = []
         for run in reversed(runs):  # a name is a host and a port, which go to the newest run
             known = self._managers.get(run.start_time)
-            if known and (current := by_run.pop((known.name, known.run), None)):
+            if known and (current := by_run.pop(_key(known), None)):
                 self._managers[run.start_time] = current
                 yield _with_log(current, run, selection)
             elif known and known.name not in names:
                 names.add(known.name)
-                yield _with_log(_forgotten(known), run, selection)
+                yield _with_log(_forgotten(known, run), run, selection)
             else:
                 unpaired.append(run)
         pairs, alone, others = pair_up(unpaired, list(by_run.values()), _MANAGER_EVIDENCE)
@@ -73,6 +73,10 @@ class Joiner:
             record = self._workflows.get(log.start_time)
             yield _with_record(log, record, is_listed=log not in alone) if record else log
         yield from others
+
+
+def _key(manager: Manager) -> tuple[str, str, Run]:
+    return manager.name, manager.project, manager.run
 
 
 def _without_doubtful_queue(run: RunLog) -> RunLog:
@@ -130,8 +134,16 @@ def _unlisted(run: RunLog) -> Manager:
     )
 
 
-def _forgotten(manager: Manager) -> Manager:
-    return replace(manager, reporting=False, categories=(), omitted_categories=0, worker_hosts=())
+def _forgotten(manager: Manager, run: RunLog) -> Manager:
+    """What still holds of a record that no source shows any more."""
+    return replace(
+        manager,
+        numbers={name: n for name, n in manager.numbers.items() if name in MANAGER_COUNTERS},
+        reporting=manager.reporting and run.reporting,
+        categories=(),
+        omitted_categories=0,
+        worker_hosts=(),
+    )
 
 
 def _with_log(manager: Manager, run: RunLog, selection: Selection) -> Manager:

@@ -29,16 +29,18 @@ from exporter.workqueue.logs.workers import LibraryInstances, Workers
 
 CANCELLED = "cancelled"
 
+_BATCH = 500
 _SUBMISSION = re.compile(r"(?:WAITING|READY)\s(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
 # The lines of a task that succeeds at once, exactly as CCTools writes them; else any other line.
-# DONE mostly comes straight after RETRIEVED, and one match for both is quicker.
+# DONE mostly comes straight after RETRIEVED, and one match for both is quicker. A line about the
+# manager can end the run, so all that follows it is left to the caller.
 _COMMON_LINES = (
     r"([0-9]{{16}}) {pid} TASK ([0-9]{{1,10}}) (?:"
     r"{queued} .*"
     r"|RUNNING ([^ \n]+)  FIRST_RESOURCES (.*)"
     r"|(WAITING_RETRIEVAL) .*"
     r"|RETRIEVED SUCCESS  0 .*(?:\n([0-9]{{16}}) {pid} TASK \2 DONE SUCCESS  0 .*)?"
-    r")\n|(.*)\n"
+    r")\n|(.*MANAGER(?s:.*)|.*)\n"
 )
 _QUEUED = {
     "workqueue": r"WAITING ([^ \n]+) FIRST_RESOURCES",
@@ -85,7 +87,7 @@ class Run:
         self._last_stamp = max(stamp, self._last_stamp)
 
     def read_common_lines(self, text: str) -> Iterator[str]:
-        """Does for most lines of a large log what `read_line` would, four times as fast.
+        """Does for most lines of a large log what `read_line` would, several times as fast.
 
         Yields each other line in its turn. The usual cases are handled in place, without a call.
         """
@@ -95,7 +97,7 @@ class Run:
         lines = re.findall(pattern, text)
         for stamp, number, name, word, allocation, is_reported, done, other in lines:
             if not stamp:
-                yield other
+                yield from other.split("\n")
                 continue
             task = int(number)
             if name:
@@ -113,9 +115,9 @@ class Run:
                 else:
                     self._started(task, stamp, word, allocation)
             elif is_reported:
-                if task in attempts:
+                try:
                     attempts[task].end = stamp
-                else:
+                except KeyError:
                     self._reported(task, stamp)
             elif done and (attempt := attempts.get(task)) and attempt.end and task not in tries:
                 del attempts[task]
@@ -134,7 +136,7 @@ class Run:
 
     def sum_up(self) -> None:
         for category in self._categories.values():
-            category.sum_up()
+            category.sum_up(at_least=_BATCH)
 
     def record(self) -> RunLog:
         running: dict[CategoryTally, list[RunningTask]] = defaultdict(list)

@@ -2,6 +2,7 @@
 
 import bisect
 import heapq
+import operator
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Sequence
@@ -104,8 +105,8 @@ class CategoryTally:
         self._successes: dict[str, Count] = {}  # by host
         self._failures: dict[tuple[str, str, int | None], Count] = {}  # by host, result, code
         self._limits: dict[str, Limit] = {}
-        self._new_run_times: list[int] = []  # microseconds, until `sum_up`
-        self._recent: deque[float] = deque(maxlen=RECENT_RUNS)
+        self._new_stamps: list[str] = []  # the start and end of each success, until `sum_up`
+        self._recent: deque[int] = deque(maxlen=RECENT_RUNS)  # microseconds
         self._run_time_counts = [0] * (len(RUN_TIME_BOUNDS) + 1)
         self._run_microseconds = 0
 
@@ -118,7 +119,7 @@ class CategoryTally:
         if worker is None or attempt.is_fetched:
             return
         worker.succeeded += 1
-        self._new_run_times.append(int(attempt.end) - int(attempt.start))
+        self._new_stamps += attempt.start, attempt.end
         count = self._successes.get(worker.host)
         if count is None:
             host = worker.host if self._room.take() else OTHER
@@ -153,17 +154,19 @@ class CategoryTally:
             limit = attempt.allocated().get(resource)
             self._exceeded(resource, time, limit, measured.get(resource))
 
-    def sum_up(self) -> None:
+    def sum_up(self, at_least: int = 1) -> None:
         """Takes in the new run times together, which is much faster than one by one."""
-        if not (times := self._new_run_times):
+        if len(self._new_stamps) < at_least:
             return
-        self._recent.extend([each / MICROSECONDS for each in times[-RECENT_RUNS:]])
+        stamps = list(map(int, self._new_stamps))
+        times = list(map(operator.sub, stamps[1::2], stamps[::2]))
+        self._recent.extend(times[-RECENT_RUNS:])
         times.sort()
         for index, bound in enumerate(RUN_TIME_BOUNDS):
             self._run_time_counts[index] += bisect.bisect(times, bound * MICROSECONDS)
         self._run_time_counts[-1] += len(times)
         self._run_microseconds += sum(times[bisect.bisect(times, 0) :])  # a clock can step back
-        times.clear()
+        self._new_stamps.clear()
 
     def record(self, running: Sequence[RunningTask]) -> CategoryLog:
         self.sum_up()
@@ -175,7 +178,7 @@ class CategoryTally:
             results={SUCCESS: self.succeeded, **self.other_results},
             limits=tuple(self._limits.values()),
             oldest_running=tuple(heapq.nsmallest(_OLDEST, running, lambda each: each.start_time)),
-            recent_run_seconds=tuple(max(each, 0) for each in self._recent),
+            recent_run_seconds=tuple(max(each, 0) / MICROSECONDS for each in self._recent),
             last_success_time=seconds(last_success) if last_success else None,
             run_time_counts=tuple(self._run_time_counts),
             run_seconds=self._run_microseconds / MICROSECONDS,

@@ -25,7 +25,7 @@ class TransactionsLog:
 
     def feed(self, text: str) -> None:
         """`text` is whole lines."""
-        run = None if "MANAGER" in text else self._latest  # such a line begins or ends a run
+        run = self._latest
         for line in run.read_common_lines(text) if run else text.split("\n"):
             fields = line.split()
             if fields and not fields[0].startswith("#"):

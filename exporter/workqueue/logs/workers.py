@@ -58,7 +58,6 @@ class Workers:
             "workers_idle": len(workers) - busy,
             "workers_joined": len(workers) + left.total(),
             "workers_removed": left.total(),
-            "workers_lost": left["failure"],
             "workers_idled_out": left["idle_out"],
             "workers_slow": left["fast_abort"],
         }

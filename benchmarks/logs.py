@@ -1,0 +1,136 @@
+"""Reading a transactions log of a million tasks: python -m benchmarks.logs [TASKS] [--profile].
+
+The floor is the time that Python takes to split each line of the same file. The lines have the
+form of CCTools 7.16.4. In one shape the application keeps 1000 tasks waiting; in the other it
+submits all of them first, which is the worst case for memory.
+"""
+
+import cProfile
+import pstats
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import Timings, memory_megabytes, seconds
+from exporter.workqueue.logs.follower import Follower
+from tests.lab.exporter import Exporter
+
+ROUNDS = 3
+WORKERS, SLOTS = 200, 2000
+SCRAPE_TIMEOUT = 2
+NEW_TASKS = 1000
+
+_SIZES = '"memory":[500,"MB"],"disk":[500,"MB"],"gpus":[0,"gpus"],"cores":[1,"cores"]'
+_COMMIT = (
+    '"time_commit_start":[1798900561.112737,"s"],"time_commit_end":[1798900561.112858,"s"],'
+    '"time_input_mgr":[0.000121,"s"],"size_input_mgr":[0,"MB"]'
+)
+_TRANSFERS = (
+    '{} {"wq_output_time":[9e-06,"s"],"wq_input_time":[6.4e-05,"s"],'
+    '"wq_output_size":[0,"MB"],"wq_input_size":[0,"MB"]}'
+)
+_MEASURED = (
+    '{} {"time_worker_start":[1798900561.054256,"s"],"time_worker_end":[1798900566.152745,"s"],'
+    f'"time_output_mgr":[2e-06,"s"],"size_output_mgr":[0,"MB"],{_COMMIT},'
+    '"start":[1798900561.054256,"s"],"end":[1798900566.152745,"s"],"wall_time":[5.098489,"s"],'
+    f"{_SIZES}}}"
+)
+
+
+def events(is_vine: bool, tasks: range, waiting: int) -> Iterator[str]:
+    """The lines of these tasks, without their times. One task in a hundred fails."""
+    addresses = [f"10.0.0.{number}:40000" for number in range(WORKERS)]
+    ids = [f"worker-{number:032x}" for number in range(WORKERS)]
+    workers = ids if is_vine else addresses
+    if tasks.start == 0:
+        yield "MANAGER 4242 START 0" if is_vine else "MANAGER START"
+        for name, address in zip(ids, addresses, strict=True):
+            ending = f"CONNECTION {address}" if is_vine else f"{address}  CONNECTION"
+            yield f"WORKER {name} {ending}"
+    queued = "READY step{} FIRST_RESOURCES 1" if is_vine else "WAITING step{} FIRST_RESOURCES"
+    allocation = f"{{{_COMMIT},{_SIZES}}}" if is_vine else f"{{{_SIZES}}}"
+    for turn in range(tasks.start, tasks.stop + waiting + SLOTS):
+        if turn in tasks:
+            yield f"TASK {turn} {queued.format(turn % 10)} {{{_SIZES}}}"
+        if (task := turn - waiting) in tasks:
+            yield f"TASK {task} RUNNING {workers[task % WORKERS]}  FIRST_RESOURCES {allocation}"
+        if (task := turn - waiting - SLOTS) in tasks:
+            result = f"SUCCESS  {0 if task % 100 else 1} "
+            yield f"TASK {task} WAITING_RETRIEVAL {workers[task % WORKERS]} "
+            yield f"TASK {task} RETRIEVED {result} {_MEASURED if is_vine else _TRANSFERS}"
+            yield f"TASK {task} DONE {result}" + ("" if is_vine else f" {_TRANSFERS}")
+
+
+def append(path: Path, lines: Iterator[str]) -> None:
+    start = time.time_ns() // 1000
+    with path.open("a") as file:
+        file.writelines(f"{start + number} 4242 {line}\n" for number, line in enumerate(lines))
+
+
+def split_lines(path: Path) -> None:
+    with path.open() as file:
+        for line in file:
+            line.split()
+
+
+def read(path: Path, tasks: int) -> None:
+    (run,) = Follower(str(path)).read().value.runs
+    assert run.numbers["tasks_done"] == tasks, run.numbers
+
+
+def serve(path: Path, is_vine: bool, tasks: int) -> str:
+    """Scrapes from the start until the log is read, and again after it has grown."""
+    timings = Timings()
+
+    def done(name: str) -> float:
+        started = time.perf_counter()
+        scraped = exporter.scrape(scrape_timeout=SCRAPE_TIMEOUT)
+        timings[name].append(time.perf_counter() - started)
+        return float(scraped.total("workqueue_task_results_total"))
+
+    flags = (f"--workqueue.log={path}", "--no-slurm.enabled", "--refresh.min-interval=0s")
+    with Exporter(*flags) as exporter:
+        while (total := done("meanwhile")) != tasks:
+            assert total == 0, "a part of the log was published"
+        for first in range(tasks, tasks + ROUNDS * NEW_TASKS, NEW_TASKS):
+            append(path, events(is_vine, range(first, first + NEW_TASKS), NEW_TASKS))
+            assert done("later") == first + NEW_TASKS
+        return (
+            f"peak {memory_megabytes(exporter):.0f} MB; slowest scrape meanwhile "
+            f"{max(timings['meanwhile']):.2f} s of {SCRAPE_TIMEOUT}; "
+            f"a scrape after {NEW_TASKS} more tasks {timings.median('later'):.3f} s"
+        )
+
+
+def measure(path: Path, is_vine: bool, tasks: int) -> None:
+    floors, ours = [], []
+    for _ in range(ROUNDS):
+        floors.append(seconds(partial(split_lines, path)))
+        ours.append(seconds(partial(read, path, tasks)))
+    floor, best = min(floors), min(ours)
+    print(f"  floor {floor:.2f} s, read in {best:.2f} s: {best / floor:.2f} floors", flush=True)
+    if "--profile" in sys.argv:
+        with cProfile.Profile() as profile:
+            read(path, tasks)
+        pstats.Stats(profile).strip_dirs().sort_stats("tottime").print_stats(8)
+    else:
+        print(f"  {serve(path, is_vine, tasks)}", flush=True)
+
+
+def main() -> None:
+    tasks = next((int(each) for each in sys.argv[1:] if each.isdigit()), 1_000_000)
+    for engine in ("Work Queue", "TaskVine"):
+        for waiting in (1000, tasks):
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, "transactions")
+                append(path, events(engine == "TaskVine", range(tasks), waiting))
+                size = path.stat().st_size / 1e6
+                print(f"{engine}, {tasks} tasks, {waiting} waiting at once, {size:.0f} MB")
+                measure(path, engine == "TaskVine", tasks)
+
+
+if __name__ == "__main__":
+    main()
