@@ -16,13 +16,14 @@ class Cause:
     `code` is the value of a `cause` label, such as `workers_timed_out`, and comes from a fixed set.
     `evidence` and `next_step` are full sentences of plain text. They may quote names that users
     chose, so a page or a terminal must escape them. They never hold a command line or a path.
-    `info` means that nobody has to act yet.
+    `info` means that nobody has to act yet. `subject` is the host or category that it is about.
     """
 
     code: str
     evidence: str
     next_step: str
     severity: Severity = "warning"
+    subject: str = ""
 
 
 def worst_first(causes: Iterable[Cause]) -> list[Cause]:

@@ -45,6 +45,7 @@ class Thresholds:
 
     # Managers. The figures of one that has exited stand for 5 minutes, so wait longer than that.
     no_workers_for: int = 10 * MINUTE
+    cause_for: int = 6 * MINUTE  # for the alerts that are raised by one cause
     no_fit_for: int = 10 * MINUTE
     no_progress_window: int = HOUR
     no_progress_for: int = 10 * MINUTE

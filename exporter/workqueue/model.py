@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from exporter.settings.values import Address
-from exporter.workqueue.logs.model import RunLog, Workflow
+from exporter.workqueue.logs.model import RunLog, RunningTask, Workflow
 
 # By CCTools' field name, in seconds and bytes. A figure that is unknown or wrong has no entry.
 Numbers = dict[str, float]
@@ -51,6 +51,7 @@ class Manager(Struct, frozen=True, gc=False, eq=False):
     categories: tuple[Category, ...] = ()
     omitted_categories: int = 0  # those that the cap kept from being read
     worker_hosts: tuple[Worker, ...] = ()
+    oldest_tasks: dict[str, RunningTask] = {}  # by category, if its tasks were listed
     log: RunLog | None = None
 
     @property

@@ -98,6 +98,7 @@ class Merger:
             # A foreman's direct answers, and its last record, do not say that it is one.
             parent=max(parents, key=bool, default=None),
             worker_hosts=best.worker_hosts if run.is_direct else (),
+            oldest_tasks=best.oldest_tasks if run.is_direct else {},
             reporting=not run.has_ended and any(each.reporting for each in run.current),
             report_time=max(each.report_time for each in (best, *run.current)),
         )

@@ -144,6 +144,18 @@ class WorkQueueSettings(Section, frozen=True):
         int,
         Meta(description="Series of all managers and factories, shared out by user.", ge=0),
     ] = 100_000
+    max_listed_tasks: Annotated[
+        int,
+        Meta(
+            description="A queried manager with at most this many unfinished tasks is asked how "
+            "long they have run; 0 never asks.",
+            ge=0,
+        ),
+    ] = 1000
+    straggler_after: Annotated[
+        Duration,
+        Meta(description="No task is a straggler, and no workflow is stuck, sooner than this."),
+    ] = Duration(900)
     max_queried: Annotated[
         int, Meta(description="Managers that --workqueue.allow may have queried.", ge=0)
     ] = 200

@@ -61,7 +61,7 @@ class WorkQueue:
 
         for each in settings.managers():
             own = Sources(sources.settings, once=sources.once) if each.probe else sources
-            manager = DirectManager(each, own, workers=settings.max_worker_hosts > 0)
+            manager = DirectManager(each, own, settings)
             (self._probed if each.probe else self._named).append(manager)
             if each.probe:
                 self.probe_targets[manager.name] = self._target(manager, own)

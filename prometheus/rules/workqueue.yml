@@ -21,7 +21,9 @@ groups:
       needs: managers
     annotations:
       summary: Tasks wait, and no worker is connected.
-      description: Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has {{ $value | printf "%.0f" }} tasks waiting and no workers.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has {{ $value | printf "%.0f" }} tasks waiting and no workers.{{ range printf "group by (cause) (workqueue_manager_cause_info{manager=%q, user=%q})" $labels.manager $labels.user | query | sortByLabel "cause" }}{{ if eq .Labels.cause "workers_timed_out" }} Cause workers_timed_out: Its worker jobs reached their time limit. Submit new workers, or let a factory replace them.{{ else if eq .Labels.cause "workers_preempted" }} Cause workers_preempted: Its worker jobs were preempted. Submit them with --requeue, or to a partition without preemption.{{ else if eq .Labels.cause "workers_cancelled" }} Cause workers_cancelled: Its worker jobs were cancelled. Submit new workers. sacct shows who cancelled the old ones.{{ else if eq .Labels.cause "worker_jobs_failed" }} Cause worker_jobs_failed: Its worker jobs failed. Read the output of one of them before you
+        submit more.{{ else if eq .Labels.cause "workers_idled_out" }} Cause workers_idled_out: Its workers left because they got no task. Submit new workers with a longer --timeout, and check that the tasks fit them.{{ else if eq .Labels.cause "worker_jobs_pending" }} Cause worker_jobs_pending: Its worker jobs cannot start: they are held, or pass a limit. Look up their reason with squeue, then release them or change their request.{{ else if eq .Labels.cause "worker_jobs_queued" }} Cause worker_jobs_queued: Its worker jobs wait their turn in Slurm. Wait, or submit smaller or shorter worker jobs.{{ else if eq .Labels.cause "worker_jobs_not_connecting" }} Cause worker_jobs_not_connecting: Worker jobs run, but do not connect. Check their project name, port and password, and any firewall on the way.{{ else if eq .Labels.cause "factory_silent" }} Cause factory_silent: Its factory has stopped reporting, so no worker is replaced. Start the factory again, where a logout cannot end it.{{ else if
+        eq .Labels.cause "workers_lost" }} Cause workers_lost: Its workers broke off their connections, as they do when a batch system ends them. Look up how the worker jobs ended, and submit new ones.{{ else if eq .Labels.cause "workers_left" }} Cause workers_left: Its workers have left. Submit new workers.{{ else if eq .Labels.cause "no_worker_yet" }} Cause no_worker_yet: No worker has ever connected. Submit workers, or check their project name, port and password.{{ else if eq .Labels.cause "tasks_outlast_workers" }} Cause tasks_outlast_workers: Workers keep ending before their tasks do, so the same work is done again. Give the worker jobs a longer time limit, or split the tasks.{{ end }}{{ end }}'
       runbook: docs/alerts.md#workqueuenoworkers
   - alert: WorkQueueNoWorkers
     expr: |-
@@ -42,8 +44,11 @@ groups:
   - alert: WorkQueueNoProgress
     expr: |-
       max by (cluster, manager, project, user) (
-        workqueue_tasks_unfinished{job="hpc-exporter"}
-        and on (cluster, instance, manager) min_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[1h]) > 0
+        (workqueue_tasks_unfinished{job="hpc-exporter"} or workqueue_tasks_waiting{job="hpc-exporter"})
+        and on (cluster, instance, manager) (
+          min_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[1h]) > 0
+          or min_over_time(workqueue_tasks_waiting{job="hpc-exporter"}[1h]) > 0
+        )
         and on (cluster, instance, manager) changes(workqueue_tasks_done_total{job="hpc-exporter"}[1h]) == 0
         and on (cluster, instance, manager) workqueue_tasks_done_total{job="hpc-exporter"} offset 1h
         and on (cluster, instance, manager) workqueue_workers_connected{job="hpc-exporter"} > 0
@@ -55,13 +60,17 @@ groups:
       needs: managers
     annotations:
       summary: No task has finished for a long time.
-      description: Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has finished none of its {{ $value | printf "%.0f" }} tasks in 1h; none runs, although it has workers.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has finished none of its {{ $value | printf "%.0f" }} tasks in 1h; none runs, although it has workers.{{ range printf "group by (cause) (workqueue_manager_cause_info{manager=%q, user=%q})" $labels.manager $labels.user | query | sortByLabel "cause" }}{{ if eq .Labels.cause "no_worker_fits" }} Cause no_worker_fits: No worker is large enough for a category. Start larger workers, or lower the limits of the category.{{ else if eq .Labels.cause "tasks_outlast_workers" }} Cause tasks_outlast_workers: Workers keep ending before their tasks do, so the same work is done again. Give the worker jobs a longer time limit, or split the tasks.{{ else if eq .Labels.cause "straggler" }} Cause straggler: A task has run far longer than the others. Look at it on its host. If it hangs, end its worker, and give tasks a time limit.{{ else if eq .Labels.cause "library_failing"
+        }} Cause library_failing: A library keeps exiting, so its functions cannot run. Set the tuning option watch-library-logfiles to 1, and read the log of the library.{{ end }}{{ end }}'
       runbook: docs/alerts.md#workqueuenoprogress
   - alert: WorkQueueNoProgress
     expr: |-
       max by (cluster, manager, project, user) (
-        workqueue_tasks_unfinished{job="hpc-exporter"}
-        and on (cluster, instance, manager) min_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[1h]) > 0
+        (workqueue_tasks_unfinished{job="hpc-exporter"} or workqueue_tasks_waiting{job="hpc-exporter"})
+        and on (cluster, instance, manager) (
+          min_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[1h]) > 0
+          or min_over_time(workqueue_tasks_waiting{job="hpc-exporter"}[1h]) > 0
+        )
         and on (cluster, instance, manager) changes(workqueue_tasks_done_total{job="hpc-exporter"}[1h]) == 0
         and on (cluster, instance, manager) workqueue_tasks_done_total{job="hpc-exporter"} offset 1h
         and on (cluster, instance, manager) workqueue_workers_connected{job="hpc-exporter"} > 0
@@ -73,12 +82,16 @@ groups:
       needs: managers
     annotations:
       summary: No task has finished for a long time.
-      description: Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has finished none of its {{ $value | printf "%.0f" }} tasks in 1h; some are running.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has finished none of its {{ $value | printf "%.0f" }} tasks in 1h; some are running.{{ range printf "group by (cause) (workqueue_manager_cause_info{manager=%q, user=%q})" $labels.manager $labels.user | query | sortByLabel "cause" }}{{ if eq .Labels.cause "no_worker_fits" }} Cause no_worker_fits: No worker is large enough for a category. Start larger workers, or lower the limits of the category.{{ else if eq .Labels.cause "tasks_outlast_workers" }} Cause tasks_outlast_workers: Workers keep ending before their tasks do, so the same work is done again. Give the worker jobs a longer time limit, or split the tasks.{{ else if eq .Labels.cause "straggler" }} Cause straggler: A task has run far longer than the others. Look at it on its host. If it hangs, end its worker, and give tasks a time limit.{{ else if eq .Labels.cause "library_failing" }} Cause
+        library_failing: A library keeps exiting, so its functions cannot run. Set the tuning option watch-library-logfiles to 1, and read the log of the library.{{ end }}{{ end }}'
       runbook: docs/alerts.md#workqueuenoprogress
   - alert: WorkQueueManagerSilent
     expr: |-
       (
-        max by (cluster, manager, project, user) (last_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[30m])) > 0
+        max by (cluster, manager, project, user) (
+          last_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[30m])
+          or last_over_time(workqueue_tasks_waiting{job="hpc-exporter"}[30m])
+        ) > 0
         and on (manager, project, user) (
           workqueue_manager_reporting{job="hpc-exporter"} == 0 or workqueue_manager_state{job="hpc-exporter", state!="answering"}
         )
@@ -106,7 +119,10 @@ groups:
       runbook: docs/alerts.md#workqueuemanagersilent
   - alert: WorkQueueManagerSilent
     expr: |-
-      max by (cluster, manager, project, user) (last_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[30m])) > 0
+      max by (cluster, manager, project, user) (
+        last_over_time(workqueue_tasks_unfinished{job="hpc-exporter"}[30m])
+        or last_over_time(workqueue_tasks_waiting{job="hpc-exporter"}[30m])
+      ) > 0
       and on (manager, project, user) (
         workqueue_manager_reporting{job="hpc-exporter"} == 0 or workqueue_manager_state{job="hpc-exporter", state!="answering"}
       )
@@ -143,7 +159,8 @@ groups:
       needs: managers
     annotations:
       summary: Many tasks fail.
-      description: Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} had {{ $value | printf "%.0f" }} tasks fail in 15m.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} had {{ $value | printf "%.0f" }} tasks fail in 15m.{{ range printf "group by (cause) (workqueue_manager_cause_info{manager=%q, user=%q})" $labels.manager $labels.user | query | sortByLabel "cause" }}{{ if eq .Labels.cause "bad_host" }} Cause bad_host: Tasks fail on one host, and succeed elsewhere. Block the host in the manager, or exclude it from the worker jobs. Then rerun those tasks.{{ else if eq .Labels.cause "nonzero_exits" }} Cause nonzero_exits: Many tasks exit with a code other than 0, which the manager counts as success. Read the output of one of them.{{ else if eq .Labels.cause "tasks_failing" }} Cause tasks_failing: Many tasks end without success. Check their input and output files, and read the output of one of them.{{ else if eq .Labels.cause "limit_exceeded" }} Cause limit_exceeded: Many attempts are stopped at a resource limit. Raise
+        that limit for the category.{{ else if eq .Labels.cause "library_failing" }} Cause library_failing: A library keeps exiting, so its functions cannot run. Set the tuning option watch-library-logfiles to 1, and read the log of the library.{{ end }}{{ end }}'
       runbook: docs/alerts.md#workqueuetasksfailing
   - alert: WorkQueueTasksExhausted
     expr: |-
@@ -216,3 +233,73 @@ groups:
       summary: A manager's Slurm job will end before its work does.
       description: Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has {{ $value | humanizeDuration }} left of its Slurm job, too little for its tasks at their present pace.
       runbook: docs/alerts.md#workqueuemanagerneartimelimit
+  - alert: WorkQueueBadHost
+    expr: max by (cluster, manager, project, user, cause, subject) (workqueue_manager_cause_subject_info{job="hpc-exporter", cause="bad_host"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: Tasks fail on one host, and succeed elsewhere.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has tasks that fail on host {{ $labels.subject | printf "%q" }}. Cause bad_host: Tasks fail on one host, and succeed elsewhere. Block the host in the manager, or exclude it from the worker jobs. Then rerun those tasks.'
+      runbook: docs/alerts.md#workqueuebadhost
+  - alert: WorkQueueNonzeroExits
+    expr: max by (cluster, manager, project, user, cause, subject) (workqueue_manager_cause_subject_info{job="hpc-exporter", cause="nonzero_exits"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: Many tasks exit with a code other than 0, which the manager counts as success.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has failing tasks in category {{ $labels.subject | printf "%q" }}. Cause nonzero_exits: Many tasks exit with a code other than 0, which the manager counts as success. Read the output of one of them.'
+      runbook: docs/alerts.md#workqueuenonzeroexits
+  - alert: WorkQueueTasksOutlastWorkers
+    expr: max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="hpc-exporter", cause="tasks_outlast_workers"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: Workers keep ending before their tasks do, so the same work is done again.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} keeps losing work. Cause tasks_outlast_workers: Workers keep ending before their tasks do, so the same work is done again. Give the worker jobs a longer time limit, or split the tasks.'
+      runbook: docs/alerts.md#workqueuetasksoutlastworkers
+  - alert: WorkQueueFactorySilent
+    expr: max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="hpc-exporter", cause="factory_silent"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: Its factory has stopped reporting, so no worker is replaced.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has tasks waiting. Cause factory_silent: Its factory has stopped reporting, so no worker is replaced. Start the factory again, where a logout cannot end it.'
+      runbook: docs/alerts.md#workqueuefactorysilent
+  - alert: WorkQueueStraggler
+    expr: max by (cluster, manager, project, user, cause, subject) (workqueue_manager_cause_subject_info{job="hpc-exporter", cause="straggler"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: A task has run far longer than the others.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} waits for a task of category {{ $labels.subject | printf "%q" }}. Cause straggler: A task has run far longer than the others. Look at it on its host. If it hangs, end its worker, and give tasks a time limit.'
+      runbook: docs/alerts.md#workqueuestraggler
+  - alert: WorkQueueLibraryFailing
+    expr: max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="hpc-exporter", cause="library_failing"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: A library keeps exiting, so its functions cannot run.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has function calls that do not run. Cause library_failing: A library keeps exiting, so its functions cannot run. Set the tuning option watch-library-logfiles to 1, and read the log of the library.'
+      runbook: docs/alerts.md#workqueuelibraryfailing
+  - alert: WorkQueueWorkflowStuck
+    expr: max by (cluster, workflow, project, user, cause) (workqueue_workflow_cause_info{job="hpc-exporter", cause=~"workflow_stuck|rule_job_ended|rule_job_pending"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: A Makeflow does not get on.
+      description: 'Workflow {{ $labels.workflow | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} is stuck.{{ if eq $labels.cause "workflow_stuck" }} Cause workflow_stuck: No rule has started or ended for far longer than its rules take. Look at the rules that still run. Makeflow continues where it stopped if you restart it.{{ else if eq $labels.cause "rule_job_ended" }} Cause rule_job_ended: The Slurm job of a rule has ended, but Makeflow still waits for it. Restart Makeflow, which then runs the rule again.{{ else if eq $labels.cause "rule_job_pending" }} Cause rule_job_pending: The Slurm job of a rule cannot start: it is held, or passes a limit. Look up its reason with squeue, then release it or change its request.{{ end }}'
+      runbook: docs/alerts.md#workqueueworkflowstuck

@@ -3,24 +3,28 @@
 A probed manager and its Slurm job come from different targets, so they are joined on `manager`.
 """
 
+from exporter.explain import run_causes
+from exporter.rules.alerts import workqueue_causes
+from exporter.rules.alerts.workqueue_causes import MANAGER, quoted
 from exporter.rules.model import WHOLE, Alert, Severity
 from exporter.rules.promql import ENDED_BADLY, SAME_JOB, TASK_PACE, duration, nested, once
 from exporter.rules.thresholds import Thresholds
 
 _LABELS = "manager project user"
 _SAME = "on (cluster, instance, manager)"
-_MANAGER = (
-    'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) '
-    'of {{ $labels.user | printf "%q" }}'
-)
 
 # A catalog lists a silent manager for 30 minutes. One that is queried directly goes at once.
 _LISTED = "30m"
 _JOB_REMEMBERED = "40m"
 _BAD_ENDING = f"last_over_time(slurm_job_state{{{ENDED_BADLY}}}[{_JOB_REMEMBERED}])"
 
+# Where TaskVine's libraries blur the count of unfinished tasks, the waiting ones stand in.
+_LAST_UNFINISHED = f"""
+    last_over_time(workqueue_tasks_unfinished[{_LISTED}])
+    or last_over_time(workqueue_tasks_waiting[{_LISTED}])
+"""
 _SILENT = f"""
-    {once(f"last_over_time(workqueue_tasks_unfinished[{_LISTED}])", _LABELS)} > 0
+    {once(_LAST_UNFINISHED, _LABELS)} > 0
     and on (manager, project, user) (
       workqueue_manager_reporting == 0 or workqueue_manager_state{{state!="answering"}}
     )
@@ -45,7 +49,7 @@ _RUNNING_OR_FAILED_JOB = f"""
 def _alert(
     name: str, severity: Severity, summary: str, description: str, expression: str, lasting: int
 ) -> Alert:
-    text = f"{_MANAGER} {description}"
+    text = f"{MANAGER} {description}"
     return Alert(name, severity, summary, text, expression, "managers", lasting)
 
 
@@ -57,6 +61,7 @@ def alerts(limits: Thresholds) -> list[Alert]:
         *_failures(limits),
         *_workers(limits),
         _near_time_limit(limits),
+        *workqueue_causes.alerts(limits),
     ]
 
 
@@ -89,7 +94,7 @@ def _no_workers(limits: Thresholds) -> list[Alert]:
             "WorkQueueNoWorkers",
             "warning",
             summary,
-            f"{text} and no workers.",
+            f"{text} and no workers.{quoted(run_causes.OF_MISSING_WORKERS)}",
             alone_despite(steadily),
             limits.no_workers_for,
         ),
@@ -107,8 +112,11 @@ def _no_workers(limits: Thresholds) -> list[Alert]:
 def _no_progress(limits: Thresholds) -> list[Alert]:
     window = duration(limits.no_progress_window)
     flat = f"""
-        workqueue_tasks_unfinished
-        and {_SAME} min_over_time(workqueue_tasks_unfinished[{window}]) > 0
+        (workqueue_tasks_unfinished or workqueue_tasks_waiting)
+        and {_SAME} (
+          min_over_time(workqueue_tasks_unfinished[{window}]) > 0
+          or min_over_time(workqueue_tasks_waiting[{window}]) > 0
+        )
         and {_SAME} changes(workqueue_tasks_done_total[{window}]) == 0
         and {_SAME} workqueue_tasks_done_total offset {window}
         and {_SAME} workqueue_workers_connected > 0
@@ -123,7 +131,8 @@ def _no_progress(limits: Thresholds) -> list[Alert]:
             "WorkQueueNoProgress",
             severity,
             "No task has finished for a long time.",
-            f"has finished none of its {WHOLE} tasks in {window}; {remark}.",
+            f"has finished none of its {WHOLE} tasks in {window}; {remark}."
+            + quoted(run_causes.OF_NO_PROGRESS),
             once(f"{flat}and {_SAME} {running}", _LABELS),
             limits.no_progress_for,
         )
@@ -170,7 +179,7 @@ def _failures(limits: Thresholds) -> list[Alert]:
             "WorkQueueTasksFailing",
             "warning",
             "Many tasks fail.",
-            f"had {WHOLE} tasks fail in {window}.",
+            f"had {WHOLE} tasks fail in {window}.{quoted(run_causes.OF_FAILURES)}",
             many(lately("failed")),
             limits.task_failure_for,
         ),

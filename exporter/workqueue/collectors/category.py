@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from exporter.core.metrics import Samples, label_text
 from exporter.workqueue.collectors.fields import FieldMetrics, Row
+from exporter.workqueue.collectors.logged import OLDEST
 from exporter.workqueue.collectors.manager import LABELS, labels_of
 from exporter.workqueue.model import Manager
 
@@ -41,4 +42,13 @@ def fill(samples: Samples, managers: Sequence[Manager]) -> None:
             rows[not manager.reporting].extend(
                 ((*labels, label_text(each.name)), each.numbers) for each in manager.categories
             )
+            _fill_oldest(samples, manager)
     FIELDS.fill(samples, *rows)
+
+
+def _fill_oldest(samples: Samples, manager: Manager) -> None:
+    if manager.reporting and not (manager.log and manager.log.tasks):
+        for category in manager.categories:
+            if task := manager.oldest_tasks.get(category.name):
+                age = max(manager.report_time - task.start_time, 0)
+                samples.set(OLDEST, (*labels_of(manager), label_text(category.name)), age)

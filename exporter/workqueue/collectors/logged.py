@@ -62,7 +62,8 @@ RUN_TIME = _category.histogram(
     "From dispatch to result, of attempts with exit code 0 (log: RUNNING, WAITING_RETRIEVAL).",
 )
 OLDEST = _category.gauge(
-    "workqueue_oldest_task_seconds", "How long the oldest running task has run (log: RUNNING)."
+    "workqueue_oldest_task_seconds",
+    "How long the oldest running task has run (log: RUNNING; or task_status).",
 )
 LOST_ATTEMPTS = _category.counter(
     "workqueue_task_lost_attempts_total",

@@ -63,6 +63,7 @@ WORKER_COUNTERS = _units("total_tasks_complete total_bytes_transferred total_tra
 WORKER = _units(
     WORKER_COUNTERS, "total_tasks_running start_time", _each_resource("{}_total", "{}_inuse")
 )
+TASK = _units("taskid task_id time_when_commit_end current_time")
 FACTORY = _units(
     "port max_workers workers_submitted workers_needed workers_requested",
     "workers_to_connect",

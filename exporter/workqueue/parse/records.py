@@ -5,6 +5,7 @@ import sys
 
 from exporter.core.metrics import label_text
 from exporter.settings.values import Address
+from exporter.workqueue.logs.model import RunningTask
 from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
 from exporter.workqueue.parse import numbers as fields
 from exporter.workqueue.parse.jx import Record, mend
@@ -86,6 +87,21 @@ def worker(record: Record) -> Worker | None:
     if not address:
         raise ValueError("a worker has no address")
     return Worker(text(record, "hostname"), numbers, f"{address} {numbers.pop('start_time', '')}")
+
+
+def running_task(record: Record, now: float) -> tuple[str, RunningTask] | None:
+    """With its category. None for a library, or a task that does not run. No command is kept."""
+    if record.get("state") != "RUNNING" or "provides_library" in record:
+        return None
+    numbers = fields.read(record, fields.TASK)
+    if not (numbers.get("time_when_commit_end") and "current_time" in numbers):
+        raise ValueError("a running task has no times")
+    age = max(
+        numbers["current_time"] - numbers["time_when_commit_end"], 0
+    )  # by the manager's clock
+    task_id = int(numbers.get("task_id", numbers.get("taskid", 0)))
+    task = RunningTask(task_id, label_text(text(record, "host")), now - age)
+    return text(record, "category") or "default", task
 
 
 def factory(record: Record, read_time: float) -> Factory:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.workqueue.logs.makeflow import listed_workflow
-from exporter.workqueue.logs.model import Workflow
+from exporter.workqueue.logs.model import RunningTask, Workflow
 from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
 from exporter.workqueue.parse import intake, jx, records, table
 from exporter.workqueue.selection import Selection
@@ -68,6 +68,22 @@ def parse_workers(reply: str) -> Reading[list[Worker]]:
         except ValueError:
             skipped += 1
     return Reading(workers, skipped)
+
+
+def parse_oldest_tasks(reply: str, now: float) -> Reading[dict[str, RunningTask]]:
+    """The running task of each category that began first, from a reply to `task_status`."""
+    oldest: dict[str, RunningTask] = {}
+    skipped = 0
+    for count, record in enumerate(jx.records(reply), 1):
+        _check_limits(records=count)
+        try:
+            if found := records.running_task(_checked(record), now):
+                category, task = found
+                if category not in oldest or task.start_time < oldest[category].start_time:
+                    oldest[category] = task
+        except ValueError:
+            skipped += 1
+    return Reading(oldest, skipped)
 
 
 def _listing(

@@ -21,8 +21,8 @@ from exporter.workqueue.model import State
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.sources.catalog import explain
 
-# Both engines know these two. The engines' own verbs differ, and task_status stalls a manager.
-Request = Literal["resources_status", "worker_status"]
+# Both engines know these. task_status stalls a manager that has many tasks.
+Request = Literal["resources_status", "worker_status", "task_status"]
 
 CONNECT_SECONDS = 10.0
 REPLY_SECONDS = 60.0

@@ -17,8 +17,8 @@ from exporter.core.errors import SettingsError, SourceError
 from exporter.core.scrape import Scrape
 from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Sources
 from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
-from exporter.workqueue.parse.replies import parse_manager, parse_workers
-from exporter.workqueue.settings import ManagerSettings
+from exporter.workqueue.parse.replies import parse_manager, parse_oldest_tasks, parse_workers
+from exporter.workqueue.settings import ManagerSettings, WorkQueueSettings
 from exporter.workqueue.sources.connection import Line, PasswordError, QueryError
 from exporter.workqueue.sources.workers import HostLedger
 
@@ -53,8 +53,8 @@ class DirectManager:
         self,
         settings: ManagerSettings,
         sources: Sources,
+        limits: WorkQueueSettings,
         *,
-        workers: bool,
         listed: Manager | None = None,
     ) -> None:
         self.settings, self.listed = settings, listed
@@ -69,7 +69,8 @@ class DirectManager:
         )
         is_tls = settings.tls or settings.ca_file
         self._line = Line(settings.address, _tls_context(settings.ca_file) if is_tls else None)
-        self._ledger = HostLedger() if workers else None
+        self._ledger = HostLedger() if limits.max_worker_hosts else None
+        self._most_listed = limits.max_listed_tasks
         self._query: concurrent.futures.Future[Reading[Manager]] | None = None
         self._answered = asyncio.Event()
         self._outcome: State = "unreachable"
@@ -170,6 +171,25 @@ class DirectManager:
             address=self._line.peer,
             parent="" if self.settings.foreman else None,
         )
+        workers = self._with_workers(manager, password)
+        tasks = self._with_tasks(workers.value, password)
+        return Reading(tasks.value, workers.skipped + tasks.skipped)
+
+    def _with_tasks(self, manager: Manager, password: bytes | None) -> Reading[Manager]:
+        """The list holds the manager up for about 30 ms for each 1,000 tasks."""
+        on_workers = manager.numbers.get("tasks_on_workers", 0)
+        if (
+            not on_workers
+            or on_workers + manager.numbers.get("tasks_waiting", 0) > self._most_listed
+        ):
+            return Reading(manager)
+        try:
+            oldest = parse_oldest_tasks(self._line.ask("task_status", password), time.time())
+        except SourceError:
+            return Reading(manager, skipped=1)
+        return Reading(replace(manager, oldest_tasks=oldest.value), oldest.skipped)
+
+    def _with_workers(self, manager: Manager, password: bytes | None) -> Reading[Manager]:
         if not self._ledger:
             return Reading(manager)
         try:

@@ -65,7 +65,7 @@ class ListedManagers:
                 self.by_address[address] = DirectManager(
                     ManagerSettings(address=address, tls=bool(record.tls)),
                     self._sources,
-                    workers=self._settings.max_worker_hosts > 0,
+                    self._settings,
                     listed=record,
                 )
         return dropped

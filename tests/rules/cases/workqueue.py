@@ -46,7 +46,108 @@ def _no_workers(change: Given) -> Fires:
     return Fires("WorkQueueNoWorkers", "warning", 11, {**_ALONE, **change}, _MANAGER, text)
 
 
+def _by_cause(alert: str, cause: str, text: str, subject: str = "") -> Fires:
+    labels = f"cause={cause} subject={subject}" if subject else f"cause={cause}"
+    series = f"workqueue_manager_cause{'_subject' if subject else ''}_info {labels}"
+    near_misses: dict[str, Given] = {
+        "it passes": {series: "1x4 stale"},
+        "the cause is another": {series: None, series.replace(cause, "no_worker_fits"): 1},
+    }
+    text = f"{_FIT} {text}"
+    return Fires(alert, "warning", 7, {series: 1}, f"{_MANAGER} {labels}", text, near_misses)
+
+
+_STUCK_WORKFLOW = "workqueue_workflow_cause_info workflow=makeflow-1 cause="
+_OF_CAUSES = [
+    _by_cause(
+        "WorkQueueBadHost",
+        "bad_host",
+        'has tasks that fail on host "10.0.0.2". Cause bad_host: Tasks fail on one host, and '
+        "succeed elsewhere. Block the host in the manager, or exclude it from the worker jobs. "
+        "Then rerun those tasks.",
+        "10.0.0.2",
+    ),
+    _by_cause(
+        "WorkQueueNonzeroExits",
+        "nonzero_exits",
+        'has failing tasks in category "fit". Cause nonzero_exits: Many tasks exit with a code '
+        "other than 0, which the manager counts as success. Read the output of one of them.",
+        "fit",
+    ),
+    _by_cause(
+        "WorkQueueTasksOutlastWorkers",
+        "tasks_outlast_workers",
+        "keeps losing work. Cause tasks_outlast_workers: Workers keep ending before their tasks "
+        "do, so the same work is done again. Give the worker jobs a longer time limit, or split "
+        "the tasks.",
+    ),
+    _by_cause(
+        "WorkQueueFactorySilent",
+        "factory_silent",
+        "has tasks waiting. Cause factory_silent: Its factory has stopped reporting, so no worker "
+        "is replaced. Start the factory again, where a logout cannot end it.",
+    ),
+    _by_cause(
+        "WorkQueueStraggler",
+        "straggler",
+        'waits for a task of category "fit". Cause straggler: A task has run far longer than the '
+        "others. Look at it on its host. If it hangs, end its worker, and give tasks a time limit.",
+        "fit",
+    ),
+    _by_cause(
+        "WorkQueueLibraryFailing",
+        "library_failing",
+        "has function calls that do not run. Cause library_failing: A library keeps exiting, so "
+        "its functions cannot run. Set the tuning option watch-library-logfiles to 1, and read "
+        "the log of the library.",
+    ),
+    Fires(
+        "WorkQueueWorkflowStuck",
+        "warning",
+        7,
+        {f"{_STUCK_WORKFLOW}rule_job_ended": 1},
+        "workflow=makeflow-1 project user cause=rule_job_ended",
+        'Workflow "makeflow-1" (project "fit") of "user01" is stuck. Cause rule_job_ended: The '
+        "Slurm job of a rule has ended, but Makeflow still waits for it. Restart Makeflow, which "
+        "then runs the rule again.",
+        {
+            "Makeflow notices by itself": {f"{_STUCK_WORKFLOW}rule_job_ended": "1x3 stale"},
+            "rules have failed": {
+                f"{_STUCK_WORKFLOW}rule_job_ended": None,
+                f"{_STUCK_WORKFLOW}rules_failed": 1,
+            },
+        },
+    ),
+    Fires(
+        "WorkQueueNoWorkers",
+        "warning",
+        11,
+        {
+            **_ALONE,
+            # A cause that changes does not restart the alert, and another manager's is not quoted.
+            "workqueue_manager_cause_info cause=workers_lost": "1x5 stale",
+            "workqueue_manager_cause_info cause=workers_timed_out": "_x6 1x6",
+            "workqueue_manager_cause_info cause=worker_jobs_pending": 1,
+            "workqueue_manager_cause_info cause=factory_silent manager=other:1": "_x9 1x3",
+        },
+        _MANAGER,
+        f"{_FIT} has 91 tasks waiting and no workers. Cause worker_jobs_pending: Its worker jobs "
+        "cannot start: they are held, or pass a limit. Look up their reason with squeue, then "
+        "release them or change their request. Cause workers_timed_out: Its worker jobs reached "
+        "their time limit. Submit new workers, or let a factory replace them.",
+    ),
+    Fires(
+        "WorkQueueNoProgress",
+        "warning",
+        71,
+        {**_STUCK, "workqueue_tasks_unfinished": None, "workqueue_tasks_waiting": 40},
+        _MANAGER,
+        f"{_FIT} has finished none of its 40 tasks in 1h; none runs, although it has workers.",
+    ),
+]
+
 CASES: list[Case] = [
+    *_OF_CAUSES,
     Fires(
         "WorkQueueNoWorkers",
         "warning",

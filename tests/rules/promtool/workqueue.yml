@@ -4,6 +4,338 @@ rule_files:
 group_eval_order:
 - hpc-exporter-recording
 tests:
+- name: WorkQueueBadHost (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="bad_host",subject="10.0.0.2",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueBadHost
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: bad_host
+        subject: 10.0.0.2
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Tasks fail on one host, and succeed elsewhere.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has tasks that fail on host "10.0.0.2". Cause bad_host: Tasks fail on one host, and succeed elsewhere. Block the host in the manager, or exclude it from the worker jobs. Then rerun those tasks.'
+        runbook: docs/alerts.md#workqueuebadhost
+- name: WorkQueueBadHost (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="bad_host",subject="10.0.0.2",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueBadHost", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueBadHost (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="10.0.0.2",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueBadHost", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueNonzeroExits (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="nonzero_exits",subject="fit",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueNonzeroExits
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: nonzero_exits
+        subject: fit
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Many tasks exit with a code other than 0, which the manager counts as success.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has failing tasks in category "fit". Cause nonzero_exits: Many tasks exit with a code other than 0, which the manager counts as success. Read the output of one of them.'
+        runbook: docs/alerts.md#workqueuenonzeroexits
+- name: WorkQueueNonzeroExits (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="nonzero_exits",subject="fit",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueNonzeroExits (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="fit",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueTasksOutlastWorkers (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="tasks_outlast_workers",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueTasksOutlastWorkers
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: tasks_outlast_workers
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Workers keep ending before their tasks do, so the same work is done again.
+        description: 'Manager "login1:9123" (project "fit") of "user01" keeps losing work. Cause tasks_outlast_workers: Workers keep ending before their tasks do, so the same work is done again. Give the worker jobs a longer time limit, or split the tasks.'
+        runbook: docs/alerts.md#workqueuetasksoutlastworkers
+- name: WorkQueueTasksOutlastWorkers (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="tasks_outlast_workers",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksOutlastWorkers", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueTasksOutlastWorkers (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksOutlastWorkers", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueFactorySilent (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="factory_silent",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueFactorySilent
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: factory_silent
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Its factory has stopped reporting, so no worker is replaced.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has tasks waiting. Cause factory_silent: Its factory has stopped reporting, so no worker is replaced. Start the factory again, where a logout cannot end it.'
+        runbook: docs/alerts.md#workqueuefactorysilent
+- name: WorkQueueFactorySilent (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="factory_silent",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueFactorySilent", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueFactorySilent (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueFactorySilent", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueStraggler (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="straggler",subject="fit",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueStraggler
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: straggler
+        subject: fit
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: A task has run far longer than the others.
+        description: 'Manager "login1:9123" (project "fit") of "user01" waits for a task of category "fit". Cause straggler: A task has run far longer than the others. Look at it on its host. If it hangs, end its worker, and give tasks a time limit.'
+        runbook: docs/alerts.md#workqueuestraggler
+- name: WorkQueueStraggler (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="straggler",subject="fit",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueStraggler", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueStraggler (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="fit",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueStraggler", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueLibraryFailing (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="library_failing",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueLibraryFailing
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: library_failing
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: A library keeps exiting, so its functions cannot run.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has function calls that do not run. Cause library_failing: A library keeps exiting, so its functions cannot run. Set the tuning option watch-library-logfiles to 1, and read the log of the library.'
+        runbook: docs/alerts.md#workqueuelibraryfailing
+- name: WorkQueueLibraryFailing (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="library_failing",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueLibraryFailing", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueLibraryFailing (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueLibraryFailing", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueWorkflowStuck (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_workflow_cause_info{cluster="alpha",job="hpc-exporter",project="fit",user="user01",workflow="makeflow-1",cause="rule_job_ended",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueWorkflowStuck
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        workflow: makeflow-1
+        project: fit
+        user: user01
+        cause: rule_job_ended
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: A Makeflow does not get on.
+        description: 'Workflow "makeflow-1" (project "fit") of "user01" is stuck. Cause rule_job_ended: The Slurm job of a rule has ended, but Makeflow still waits for it. Restart Makeflow, which then runs the rule again.'
+        runbook: docs/alerts.md#workqueueworkflowstuck
+- name: WorkQueueWorkflowStuck (warning), not if Makeflow notices by itself
+  interval: 1m
+  input_series:
+  - series: workqueue_workflow_cause_info{cluster="alpha",job="hpc-exporter",project="fit",user="user01",workflow="makeflow-1",cause="rule_job_ended",instance="head1:9341"}
+    values: 1x3 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueWorkflowStuck", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueWorkflowStuck (warning), not if rules have failed
+  interval: 1m
+  input_series:
+  - series: workqueue_workflow_cause_info{cluster="alpha",job="hpc-exporter",project="fit",user="user01",workflow="makeflow-1",cause="rules_failed",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueWorkflowStuck", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueNoWorkers (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: 91x11
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: '0x11'
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="workers_lost",instance="head1:9341"}
+    values: 1x5 stale
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="workers_timed_out",instance="head1:9341"}
+    values: _x6 1x6
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="worker_jobs_pending",instance="head1:9341"}
+    values: 1x11
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="other:1",project="fit",user="user01",cause="factory_silent",instance="head1:9341"}
+    values: _x9 1x3
+  alert_rule_test:
+  - eval_time: 11m
+    alertname: WorkQueueNoWorkers
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Tasks wait, and no worker is connected.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has 91 tasks waiting and no workers. Cause worker_jobs_pending: Its worker jobs cannot start: they are held, or pass a limit. Look up their reason with squeue, then release them or change their request. Cause workers_timed_out: Its worker jobs reached their time limit. Submit new workers, or let a factory replace them.'
+        runbook: docs/alerts.md#workqueuenoworkers
+- name: WorkQueueNoProgress (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: 500x71
+  - series: workqueue_tasks_running{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: '0x71'
+  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: 4x71
+  - series: workqueue_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: 40x71
+  alert_rule_test:
+  - eval_time: 71m
+    alertname: WorkQueueNoProgress
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: No task has finished for a long time.
+        description: Manager "login1:9123" (project "fit") of "user01" has finished none of its 40 tasks in 1h; none runs, although it has workers.
+        runbook: docs/alerts.md#workqueuenoprogress
 - name: WorkQueueNoWorkers (warning) fires
   interval: 1m
   input_series:

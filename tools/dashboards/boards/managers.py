@@ -1,14 +1,11 @@
 """What the Work Queue and Pilots dashboards work out about a manager."""
 
-from exporter.rules.promql import TASK_PACE, first_of
+from exporter.rules.promql import first_of
 
 SAME_MANAGER = "on (cluster, instance, manager)"
 FILTERS = dict.fromkeys(("user", "manager"), "workqueue_manager_info")
 
-TIME_TO_FINISH = f"""
-    workqueue_tasks_unfinished / ({TASK_PACE} > 0)
-    and {SAME_MANAGER} workqueue_manager_reporting == 1
-"""
+TIME_TO_FINISH = "workqueue_time_to_finish_seconds"
 
 _WAITING = f"workqueue_tasks_waiting > 0 and {SAME_MANAGER}"
 _PHASE = "rate(workqueue_manager_phase_seconds_total{}[15m])"
@@ -30,7 +27,7 @@ LIMITED_BY = first_of(
     ("the manager", f"{_WAITING} {_POLLING_SHARE} < 0.1"),
     ("tasks do not fit", f"{_WAITING} {_NOTHING_MOVES}"),
     ("worker count", "workqueue_tasks_waiting > 0"),
-    ("task count", "workqueue_tasks_unfinished"),
+    ("task count", "workqueue_tasks_unfinished or workqueue_tasks_on_workers"),
 )
 LIMIT_EXPLAINED = (
     "The first that holds. Nothing to do: no task is unfinished. Silent: no report for 5 minutes. "

@@ -63,6 +63,13 @@ def _by_resource(title: str, metric: str) -> list[Column]:
     ]
 
 
+_WORKFLOW = "workqueue_workflow_"
+_WITHOUT_ESTIMATE = f"""
+    workqueue_tasks_waiting + workqueue_tasks_running > 0
+    unless {SAME_MANAGER} workqueue_tasks_unfinished == 0
+    unless {SAME_MANAGER} {TIME_TO_FINISH}
+"""
+
 _ANSWER = [
     stat(
         "Tasks done",
@@ -79,9 +86,9 @@ _ANSWER = [
     ),
     stat(
         "Finishes in",
-        "The tasks submitted so far, at the pace of the last 15 minutes; of the slowest manager. "
-        "Absent while no task finishes.",
-        highest(TIME_TO_FINISH),
+        "Of the slowest run, or of all a Makeflow's rules. Absent while any run shown is stalled, "
+        "has no steady pace, or still submits tasks without saying how many.",
+        f"{highest(TIME_TO_FINISH)}\nunless on () ({_WITHOUT_ESTIMATE})",
         SECONDS,
     ),
     stat("Waiting", "Tasks that are on no worker.", summed("workqueue_tasks_waiting"), width=3),
@@ -105,6 +112,20 @@ _ANSWER = [
         ],
         about="project user limited_by",
         height=6,
+    ),
+    table(
+        "Causes",
+        "Why a run is stalled, failing or wasteful. The subject is a host or a category. "
+        "docs/work-queue.md says what to do about each. A healthy run has none.",
+        "manager cause subject",
+        [
+            Column(
+                "",
+                "workqueue_manager_cause_subject_info\n"
+                "or on (cluster, instance, manager, cause) workqueue_manager_cause_info",
+            )
+        ],
+        height=5,
     ),
 ]
 
@@ -302,6 +323,32 @@ _SINCE_START = [
     ),
 ]
 
+_WORKFLOWS = [
+    table(
+        "Workflows",
+        "Makeflow's rules, with any batch system. Running means submitted.",
+        "workflow",
+        [
+            *(
+                Column(state.capitalize(), f'{_WORKFLOW}rules{{state="{state}"}}')
+                for state in ("waiting", "running", "completed", "failed")
+            ),
+            Column("Finishes in", f"{_WORKFLOW}time_to_finish_seconds", SECONDS),
+        ],
+        about="project user",
+        width=16,
+        height=6,
+    ),
+    table(
+        "Causes of workflows",
+        "Why a workflow does not complete.",
+        "workflow cause",
+        [Column("", f"{_WORKFLOW}cause_info")],
+        width=8,
+        height=6,
+    ),
+]
+
 BOARD = Board(
     "workqueue",
     "Work Queue",
@@ -311,6 +358,7 @@ BOARD = Board(
         "Progress": _PROGRESS,
         "Resources": _CAPACITY,
         "Categories and hosts": _CATEGORIES,
+        "Makeflow": _WORKFLOWS,
         "The whole run": _SINCE_START,
     },
     managers.FILTERS,

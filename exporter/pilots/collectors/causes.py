@@ -1,0 +1,99 @@
+"""Why a run or a workflow does not get on, and when it will finish."""
+
+from exporter.core.collector import PUBLIC, Collector
+from exporter.core.metrics import Samples, Table, label_text
+from exporter.explain import run_causes
+from exporter.explain.runs import RunReport, RunReports
+from exporter.explain.workflows import WorkflowReport
+from exporter.pilots.reports import RUN_REPORTS
+from exporter.workqueue.collectors import caps, manager, workflow
+from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
+from exporter.workqueue.model import Roster
+from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import WorkQueueSettings
+
+_run = Table("workqueue", manager.LABELS)
+CAUSE = _run.gauge(
+    "workqueue_manager_cause_info",
+    "1 for each reason why the run is stalled, failing or wasteful, such as workers_timed_out or "
+    "bad_host. A healthy run has none.",
+    "cause",
+)
+SUBJECT = _run.gauge(
+    "workqueue_manager_cause_subject_info",
+    "The host or the category that a cause is about; at most five for each cause.",
+    "cause subject",
+)
+TIME_TO_FINISH = _run.gauge(
+    "workqueue_time_to_finish_seconds",
+    "An estimate from the run's recent pace. Absent if the run has a cause, if its pace is not "
+    "steady, or if its total is not known.",
+)
+
+_workflow = Table("workqueue", workflow.LABELS)
+WORKFLOW_CAUSE = _workflow.gauge(
+    "workqueue_workflow_cause_info",
+    "1 for each reason why the workflow does not complete, such as workflow_stuck.",
+    "cause",
+)
+WORKFLOW_TIME_TO_FINISH = _workflow.gauge(
+    "workqueue_workflow_time_to_finish_seconds",
+    "An estimate for all its rules. Absent if it has a cause, or if its pace is not steady.",
+)
+
+# A manager at /probe has these there. /metrics adds what only Slurm, a catalog or a log can tell.
+_ALWAYS_AT_PROBE = {
+    each.code
+    for each in (
+        *(run_causes.WORKERS_LOST, run_causes.WORKERS_LEFT, run_causes.WORKERS_IDLED_OUT),
+        *(run_causes.NO_WORKER_YET, run_causes.NO_WORKER_FITS),
+    )
+}
+_AT_PROBE_WITHOUT_LOG = _ALWAYS_AT_PROBE | {each.code for each in run_causes.OF_NO_PROGRESS}
+
+
+def build(
+    reports: RunReports, roster: Roster, settings: WorkQueueSettings, selection: Selection
+) -> Samples:
+    samples = Samples()
+    elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
+    here = [each.manager for each in reports.managers if each.manager.name not in elsewhere]
+    factories = list(filter(selection.has_factory, roster.factories))
+    shown = {manager.labels_of(each) for each in caps.choose(here, factories, settings).managers}
+    for report in reports.managers:
+        is_probed = report.manager.name in elsewhere
+        if is_probed or manager.labels_of(report.manager) in shown:
+            _fill_manager(samples, report, is_probed=is_probed)
+    chosen = workflow.chosen(roster.workflows, selection, settings.max_managers)
+    shown = set(map(workflow.labels_of, chosen))
+    for flow in reports.workflows:
+        if workflow.labels_of(flow.workflow) in shown:
+            _fill_workflow(samples, flow)
+    return samples
+
+
+def _fill_manager(samples: Samples, report: RunReport, *, is_probed: bool) -> None:
+    labels = manager.labels_of(report.manager)
+    at_probe = _ALWAYS_AT_PROBE if report.manager.log else _AT_PROBE_WITHOUT_LOG
+    for cause in report.causes:
+        if not (is_probed and cause.code in at_probe):
+            samples.set(CAUSE, (*labels, cause.code), 1)
+            if cause.subject:
+                samples.set(SUBJECT, (*labels, cause.code, label_text(cause.subject)), 1)
+    if not is_probed:
+        samples.set(TIME_TO_FINISH, labels, report.seconds_to_finish)
+
+
+def _fill_workflow(samples: Samples, report: WorkflowReport) -> None:
+    labels = workflow.labels_of(report.workflow)
+    for cause in report.causes:
+        samples.set(WORKFLOW_CAUSE, (*labels, cause.code), 1)
+    samples.set(WORKFLOW_TIME_TO_FINISH, labels, report.seconds_to_finish)
+
+
+COLLECTOR = Collector(
+    "workqueue",
+    inputs=[RUN_REPORTS, ROSTER, SETTINGS, SELECTION],
+    privacy=PUBLIC,  # Slurm's jobs are evidence only where they may be named
+    build=build,
+)

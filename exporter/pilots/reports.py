@@ -1,0 +1,63 @@
+"""The input with the report on each run. It needs no Slurm, and says more where there is one."""
+
+import time
+from collections.abc import Sequence
+
+from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
+from exporter.core.scrape import Input, Scrape, Wiring
+from exporter.explain.runs import Explainer, RunReports, SlurmJobs
+from exporter.pilots.inputs import FOUND, SURVEY, Found
+from exporter.pilots.survey import Survey
+from exporter.pilots.workers import Pilot
+from exporter.slurm import privacy
+from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
+from exporter.workqueue.model import Roster
+from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import WorkQueueSettings
+
+
+def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -> SlurmJobs:
+    # The queue's record of an ended job comes last, and so replaces the ledger's.
+    return SlurmJobs([*(ended or ()), *found.pilots], surveyed.unsure)
+
+
+_SLURM_JOBS = OnlyIf(privacy.NAMES_ALLOWED, Derived(_slurm_jobs, SURVEY, FOUND, Maybe(Input())))
+
+
+class _IfRead(Input[SlurmJobs]):
+    """Slurm's jobs, in a scrape that reads worker jobs anyway. Any other asks Slurm nothing."""
+
+    def is_available(self, wiring: Wiring) -> bool:
+        return True
+
+    async def resolve(self, scrape: Scrape) -> SlurmJobs:
+        jobs = await scrape.get(_SLURM_JOBS) if FOUND in scrape.inputs else None
+        return jobs or SlurmJobs()
+
+
+class _Clock(Input[int]):
+    """A workflow that is stuck writes nothing, so only the time that passes shows it."""
+
+    def is_available(self, wiring: Wiring) -> bool:
+        return True
+
+    async def resolve(self, scrape: Scrape) -> int:
+        return int(time.time())
+
+
+def _explain(
+    explainer: Explainer,
+    roster: Roster,
+    slurm: SlurmJobs,
+    selection: Selection,
+    now: int,
+    settings: WorkQueueSettings,
+) -> RunReports:
+    return explainer.explain(roster, slurm, selection, now, settings.straggler_after)
+
+
+# A command or a page that wants Slurm's evidence begins its scrape with all of WITH_SLURM.
+RUN_REPORTS: Input[RunReports] = Derived(
+    _explain, Kept(Explainer), ROSTER, _IfRead(), SELECTION, _Clock(), SETTINGS
+)
+WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS)
