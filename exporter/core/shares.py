@@ -1,5 +1,6 @@
 """Shares out a limit among users, so that none can crowd out another."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
@@ -17,16 +18,18 @@ def has_room(held: int, used: int, limit: int) -> bool:
     return held * _FREE_FOR_ONE_HELD < limit - used
 
 
-def share_out(ranked: Iterable[T], places: int, user_of: Callable[[T], Hashable]) -> list[T]:
+def share_out(
+    ranked: Iterable[T], places: int, user_of: Callable[[T], Hashable], most: float = math.inf
+) -> list[T]:
     """At most `places` items, in their order: each user's best, then each one's second best...
 
-    What one user does not need goes to the others.
+    What one user does not need goes to the others, but nobody gets more than `most`.
     """
     items, counts, turns = list(ranked), dict[Hashable, int](), []
-    if len(items) <= places:
+    if len(items) <= min(places, most):
         return items
     for user in map(user_of, items):
         turn = counts[user] = counts.get(user, 0) + 1
         turns.append(turn)
-    chosen = sorted(range(len(items)), key=turns.__getitem__)[: max(places, 0)]
-    return [items[place] for place in sorted(chosen)]
+    chosen = sorted(range(len(items)), key=turns.__getitem__)[:places]
+    return [items[place] for place in sorted(chosen) if turns[place] <= most]

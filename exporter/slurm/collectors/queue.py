@@ -1,14 +1,16 @@
 """Totals over every job that has not ended."""
 
+import functools
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
 from exporter.core.collector import Collector
 from exporter.core.inputs import Kept
 from exporter.core.metrics import OMITTED, SUM, Labels, Samples, Table
+from exporter.core.shares import share_out
 from exporter.slurm import privacy
 from exporter.slurm.job_inputs import QUEUE
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job
@@ -16,7 +18,8 @@ from exporter.slurm.queue import Queue
 
 T = TypeVar("T")
 
-MAX_GROUPS = 100_000
+MAX_GROUPS = 20_000  # label sets
+MAX_GROUPS_OF_A_USER = 250
 
 _totals = Table("queue", "state partition account user qos", total=SUM)
 JOBS = _totals.gauge(
@@ -46,6 +49,7 @@ LONGEST_WAIT = Table("queue", "partition", total=max).gauge(
     "The longest that a pending job has been eligible to start; held jobs are not (EligibleTime).",
 )
 
+_user = itemgetter(3)
 _kind_of_job = attrgetter(
     "state", "partition", "account", "user", "qos", "reason", "resources", "tasks"
 )
@@ -84,18 +88,17 @@ def _totals_of(kinds: Counter[Any]) -> Samples:
     groups, cpus, memory = samples[JOBS], samples[CPUS], samples[MEMORY]
     waiting: Counter[tuple[str, str]] = Counter()
     omitted = 0
-    for kind, records in kinds.items():
-        state, partitions, account, user, qos, reason, size, tasks = kind
-        if state in ENDED_STATES:
-            continue
+    unended = {kind: _labels(*kind[:5]) for kind in kinds if kind[0] not in ENDED_STATES}
+    left_out = _past_the_limits(set(unended.values()))
+    for kind, labels in unended.items():
+        state, partitions, _, _, _, reason, size, tasks = kind
+        records = kinds[kind]
         if tasks is None:
             omitted += records
             continue
         count = records * tasks
-        first = partitions.partition(",")[0]
-        labels = (state, first, account, user, qos.partition(",")[0])
-        if len(groups) >= MAX_GROUPS and labels not in groups:
-            labels = (state, first, "", "", "")
+        if labels in left_out:
+            labels = (*labels[:2], "", "", "")
             omitted += count
         groups[labels] = groups.get(labels, 0) + count
         if size.cpus is not None:
@@ -111,6 +114,20 @@ def _totals_of(kinds: Counter[Any]) -> Samples:
             samples.add(WAITING, (partition, reason), count)
     samples.set(OMITTED, ("queue",), omitted)
     return samples
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _labels(state: str, partitions: str, account: str, user: str, qos: str) -> Labels:
+    return state, partitions.partition(",")[0], account, user, qos.partition(",")[0]
+
+
+def _past_the_limits(groups: set[Labels]) -> set[Labels]:
+    """Users share the label sets. Those of jobs that hold resources come first."""
+    most = max(Counter(map(_user, groups)).values(), default=0)
+    if len(groups) <= MAX_GROUPS and most <= MAX_GROUPS_OF_A_USER:
+        return set()
+    ranked = sorted(groups, key=lambda labels: (labels[0] in WAITING_STATES, labels))
+    return groups.difference(share_out(ranked, MAX_GROUPS, _user, MAX_GROUPS_OF_A_USER))
 
 
 def _eligible(jobs: Iterable[Job]) -> Iterator[tuple[str, int]]:

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -55,3 +56,39 @@ def test_totals_kept_between_readings_equal_fresh_ones(jobs, data):
     for _ in range(4):
         reading = Queue(data.draw(st.lists(st.sampled_from(jobs), unique_by=id)), 10)
         assert kept.build(reading) == queue.Totals().build(reading)
+
+
+def test_one_users_failures_do_not_push_out_anothers_killed_job():
+    killed = Job(1, "out_of_memory", user="other", end_time=1)
+    failures = [Job(n, "failed", user="noisy", end_time=9) for n in range(2, 1052)]
+    running = [Job(n, "running", user=f"u{n % 50}") for n in range(2000, 8000)]
+    chosen = choose([killed, *failures, *running], 5000, frozenset())
+    assert killed in chosen
+    assert len(chosen) == 5000
+
+
+@pytest.mark.parametrize("flood", ["running", "pending", "failed", "completed", "pinned"])
+def test_no_kind_of_one_users_jobs_pushes_out_anothers(flood):
+    state = "running" if flood == "pinned" else flood
+    large = Resources(cpus=64, gpus=(("", 4),))
+    many = [Job(n, state, user="noisy", resources=large, end_time=9) for n in range(500)]
+    states = ("running", "pending", "timeout", "completed")
+    few = [Job(1000 + n, each, user="other", end_time=1) for n, each in enumerate(states)]
+    chosen = choose(many + few, 100, frozenset(range(500) if flood == "pinned" else ()))
+    assert [job for job in few if job not in chosen] == []
+    assert len({job.id for job in chosen}) == 100
+
+
+def test_one_users_invented_accounts_leave_the_others_their_totals(monkeypatch):
+    monkeypatch.setattr(queue, "MAX_GROUPS", 20)
+    monkeypatch.setattr(queue, "MAX_GROUPS_OF_A_USER", 5)
+    jobs = [Job(n, "pending", user="noisy", account=f"a{n}") for n in range(100)]
+    jobs += [Job(100, "running", user="noisy", account="z"), Job(101, "pending", user="other")]
+    samples = queue.Totals().build(Queue(jobs, 0))
+    named = [(state, user) for state, _, _, user, _ in samples[queue.JOBS] if user]
+    assert sorted(named) == [("pending", "noisy")] * 4 + [
+        ("pending", "other"),
+        ("running", "noisy"),
+    ]
+    assert sum(samples[queue.JOBS].values()) == 102
+    assert samples[queue.OMITTED] == {("queue",): 96}
