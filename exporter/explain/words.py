@@ -1,5 +1,8 @@
 """Figures as a person reads them."""
 
+import time
+from collections.abc import Sequence
+
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
 _HOURS_UP_TO = 4 * 86400  # people set time limits in hours, and so compare them in hours
@@ -36,3 +39,14 @@ def percent(share: float) -> str:
     if 0 < share < 0.01:
         return "under 1%"
     return f"{min(share, 0.99) if share < 1 else share:.0%}"
+
+
+def moment(epoch: float) -> str:
+    """In the exporter's time zone, which it names."""
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
+
+
+def some(items: Sequence[str], shown: int = 3) -> str:
+    """Such as `c1, c2, c3 and 4 more`."""
+    more = f" and {len(items) - shown} more" if len(items) > shown else ""
+    return ", ".join(items[:shown]) + more

@@ -98,6 +98,17 @@ class Details(Struct, frozen=True, gc=False):
     requested: Resources | None = None
 
 
+class Wait(Struct, frozen=True, gc=False):
+    """More about a waiting job. squeue's listing lacks the last three."""
+
+    expected_start: int | None = None  # Slurm's forecast
+    is_for_maintenance: bool = False  # by Slurm's own word, which it does not always give
+    unavailable_nodes: str = ""
+    dependency: str = ""
+    required_nodes: str = ""
+    reservation: str = ""
+
+
 class Job(Struct, gc=False):
     """One record of the queue. Readings share the records that did not change: never alter one.
 
@@ -132,6 +143,7 @@ class Job(Struct, gc=False):
     allocations: tuple[Allocation, ...] = ()
     details: Details | None = None
     usage: Usage | None = None
+    wait: Wait | None = None
 
     def drop_forecasts(self) -> None:
         """Leaves a start and an end only where they have happened. For parsers."""

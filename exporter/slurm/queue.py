@@ -60,6 +60,15 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
             copies.append(replace(job, run_time=run_time, priority=priority))
         return copies
 
+    def priorities(self, jobs: Iterable[Job]) -> list[int]:
+        """Of some of this queue's records, much faster than `current`. 0 where it is not known."""
+        if not self.clocks:
+            return [job.priority or 0 for job in jobs]
+        (text, width), places = self.clocks, self._places
+        ends = ((places[id(job)] + 1) * width for job in jobs)
+        cells = (text[end - PRIORITY_WIDTH : end].lstrip() for end in ends)
+        return [int(cell) if cell.isdigit() else 0 for cell in cells]
+
     def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
         """The records that are new, and those that are gone. A changed job is in both."""
         if since is None:

@@ -28,6 +28,7 @@ from exporter.slurm.query import Query
 from exporter.slurm.query_sources import QuerySources
 from exporter.slurm.rate_share import RateShare
 from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.story_reader import StoryReader
 
 DEMO = Path(__file__).parents[1] / "demo" / "slurm"
 ACCESS_PATIENCE = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
@@ -85,13 +86,14 @@ class Slurm:
     def __init__(self, settings: SlurmSettings, backend: Backend) -> None:
         self.settings, self.backend = settings, backend
         self._rate = RateShare(requests_a_scrape=6 if settings.user else 9)
-        self.probe = JobProbe(backend, settings, self._rate)
+        self.stories = StoryReader(backend, settings, self._rate)
+        self.probe = JobProbe(self.stories, settings)
 
     def can(self, ability: Ability) -> bool:
         return ability in self.backend.abilities
 
     async def close(self) -> None:
-        await self.probe.close()
+        await self.stories.close()
         await self.backend.close()
 
     def wire(

@@ -8,7 +8,7 @@ from aiohttp import web
 from exporter.core.encoding import Encoder
 from exporter.registry import choose_collectors
 from exporter.service import Service
-from exporter.slurm.probe import ProbeRefusedError
+from exporter.slurm.story_reader import StoryRefusedError
 from exporter.web import landing
 from exporter.web.exposition import respond
 
@@ -69,7 +69,7 @@ async def _probe_job(request: web.Request, deadline: float, names: frozenset[str
     try:
         job_id = request.query["job"]
         answer = await cluster.slurm.probe.answer(cluster.target, job_id, deadline, names)
-    except ProbeRefusedError as refusal:
+    except StoryRefusedError as refusal:
         return web.Response(status=refusal.status, text=f"{refusal}\n")
     return await respond(request, Encoder(), answer.parts)
 

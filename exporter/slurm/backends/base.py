@@ -73,6 +73,10 @@ class Backend:
     async def jobs(self, detail: Detail, user: str | None) -> Reading[Queue]:
         raise NotImplementedError
 
+    async def jobs_by_id(self, job_id: int) -> Reading[Queue]:
+        """One job, or all records of an array or a heterogeneous job, with no dump of the queue."""
+        raise NotImplementedError
+
     async def config(self) -> SlurmConfig:
         raise NotImplementedError
 
@@ -122,5 +126,5 @@ class Backend:
         raise NotImplementedError
 
     async def details(self, job: Job) -> Reading[Job]:
-        """The job with its `details` and `allocations`."""
+        """The job with its `details`, its `allocations` and all of its `wait`."""
         raise NotImplementedError

@@ -64,11 +64,20 @@ class CommandBackend(Backend):
         limit = max_bytes or MAX_OUTPUT_BYTES
         return make_reader(name, lambda: self._commands.text(*arguments, max_bytes=limit), parse)
 
-    async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[Queue]:
+    async def jobs_by_id(self, job_id: int) -> Reading[Queue]:
+        try:
+            return await self.jobs(squeue.Detail.JOBS, None, f"--jobs={job_id}")
+        except SourceError as error:
+            if "Invalid job id" not in str(error):
+                raise
+        return Reading(Queue([], time.time()))
+
+    async def jobs(self, detail: squeue.Detail, user: str | None, *filters: str) -> Reading[Queue]:
         listing = squeue.ListingParser(detail, self._separator, self._users.known, self._last)
         stderr = await self._commands.stream(
             listing.feed,
             *SQUEUE,
+            *filters,
             *([f"--user={user}"] if user else []),
             # Not an argument, which any user on this host could read the separator from.
             environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator), **HEAP},

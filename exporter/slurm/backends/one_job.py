@@ -13,7 +13,7 @@ from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.backends import sstat_socket
 from exporter.slurm.backends.commands import Commands
-from exporter.slurm.model import Allocation, Details, Job
+from exporter.slurm.model import Allocation, Job
 from exporter.slurm.parse import saved_jobs, sstat
 from exporter.slurm.parse.marked_jobs import MarkedJobs
 from exporter.slurm.parse.values import new_separator
@@ -77,14 +77,16 @@ async def details(commands: Commands, job: Job) -> Reading[Job]:
         marked.feed(text.encode())
     except ValueError as error:
         raise SourceError(f"scontrol show job: {error}") from None
-    found = await asyncio.to_thread(_details, text.replace(mark, ""), job.id)
-    shown = replace(job, details=found, allocations=marked.found.get(job.id, ()))
+    found = await asyncio.to_thread(_record, text.replace(mark, ""), job.id)
+    shown = replace(job, allocations=marked.found.get(job.id, ()))
+    if found:
+        shown = replace(shown, details=found.details, wait=found.wait)
     return Reading(shown, skipped=int(found is None))
 
 
-def _details(text: str, job_id: int) -> Details | None:
+def _record(text: str, job_id: int) -> Job | None:
     try:
         records = saved_jobs.parse(text, time.time()).value
     except SourceError:  # the job's own text makes its record ambiguous
         return None
-    return next((each.details for each in records if each.id == job_id), None)
+    return next((each for each in records if each.id == job_id), None)

@@ -61,6 +61,17 @@ class RestBackend(Backend):
                 jobs = await asyncio.to_thread(rest_arrays.mend, jobs, states)
         return Reading(Queue(jobs, listed), reading.skipped, faults=reading.faults)
 
+    async def jobs_by_id(self, job_id: int) -> Reading[Queue]:
+        try:
+            body = await self.client.get_in(self.client.version or "", f"job/{job_id}")
+        except SourceError as error:
+            if "Invalid job id" not in str(error):
+                raise
+            body = None
+        listed = time.time()
+        reading = rest_jobs.parse(body, listed) if body else Reading([])
+        return Reading(Queue(reading.value, listed), reading.skipped)
+
     async def config(self) -> SlurmConfig:
         client, account = self.client, await self.client.account()
         may_have_conf = client.version in (None, _FIRST_WITH_CONF)

@@ -32,7 +32,7 @@ class History(Struct, frozen=True, eq=False):
     last_runs: Mapping[int, Accounted]
 
 
-def _may_have_accounting(config: SlurmConfig) -> bool:
+def may_have_accounting(config: SlurmConfig) -> bool:
     return config.has_accounting or UNREADABLE in config.private_data
 
 
@@ -58,7 +58,7 @@ ARCHIVE: Input[Archive] = Input()
 LEDGER: Input[Ledger] = Input()
 ACCOUNTING_READER: Input[AccountingView] = Input()
 # None where there is no accounting to read.
-ACCOUNTING = OnlyIf(Derived(_may_have_accounting, CONFIG, is_cheap=True), ACCOUNTING_READER)
+ACCOUNTING = OnlyIf(Derived(may_have_accounting, CONFIG, is_cheap=True), ACCOUNTING_READER)
 HISTORY: Input[History] = OnlyIf(
     SERVING, Derived(_update, LEDGER, QUEUE, Maybe(CONFIG), Maybe(ACCOUNTING))
 )

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 from exporter.core.source import Reading
 from exporter.slurm.gpus import with_allocations
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job
-from exporter.slurm.parse import rest, values
+from exporter.slurm.parse import rest, values, waits
 from exporter.slurm.parse.ranges import count_hosts, count_tasks, expand_hosts
 from exporter.slurm.parse.resources import GpuRequest, allocation, resources
 from exporter.slurm.parse.rest import Number, whole
@@ -56,6 +56,9 @@ class _Job(Struct, gc=False):
     time_limit: Number = None
     exit_code: Exit = field(default_factory=Exit)
     nodes: str = ""
+    dependency: str = ""
+    required_nodes: str = ""
+    resv_name: str = ""
     gres_detail: list[str] = []
     tres_alloc_str: str = ""
     tres_req_str: str = ""
@@ -111,7 +114,10 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
         job.array_job_id = whole(raw.array_job_id)
         job.array_task_id = raw.array_task_string or str(task)
         job.tasks = count_tasks(job.array_task_id.partition("%")[0])
-    if job.state not in WAITING_STATES:
+    if job.state in WAITING_STATES:
+        needs = (raw.dependency, raw.required_nodes, raw.resv_name)
+        job.wait = waits.parse(raw.state_description, rest.instant(raw.start_time), *needs)
+    else:
         job.start_time, job.end_time = rest.instant(raw.start_time), rest.instant(raw.end_time)
         job.run_time, job.node_list = _run_time(raw, states[0], job, now), raw.nodes
         job.drop_forecasts()

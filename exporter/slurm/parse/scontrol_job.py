@@ -3,7 +3,7 @@
 import re
 
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Job
-from exporter.slurm.parse import job_times, values
+from exporter.slurm.parse import job_times, values, waits
 from exporter.slurm.parse.ranges import count_hosts, count_indices, count_tasks
 from exporter.slurm.parse.resources import GpuRequest, allocation, resources
 
@@ -99,6 +99,9 @@ def parse_record(
         allocations=held,
     )
     count_hosts(job.node_list)
+    if state in WAITING_STATES:
+        needs = (field["dependency"], field["reqnodelist"], field["reservation"])
+        job.wait = waits.parse(field["reason"], job.start_time, *needs)
     job.drop_forecasts()
     step_exit: tuple[int | None, int | None] = (None, None)
     if job.state in ENDED_STATES:

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, get_type_hints
 from msgspec import Struct
 
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
-from exporter.slurm.parse import values
+from exporter.slurm.parse import values, waits
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
 from exporter.slurm.queue import CLOCK_WIDTH, PRIORITY_WIDTH, Clocks
@@ -186,7 +186,9 @@ class ListingParser:
         if self._detail:
             job.name = values.job_name(text.name)
             job.time_limit = values.seconds(own.limit)
-            if job.end_time:
+            if state in WAITING_STATES:
+                job.wait = waits.parse(text.reason, _epoch(own.start))
+            elif job.end_time:
                 job.exit_code, job.exit_signal = values.exit_status(own.exit_status)
             if text.comment != "(null)":
                 job.comment = text.comment

@@ -1,0 +1,95 @@
+"""The last finished run of each ended or requeued job under the cap, with its final figures."""
+
+from collections.abc import Mapping, Sequence
+
+from exporter.core.collector import Collector
+from exporter.core.inputs import Maybe
+from exporter.core.metrics import Samples, Table, label_text
+from exporter.explain.job_endings import failed_steps
+from exporter.slurm import privacy
+from exporter.slurm.history.inputs import LAST_RUNS
+from exporter.slurm.history.runs import Accounted
+from exporter.slurm.job_inputs import CHOICE
+from exporter.slurm.model import Job
+from exporter.slurm.story import efficiency, last_run
+
+MAX_FAILED_STEPS = 3
+
+_job = Table("job", "job_id")
+INFO = _job.gauge(
+    "slurm_job_last_run_info",
+    "The last finished run of an ended or requeued job, which slurm_job_final_* describe "
+    "(sacct State, NodeList).",
+    "state node_list",
+)
+CANCELLED_BY = _job.gauge(
+    "slurm_job_cancelled_by_info", "Who cancelled that run (sacct State).", "cancelled_by"
+)
+FAILED_STEP = _job.gauge(
+    "slurm_job_failed_step_info",
+    f"The first {MAX_FAILED_STEPS} steps of that run that failed (sacct State, ExitCode).",
+    "step state exit_code exit_signal",
+)
+CPU_SECONDS = _job.gauge("slurm_job_final_cpu_seconds", "CPU time used (sacct TotalCPU).")
+CPU_RATIO = _job.gauge(
+    "slurm_job_final_cpu_efficiency_ratio", "CPU time used over that held (TotalCPU, CPUTimeRAW)."
+)
+MEMORY = _job.gauge(
+    "slurm_job_final_memory_peak_bytes",
+    "The most memory that a step was seen with. A short peak can be missed (TRESUsageInTot mem).",
+)
+MEMORY_RATIO = _job.gauge(
+    "slurm_job_final_memory_efficiency_ratio",
+    "That peak over the memory held. Absent if the run ran out of memory and no sample saw it "
+    "(TRESUsageInTot mem, AllocTRES).",
+)
+GPU_RATIO = _job.gauge(
+    "slurm_job_final_gpu_peak_utilization_ratio",
+    "The highest utilization of its GPUs; Slurm stores no mean (TRESUsageInTot gres/gpuutil).",
+)
+GPU_MEMORY = _job.gauge(
+    "slurm_job_final_gpu_memory_peak_bytes", "The most GPU memory (TRESUsageInTot gres/gpumem)."
+)
+TIME_RATIO = _job.gauge(
+    "slurm_job_final_time_limit_ratio", "Run time over the time limit (Elapsed, Timelimit)."
+)
+ENERGY = _job.gauge(
+    "slurm_job_final_energy_joules", "Energy, where the site gathers it (ConsumedEnergyRaw)."
+)
+
+
+def build(jobs: Sequence[Job], runs: Mapping[int, Accounted]) -> Samples:
+    samples = Samples()
+    for job in jobs:
+        if run := last_run(job, runs.get(job.id)):
+            _add(samples, str(job.id), run)
+    return samples
+
+
+def _add(samples: Samples, job_id: str, run: Accounted) -> None:
+    samples[INFO][job_id, run.job.state, label_text(run.job.node_list)] = 1
+    if run.cancelled_by:
+        samples[CANCELLED_BY][job_id, run.cancelled_by] = 1
+    for step in failed_steps(run)[:MAX_FAILED_STEPS]:
+        status = ("" if each is None else str(each) for each in (step.exit_code, step.exit_signal))
+        samples[FAILED_STEP][job_id, step.name, step.state, *status] = 1
+    shares = efficiency(run)
+    for metric, value in (
+        (CPU_SECONDS, run.cpu_seconds),
+        (CPU_RATIO, shares.cpu),
+        (MEMORY, run.memory_peak_bytes),
+        (MEMORY_RATIO, shares.memory),
+        (GPU_RATIO, shares.gpu),
+        (GPU_MEMORY, run.gpu_memory_bytes),
+        (TIME_RATIO, shares.time_limit),
+        (ENERGY, run.energy_joules),
+    ):
+        samples.set(metric, (job_id,), value)
+
+
+COLLECTOR = Collector(
+    "job",
+    inputs=[CHOICE, Maybe(LAST_RUNS)],
+    privacy=privacy.ACCOUNTING,
+    build=lambda choice, runs: build(choice.jobs, runs or {}),
+)

@@ -1,0 +1,79 @@
+"""All that is known of one job, and of what is in its way."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from exporter.slurm.cluster_model import Limit, Node, Reservation
+from exporter.slurm.history.runs import FINAL_STATES, Accounted
+from exporter.slurm.model import ENDED_STATES, Job
+from exporter.slurm.parse.sprio import Factors
+
+
+class Surroundings(Struct, frozen=True):
+    """The cluster around a job. What is private, or was not needed, is left empty."""
+
+    time: float
+    nodes: Sequence[Node] = ()
+    reservations: Sequence[Reservation] = ()
+    limits: Sequence[Limit] = ()
+    position: int | None = None  # in its partition's queue
+    peak_shows_need: bool = False  # accounting's memory peak is known to leave out the file cache
+
+
+class JobStory(Struct, frozen=True):
+    """One job, as the probe, the `job` command and the job's page all tell it.
+
+    It holds only what the endpoint may show, except `job.comment`. `job` is the controller's record
+    with its details and its usage sample if `is_listed`, and else accounting's newest.
+    """
+
+    job: Job
+    around: Surroundings
+    is_listed: bool = True
+    runs: tuple[Accounted, ...] = ()  # the finished ones, oldest first
+    factors: Factors = ()
+    # If the id was an array's or a heterogeneous job's: the newest record of each of its parts.
+    parts: tuple[Job, ...] = ()
+
+    @property
+    def last_run(self) -> Accounted | None:
+        return last_run(self.job, self.runs[-1] if self.runs else None)
+
+
+def last_run(job: Job, accounted: Accounted | None) -> Accounted | None:
+    """The job's last finished run. Until accounting has an ending, the listing stands in for it."""
+    if accounted and accounted.job.state not in FINAL_STATES:
+        accounted = None
+    if job.state in ENDED_STATES:
+        is_same = accounted and accounted.job.submit_time == job.submit_time
+        return accounted if is_same else Accounted(job)
+    return accounted
+
+
+class Efficiency(Struct, frozen=True):
+    """What a finished run used, as shares of what it held. None is unknown."""
+
+    cpu: float | None
+    memory: float | None
+    gpu: float | None  # at the peak, which is all that Slurm stores
+    time_limit: float | None
+
+
+def efficiency(run: Accounted) -> Efficiency:
+    job, size = run.job, run.job.resources
+    memory = _share(run.memory_peak_bytes, size.memory_bytes)
+    was_killed = "out_of_memory" in (job.state, *(step.state for step in run.steps))
+    if was_killed and memory is not None and memory < 1:
+        memory = None  # the last sample came before the peak that killed it
+    gpu = _share(run.busy_gpus, size.gpu_count)
+    return Efficiency(
+        cpu=_share(run.cpu_seconds, run.held.cpus),
+        memory=memory,
+        gpu=gpu and min(1, gpu),
+        time_limit=_share(job.run_time, job.time_limit),
+    )
+
+
+def _share(used: float | None, held: float | None) -> float | None:
+    return used / held if used is not None and held else None
