@@ -2,7 +2,7 @@ PYTHON ?= python3
 LIVE_PROCESSES ?= 3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick test-live lint generate lock
+.PHONY: demo test test-quick test-live lint generate dist lock
 
 demo: .venv/installed
 	$(BIN)/hpc-exporter --demo
@@ -26,6 +26,9 @@ lint: .venv/installed
 
 generate: .venv/installed
 	$(BIN)/python -m tools.generate
+
+dist: .venv/installed
+	$(BIN)/python -m tools.packages dist
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

@@ -72,7 +72,7 @@ def serve(listener: socket.socket, account: str, calls_per_minute: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("hpc-exporter-sstat", description=__doc__)
     parser.add_argument("--account", default="hpc-exporter", help="the only account that may ask")
     parser.add_argument("--calls-per-minute", type=int, default=600, help="more are refused")
     arguments = parser.parse_args()

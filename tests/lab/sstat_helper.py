@@ -7,7 +7,7 @@ import sys
 from tests.lab import programs, sandbox
 from tests.lab.processes import Process, free_port, wait_for
 
-FROM_CHECKOUT = (sys.executable, "-I", sandbox.REPOSITORY / "exporter/sstat_helper.py")
+FROM_CHECKOUT = (sys.executable, "-IB", sandbox.REPOSITORY / "exporter/sstat_helper.py")
 
 _ASK = """
 import contextlib, socket, sys

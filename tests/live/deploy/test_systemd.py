@@ -9,11 +9,12 @@ import pytest
 
 from tests.lab import programs, sandbox
 from tests.lab.exporter import COMMAND, environment
-from tests.lab.processes import Process, children
+from tests.lab.processes import Process, children, wait_for
+from tests.lab.sstat_helper import FROM_CHECKOUT, SstatHelper
 from tests.support.deploy import TLS, USERS, assert_shows_cluster, login, scrape
 
 PACKAGING = sandbox.REPOSITORY / "packaging"
-UNIT = (PACKAGING / "hpc-exporter.service").read_text()
+EXPORTER, HELPER = "hpc-exporter.service", "hpc-exporter-sstat.service"
 
 # `verify` wants each ExecStart to exist, so a program stands where the docs install ours.
 _INSIDE = """set -e
@@ -21,9 +22,11 @@ _INSIDE = """set -e
     for folder in opt root mnt run tmp; do mount -t tmpfs tmp $tree/$folder; done
     mount -t proc proc $tree/proc
     mount --rbind /dev $tree/dev
-    cp "$packaging"/*.service $tree/mnt
+    cp "$packaging"/*.service "$packaging"/*.socket $tree/mnt
     for prefix in opt root/.local/share; do
-        install -D $tree/usr/bin/true $tree/$prefix/hpc-exporter/bin/hpc-exporter
+        for program in hpc-exporter hpc-exporter-sstat; do
+            install -D $tree/usr/bin/true $tree/$prefix/hpc-exporter/bin/$program
+        done
     done
     HOME=/root XDG_RUNTIME_DIR=/run exec chroot $tree systemd-analyze "$@"
 """
@@ -37,8 +40,8 @@ def analyze(*arguments):
     return done.stdout
 
 
-def setting(name):
-    return re.search(f"^{name}=(.*)", UNIT, re.MULTILINE)[1].split()
+def setting(unit, name):
+    return re.search(f"^{name}=(.*)", (PACKAGING / unit).read_text(), re.MULTILINE)[1].split()
 
 
 def system_calls(names):
@@ -53,14 +56,20 @@ def system_calls(names):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["/mnt/hpc-exporter.service"], ["--user", "/mnt/hpc-exporter-user.service"]]
+    "arguments",
+    [
+        ["/mnt/hpc-exporter.service"],
+        ["/mnt/hpc-exporter-sstat.socket", "/mnt/hpc-exporter-sstat.service"],
+        ["--user", "/mnt/hpc-exporter-user.service"],
+    ],
 )
 def test_verify_has_nothing_to_say(arguments):
     assert analyze("verify", *arguments) == ""
 
 
-def test_the_exposure_is_low():
-    report = analyze("security", "--offline=true", "/mnt/hpc-exporter.service")
+@pytest.mark.parametrize("unit", [EXPORTER, HELPER])
+def test_the_exposure_is_low(unit):
+    report = analyze("security", "--offline=true", f"/mnt/{unit}")
     assert float(re.search(r"exposure level for \S+: ([\d.]+)", report)[1]) < 2, report
 
 
@@ -73,12 +82,26 @@ def test_reading_slurm_by_munge_stays_within_the_units_limits(cluster, certifica
         assert_shows_cluster(scrape(9341, headers=login(), context=certificates.context()))
         os.kill(children(traced.pid)[0], signal.SIGTERM)
         assert traced.wait(60) == 0
-    calls = (tmp_path / "trace").read_text()
+    assert_within_limits(EXPORTER, (tmp_path / "trace").read_text())
+
+
+def test_the_sstat_helper_stays_within_its_units_limits(cluster, tmp_path):
+    sandbox.need_host_tool("strace", "strace")
+    job = cluster.run("squeue", "-h", "-t", "running", "-o", "%A")
+    trace = ["strace", "--daemonize", "--follow-forks", f"--output={tmp_path}/trace"]
+    with SstatHelper(cluster, "--account=user3", command=[*trace, *FROM_CHECKOUT]) as helper:
+        wait_for(lambda: f"{job}.batch" in helper.ask(f"{job}\n".encode(), 3)["stdout"], interval=1)
+        helper.signal(signal.SIGTERM)
+        wait_for(lambda: "killed by SIGTERM" in (tmp_path / "trace").read_text())
+    assert_within_limits(HELPER, (tmp_path / "trace").read_text())
+
+
+def assert_within_limits(unit, calls):
     assert "munge.sock" in calls
     made = set(re.findall(r"^\d+ +(\w+)\(", calls, re.MULTILINE))
-    assert made - system_calls(setting("SystemCallFilter")) == set()
+    assert made - system_calls(setting(unit, "SystemCallFilter")) == set()
     families = set(re.findall(r" socket\((AF_\w+)", calls))
-    assert {"AF_UNIX", "AF_INET"} <= families <= set(setting("RestrictAddressFamilies"))
+    assert {"AF_UNIX", "AF_INET"} <= families <= set(setting(unit, "RestrictAddressFamilies"))
     assert re.findall(r".*(?:PROT_WRITE\|PROT_EXEC|mprotect.*PROT_EXEC).*", calls) == []
     written = re.findall(r'"([^"]*)", O_(?:WRONLY|RDWR)', calls)
     assert set(written) <= {"/dev/null", "/dev/tty"}
