@@ -288,6 +288,7 @@ def test_the_role_sets_up_a_host_that_reads_other_users_usage(ansible_host, dist
     # No systemd opens the socket here, so the role's check must fail, and start nothing.
     assert "the sstat helper does not answer" in play(host, variables, status=2)
     assert host.run("systemctl", "is-enabled", "hpc-exporter", status=1) == "disabled\n"
+    assert yaml.safe_load(host.path(SETTINGS).read_text()) is None  # still the example
 
     unit = host.path("/usr/lib/systemd/system/hpc-exporter-sstat.service").read_text()
     added = host.path("/etc/systemd/system/hpc-exporter-sstat.service.d/ansible.conf").read_text()

@@ -37,12 +37,11 @@
         disable_gpg_check: true  # `make dist` does not sign it
       when: hpc_exporter_copy.endswith('.rpm')
 
-- name: Write the settings
+- name: Write the settings beside those in use
   ansible.builtin.template:
     src: config.yml.j2
-    dest: /etc/hpc-exporter/config.yml
+    dest: /etc/hpc-exporter/config.next.yml
     mode: "0644"
-  notify: Restart the exporter
 
 - name: Set up the sstat helper
   when: hpc_exporter_sstat_helper | bool
@@ -78,9 +77,17 @@
   ansible.builtin.command:
     cmd: >-
       runuser -u hpc-exporter --
-      /opt/hpc-exporter/bin/hpc-exporter check --config.file=/etc/hpc-exporter/config.yml
+      /opt/hpc-exporter/bin/hpc-exporter check --config.file=/etc/hpc-exporter/config.next.yml
     chdir: /
   changed_when: false
+
+- name: Put the checked settings in use
+  ansible.builtin.copy:
+    src: /etc/hpc-exporter/config.next.yml
+    dest: /etc/hpc-exporter/config.yml
+    remote_src: true
+    mode: "0644"
+  notify: Restart the exporter
 
 - name: Start the exporter
   ansible.builtin.systemd_service:
