@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
 from exporter.core.scrape import Input, Scrape, Wiring
 from exporter.explain.runs import Explainer, RunReports, SlurmJobs
+from exporter.pilots.collectors.pilot_endings import ENDED_WORKERS
 from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.survey import Survey
 from exporter.pilots.workers import Pilot
@@ -21,7 +22,9 @@ def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -
     return SlurmJobs([*(ended or ()), *found.pilots], surveyed.unsure)
 
 
-_SLURM_JOBS = OnlyIf(privacy.NAMES_ALLOWED, Derived(_slurm_jobs, SURVEY, FOUND, Maybe(Input())))
+_SLURM_JOBS = OnlyIf(
+    privacy.NAMES_ALLOWED, Derived(_slurm_jobs, SURVEY, FOUND, Maybe(ENDED_WORKERS))
+)
 
 
 class _IfRead(Input[SlurmJobs]):

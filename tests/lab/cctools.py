@@ -236,3 +236,26 @@ def submit_workers(cluster, manager, count=1, *, sbatch="", port=None, cores=1, 
     inside = ["env", "-C", folder, *script, *options, *where]
     lines = cluster.run(*inside, user=user, env=env).splitlines()
     return [line.split()[-1] for line in lines if line.startswith("Submitted batch job")]
+
+
+class Makeflow(_Program):
+    """Runs each of `commands` as a rule, and `after_last` more rules that wait for the last one."""
+
+    def __init__(self, commands, *options, after_last=0, catalog=None, cluster=None, user=None):
+        folder = new_folder()
+        rules = [(each, "") for each in commands] + [("true", f"out{len(commands)}")] * after_last
+        with (folder / "flow").open("w") as file:
+            file.write("CORES=1\nMEMORY=10\nDISK=10\n")
+            for number, (command, needs) in enumerate(rules, 1):
+                file.write(f"\nout{number}: {needs}\n\t{command} && touch out{number}\n")
+        command = [program("makeflow"), *options, "flow"]
+        super().__init__(command, environment(catalog, cluster), user, folder)
+
+
+def submit_worker(cluster, manager, *sbatch, host="127.0.0.1", cores=1, variables=(), user=1):
+    """One worker job, whose connection comes from `host` if that is an address of this machine."""
+    name = program(f"{_PROGRAM_PREFIX[manager.engine]}_worker")
+    settings = [f"CATALOG_HOST={NO_CATALOG}", "PATH=/usr/bin:/bin", *variables]
+    command = ["exec", "/usr/bin/env", *settings, name, *worker_options(cores), host, manager.port]
+    wrapped = shlex.join(map(str, command))
+    return cluster.submit("-J", "wqWorker", *sbatch, "--wrap", wrapped, user=user)

@@ -1,0 +1,126 @@
+"""Why tasks wait with no workers."""
+
+import pytest
+
+from exporter.explain.runs import Explainer, SlurmJobs
+from exporter.slurm.model import Job
+from exporter.workqueue.roster import Merger
+from tests.lab.exporter import once
+from tests.support.workqueue import REFERENCE, listings, record
+from tests.support.workqueue_runs import codes, explained, listed
+
+STARTED = record()["starttime"]
+NOW = STARTED + 7200
+ALONE = {"workers_connected": 0, "tasks_on_workers": 0, "tasks_dispatched": 11}
+ALONE |= {"workers_joined": 4, "workers_lost": 4, "lastheardfrom": NOW}
+FACTORY = {"type": "wq_factory", "name": "login1", "port": -1, "owner": "root"}
+FACTORY |= {"project_regex": "wq-.*", "managers": [{"project": "wq-demo"}]}
+DEAD = FACTORY | {"lastheardfrom": NOW - 600}
+
+
+def job(state, project="", job_id=7, **changes):
+    times = {"start_time": NOW - 1000} if state != "pending" else {}
+    times |= {"end_time": NOW - 100} if state not in ("pending", "running") else {}
+    return Job(job_id, state, **{"user": "root"} | times | changes), project
+
+
+def report(jobs=(), others=(), explainer=None, **changes):
+    roster = listed(record(**ALONE | changes), *others)
+    return explained(roster, NOW, explainer, SlurmJobs(jobs)).managers[0]
+
+
+def test_the_reference_manager_lost_its_workers():
+    got = once("--workqueue.file", REFERENCE)
+    assert got.labels("workqueue_manager_cause_info", "cause") == ["workers_lost"]
+    assert not got.select("workqueue_time_to_finish_seconds")
+    (run,) = explained(Merger().merge([listings(REFERENCE.read_text())], []), NOW).managers
+    assert run.state == "stalled"
+    assert run.causes[0].evidence == "512 of 518 workers were lost, and 91 tasks wait."
+
+
+CASES = {
+    "time limit": ([job("timeout")], ["workers_timed_out"]),
+    "preemption": ([job("preempted")], ["workers_preempted"]),
+    "cancelled": ([job("cancelled")], ["workers_cancelled"]),
+    "out of memory": ([job("out_of_memory")], ["worker_jobs_failed"]),
+    "cancelled before it ran": ([job("cancelled", start_time=None)], ["workers_lost"]),
+    "most decide": (
+        [job("timeout", job_id=1), job("timeout", job_id=2), job("failed")],
+        ["workers_timed_out"],
+    ),
+    "an earlier run's": ([job("timeout", end_time=STARTED - 1)], ["workers_lost"]),
+    "another user's": ([job("timeout", user="other")], ["workers_lost"]),
+    "another project's": ([job("timeout", "other")], ["workers_lost"]),
+    "its project's": ([job("timeout", "wq-demo")], ["workers_timed_out"]),
+    "held": ([job("pending", reason="JobHeldUser")], ["worker_jobs_pending"]),
+    "both": (
+        [job("timeout"), job("pending", reason="PartitionTimeLimit")],
+        ["workers_timed_out", "worker_jobs_pending"],
+    ),
+    "one will start": (
+        [job("pending", reason="JobHeldUser"), job("pending", reason="Priority")],
+        ["workers_lost", "worker_jobs_queued"],
+    ),
+    "running": ([job("running")], ["worker_jobs_not_connecting"]),
+    "only just running": ([job("running", start_time=NOW - 5)], ["workers_lost"]),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_what_slurm_adds(name):
+    jobs, expected = CASES[name]
+    assert codes(report(jobs)) == expected
+
+
+def test_the_evidence_names_the_limit_and_a_job_once():
+    ended = job("timeout", time_limit=14400)
+    (cause,) = report([ended, ended]).causes
+    assert cause.evidence == (
+        "1 of the last 1 worker job reached the time limit of 4 h, such as job 7."
+    )
+
+
+def test_a_running_job_may_serve_the_users_other_manager():
+    assert codes(report([job("running")], [record(port=1, lastheardfrom=NOW)])) == ["workers_lost"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"workers_idled_out": 4}, ["workers_idled_out"]),
+        ({"workers_lost": 0}, ["workers_left"]),
+        ({"workers_joined": 0}, ["no_worker_yet"]),
+        ({"workers_joined": 0, "starttime": NOW - 60}, []),
+        ({"tasks_waiting": 0}, []),
+        ({"my_manager": "192.0.2.7:9000"}, []),
+        ({"workers_connected": 2}, ["no_worker_fits"]),
+    ],
+)
+def test_what_the_manager_knows(changes, expected):
+    assert codes(report(**changes)) == expected
+
+
+def test_a_manager_that_has_exited_has_no_cause():
+    got = report(others=[FACTORY | {"lastheardfrom": NOW + 400}])
+    assert (got.state, codes(got)) == ("silent", [])
+
+
+@pytest.mark.parametrize(
+    ("factories", "cause"),
+    [
+        ([DEAD], "factory_silent"),
+        ([DEAD, FACTORY | {"port": -2, "lastheardfrom": NOW}], "workers_lost"),
+        ([DEAD | {"managers": []}], "workers_lost"),
+        ([DEAD | {"owner": "other"}], "workers_lost"),
+        ([DEAD | {"lastheardfrom": STARTED - 1}], "workers_lost"),
+    ],
+)
+def test_a_factory_that_has_died(factories, cause):
+    assert codes(report(others=factories)) == [cause]
+
+
+def test_a_dead_factory_is_remembered_when_the_catalog_forgets_it():
+    explainer = Explainer()
+    report(others=[DEAD], explainer=explainer)
+    (cause,) = report(explainer=explainer).causes
+    assert cause.evidence == "The factory on login1 has not reported for 10 min, and 3 tasks wait."
