@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from exporter.explain import run_causes as kinds
+from exporter.explain import words
 from exporter.explain.cause import Cause
 from exporter.explain.run_causes import MOST_SUBJECTS
 from exporter.explain.run_evidence import Evidence
 from exporter.explain.run_history import RECENT_SECONDS
-from exporter.explain.wording import counted, size, span
 from exporter.workqueue.logs.model import NONZERO_EXIT, SUCCESS, Attempts, Limit, Tasks
 
 FEWEST_FAILURES = 10
@@ -99,8 +99,8 @@ def _bad_hosts(attempts: Sequence[Attempts], since: float) -> Iterator[Cause]:
         if _are_many(failures, BAD_SHARE * _total(judged), since):
             elsewhere = sum(good_successes[name] for name in {each.category for each in failures})
             yield kinds.BAD_HOST.because(
-                f"{_total(failures):,} of {counted(_total(judged), 'attempt')} on {host} failed, "
-                f"{_commonest(failures)}. On other hosts, {elsewhere:,} succeeded.",
+                f"{_total(failures):,} of {words.count(_total(judged), 'attempt')} on {host} "
+                f"failed, {_commonest(failures)}. On other hosts, {elsewhere:,} succeeded.",
                 host,
             )
 
@@ -124,7 +124,7 @@ def _bad_worker(attempts: Sequence[Attempts], tasks: Tasks, since: float) -> Ite
     has_most = worst.failed >= BAD_SHARE * _total(failures)
     if is_alone and has_most and _are_many(failures, BAD_SHARE * worst.failed, since):
         yield kinds.BAD_HOST.because(
-            f"All {counted(worst.failed, 'attempt')} on one worker of {worst.host} failed, "
+            f"All {words.count(worst.failed, 'attempt')} on one worker of {worst.host} failed, "
             f"{_commonest(failures)}. On other workers, {succeeded:,} succeeded.",
             worst.host,
         )
@@ -139,7 +139,9 @@ def _categories(attempts: Sequence[Attempts], tasks: Tasks, since: float) -> Ite
         failures = _failures(own)
         if not _are_many(failures, FAILING_SHARE * _total(own), since):
             continue
-        share = f'{_total(failures):,} of {counted(_total(own), "attempt")} in category "{name}"'
+        share = (
+            f'{_total(failures):,} of {words.count(_total(own), "attempt")} in category "{name}"'
+        )
         commonest = _commonest_ending(failures)[0]
         if commonest in _AT_A_LIMIT and limits.get(name):
             limit = max(limits[name], key=lambda each: each.count)
@@ -168,7 +170,7 @@ def _commonest(failures: Sequence[Attempts]) -> str:
 def _at_limit(limit: Limit) -> str:
     if limit.limit is None:
         return "most at a resource limit that the log does not name"
-    formats = {"memory": size, "disk": size, "wall_time": span}
+    formats = {"memory": words.size, "disk": words.size, "wall_time": words.duration}
     show = formats.get(limit.resource, "{:g}".format)
     used = "" if limit.measured is None else f". The last one used {show(limit.measured)}"
     return f"most at the {limit.resource.replace('_', ' ')} limit of {show(limit.limit)}{used}"
@@ -179,8 +181,8 @@ def _failing_library(tasks: Tasks, since: float) -> Iterator[Cause]:
     recent = sum(time >= since for time in libraries.recent_failure_times)
     if recent >= FEWEST_LIBRARY_FAILURES and libraries.failed >= FAILING_SHARE * libraries.sent:
         yield kinds.LIBRARY_FAILING.because(
-            f"{libraries.failed:,} of {counted(libraries.sent, 'library instance')} exited while "
-            "the worker stayed."
+            f"{libraries.failed:,} of {words.count(libraries.sent, 'library instance')} exited "
+            "while the worker stayed."
         )
 
 
@@ -190,7 +192,7 @@ def _unowned_failures(run: Evidence) -> Iterator[Cause]:
     is_most = unowned >= max(FEWEST_FAILURES, BAD_SHARE * run.number("tasks_done"))
     if is_most and run.manager.reporting and run.number("tasks_waiting"):
         yield kinds.LIBRARY_FAILING.because(
-            f"{unowned:,.0f} of {counted(run.number('tasks_done'), 'attempt')} failed without "
+            f"{unowned:,.0f} of {words.count(run.number('tasks_done'), 'attempt')} failed without "
             "ending a task. TaskVine counts so when a library exits, or when a worker cannot "
             "prepare a task."
         )

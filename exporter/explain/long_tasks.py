@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from exporter.explain import run_causes as kinds
+from exporter.explain import words
 from exporter.explain.cause import Cause
 from exporter.explain.failing_tasks import KILL_CODES
 from exporter.explain.run_causes import MOST_SUBJECTS
 from exporter.explain.run_evidence import Evidence, Mark
 from exporter.explain.run_history import mark_of
-from exporter.explain.wording import counted, span
 from exporter.workqueue.logs.model import CategoryLog, Connection, RunningTask, Tasks
 
 FEWEST_PEERS = 10
@@ -50,8 +50,8 @@ def _outlasting(run: Evidence, tasks: Tasks) -> Iterator[Cause]:
         if workers and _keeps_being_cut_off(category, workers, run.now):
             lives = statistics.median(map(_life, workers))
             yield kinds.TASKS_OUTLAST_WORKERS.because(
-                f"{counted(len(workers), 'worker')} left after about {span(lives)}, before a task "
-                f'of category "{category.name}" could end. {_work_lost(category)}',
+                f"{words.count(len(workers), 'worker')} left after about {words.duration(lives)}, "
+                f'before a task of category "{category.name}" could end. {_work_lost(category)}',
                 category.name,
             )
 
@@ -59,8 +59,8 @@ def _outlasting(run: Evidence, tasks: Tasks) -> Iterator[Cause]:
 def _work_lost(category: CategoryLog) -> str:
     if not category.lost_attempts:
         return "Their tasks were killed with them."
-    attempts = counted(category.lost_attempts, "attempt")
-    return f"This has cost {attempts} and {span(category.lost_seconds)} of work."
+    attempts = words.count(category.lost_attempts, "attempt")
+    return f"This has cost {attempts} and {words.duration(category.lost_seconds)} of work."
 
 
 def _life(worker: Connection) -> float:
@@ -96,8 +96,8 @@ def _redone(run: Evidence) -> Iterator[Cause]:
         lost, finished = last.lost - mark.lost, last.finished - mark.finished
         if lost >= 2 * most_on_workers and lost > 2 * finished:
             yield kinds.TASKS_OUTLAST_WORKERS.because(
-                f"In {span(run.now - mark.time)}, {counted(lost, 'attempt')} were lost with their "
-                f"workers, and {counted(finished, 'task')} finished."
+                f"In {words.duration(run.now - mark.time)}, {words.count(lost, 'attempt')} were "
+                f"lost with their workers, and {words.count(finished, 'task')} finished."
             )
             return
 
@@ -125,8 +125,9 @@ def _stragglers(run: Evidence, patience: float) -> Iterator[Cause]:
             continue
         if age > max(least, TIMES_LONGEST * usual.longest):
             yield kinds.STRAGGLER.because(
-                f'Task {task.task_id} of category "{name}" has run for {span(age)} on {task.host}. '
-                f"{others} usually take no more than {span(max(usual.seconds, 1))}.",
+                f'Task {task.task_id} of category "{name}" has run for {words.duration(age)} on '
+                f"{task.host}. {others} usually take no more than "
+                f"{words.duration(max(usual.seconds, 1))}.",
                 name,
             )
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from exporter.explain import run_causes as kinds
+from exporter.explain import words
 from exporter.explain.cause import Cause
 from exporter.explain.run_evidence import Evidence, waits_its_turn
-from exporter.explain.wording import counted, span
 from exporter.slurm.model import Job
 
 START_SECONDS = 300  # every run begins without workers
@@ -47,7 +47,7 @@ def _dead_factory(run: Evidence) -> Iterator[Cause]:
         if last.report_time >= (run.manager.start_time or 0):
             yield kinds.FACTORY_SILENT.because(
                 f"The factory on {last.key.rpartition(':')[0] or 'an unknown host'} has not "
-                f"reported for {span(run.now - last.report_time)}, and {_waiting(run)}."
+                f"reported for {words.duration(run.now - last.report_time)}, and {_waiting(run)}."
             )
 
 
@@ -61,8 +61,8 @@ def _unfit_categories(run: Evidence) -> Iterator[Cause]:
     for category in unfit[: kinds.MOST_SUBJECTS]:
         waiting = category.numbers["tasks_waiting"]
         yield kinds.NO_WORKER_FITS.because(
-            f'The limits of category "{category.name}", with {counted(waiting, "task")} '
-            f"waiting, fit none of the {counted(workers, 'worker')}.",
+            f'The limits of category "{category.name}", with {words.count(waiting, "task")} '
+            f"waiting, fit none of the {words.count(workers, 'worker')}.",
             category.name,
         )
 
@@ -77,7 +77,7 @@ def _ended_jobs(run: Evidence) -> Iterator[Cause]:
     kind, verb = _ENDINGS[state]
     example = next(job for job in reversed(jobs) if job.state == state)
     if state == "timeout" and example.time_limit:
-        verb += f" of {span(example.time_limit)}"
+        verb += f" of {words.duration(example.time_limit)}"
     elif state == "failed" and example.exit_code:
         verb += f" with exit code {example.exit_code}"
     if run.manager.numbers.get("workers_joined") == 0 and kind is not kinds.WORKER_JOBS_FAILED:
@@ -85,7 +85,8 @@ def _ended_jobs(run: Evidence) -> Iterator[Cause]:
             return  # they may never have been meant for this manager
         kind, verb = kinds.WORKER_JOBS_NOT_CONNECTING, f"{verb} without ever connecting"
     yield kind.because(
-        f"{count} of the last {counted(len(jobs), 'worker job')} {verb}, such as job {example.id}."
+        f"{count} of the last {words.count(len(jobs), 'worker job')} {verb}, "
+        f"such as job {example.id}."
     )
 
 
@@ -94,8 +95,9 @@ def _last_round(run: Evidence) -> Sequence[Job]:
     since = run.manager.start_time or 0
     ran = [job for job in run.jobs.ended if job.start_time and (job.end_time or 0) >= since]
     last_end = max((job.end_time or 0 for job in ran), default=0)
-    departures = run.tasks.departures if run.tasks else ()
-    if departures and (departures[-1].end_time or 0) > last_end + _CLOCK_SLACK:
+    at_work = [each.time for each in run.marks if each.on_workers]
+    at_work += [each.end_time or 0 for each in run.tasks.departures[-1:]] if run.tasks else []
+    if max(at_work, default=0) > last_end + _CLOCK_SLACK:
         return []
     recent = [job for job in ran if (job.end_time or 0) >= last_end - _SAME_ROUND_SECONDS]
     return recent[-_LAST_WORKERS:]
@@ -107,7 +109,7 @@ def _coming_jobs(run: Evidence) -> Iterator[Cause]:
         late := [job for job in run.jobs.running if job.start_time and job.start_time < since]
     ):
         yield kinds.WORKER_JOBS_NOT_CONNECTING.because(
-            f"No worker is connected, although Slurm runs {counted(len(late), 'worker job')}, "
+            f"No worker is connected, although Slurm runs {words.count(len(late), 'worker job')}, "
             f"such as job {late[0].id}."
         )
     in_turn = list(filter(waits_its_turn, run.jobs.waiting))
@@ -122,7 +124,7 @@ def _pending(jobs: Sequence[Job]) -> str:
     alike = [job for job in jobs if job.reason == reason]
     count = sum(job.tasks or 1 for job in alike)
     return (
-        f"Slurm has {counted(count, 'worker job')} pending with the reason {reason or 'None'}, "
+        f"Slurm has {words.count(count, 'worker job')} pending with the reason {reason or 'None'}, "
         f"such as job {alike[0].id}."
     )
 
@@ -132,34 +134,38 @@ def _departures(run: Evidence, *, is_explained: bool) -> Iterator[Cause]:
     joined = run.manager.numbers.get("workers_joined")
     if joined == 0 and _age(run) > START_SECONDS and not is_explained:
         yield kinds.NO_WORKER_YET.because(
-            f"No worker has connected in {span(_age(run))}, and {_waiting(run)}."
+            f"No worker has connected in {words.duration(_age(run))}, and {_waiting(run)}."
         )
     if not joined:
         return
     if run.tasks and (last := run.tasks.departures[-_LAST_WORKERS:]):
         reasons = Counter(each.reason for each in last)
         total, lost, idle = len(last), reasons["failure"], reasons["idle_out"]
-        among = f"the last {counted(total, 'worker')}"
+        among = f"the last {words.count(total, 'worker')}"
     else:
         # Stray connections count as lost too, and so do TaskVine's workers that idled out.
         total, idle = int(joined), int(run.number("workers_idled_out"))
         lost = min(int(run.number("workers_lost")), total - idle)
-        among = counted(total, "worker")
+        among = words.count(total, "worker")
     if 2 * idle > total:
         yield kinds.WORKERS_IDLED_OUT.because(
             f"{idle:,} of {among} left for lack of tasks, and now {_waiting(run)}."
         )
     elif 2 * lost > total:
         verb = "was" if lost == 1 else "were"
-        yield kinds.WORKERS_LOST.because(f"{lost:,} of {among} {verb} lost, and {_waiting(run)}.")
+        done = run.number("tasks_done")
+        before = f" {words.count(done, 'attempt was', 'attempts were')} done before that."
+        yield kinds.WORKERS_LOST.because(
+            f"{lost:,} of {among} {verb} lost, and {_waiting(run)}.{before if done else ''}"
+        )
     else:
         yield kinds.WORKERS_LEFT.because(
-            f"The manager had {counted(joined, 'worker')}. None is left, and {_waiting(run)}."
+            f"The manager had {words.count(joined, 'worker')}. None is left, and {_waiting(run)}."
         )
 
 
 def _waiting(run: Evidence) -> str:
-    return counted(run.number("tasks_waiting"), "task waits", "tasks wait")
+    return words.count(run.number("tasks_waiting"), "task waits", "tasks wait")
 
 
 def _age(run: Evidence) -> float:

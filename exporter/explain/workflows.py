@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from exporter.explain import finish
+from exporter.explain import finish, words
 from exporter.explain import run_causes as kinds
 from exporter.explain.cause import Cause
 from exporter.explain.long_tasks import TIMES_LONGEST, TIMES_USUAL
 from exporter.explain.run_evidence import Mark, waits_its_turn
 from exporter.explain.run_history import Past
-from exporter.explain.wording import counted, span
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job
 from exporter.workqueue.logs.model import Workflow
 
@@ -49,13 +48,13 @@ def explain(
 
 def _progress(workflow: Workflow) -> str:
     rules = workflow.rules
-    return f"{rules['completed']:,} of {counted(sum(rules.values()), 'rule')} are complete"
+    return f"{rules['completed']:,} of {words.count(sum(rules.values()), 'rule')} are complete"
 
 
 def _failed_rules(workflow: Workflow) -> Iterator[Cause]:
     if failed := workflow.rules.get("failed"):
         yield kinds.RULES_FAILED.because(
-            f"{counted(failed, 'rule')} failed. {_progress(workflow)}."
+            f"{words.count(failed, 'rule')} failed. {_progress(workflow)}."
         )
 
 
@@ -82,8 +81,8 @@ def _held_up_jobs(workflow: Workflow, jobs: Sequence[Job], now: float) -> Iterat
     if ended:
         yield kinds.RULE_JOB_ENDED.because(
             f"Job {ended[0].id} ended in the state {ended[0].state} "
-            f"{span(now - (ended[0].end_time or now))} ago, and Makeflow has not noticed. "
-            f"{_progress(workflow)}."
+            f"{words.duration(now - (ended[0].end_time or now))} ago, and Makeflow has not "
+            f"noticed. {_progress(workflow)}."
         )
     # A limit on the user's jobs holds some back for as long as the others run.
     if jobs and all(job.state in WAITING_STATES and not waits_its_turn(job) for job in jobs):
@@ -108,8 +107,9 @@ def _stuck(
         usual = elapsed * min(places / completed, 1) if is_enough else None
     if usual is not None and now - since > max(patience, TIMES_USUAL * usual):
         yield kinds.WORKFLOW_STUCK.because(
-            f"{_progress(workflow)}, and none has started or ended for {span(now - since)}. "
-            f"Earlier rules took up to about {span(max(usual, 1))}."
+            f"{_progress(workflow)}, and none has started or ended for "
+            f"{words.duration(now - since)}. Earlier rules took up to about "
+            f"{words.duration(max(usual, 1))}."
         )
 
 

@@ -11,6 +11,7 @@ from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.survey import Survey
 from exporter.pilots.workers import Pilot
 from exporter.slurm import privacy
+from exporter.slurm.model import ENDED_STATES
 from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
 from exporter.workqueue.model import Roster
 from exporter.workqueue.selection import Selection
@@ -18,8 +19,9 @@ from exporter.workqueue.settings import WorkQueueSettings
 
 
 def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -> SlurmJobs:
-    # The queue's record of an ended job comes last, and so replaces the ledger's.
-    return SlurmJobs([*(ended or ()), *found.pilots], surveyed.unsure)
+    # The ledger also has runs that were requeued. The queue's record of a job replaces its own.
+    final = [(job, project) for job, project in ended or () if job.state in ENDED_STATES]
+    return SlurmJobs([*final, *found.pilots], surveyed.unsure)
 
 
 _SLURM_JOBS = OnlyIf(

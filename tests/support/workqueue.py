@@ -55,7 +55,9 @@ def series(text, **settings):
 
 
 def figures(got):
-    return {name: found for name, found in got.series.items() if name.startswith("workqueue_")}
+    """The series that come straight from records."""
+    ours = (name for name in got.series if name.startswith("workqueue_") and "_cause_" not in name)
+    return {name: got.series[name] for name in ours}
 
 
 class Server(socketserver.ThreadingTCPServer):

@@ -79,6 +79,18 @@ def stuck_makeflow(site):
     site.start(Makeflow(flow, *options, after_last=8, **where))
 
 
+def unlisted_makeflow_beside_a_factory(site):
+    """Its jobs have the same names as the factory's. One is cancelled, and it does not notice."""
+    where = {"cluster": site.cluster, "user": 10}
+    manager = site.start(Manager("taskvine", "beside", site.catalog, tasks=sleeping(1), user=10))
+    site.start(Factory("taskvine", "beside", site.catalog, "-B", "-A account10", **where))
+    manager.wait_stats(workers_connected=1, timeout=PATIENCE)
+    site.start(Makeflow(["sleep 900"] * 3, "-T", "slurm", "-B", "-A account10", **where))
+    running = ("squeue", "-h", "-u", "user10", "-t", "R", "-n", "makeflow2", "-o", "%i")
+    job_id = wait_for(lambda: site.cluster.run(*running), PATIENCE, interval=1)
+    site.cluster.run("scancel", job_id)
+
+
 def steady_makeflow(site):
     """Its manager has only three of the rules at a time."""
     port = reserve_ports(1)
@@ -140,6 +152,7 @@ def site(tmp_path_factory):
         scenes = [
             *(bad_host, outlasting_tasks, timed_out_workers, impossible_worker_jobs, dead_factory),
             *(stuck_makeflow, steady_makeflow, healthy_with_a_few_long_tasks),
+            unlisted_makeflow_beside_a_factory,
             lambda site: hung_task(site, "workqueue", 6, site.ports[1]),
             lambda site: hung_task(site, "taskvine", 7),
         ]
@@ -233,6 +246,16 @@ def test_a_makeflow_that_is_stuck_at_39_of_48_rules(site):
     counts = {labels["state"]: count for labels, count in rules if count}
     assert counts == {"completed": 39, "running": 1, "waiting": 8}
     assert not got.select("workqueue_workflow_time_to_finish_seconds", user="user8")
+
+
+def test_a_makeflow_that_waits_for_a_job_that_has_ended(site):
+    alert_text(site, "WorkQueueWorkflowStuck", "user10", "rule_job_ended")
+
+
+def test_makeflows_jobs_are_never_workers_that_do_not_connect(site):
+    unconnected = 'workqueue_pilot_unconnected_jobs{user="user10"}'
+    assert not site.prometheus.query(f"max_over_time({unconnected}[10m]) > 1")  # the factory's own
+    assert not site.exporter.scrape().value("workqueue_pilot_unconnected_jobs", user="user10")
 
 
 def test_the_dashboard_shows_causes_and_workflows(site):

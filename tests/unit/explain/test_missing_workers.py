@@ -35,7 +35,9 @@ def test_the_reference_manager_lost_its_workers():
     assert not got.select("workqueue_time_to_finish_seconds")
     (run,) = explained(Merger().merge([listings(REFERENCE.read_text())], []), NOW).managers
     assert run.state == "stalled"
-    assert run.causes[0].evidence == "512 of 518 workers were lost, and 91 tasks wait."
+    assert run.causes[0].evidence == (
+        "512 of 518 workers were lost, and 91 tasks wait. 290,605 attempts were done before that."
+    )
 
 
 CASES = {
@@ -78,6 +80,12 @@ def test_the_evidence_names_the_limit_and_a_job_once():
     assert cause.evidence == (
         "1 of the last 1 worker job reached the time limit of 4 h, such as job 7."
     )
+
+
+def test_old_worker_jobs_do_not_explain_workers_from_elsewhere_that_left_later():
+    explainer, old = Explainer(), [job("timeout", end_time=NOW - 3000)]
+    report(old, explainer=explainer, lastheardfrom=NOW - 60, tasks_on_workers=2)
+    assert codes(report(old, explainer=explainer)) == ["workers_lost"]
 
 
 def test_a_running_job_may_serve_the_users_other_manager():

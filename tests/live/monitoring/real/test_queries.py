@@ -18,6 +18,8 @@ NEEDS_HARDWARE = {
     "slurm_job_gres",
     "slurm_job_cpu_frequency_hertz",
 }
+# These need runs that go wrong. tests/live/workqueue/test_causes.py has those, and checks them.
+CHECKED_ELSEWHERE = ("Causes", "Workflows", "Causes of workflows")
 
 
 def needs_hardware(target):
@@ -48,6 +50,7 @@ def without_data(world, name):
         (panel["title"], target["refId"])
         for panel, target in support.targets(DASHBOARDS[name])
         if not needs_hardware(target)
+        and panel["title"] not in CHECKED_ELSEWHERE
         and not any(
             answer(world.prometheus, target, time.time(), **each) for each in variants(name, world)
         )
