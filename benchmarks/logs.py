@@ -23,6 +23,8 @@ WORKERS, SLOTS = 200, 2000
 SCRAPE_TIMEOUT = 2
 NEW_TASKS = 1000
 
+# Of four results, two arrive alone and two together, as in real logs.
+_ARRIVALS = ((0,), (0,), (0, 1), ())
 _SIZES = '"memory":[500,"MB"],"disk":[500,"MB"],"gpus":[0,"gpus"],"cores":[1,"cores"]'
 _COMMIT = (
     '"time_commit_start":[1798900561.112737,"s"],"time_commit_end":[1798900561.112858,"s"],'
@@ -58,10 +60,20 @@ def events(is_vine: bool, tasks: range, waiting: int) -> Iterator[str]:
         if (task := turn - waiting) in tasks:
             yield f"TASK {task} RUNNING {workers[task % WORKERS]}  FIRST_RESOURCES {allocation}"
         if (task := turn - waiting - SLOTS) in tasks:
-            result = f"SUCCESS  {0 if task % 100 else 1} "
-            yield f"TASK {task} WAITING_RETRIEVAL {workers[task % WORKERS]} "
-            yield f"TASK {task} RETRIEVED {result} {_MEASURED if is_vine else _TRANSFERS}"
-            yield f"TASK {task} DONE {result}" + ("" if is_vine else f" {_TRANSFERS}")
+            yield from endings(is_vine, [task + each for each in _ARRIVALS[task % 4]], workers)
+
+
+def endings(is_vine: bool, together: list[int], workers: list[str]) -> Iterator[str]:
+    """Work Queue returns each task as it fetches it, and TaskVine fetches all of them first."""
+    results = {task: f"SUCCESS  {0 if task % 100 else 1} " for task in together}
+    for task in together:
+        yield f"TASK {task} WAITING_RETRIEVAL {workers[task % WORKERS]} "
+    for task, result in results.items():
+        yield f"TASK {task} RETRIEVED {result} {_MEASURED if is_vine else _TRANSFERS}"
+        if not is_vine:
+            yield f"TASK {task} DONE {result} {_TRANSFERS}"
+    if is_vine:
+        yield from (f"TASK {task} DONE {result}" for task, result in results.items())
 
 
 def append(path: Path, lines: Iterator[str]) -> None:
@@ -91,7 +103,7 @@ def serve(path: Path, is_vine: bool, tasks: int) -> str:
         timings[name].append(time.perf_counter() - started)
         return float(scraped.total("workqueue_task_results_total"))
 
-    flags = (f"--workqueue.log={path}", "--no-slurm.enabled", "--refresh.min-interval=0s")
+    flags = (f"--workqueue.log={path}", "--no-slurm", "--refresh.min-interval=0s")
     with Exporter(*flags) as exporter:
         while (total := done("meanwhile")) != tasks:
             assert total == 0, "a part of the log was published"

@@ -31,20 +31,25 @@ CANCELLED = "cancelled"
 
 _BATCH = 500
 _SUBMISSION = re.compile(r"(?:WAITING|READY)\s(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
-# The lines of a task that succeeds at once, exactly as CCTools writes them; else any other line.
-# DONE mostly comes straight after RETRIEVED, and one match for both is quicker. A line about the
-# manager can end the run, so all that follows it is left to the caller.
-_COMMON_LINES = (
-    r"([0-9]{{16}}) {pid} TASK ([0-9]{{1,10}}) (?:"
-    r"{queued} .*"
-    r"|RUNNING ([^ \n]+)  FIRST_RESOURCES (.*)"
-    r"|(WAITING_RETRIEVAL) .*"
-    r"|RETRIEVED SUCCESS  0 .*(?:\n([0-9]{{16}}) {pid} TASK \2 DONE SUCCESS  0 .*)?"
-    r")\n|(.*MANAGER(?s:.*)|.*)\n"
-)
+# The lines of a task that succeeds at once, exactly as CCTools writes them. Its last two or three
+# lines mostly follow each other, and one match for them all is quicker.
+_COMMON_LINES = r"""(?x)
+    ([0-9]{{16}})\ {pid}\ TASK\ ([0-9]{{1,10}})\ (?:
+        {queued}\ .*
+        | RUNNING\ ([^ \n]+)\ \ FIRST_RESOURCES\ (.*)
+        | (?: (?P<reported>WAITING_RETRIEVAL)\ .* | RETRIEVED\ SUCCESS\ \ 0\ .* )
+          (?:
+            (?(reported) \n[0-9]{{16}}\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ .* )
+            \n([0-9]{{16}})\ {pid}\ TASK\ \2\ DONE\ SUCCESS\ \ 0\ .*
+          )?
+        | (DONE)\ SUCCESS\ \ 0\ .*
+    )\n
+    # Any other line. One about the manager can end the run, so it takes all that follows with it.
+    | (.*MANAGER(?s:.*) | .*)\n
+"""
 _QUEUED = {
-    "workqueue": r"WAITING ([^ \n]+) FIRST_RESOURCES",
-    "taskvine": r"READY ([^ \n]+) FIRST_RESOURCES 1",
+    "workqueue": r"WAITING\ ([^ \n]+)\ FIRST_RESOURCES",
+    "taskvine": r"READY\ ([^ \n]+)\ FIRST_RESOURCES\ 1",
 }
 
 
@@ -95,7 +100,7 @@ class Run:
         categories, workers, steps = self._categories, self._workers.connected, self._steps
         pattern = _COMMON_LINES.format(pid=self.pid, queued=_QUEUED[self._engine])
         lines = re.findall(pattern, text)
-        for stamp, number, name, word, allocation, is_reported, done, other in lines:
+        for stamp, number, name, word, allocation, is_reported, done, is_only_done, other in lines:
             if not stamp:
                 yield from other.split("\n")
                 continue
@@ -114,21 +119,23 @@ class Run:
                     self._dispatched += 1
                 else:
                     self._started(task, stamp, word, allocation)
-            elif is_reported:
-                try:
-                    attempts[task].end = stamp
-                except KeyError:
-                    self._reported(task, stamp)
-            elif done and (attempt := attempts.get(task)) and attempt.end and task not in tries:
+            elif done and (attempt := attempts.get(task)) and task not in tries:
                 del attempts[task]
+                if is_reported or not attempt.end:
+                    attempt.end = stamp
                 attempt.category.add_success(attempt)
                 attempt.category.succeeded += 1
                 self._finished += 1
                 self._finish_stamp = done
                 if done >= steps.due:
                     self._add_step()
+            elif is_only_done:
+                self._done(task, stamp, SUCCESS)
             else:
-                self._retrieved(task, stamp, SUCCESS, None, "")
+                if is_reported:
+                    self._reported(task, stamp)
+                if done or not is_reported:
+                    self._retrieved(task, stamp, SUCCESS, None, "")
                 if done:
                     self._done(task, done, SUCCESS)
         last = next((each[6] or each[0] for each in reversed(lines) if each[0]), "")
@@ -246,10 +253,10 @@ class Run:
             self._dispatched += 1
 
     def _reported(self, task: int, stamp: str) -> None:
-        if task in self._libraries.by_task:
-            self._libraries.exited(task, stamp)
-        elif task in self._attempts:
+        if task in self._attempts:
             self._attempts[task].end = stamp
+        elif task in self._libraries.by_task:
+            self._libraries.exited(task, stamp)
 
     def _retrieved(self, task: int, stamp: str, result: str, code: int | None, use: str) -> None:
         if library := self._libraries.by_task.get(task):

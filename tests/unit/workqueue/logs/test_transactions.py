@@ -138,6 +138,7 @@ def test_the_fast_way_gives_the_same_as_the_plain_one(path):
 
 LINES = [
     *(line for number in (1, 2) for line in task(number)),
+    "\n".join(task(1)[2:]),
     "\n".join(task(1)[3:]),
     *task(1, "two words", "SIGNAL  9  {} {}")[::3],
     "TASK 2 READY fit FIRST_RESOURCES 1 {}",
