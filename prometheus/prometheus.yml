@@ -15,7 +15,7 @@ alerting:
 scrape_configs:
   # Targets with the same `cluster`, or with none, count as replicas of one exporter.
   # Give each cluster its own name.
-  - job_name: hpc-exporter
+  - job_name: "hpc-exporter"
     static_configs:
       - targets: [localhost:9341]
     # Named clusters, and managers given with --workqueue.probe-manager.
@@ -26,11 +26,11 @@ scrape_configs:
       - {source_labels: [cluster], regex: "", target_label: cluster, replacement: main}
 
   # One job in full, for the Job dashboard: put its id in `targets`.
-  - job_name: hpc-exporter-probe
+  - job_name: "hpc-exporter-probe"
     metrics_path: /probe
     static_configs:
       - targets: []  # such as ["133753"]
-        labels: {cluster: main, job: hpc-exporter}
+        labels: {cluster: main, job: "hpc-exporter"}
     relabel_configs:
       - {source_labels: [__address__], target_label: __param_job}
       - {source_labels: [__address__], target_label: instance, replacement: job-$1}

@@ -7,10 +7,20 @@ import click
 
 @click.command("write-assets")
 @click.argument("folder", type=Path)
-@click.option("--overwrite", is_flag=True, help="Replace files that differ from the shipped ones.")
-def write_assets(folder: Path, overwrite: bool) -> None:
-    """Writes the dashboards and rules into FOLDER."""
+@click.option(
+    "--rules.config",
+    "config_file",
+    type=Path,
+    metavar="FILE",
+    help="A YAML file that tunes the rules: scrape_job, disabled, thresholds, labels and links.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace files that differ from the new ones.")
+def write_assets(folder: Path, config_file: Path | None, overwrite: bool) -> None:
+    """Writes the dashboards, rules, example configurations and systemd units into FOLDER."""
     from exporter import assets
+    from exporter.rules import config
+    from exporter.rules.tuning import Tuning
 
-    for path in assets.write(folder, overwrite=overwrite):
+    tuning = config.load(config_file) if config_file else Tuning()
+    for path in assets.write(folder, tuning, overwrite=overwrite):
         click.echo(path)

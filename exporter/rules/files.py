@@ -6,6 +6,7 @@ from exporter.rules import recording, vpenso
 from exporter.rules.alerts import cluster, exporter, jobs, workqueue
 from exporter.rules.model import Alert, Record, rule_file
 from exporter.rules.thresholds import Thresholds
+from exporter.rules.tuning import Tuning
 
 
 def alert_groups(limits: Thresholds) -> dict[str, list[Alert]]:
@@ -21,8 +22,11 @@ def all_alerts(limits: Thresholds) -> list[Alert]:
     return [alert for group in alert_groups(limits).values() for alert in group]
 
 
-def rules(limits: Thresholds) -> dict[str, str]:
+def rules(tuning: Tuning) -> dict[str, str]:
     groups: dict[str, Sequence[Record | Alert]] = {"recording": recording.RECORDS}
-    groups |= alert_groups(limits)
-    files = {f"rules/{name}.yml": rule_file(name, group) for name, group in groups.items()}
-    return files | {"optional/vpenso.yml": rule_file("vpenso", vpenso.RECORDS)}
+    groups |= alert_groups(tuning.thresholds)
+    return {f"rules/{name}.yml": rule_file(name, group, tuning) for name, group in groups.items()}
+
+
+def optional_rules(tuning: Tuning, folder: str = "optional") -> dict[str, str]:
+    return {f"{folder}/vpenso.yml": rule_file("vpenso", vpenso.RECORDS, tuning)}

@@ -7,6 +7,7 @@ Replicas are targets with the same `cluster` label, or with none.
 import re
 import textwrap
 from collections.abc import Callable, Iterable
+from typing import Self
 
 from exporter.slurm.model import BAD_ENDINGS
 
@@ -64,7 +65,29 @@ def total(expression: str, labels: str = "") -> str:
     return once(f"sum {by('cluster instance', labels)} {nested(expression)}", labels)
 
 
+class Slot(int):
+    """Stands for a threshold in the rules of the Helm chart, which fills it in.
+
+    `@name@` is its value, `@name:duration@` a time in PromQL's form, and `@name/2:duration@` half.
+    """
+
+    name: str
+
+    def __new__(cls, name: str) -> Self:
+        slot = super().__new__(cls, 1)
+        slot.name = name
+        return slot
+
+    def __format__(self, _: str) -> str:
+        return f"@{self.name}@"
+
+    def __floordiv__(self, divisor: int) -> "Slot":
+        return Slot(f"{self.name}/{divisor}")
+
+
 def duration(seconds: int) -> str:
+    if isinstance(seconds, Slot):
+        return f"@{seconds.name}:duration@"
     units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
     return next(f"{seconds // size}{unit}" for unit, size in units if seconds % size == 0)
 

@@ -46,6 +46,8 @@ service:
   port: 9341
   annotations: {}
 
+scrapeJob: hpc-exporter # the `job` label: the ServiceMonitor sets it, rules and dashboards select it
+
 serviceMonitor:
   enabled: false
   labels: {}
@@ -61,8 +63,14 @@ serviceMonitor:
 
 prometheusRule:
   enabled: false
-  labels: {}
+  labels: {} # of the PrometheusRule itself
   optional: [] # names of files in prometheus/optional, without .yml
+  disabled: [] # names of alerts, such as SlurmLongWait
+  thresholds: {} # such as {idle_job_for: 3h, lost_node_share: 0.1}; docs/alerts.md lists them
+  alertLabels: {} # added to every alert, such as {team: hpc}
+  # Where people open these, such as {grafana: "https://grafana.example.org"}. The names are
+  # exporter, grafana and runbook, and "" leaves that link out.
+  links: {}
 
 dashboards:
   enabled: false

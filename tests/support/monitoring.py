@@ -9,6 +9,7 @@ import promql_parser
 import yaml
 
 from exporter.rules import files
+from exporter.rules.tuning import Tuning
 from tests.lab.alertmanager import Alertmanager, Webhook, command
 from tests.lab.prometheus import Prometheus
 from tests.lab.sandbox import REPOSITORY
@@ -73,7 +74,7 @@ def example_alertmanager():
 @contextlib.contextmanager
 def alerting(folder, limits, *scrape_configs):
     """Prometheus with the shipped rules at these thresholds, and the webhook that they reach."""
-    output.write(folder, files.rules(limits))
+    output.write(folder, files.rules(Tuning(thresholds=limits)))
     with example_alertmanager() as (alertmanager, webhook):
         receivers = [{"static_configs": [{"targets": [alertmanager.address]}]}]
         config = {"rule_files": [f"{folder}/rules/*.yml"], "alerting": {"alertmanagers": receivers}}

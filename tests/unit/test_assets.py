@@ -1,4 +1,7 @@
 from tests.lab.exporter import run
+from tests.lab.sandbox import REPOSITORY
+
+PACKAGING = REPOSITORY / "packaging"
 
 
 def test_edited_assets_are_not_overwritten_unasked(tmp_path):
@@ -10,3 +13,18 @@ def test_edited_assets_are_not_overwritten_unasked(tmp_path):
     assert run("write-assets", "--overwrite", tmp_path).returncode == 0
     assert "groups:" in edited.read_text()
     assert "cannot write to" in run("write-assets", edited).stderr
+
+
+def test_it_writes_the_examples_and_units_and_nothing_on_a_bad_value(tmp_path):
+    config, folder = tmp_path / "site.yml", tmp_path / "out"
+    config.write_text("thresholds: {surge_share: 50}")
+    refusal = run("write-assets", folder, "--rules.config", config)
+    assert (refusal.returncode, folder.exists()) == (2, False)
+    assert "surge_share" in refusal.stderr
+
+    config.write_text("scrape_job: slurm")
+    assert run("write-assets", folder, "--rules.config", config).returncode == 0
+    assert "hpc-exporter" not in (folder / "examples/prometheus.yml").read_text()
+    assert (folder / "examples/alertmanager.yml").is_file()
+    units = {path.name for kind in ("service", "socket") for path in PACKAGING.glob(f"*.{kind}")}
+    assert {path.name for path in folder.glob("systemd/*")} == units != set()

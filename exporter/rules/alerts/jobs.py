@@ -1,6 +1,6 @@
 """Alerts about one user's Slurm job. Each has `user`; an array's tasks share their array's id."""
 
-from exporter.rules import promql
+from exporter.rules import links, promql
 from exporter.rules.model import PERCENT, Alert, Severity
 from exporter.rules.promql import JOB_GPUS, SAME_JOB, by, nested, of_running_job, once
 from exporter.rules.thresholds import Thresholds
@@ -46,12 +46,23 @@ def _named_record(expression: str) -> str:
 def alerts(limits: Thresholds) -> list[Alert]:
     def ending(name: str, summary: str, description: str, expression: str) -> Alert:
         kept_for = limits.ending_kept_for
-        return Alert(name, "warning", summary, description, expression, "jobs", kept_for=kept_for)
+        return Alert(
+            name, "warning", summary, description, expression, "jobs", 0, kept_for, links.JOB
+        )
 
     def running(
         name: str, severity: Severity, summary: str, description: str, expression: str, lasting: int
     ) -> Alert:
-        return Alert(name, severity, summary, f"{_JOB} {description}", expression, "jobs", lasting)
+        return Alert(
+            name,
+            severity,
+            summary,
+            f"{_JOB} {description}",
+            expression,
+            "jobs",
+            lasting,
+            view=links.JOB,
+        )
 
     exited = f"""
         slurm_job_state{{state="failed"}}

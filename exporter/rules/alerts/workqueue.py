@@ -248,7 +248,7 @@ def _near_time_limit(limits: Thresholds) -> Alert:
         f"""
         {once("workqueue_manager_time_left_seconds", _LABELS)} < {limits.manager_time_left}
         and on (manager)
-        {left} < max by (manager) (time() - workqueue_start_time_seconds) * {(1 - used) / used:.3g}
+        {left} < max by (manager) (time() - workqueue_start_time_seconds) * (1 / {used} - 1)
         and on (manager)
         max by (manager) (workqueue_tasks_unfinished)
         > max by (manager) ({TASK_PACE}) * {left}

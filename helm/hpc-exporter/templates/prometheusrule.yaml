@@ -1,12 +1,15 @@
 {{- if .Values.prometheusRule.enabled -}}
-{{- $groups := list -}}
-{{- range $path, $_ := .Files.Glob "files/rules/*.yml" -}}
-  {{- $groups = concat $groups ($.Files.Get $path | fromYaml).groups -}}
-{{- end -}}
+{{- $paths := list -}}
+{{- range $path, $_ := .Files.Glob "files/rules/*.yml" }}{{ $paths = append $paths $path }}{{ end -}}
 {{- range .Values.prometheusRule.optional -}}
-  {{- $text := $.Files.Get (printf "files/optional-rules/%s.yml" .) -}}
-  {{- if not $text }}{{ fail (printf "prometheusRule.optional: there is no prometheus/optional/%s.yml" .) }}{{ end -}}
-  {{- $groups = concat $groups (fromYaml $text).groups -}}
+  {{- $path := printf "files/optional-rules/%s.yml" . -}}
+  {{- if not ($.Files.Get $path) }}{{ fail (printf "prometheusRule.optional: there is no prometheus/optional/%s.yml" .) }}{{ end -}}
+  {{- $paths = append $paths $path -}}
+{{- end -}}
+{{- $slots := include "hpc-exporter.slots" . | fromJson -}}
+{{- $groups := list -}}
+{{- range $paths -}}
+  {{- $groups = append $groups (include "hpc-exporter.ruleGroup" (dict "root" $ "slots" $slots "path" .) | fromJson) -}}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -23,8 +23,8 @@ basicAuth:
   password: { name: {{ quote . }}, key: password }
 {{- end }}
 relabelings:
-  {{- /* The shipped rules and dashboards select on this job. */}}
-  {{- range $label, $value := merge (dict "job" "hpc-exporter") .labels }}
+  {{- /* The rules and dashboards select on this job. */}}
+  {{- range $label, $value := merge (dict "job" .root.Values.scrapeJob) .labels }}
   {{- if $value }}
   - { action: replace, targetLabel: {{ $label }}, replacement: {{ replace "$" "$$" $value | toJson }} }
   {{- end }}

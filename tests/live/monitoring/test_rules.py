@@ -1,12 +1,12 @@
 """The rules, by promtool."""
 
-import dataclasses
 import re
 
 import pytest
 
 from exporter.rules import files
 from exporter.rules.thresholds import Thresholds
+from exporter.rules.tuning import Tuning
 from tests.lab.sandbox import REPOSITORY
 from tests.rules import files as cases
 from tests.rules.cases.model import Deployment, Fires
@@ -25,7 +25,7 @@ def test_shipped_cases_pass(group):
 @pytest.mark.parametrize("group", GROUPS)
 def test_two_replicas_without_a_cluster_label_raise_the_same_alerts_once(group, tmp_path):
     replicas = Deployment(instances=("head1:9341", "head2:9341"), cluster="")
-    output.write(tmp_path, files.rules(Thresholds()) | cases.promtool_files(replicas, "../rules"))
+    output.write(tmp_path, files.rules(Tuning()) | cases.promtool_files(replicas, "../rules"))
     assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / f"promtool/{group}.yml")
 
 
@@ -36,16 +36,10 @@ def test_every_alert_has_a_case_that_fires_and_a_near_miss():
 
 
 def test_the_calm_cases_notice_a_false_alarm(tmp_path):
-    jumpy = Thresholds(node_for=60, no_workers_for=60, job_memory_share=0.8)
+    jumpy = Tuning(Thresholds(node_for=60, no_workers_for=60, job_memory_share=0.8))
     output.write(tmp_path, files.rules(jumpy) | cases.promtool_files(Deployment(), "../rules"))
     with pytest.raises(AssertionError, match="SlurmNodeDown"):
         run_tool("promtool", "test", "rules", tmp_path / "promtool/calm.yml")
-
-
-@pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(Thresholds)])
-def test_each_threshold_reaches_a_rule(name):
-    changed = Thresholds(**{name: getattr(Thresholds(), name) * 2})
-    assert files.all_alerts(changed) != ALERTS
 
 
 def test_promtool_and_amtool_accept_the_examples():

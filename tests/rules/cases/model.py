@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from exporter.rules.model import Alert
-from exporter.rules.thresholds import SCRAPE_JOB
+from exporter.rules.tuning import SCRAPE_JOB, Tuning
+from tests.rules.cases.links import expanded
 from tools.published import published
 
 Given = Mapping[str, float | str | None]  # None takes a series away
@@ -86,9 +87,11 @@ class Fires:
         (rule,) = (a for a in alerts if (a.name, a.severity) == (self.alert, self.severity))
         of_cluster = deployment.cluster and f" of cluster {deployment.cluster}"
         description = self.description.replace("{cluster}", of_cluster)
+        labels, annotations = deployment.labels(self.labels), rule.as_rule(Tuning())["annotations"]
+        urls = {key: expanded(text, labels) for key, text in annotations.items() if "_url" in key}
         expected = {
-            "exp_labels": deployment.labels(self.labels) | rule.labels,
-            "exp_annotations": rule.annotations | {"description": description},
+            "exp_labels": labels | rule.labels,
+            "exp_annotations": {"summary": rule.summary, "description": description} | urls,
         }
         fires = {"eval_time": f"{self.minute}m", "alertname": self.alert, "exp_alerts": [expected]}
         quiet = _never(f'alertname="{self.alert}", severity="{self.severity}"', self.minute)

@@ -6,8 +6,8 @@ import promql_parser
 import pytest
 import yaml
 
-from exporter.rules.files import rules
-from exporter.rules.thresholds import Thresholds
+from exporter.rules.files import optional_rules, rules
+from exporter.rules.tuning import Tuning
 from tests.rules import files as cases
 from tests.rules.cases.model import Deployment
 from tests.support import monitoring as support
@@ -55,7 +55,7 @@ def assert_known_labels(expression, *more):
 @pytest.mark.parametrize(
     ("folder", "generator", "pattern"),
     [
-        (PROMETHEUS, lambda: rules(Thresholds()), "*/*.yml"),
+        (PROMETHEUS, lambda: rules(Tuning()) | optional_rules(Tuning()), "*/*.yml"),
         (support.CASES, lambda: cases.promtool_files(Deployment()), "promtool/*"),
         (GRAFANA, dashboards, "dashboards/*"),
     ],
@@ -70,7 +70,9 @@ def test_committed_files_have_not_drifted(folder, generator, pattern):
 
 def test_rules_name_only_published_metrics_and_labels():
     for rule in RULES:
-        described = re.findall(r"\$labels\.(\w+)", str(rule.get("annotations")))
+        described = re.findall(
+            r"\$labels\.(\w+)", rule.get("annotations", {}).get("description", "")
+        )
         assert_known_labels(rule["expr"], *described)
 
 

@@ -1,0 +1,126 @@
+# Generated. To tune the rules, use `hpc-exporter write-assets --rules.config`.
+groups:
+- name: hpc-exporter-exporter
+  rules:
+  - alert: HpcExporterDown
+    expr: |-
+      max by (cluster) (up{job="@scrape_job@"}) == 0
+      or max(absent(up{job="@scrape_job@"}))
+    for: '@down_for:duration@'
+    labels:
+      severity: critical
+    annotations:
+      summary: Prometheus cannot scrape the exporter.
+      description: No exporter{{ with $labels.cluster }} of cluster {{ . }}{{ end }} answers, or none has the job label that the rules expect.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexporterdown'
+  - alert: HpcExporterDown
+    expr: |-
+      max by (cluster, instance) (up{job="@scrape_job@"}) == 0
+      and on (cluster) up{job="@scrape_job@"} == 1
+    for: '@down_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: Prometheus cannot scrape the exporter.
+      description: Target {{ $labels.instance }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} does not answer; another still does.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexporterdown'
+  - alert: HpcExporterSourceDown
+    expr: |-
+      max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"squeue|slurmrestd-jobs"}) == 0
+      or (
+        max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"catalog:.*"}) == 0
+        unless on (cluster) hpc_exporter_source_up{job="@scrape_job@", source=~"(catalog|manager):.*"} == 1
+      )
+    for: '@down_for:duration@'
+    labels:
+      severity: critical
+    annotations:
+      summary: A source gives no reading.
+      description: Source {{ $labels.source }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is down, and nothing else lists its jobs or managers.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexportersourcedown'
+  - alert: HpcExporterSourceDown
+    expr: |-
+      max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source!~"manager:.*"}) == 0
+      unless (
+        max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"squeue|slurmrestd-jobs"}) == 0
+        or (
+          max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"catalog:.*"}) == 0
+          unless on (cluster) hpc_exporter_source_up{job="@scrape_job@", source=~"(catalog|manager):.*"} == 1
+        )
+      )
+    for: '@down_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: A source gives no reading.
+      description: Source {{ $labels.source }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is down, so its series are missing.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexportersourcedown'
+  - alert: HpcExporterSourceStale
+    expr: |-
+      min by (cluster, source) (
+        time() - hpc_exporter_source_last_success_time_seconds{job="@scrape_job@"}
+        and hpc_exporter_source_up{job="@scrape_job@", source!~"manager:.*"} == 1
+      ) > @source_age@
+    for: '@down_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: A source's figures are old.
+      description: Source {{ $labels.source }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} was last read {{ $value | humanizeDuration }} ago.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexportersourcestale'
+  - alert: HpcExporterPartialView
+    expr: min by (cluster, source) (hpc_exporter_source_partial{job="@scrape_job@"}) == 1
+    for: '@flawed_view_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: A source hides records from the exporter.
+      description: Source {{ $labels.source }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} hides some records from the exporter's account, so totals are too low.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexporterpartialview'
+  - alert: HpcExporterNamesWithheld
+    expr: min by (cluster) (hpc_exporter_names_withheld{job="@scrape_job@"}) == 1
+    for: '@flawed_view_for:duration@'
+    labels:
+      severity: info
+    annotations:
+      summary: Jobs and users have no series of their own.
+      description: The exporter{{ with $labels.cluster }} of cluster {{ . }}{{ end }} withholds names, so no alert about a job can fire.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexporternameswithheld'
+  - alert: HpcExporterManagerRefuses
+    expr: |-
+      max by (cluster, manager) (workqueue_manager_state{job="@scrape_job@", state="refusing"})
+      unless on (manager) workqueue_manager_info{job="@scrape_job@"}
+    for: '@flawed_view_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: A manager refuses the exporter's queries.
+      description: Manager {{ $labels.manager | printf "%q" }} does not accept the TLS or password settings, and no catalog lists it.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexportermanagerrefuses'
+  - alert: HpcExporterCollectorFailing
+    expr: max by (cluster, instance, collector) (hpc_exporter_collector_success{job="@scrape_job@"}) == 0
+    for: '@flawed_view_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: A fault in the exporter costs a collector's series.
+      description: Collector {{ $labels.collector }} of {{ $labels.instance }} fails.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexportercollectorfailing'

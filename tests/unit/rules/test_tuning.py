@@ -1,0 +1,81 @@
+"""`--rules.config`: what it accepts and refuses, and that each value reaches the rules."""
+
+import dataclasses
+
+import promql_parser
+import pytest
+import yaml
+
+from exporter.core.errors import SettingsError
+from exporter.rules import config, files, values
+from exporter.rules.thresholds import KINDS, Thresholds
+from exporter.rules.tuning import Tuning
+from tests.support.monitoring import selectors
+from tests.support.tuning import EVERYTHING, REFUSED
+from tools import chart
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        text = content if isinstance(content, str) else yaml.safe_dump(content)
+        (tmp_path / "rules.yml").write_text(text)
+        return config.load(tmp_path / "rules.yml")
+
+    return load
+
+
+def alert_rules(tuning):
+    return [alert.as_rule(tuning) for alert in files.all_alerts(tuning.thresholds)]
+
+
+def test_an_empty_file_changes_nothing(load):
+    assert load("# nothing yet\nthresholds:\ndisabled:\n") == Tuning()
+
+
+def test_times_have_units_and_the_rest_keeps_its_default(load):
+    tuning = load("thresholds: {ending_kept_for: 7h, scheduler_cycle: 500ms, long_wait: 90}")
+    assert tuning == Tuning(Thresholds(ending_kept_for=25200, scheduler_cycle=0.5, long_wait=90))
+
+
+@pytest.mark.parametrize(("content", "word"), REFUSED)
+def test_a_bad_name_or_value_is_refused_by_name(load, content, word):
+    with pytest.raises(SettingsError, match=word):
+        load(content)
+
+
+def test_a_slip_gets_a_hint(load):
+    with pytest.raises(SettingsError, match="did you mean 'SlurmLongWait'"):
+        load("disabled: SlurmLongwait")
+
+
+def test_job_labels_and_links_reach_every_alert(load):
+    for rule in alert_rules(load(EVERYTHING)):
+        jobs = {
+            m.value for s in selectors(rule["expr"]) for m in s.matchers.matchers if m.name == "job"
+        }
+        assert jobs == {"monitoring/slurm"}
+        assert rule["labels"]["team"] == 'hpc: "night"'
+        assert "dashboard_url" not in rule["annotations"]
+        assert rule["annotations"]["runbook_url"] == (
+            "https://{{ $labels.cluster | urlquery }}.example.org/hpc/runbook#"
+            + rule["alert"].lower()
+        )
+
+
+def test_the_shortest_times_give_valid_rules(load):
+    least = {name: kind.least for name, kind in KINDS.items() if issubclass(kind, values.Time)}
+    for rule in alert_rules(load({"thresholds": least})):
+        promql_parser.parse(rule["expr"])
+        assert "[0d]" not in rule["expr"]
+
+
+def test_each_threshold_reaches_a_rule():
+    usual = files.all_alerts(Thresholds())
+    for name, default in dataclasses.asdict(Thresholds()).items():
+        assert files.all_alerts(Thresholds(**{name: default * 2})) != usual, name
+
+
+def test_the_charts_generated_files_have_not_drifted():
+    for name, text in chart.files().items():
+        assert (chart.FOLDER / name).read_text() == text, "run: make generate"

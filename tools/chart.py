@@ -1,0 +1,68 @@
+"""The Helm chart's generated files: the rules with slots for a site's values, and their schema."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from exporter.assets import job_variable
+from exporter.rules import config, values
+from exporter.rules.files import optional_rules, rules
+from exporter.rules.links import CLUSTER_IN_URL
+from exporter.rules.promql import Slot
+from exporter.rules.thresholds import KINDS, Thresholds
+from exporter.rules.tuning import SCRAPE_JOB, Links, Tuning
+
+FOLDER = Path(__file__).parents[1] / "helm/hpc-exporter"
+
+
+def files() -> dict[str, str]:
+    slots: dict[str, Any] = {name: Slot(name) for name in KINDS}
+    links = Links("@exporter@", "@grafana@", "@runbook@")
+    tuning = Tuning(Thresholds(**slots), "@scrape_job@", links=links)
+    generated = rules(tuning) | optional_rules(tuning, "optional-rules")
+    return {
+        **{f"files/{name}": text for name, text in generated.items()},
+        "files/tuning.json": _as_json(_defaults()),
+        "values.schema.json": _as_json(_schema()),
+    }
+
+
+def _defaults() -> dict[str, Any]:
+    return {
+        "scrapeJob": SCRAPE_JOB,
+        "jobVariable": job_variable("@scrape_job@"),
+        "thresholds": dataclasses.asdict(Thresholds()),
+        "times": {
+            name: {"least": kind.least, "most": values.MAX_SECONDS, "whole": issubclass(kind, int)}
+            for name, kind in KINDS.items()
+            if issubclass(kind, values.Time | values.Latency)
+        },
+        "links": {name: url for name, url in dataclasses.asdict(Links()).items() if url},
+        "clusterInUrl": CLUSTER_IN_URL,
+    }
+
+
+def _schema() -> dict[str, Any]:
+    """Only these properties are generated. The rest of the file is edited in place."""
+    schema: dict[str, Any] = json.loads((FOLDER / "values.schema.json").read_text())
+    schema["properties"]["scrapeJob"] = values.JobName.schema
+    schema["properties"]["prometheusRule"]["properties"] |= {
+        "disabled": {"type": "array", "items": {"enum": config.alert_names()}},
+        "thresholds": _object({name: kind.schema for name, kind in KINDS.items()}),
+        "alertLabels": {
+            "type": "object",
+            "propertyNames": values.LabelName.schema | {"not": {"enum": config.reserved_labels()}},
+            "additionalProperties": values.LabelValue.schema,
+        },
+        "links": _object(dict.fromkeys(dataclasses.asdict(Links()), values.Url.schema)),
+    }
+    return schema
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "additionalProperties": False, "properties": properties}
+
+
+def _as_json(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2) + "\n"
