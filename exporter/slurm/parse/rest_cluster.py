@@ -1,5 +1,6 @@
 """slurmrestd's replies about the cluster, as the records that the commands give."""
 
+import math
 import time
 
 from msgspec import Raw, Struct, field
@@ -172,8 +173,15 @@ def _share(raw: _Share) -> Share:
         normalized_usage=_as_printed(raw.usage_normalized),
         effective_usage=_as_printed(raw.effective_usage),
         factor=factor if is_user else factor or None,  # Fair Tree gives accounts none
-        level_factor=_as_printed(raw.fairshare.level) if has_own_shares else None,
+        level_factor=_level_factor(raw.fairshare.level) if has_own_shares else None,
     )
+
+
+def _level_factor(value: Number) -> float | None:
+    """Where sshare prints `inf`, slurmrestd 26.05 gives the largest 64-bit number."""
+    if isinstance(value, rest.Wrapped) and value.set and value.number >= 1 << 63:
+        return math.inf
+    return _as_printed(value)
 
 
 def _as_printed(value: Number) -> float | None:

@@ -24,6 +24,7 @@ MOVING = (
 )
 VERSIONS = [
     *(("24", f"v0.0.{number}") for number in (40, 41, 42)),
+    *(("26", f"v0.0.{number}") for number in (43, 44, 45)),
 ]
 # Statistics that v0.0.40 does not have.
 LATER = ("slurm_controller_longest_cycle_seconds", ("scheduler", "backfill"))

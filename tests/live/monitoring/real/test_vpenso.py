@@ -5,7 +5,11 @@ from collections import Counter
 import pytest
 
 from exporter.rules import vpenso
+from tests.lab.exporter import Exporter
+from tests.lab.prometheus import Prometheus, scrape_job
+from tests.lab.slurm import Cluster
 from tests.live.monitoring.real.world import eventually_equal
+from tests.support.monitoring import PROMETHEUS
 
 
 def recorded(world, name, *labels):
@@ -23,7 +27,7 @@ def by_node(world, field):
 
 
 def test_every_name_has_series(world):
-    names = [record.name for record in vpenso.RECORDS]
+    names = {record.name for record in vpenso.RECORDS} - {"slurm_account_fairshare"}
     eventually_equal(lambda: [name for name in names if not world.prometheus.query(name)], list)
 
 
@@ -77,13 +81,25 @@ def test_jobs_by_state(world, state):
     agrees(world, f"slurm_queue_{state}", "", theirs)
 
 
-def test_fair_share_of_top_level_accounts(world):
-    def theirs():
-        rows = world.rows("sshare", "-nP", "-o", "account,user,fairshare")
-        accounts = ((name.strip(), factor) for name, user, factor in rows if not user)
-        return {(name,): float(factor) for name, factor in accounts if name != "root"}
+def test_fair_share_of_top_level_accounts():
+    """sshare 26.05 prints no factor for an account, so this needs an older release."""
+    rules = {"rule_files": [str(PROMETHEUS / "optional/vpenso.yml")]}
+    conf = "PriorityType=priority/multifactor\nPriorityFlags=NO_FAIR_TREE"
+    with (
+        Cluster("24.11", nodes=4, accounting=True, conf=conf) as cluster,
+        Exporter(env=cluster.env) as exporter,
+        Prometheus(scrape_job(exporter.address), interval="3s", config=rules) as prometheus,
+    ):
 
-    agrees(world, "slurm_account_fairshare", "account", theirs)
+        def ours():
+            found = prometheus.query("slurm_account_fairshare")
+            return {labels["account"]: value for labels, value in found}
+
+        shown = cluster.run("sshare", "-nP", "-o", "account,user,fairshare")
+        rows = (row.strip().split("|") for row in shown.splitlines())
+        theirs = {name: float(factor) for name, user, factor in rows if not user and name != "root"}
+        assert len(theirs) == 11
+        eventually_equal(ours, lambda: theirs)
 
 
 def test_figures_that_the_lab_was_built_to_have(world):

@@ -57,7 +57,7 @@ class World(contextlib.ExitStack):
         super().__init__()
         with contextlib.ExitStack() as unless_built:
             unless_built.push(self)
-            self.cluster = self.enter_context(Cluster("24.11", accounting=True, conf=CONF))
+            self.cluster = self.enter_context(Cluster(accounting=True, conf=CONF))
             self._start_slurm_work()
             self._start_managers()
             self._start_monitoring()
