@@ -8,6 +8,7 @@ from exporter.core.scrape import Scrape
 from exporter.core.source import Policy, Reading, Source, Sources
 from exporter.slurm.backends.base import Backend
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.inputs import LISTING
 from exporter.slurm.job_inputs import DETAILED_QUEUE
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.queue import Queue
@@ -58,6 +59,12 @@ class ListingSource(Source[Queue]):
         scrape.report(status)
         return reading.value if reading else None
 
+    async def provide_config(self, scrape: Scrape) -> SlurmConfig | None:
+        """After an outage, the configuration is back in the same scrape as the jobs."""
+        if self.error and self._config.error and LISTING in scrape.inputs:
+            await scrape.get(LISTING)
+        return await scrape.read(self._config)
+
     def _another_reading_helps(self, reading: Reading[Queue] | None, needs_details: bool) -> bool:
         if reading is None:
             return self._asked_details and self._failures_in_a_row == 1
@@ -82,6 +89,9 @@ class ListingSource(Source[Queue]):
         self._rate.spend(2)
         detail = self._details if self._asked_details else Detail.TOTALS
         reading = await self._backend.jobs(detail, self._user)
+        if self.error and self._config.error:  # the controller is back: end that back-off too
+            self._config.expire()
+            await self._config.get(time.monotonic() + CONFIG_PATIENCE)
         is_partial = await self._is_partial(reading.value)
         queue = replace(reading.value, has_details=self._asked_details, is_partial=is_partial)
         return Reading(queue, reading.skipped, is_partial)

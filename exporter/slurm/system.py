@@ -131,7 +131,7 @@ class Slurm:
         listing = ListingSource(backend, sources, config, rate, settings.user, with_comments)
         providers: Providers = {
             inputs.IS_LIVE: constant(True),
-            inputs.CONFIG: config,
+            inputs.CONFIG: listing.provide_config,
             PINGS: sources.adopt(PingSource(backend, sources, rate)).provide,
             inputs.LISTING: sources.adopt(listing).provide,
         }

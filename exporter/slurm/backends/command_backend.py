@@ -122,6 +122,7 @@ class CommandBackend(Backend):
             await asyncio.wait([command, settings_came], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             command.cancel()
+            await asyncio.wait([command])
             raise
         if not settings_came.done():
             self._pinging = None

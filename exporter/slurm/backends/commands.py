@@ -133,11 +133,11 @@ class Commands:
         except ValueError as error:
             raise SourceError(f"{program}: {error}") from None
         finally:
-            if not watcher.ended_by_itself:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(transport.get_pid(), signal.SIGKILL)
-                await asyncio.wait([watcher.exited], timeout=5)
-            transport.close()
+            with contextlib.closing(transport):
+                if not watcher.ended_by_itself:
+                    with contextlib.suppress(ProcessLookupError, PermissionError):
+                        os.killpg(transport.get_pid(), signal.SIGKILL)
+                    await asyncio.wait([watcher.exited], timeout=5)
         stderr = watcher.stderr.decode(errors="replace")
         if (status := transport.get_returncode()) and not options.get("any_status"):
             raise SourceError(explain_exit(program, status, stderr))

@@ -1,5 +1,6 @@
 """The job collectors against a real slurmctld of each release."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -125,8 +126,11 @@ def test_what_is_not_asked_for_is_not_read(awkward):
         asked = awkward.requests()
         whole = serving.scrape()
     assert idle == before | {"REQUEST_STATS_INFO": idle["REQUEST_STATS_INFO"]}
-    for request in ("REQUEST_JOB_STEP_INFO", "REQUEST_JOB_INFO_SINGLE"):
-        assert asked.get(request) == before.get(request)
+    assert asked.get("REQUEST_JOB_STEP_INFO") == before.get("REQUEST_JOB_STEP_INFO")
+    # GPUs are not tracked here, so only Slurm's details tell that such a job holds none.
+    on_gpu_nodes = awkward.run("squeue", "-h", "-w", "g[1-2]", "-p", "all", "-t", "R").splitlines()
+    singles = (Counter(asked) - Counter(before))["REQUEST_JOB_INFO_SINGLE"]
+    assert singles == len(on_gpu_nodes)
     assert not [name for name in totals.series if name.startswith("slurm_job_")]
     for name in ("slurm_queue_jobs", "slurm_queue_gpus", "slurm_partition_waiting_jobs"):
         assert sorted(map(str, totals.series[name])) == sorted(map(str, whole.series[name]))

@@ -68,6 +68,19 @@ def test_details_are_back_with_the_first_scrape_after_an_outage(slurm, failed_sc
         assert exporter.scrape().select("slurm_job_info")
 
 
+def test_names_are_back_as_soon_as_the_jobs_are(slurm):
+    with Exporter(env=slurm.env) as exporter:
+        slurm.fail("scontrol")
+        for _ in range(4):  # its back-off grows to a minute
+            slurm.clock.advance(61)
+            exporter.scrape("/metrics?collect[]=node")
+        slurm.fail("squeue")
+        exporter.scrape()
+        slurm.restore()
+        slurm.clock.advance(21)
+        assert exporter.scrape().select("slurm_job_info")
+
+
 def test_a_new_user_is_a_number_while_the_directory_hangs(slurm):
     with Exporter("--refresh.min-interval=0s", env=slurm.env) as exporter:
         exporter.scrape()
