@@ -53,9 +53,9 @@ def head(file: BinaryIO) -> str:
 def parser_for(file: BinaryIO) -> Parser | None:
     """None while the file has no whole line yet. SourceError if it is of another kind."""
     text = head(file)
-    for kind, pattern in _PATTERNS.items():
-        if pattern.search(text):
-            return kind()
+    places = {kind: hit.start() for kind, each in _PATTERNS.items() if (hit := each.search(text))}
+    if places:
+        return min(places, key=lambda kind: places[kind])()
     for sign, hint in _OTHER_KINDS.items():
         if re.search(sign, text, re.MULTILINE):
             raise SourceError(f"{WRONG_KIND}: {hint}")

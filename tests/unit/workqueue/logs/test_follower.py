@@ -1,5 +1,6 @@
 import gzip
 import os
+import random
 import time
 
 import pytest
@@ -167,3 +168,20 @@ def test_a_log_as_an_editor_saves_it_gives_the_same(tmp_path, name):
     edited = "".join(f"{line.rstrip()}\r\n" for line in text.splitlines())
     (tmp_path / "edited").write_bytes(edited.encode("utf-8-sig"))
     assert figures(series_of(tmp_path / "edited")) == figures(series_of(tmp_path / "clean")) != {}
+
+
+def test_a_damaged_log_gives_series_and_no_fault(tmp_path):
+    chance = random.Random(1)
+    junk = ["", "-1", "9" * 30, "\0", "{", '{"memory":[1e999,"MB"]}', "٣", "MANAGER", "\n"]
+    for sample in sorted(LOGS.glob("*log")) * 4:
+        lines = [line.split(" ") for line in sample.read_text().split("\n")]
+        for line in chance.choices(lines[1:], k=40):
+            line[chance.randrange(len(line))] = chance.choice(junk + chance.choice(lines))
+        text = "\n".join(map(" ".join, lines))
+        follower = Follower(str(path := tmp_path / "log"))
+        for part in (text[:3000], text):
+            path.write_text(part)
+            follower.read()
+        got = figures(series_of(path))
+        assert got
+        assert all(value >= 0 for found in got.values() for _, value in found)
