@@ -90,6 +90,13 @@ class Service:
         if slurm:
             self.slurm[""] = SlurmTarget(slurm, self.metrics)
 
+    def by_path(self) -> dict[str, Target]:
+        """The targets that the settings name, by where they are served. `metrics` is first."""
+        paths = {"metrics": self.metrics}
+        for kind, named in (("cluster", self.clusters), ("manager", self.managers)):
+            paths |= {f"probe?{kind}={name}": each for name, each in named.items()}
+        return paths
+
     def manager_target(self, address: str) -> Target | None:
         """The target of `/probe?manager=`, or None if the settings do not allow the address."""
         return self.workqueue.probe_target(address)

@@ -44,9 +44,7 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
 
 
 def _targets(service: Service) -> list[tuple[str, Target, Slurm | None]]:
-    paths = {"/metrics": service.metrics}
-    paths |= {f"/probe?cluster={name}": each for name, each in service.clusters.items()}
-    paths |= {f"/probe?manager={name}": each for name, each in service.managers.items()}
+    paths = {f"/{path}": each for path, each in service.by_path().items()}
     live = {target: slurm for slurm, target in service.slurm.values() if slurm.can(Ability.LIVE)}
     return [(path, each, live.get(each)) for path, each in paths.items() if each.collectors]
 

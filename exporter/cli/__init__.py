@@ -5,10 +5,13 @@ import signal
 
 import click
 
-from exporter.cli import check, hash_password, once, process, serve, write_assets
+from exporter.cli import check, hash_password, job, once, process, serve, status, write_assets
 from exporter.core.errors import SettingsError
 
-_COMMANDS = (once.once, check.check, write_assets.write_assets, hash_password.hash_password)
+_COMMANDS = (
+    *(status.status, job.job, check.check, once.once),
+    *(write_assets.write_assets, hash_password.hash_password),
+)
 
 
 def main() -> None:

@@ -6,10 +6,11 @@ from typing import Any
 import click
 
 from exporter.cli import process
+from exporter.cli.help import GroupedCommand
 from exporter.cli.options import load_settings, with_settings
 
 
-@click.command()
+@click.command(cls=GroupedCommand)
 @with_settings
 def check(**_: Any) -> None:
     """Tests each source, and names the fixes. Exits 1 on a fault."""

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from exporter.cli import process
+from exporter.cli.help import GroupedCommand
 from exporter.cli.options import load_settings, with_settings
 from exporter.core.encoding import Encoder
 from exporter.core.errors import SettingsError
@@ -16,13 +17,13 @@ from exporter.service import Service
 from exporter.settings.schema import Settings
 
 
-@click.command()
-@click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Only this one.")
-@click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Not this one.")
+@click.command(cls=GroupedCommand)
+@click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Only this collector.")
+@click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Not this collector.")
 @click.option("--cluster", metavar="NAME", help="Read this entry of `clusters` instead.")
 @with_settings
 def once(collect: list[str], exclude: list[str], cluster: str | None, **_: Any) -> None:
-    """Prints one exposition. Exits 1 if a source failed."""
+    """Prints the metrics one time. Exits 1 if a source failed."""
     settings = load_settings()
     answer = process.run(_collect(settings, choose_collectors(collect, exclude), cluster))
     sys.stdout.buffer.writelines(Encoder().encode(answer.parts).pieces)

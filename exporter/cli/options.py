@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 from msgspec import inspect
 
+from exporter.cli.help import placeholder
 from exporter.settings import loading
 from exporter.settings.schema import Settings
 
@@ -23,8 +24,9 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         else:
             default = "" if flag.default in (None, ()) else f" Default: {flag.default}."
             help = flag.help + (" Repeatable." if flag.repeatable else default)
+            metavar = placeholder(flag)
             option = click.option(
-                f"--{flag.name}", key, multiple=flag.repeatable, metavar="VALUE", help=help
+                f"--{flag.name}", key, multiple=flag.repeatable, metavar=metavar, help=help
             )
         command = option(command)
     return click.option(
@@ -37,19 +39,28 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     )(command)
 
 
-def load_settings() -> Settings:
-    """The settings, with the flags given before and after the command's name."""
-    context = click.get_current_context()
+def given_flags() -> dict[str, str | list[str]]:
+    """The settings on the command line, before and after the command's name."""
     given: dict[str, str | list[str]] = {}
-    config_file = None
-    for level in filter(None, (context.parent, context)):
-        config_file = level.params.get("config_file") or config_file
+    for level in _levels():
         for key, flag in _FLAGS.items():
             if level.get_parameter_source(key) is ParameterSource.COMMANDLINE:
                 value = level.params[key]
                 given[flag.name] = list(value) if flag.repeatable else str(value)
-    settings = loading.load(config_file, os.environ, given)
+    return given
+
+
+def load_settings() -> Settings:
+    config_file = None
+    for level in _levels():
+        config_file = level.params.get("config_file") or config_file
+    settings = loading.load(config_file, os.environ, given_flags())
     logging.basicConfig(
         level=settings.log.level.upper(), format="%(asctime)s %(levelname)s %(message)s"
     )
     return settings
+
+
+def _levels() -> list[click.Context]:
+    context = click.get_current_context()
+    return [context.parent, context] if context.parent else [context]

@@ -6,14 +6,23 @@ import click
 
 from exporter import __version__
 from exporter.cli import process
+from exporter.cli.help import MainCommand
 from exporter.cli.options import load_settings, with_settings
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=MainCommand,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="hpc-exporter")
 @with_settings
 def serve(**_: Any) -> None:
-    """Serves Slurm, Work Queue and TaskVine metrics to Prometheus."""
+    """Watches Slurm, Work Queue and TaskVine.
+
+    Without a command, it serves metrics to Prometheus and pages to people. To try it without a
+    cluster, run `hpc-exporter status --demo`.
+    """
     if click.get_current_context().invoked_subcommand is None:
         from exporter.web import server  # `once` starts faster without the web server
 

@@ -23,7 +23,8 @@ class WebSettings(Section, frozen=True):
 
 class LogSettings(Section, frozen=True):
     level: Annotated[
-        Literal["debug", "info", "warning", "error"], Meta(description="The least that is logged.")
+        Literal["debug", "info", "warning", "error"],
+        Meta(description="Log from this level up: debug, info, warning or error."),
     ] = "info"
 
 
@@ -45,7 +46,7 @@ class StateSettings(Section, frozen=True):
 
 
 class Settings(Section, frozen=True):
-    demo: Annotated[bool, Meta(description="Serve the recordings in the package.")] = False
+    demo: Annotated[bool, Meta(description="Read recordings in place of a real cluster.")] = False
     log: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
     refresh: RefreshSettings = RefreshSettings()

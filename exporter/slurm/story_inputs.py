@@ -12,20 +12,20 @@ from exporter.slurm.history import inputs as history
 T = TypeVar("T")
 
 
-def _if_public(kind: Input[Withheld], records: Input[T]) -> Input[T]:
+def if_public(kind: Input[Withheld], records: Input[T]) -> Input[T]:
     return OnlyIf(Derived(lambda withheld: not withheld.labels, kind, is_cheap=True), records)
 
 
-NODES = _if_public(privacy.NODES, inputs.NODES)
-RESERVATIONS = _if_public(privacy.RESERVATIONS, reservation.RESERVATIONS)
-LIMITS = _if_public(privacy.ASSOCIATIONS, limit.LIMITS)
-LAST_RUNS = _if_public(privacy.ACCOUNTING, history.LAST_RUNS)
+NODES = if_public(privacy.NODES, inputs.NODES)
+RESERVATIONS = if_public(privacy.RESERVATIONS, reservation.RESERVATIONS)
+LIMITS = if_public(privacy.ASSOCIATIONS, limit.LIMITS)
+LAST_RUNS = if_public(privacy.ACCOUNTING, history.LAST_RUNS)
 _MAY_HAVE_ACCOUNTING: Input[bool] = Derived(
     lambda config: config is None or history.may_have_accounting(config),
     Maybe(inputs.CONFIG),
     is_cheap=True,
 )
-ARCHIVE = _if_public(privacy.ACCOUNTING, OnlyIf(_MAY_HAVE_ACCOUNTING, history.ARCHIVE))
+ARCHIVE = if_public(privacy.ACCOUNTING, OnlyIf(_MAY_HAVE_ACCOUNTING, history.ARCHIVE))
 PEAK_SHOWS_NEED: Input[bool] = Derived(
     lambda config: config.memory_kinds.peak.shows_need, inputs.CONFIG, is_cheap=True
 )

@@ -9,8 +9,8 @@ from exporter.core.encoding import Encoder
 from exporter.registry import choose_collectors
 from exporter.service import Service
 from exporter.slurm.story_reader import StoryRefusedError
-from exporter.web import landing
 from exporter.web.exposition import respond
+from exporter.web.pages import Pages
 
 SERVICE = web.AppKey("service", Service)
 
@@ -22,7 +22,7 @@ _NOT_ALLOWED = "the exporter's settings do not allow this target\n"
 def make_app(service: Service) -> web.Application:
     app = web.Application()
     app[SERVICE] = service
-    app.router.add_get("/", _landing)
+    Pages(service).add_to(app)
     app.router.add_get("/metrics", _metrics)
     app.router.add_get("/probe", _probe)
     app.router.add_get("/sd", _discovery)
@@ -33,12 +33,6 @@ def make_app(service: Service) -> web.Application:
 
 async def _alive(_: web.Request) -> web.Response:
     return web.Response(text="OK\n")
-
-
-async def _landing(request: web.Request) -> web.Response:
-    policy = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
-    page = landing.render(request.app[SERVICE])
-    return web.Response(text=page, content_type="text/html", headers=policy)
 
 
 async def _metrics(request: web.Request) -> web.Response:

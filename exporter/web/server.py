@@ -12,13 +12,13 @@ from collections.abc import AsyncIterator, Iterable
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from exporter import __version__
 from exporter.core.errors import SettingsError
 from exporter.service import Service
 from exporter.settings.schema import Settings
 from exporter.settings.values import Address
 from exporter.web.app import make_app
 from exporter.web.connections import Connections, Limits, track_request
+from exporter.web.greeting import greeting
 from exporter.web.guard import Guard
 from exporter.web.security import Security
 
@@ -44,8 +44,9 @@ async def serve(settings: Settings) -> None:
     async with Service(settings, authenticated=policy.authenticates) as service:
         app = make_app(service)
         guard.protect(app)
+        first_line = await greeting(service, f"{policy.scheme}://{address}")
         async with serving(app, await _bind(address), guard.listener_context(), limits):
-            log.info("hpc-exporter %s serves %s://%s/metrics", __version__, policy.scheme, address)
+            log.info("%s", first_line)
             await stop.wait()
     log.info("stopped")
 

@@ -119,7 +119,7 @@ def test_twenty_scrapes_share_one_dump(awkward):
 def test_what_is_not_asked_for_is_not_read(awkward):
     before = awkward.requests()
     with Exporter(env=awkward.env) as serving:
-        for path in ("/", "/-/healthy", "/-/ready", "/sd", "/metrics?collect[]=workqueue"):
+        for path in ("/-/healthy", "/-/ready", "/sd", "/metrics?collect[]=workqueue"):
             assert serving.get(path)[0] == 200
         idle = awkward.requests()
         totals = serving.scrape("/metrics?exclude[]=job")

@@ -77,6 +77,7 @@ def served(cluster):
             lambda got: got.total("slurm_accounted_cpu_allocated_seconds_total")
         )
         paths = ("/", "/sd", "/probe?job=1", f"/probe?job={job}", "/job/1", f"/job/{job}")
+        paths += ("/find?name=1", "/manager/none")
         return got, got.text + "".join(exporter.get(path)[2].decode() for path in paths)
 
 

@@ -81,8 +81,6 @@ def test_a_bad_deadline(demo, timeout):
 def test_the_landing_page_shows_errors_as_text(tmp_path):
     (tmp_path / "<script>.txt").write_text("nothing")
     with Exporter(f"--slurm.jobs-file={tmp_path}") as serving:
-        assert b"not read yet" in serving.get("/")[2]
-        serving.scrape()
         page = serving.get("/")[2].decode()
     assert "&lt;script&gt;.txt: it holds no" in page
     assert "<script>" not in page

@@ -1,0 +1,1 @@
+"""What `status`, `job` and the pages say. Each report is made once, and `views` renders it."""

@@ -1,0 +1,179 @@
+"""The tables of one job's report."""
+
+import math
+from collections.abc import Iterator
+
+from exporter.explain import job_endings, job_waste, words
+from exporter.explain.reports import cells, job_cells
+from exporter.explain.reports.model import Cell, Facts, Field, Row, Section, Table
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Usage
+from exporter.slurm.story import JobStory, efficiency
+
+MAX_ROWS = 50
+_LEAST_SPARE_SECONDS = 3600
+_TIME_STEP = 600
+
+
+def use(story: JobStory) -> Table:
+    """Use against request. What Slurm did not measure is left empty."""
+    job, size = story.job, story.job.resources
+    title = "Use against request"
+    if job.state in WAITING_STATES or not job.start_time:
+        return Table("use", title, [])
+    run = story.last_run if job.state in ENDED_STATES else None
+    if run:
+        shares, note = efficiency(run), _time_to_request(story)
+        cores = None if shares.cpu is None else shares.cpu * (size.cpus or 0)
+        # A peak that was sampled before the job ran out of memory has no share, and would mislead.
+        peak = None if shares.memory is None else run.memory_peak_bytes
+        cpus = _amount(cores, "on average"), shares.cpu
+        memory = _memory(peak, "at the peak"), shares.memory
+        gpus = _amount(run.busy_gpus, "at the peak"), shares.gpu
+    else:
+        usage, note = job.usage or Usage(), ""
+        cpus = _amount(usage.cpu_cores, "now"), _share(usage.cpu_cores, size.cpus)
+        memory = _memory(usage.memory_bytes, "now"), _share(usage.memory_bytes, size.memory_bytes)
+        gpus = _amount(usage.busy_gpus, "now"), _share(usage.busy_gpus, size.gpu_count)
+    elapsed = cells.duration(job.run_time), _share(job.run_time, job.time_limit)
+    rows = [
+        _use_row(Cell("time", "Time"), cells.duration(job.time_limit), *elapsed),
+        _use_row(Cell("cpus", "CPUs"), cells.number(size.cpus), *cpus),
+        _use_row(Cell("memory", "Memory"), cells.size(size.memory_bytes), *memory),
+    ]
+    if size.gpus:
+        rows.append(_use_row(Cell("gpus", "GPUs"), cells.number(size.gpu_count), *gpus))
+    return Table("use", title, rows, note=note)
+
+
+def _use_row(resource: Cell, requested: Cell, used: Cell, share: float | None) -> Row:
+    return {
+        Field("resource", "Resource"): resource,
+        Field("requested", "Requested"): requested,
+        Field("used", "Used"): used if used.text else Cell(None, "unknown"),
+        Field("share", "Share"): cells.share(share),
+    }
+
+
+def _amount(value: float | None, when: str) -> Cell:
+    return cells.UNKNOWN if value is None else Cell(value, f"{value:.1f} {when}")
+
+
+def _memory(value: float | None, when: str) -> Cell:
+    return cells.UNKNOWN if value is None else Cell(value, f"{words.size(value)} {when}")
+
+
+def _share(used: float | None, held: float | None) -> float | None:
+    return used / held if used is not None and held else None
+
+
+def _time_to_request(story: JobStory) -> str:
+    job = story.job
+    used, limit = job.run_time or 0, job.time_limit or 0
+    is_short = used < limit * job_waste.LOW_SHARE and limit - used >= _LEAST_SPARE_SECONDS
+    if job.state != "completed" or not is_short or used < job_waste.SHORTEST_RUN_SECONDS:
+        return ""
+    hours, minutes = divmod(math.ceil(2 * used / _TIME_STEP) * _TIME_STEP // 60, 60)
+    return f"For the same work, --time={hours}:{minutes:02}:00 is enough, and can start sooner."
+
+
+def others(story: JobStory) -> Iterator[Section]:
+    job = story.job
+    if job.state in WAITING_STATES:
+        rows = [
+            {
+                Field("factor", "Factor"): cells.state(name),
+                Field("points", "Points"): cells.number(points),
+            }
+            for name, points in story.factors
+            if points
+        ]
+        yield Table("priority_factors", "What its priority is made of", rows)
+    shown = [_allocation(each) for each in job.allocations[:MAX_ROWS]]
+    yield Table("nodes", "Nodes and GPUs", shown, len(job.allocations) - len(shown))
+    yield _runs(story)
+    yield _steps(story)
+    yield Facts("job", "Details", _details(story))
+
+
+def _allocation(held: Allocation) -> Row:
+    gpus = [f"{kind or 'GPU'} (index {index})" for kind, index in held.gpus]
+    gpus += [f"part of {kind or 'GPU'} (index {index})" for kind, index in held.shared_gpus]
+    indices = [index for _, index in (*held.gpus, *held.shared_gpus)]
+    return {
+        Field("nodes", "Nodes"): cells.text(held.node_list),
+        Field("cpus", "CPUs on each"): cells.number(held.cpus),
+        Field("memory_bytes", "Memory on each"): cells.size(held.memory_bytes),
+        Field("gpu_indices", "GPUs"): Cell(indices, ", ".join(gpus)),
+    }
+
+
+def _runs(story: JobStory) -> Table:
+    runs = [run.job for run in story.runs if run.job.submit_time != story.job.submit_time]
+    numbered = list(enumerate([*runs, story.job], 1)) if runs else []
+    rows = [
+        {
+            Field("run", "Run"): Cell(str(number), f"Run {number}"),
+            Field("state", "State"): job_cells.state(job),
+            Field("nodes", "Nodes"): cells.text(job.node_list),
+            Field("start_time", "Started"): cells.instant(job.start_time),
+            Field("run_seconds", "Run time"): cells.duration(job.run_time),
+        }
+        for number, job in numbered[-MAX_ROWS:]
+    ]
+    return Table("runs", "Runs", rows, len(numbered) - len(rows))
+
+
+def _steps(story: JobStory) -> Table:
+    run = story.last_run
+    failed = job_endings.failed_steps(run) if run else []
+    steps = list({id(each): each for each in (*failed, *(run.steps if run else ()))}.values())
+    rows = [
+        {
+            Field("step", "Step"): cells.text(step.name),
+            Field("state", "State"): cells.state(step.state, job_cells.tone_of(step.state)),
+            Field("exit", "Exit"): job_cells.exit_status(step.exit_code, step.exit_signal),
+            Field("run_seconds", "Run time"): cells.duration(step.run_time),
+            Field("memory_peak_bytes", "Most memory seen"): cells.size(step.memory_peak_bytes),
+        }
+        for step in steps[:MAX_ROWS]
+    ]
+    title = "Steps" if story.job.state in ENDED_STATES else "Steps of the last finished run"
+    return Table("steps", title, rows, len(steps) - len(rows))
+
+
+def _details(story: JobStory) -> Row:
+    job, details = story.job, story.job.details or Details()
+    usage = job.usage or Usage()
+    run = story.last_run if job.state in ENDED_STATES else None
+    has_exited = run and job.start_time
+    expected = job.wait.expected_start if job.wait else None
+    return {
+        Field("name", "Name"): cells.text(job.name),
+        Field("user", "User"): cells.text(job.user),
+        Field("account", "Account"): cells.text(job.account),
+        Field("partition", "Partition"): cells.text(job.partition),
+        Field("qos", "QOS"): cells.text(job.qos),
+        Field("reason", "Slurm's reason"): cells.text(job.reason),
+        Field("exit", "Exit"): (
+            job_cells.exit_status(job.exit_code, job.exit_signal) if has_exited else cells.UNKNOWN
+        ),
+        Field("cancelled_by", "Cancelled by"): cells.text(run.cancelled_by if run else None),
+        Field("submit_time", "Submitted"): cells.instant(job.submit_time),
+        Field("start_time", "Started"): cells.instant(job.start_time),
+        Field("end_time", "Ended"): cells.instant(job.end_time),
+        Field("expected_start_time", "Expected start"): cells.instant(expected),
+        Field("queue_position", "Place in the queue"): cells.number(story.around.position),
+        Field("priority", "Priority"): cells.number(job.priority),
+        Field("time_limit_seconds", "Time limit"): cells.duration(job.time_limit),
+        Field("dependency", "Dependency"): cells.text(details.dependency),
+        Field("features", "Features"): cells.text(details.features),
+        Field("licenses", "Licenses"): cells.text(details.licenses),
+        Field("cpu_seconds", "CPU time" if run else "CPU time of running steps"): cells.duration(
+            run.cpu_seconds if run else usage.cpu_seconds
+        ),
+        Field("gpu_memory_bytes", "GPU memory"): cells.size(
+            run.gpu_memory_bytes if run else usage.gpu_memory_bytes
+        ),
+        Field("disk_read_bytes", "Read from disk"): cells.size(usage.disk_read_bytes),
+        Field("disk_written_bytes", "Written to disk"): cells.size(usage.disk_written_bytes),
+    }

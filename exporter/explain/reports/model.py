@@ -1,0 +1,156 @@
+"""A report, in a form that a terminal, a page and JSON can all show.
+
+All text is plain, and may hold what users typed: whoever renders it must escape it. Keys and
+values are what JSON shows, so they are public names; values are in base units.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from exporter.explain.cause import Cause, Severity
+
+Tone = Severity | Literal["good", ""]
+Value = str | float | None | Sequence[str | float] | Mapping[str, float | None]
+
+
+class Link(NamedTuple):
+    """Leads to another report."""
+
+    kind: Literal["job", "manager"]
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One value and its words. The value None is unknown. `share` is drawn as a bar."""
+
+    value: Value
+    text: str
+    tone: Tone = ""
+    link: Link | None = None
+    share: float | None = None
+    is_amount: bool = False  # a column of these is aligned to the right
+
+
+class Field(NamedTuple):
+    key: str
+    title: str
+
+
+Row = Mapping[Field, Cell]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Named values about one thing. A page shows those that are `prominent` as large tiles."""
+
+    key: str
+    title: str
+    row: Row
+    prominent: bool = False
+    note: str = ""
+    kind = "facts"
+
+    @property
+    def known(self) -> Row:
+        return {name: cell for name, cell in self.row.items() if cell.text}
+
+    def __bool__(self) -> bool:
+        return bool(self.known)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every row has the same fields. `omitted` rows were left out to keep the report short."""
+
+    key: str
+    title: str
+    rows: Sequence[Row]
+    omitted: int = 0
+    note: str = ""
+    kind = "table"
+
+    @property
+    def columns(self) -> list[Field]:
+        """The fields of which something is known."""
+        fields = self.rows[0] if self.rows else ()
+        return [each for each in fields if any(row[each].text for row in self.rows)]
+
+    def is_numeric(self, column: Field) -> bool:
+        return all(row[column].is_amount for row in self.rows if row[column].text)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
+
+class Square(NamedTuple):
+    status: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Nodes as coloured squares. Only a page draws them; all views show the `counts` by status."""
+
+    key: str
+    title: str
+    counts: Mapping[str, int]
+    squares: Sequence[Square]
+    nodes_a_square: int = 1
+    note: str = ""
+    kind = "grid"
+
+    def __bool__(self) -> bool:
+        return bool(self.counts)
+
+
+Section = Facts | Table | Grid
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A cause, under a few words on what it is about."""
+
+    title: str
+    cause: Cause
+    links: Sequence[Link] = ()
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one kind of record adds to the status."""
+
+    findings: Sequence[Finding] = ()
+    sections: Sequence[Section] = ()
+    totals: Row = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    """`verdict`, `evidence` and `next_step` come first, and are enough for a reader in a hurry.
+
+    `cause` is the code of the cause that the verdict tells, if it tells one. `findings` has the
+    others, the worst first. `notes` say what could not be shown, and why.
+    """
+
+    title: str
+    verdict: str
+    tone: Tone
+    state: str = ""
+    summary: str = ""  # what the report is about, in a line
+    evidence: str = ""
+    next_step: str = ""
+    cause: str = ""
+    findings: Sequence[Finding] = ()
+    sections: Sequence[Section] = ()
+    notes: Sequence[str] = ()
+
+
+class NoReportError(Exception):
+    """Its message says why there is no report. `status` is that of an HTTP response."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status

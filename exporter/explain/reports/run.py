@@ -1,0 +1,196 @@
+"""The report on one run: a manager, a Makeflow, or a Makeflow with its manager."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from exporter.explain import words
+from exporter.explain.cause import Cause, worst_first
+from exporter.explain.reports import cells, run_sections
+from exporter.explain.reports.model import Cell, Facts, Field, Finding, Link, Report, Row, Tone
+from exporter.explain.run_causes import WORKERS_LOST
+from exporter.explain.runs import RunReport, RunReports
+from exporter.explain.workflows import WorkflowReport
+from exporter.workqueue.model import Numbers
+
+_ENGINES = {"taskvine": "TaskVine"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """At least one of `managed` and `flow` is set."""
+
+    name: str
+    project: str
+    user: str
+    start_time: float | None
+    managed: RunReport | None
+    flow: WorkflowReport | None
+
+    @property
+    def title(self) -> str:
+        return cells.shortened(self.project or self.name)
+
+    @property
+    def link(self) -> Link:
+        return Link("manager", self.name)
+
+    @property
+    def numbers(self) -> Numbers:
+        return self.managed.manager.numbers if self.managed else {}
+
+    @property
+    def rules(self) -> dict[str, int]:
+        return self.flow.workflow.rules if self.flow else {}
+
+    @property
+    def causes(self) -> list[Cause]:
+        return worst_first(c for each in (self.managed, self.flow) if each for c in each.causes)
+
+    @property
+    def state(self) -> str:
+        if self.flow and self.flow.workflow.outcome:
+            return self.flow.workflow.outcome
+        if self.managed:
+            return self.managed.state
+        return "running" if self.flow and self.flow.workflow.reporting else "silent"
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("running", "stalled", "idle")
+
+    @property
+    def is_logged(self) -> bool:
+        has_manager_log = self.managed and self.managed.manager.log
+        return bool(has_manager_log or (self.flow and self.flow.workflow.path))
+
+    @property
+    def tone(self) -> Tone:
+        if self.state in ("failed", "aborted"):
+            return "critical"
+        if causes := self.causes:
+            return causes[0].severity
+        if self.is_over and self.numbers.get("tasks_unfinished"):
+            return "warning"
+        return "info" if self.state in ("stalled", "silent", "idle") else "good"
+
+    @property
+    def progress(self) -> tuple[float | None, float | None]:
+        """Rules that are complete, or tasks that have ended in any way, and how many there are."""
+        if self.rules:
+            return self.rules["completed"], sum(self.rules.values())
+        submitted, unfinished = map(self.numbers.get, ("tasks_submitted", "tasks_unfinished"))
+        if submitted is None or unfinished is None:
+            return None, None
+        return max(submitted - unfinished, 0), submitted + self.numbers.get("tasks_left", 0)
+
+    @property
+    def seconds_to_finish(self) -> float | None:
+        report = self.managed or self.flow
+        return report.seconds_to_finish if report else None
+
+    def current(self, name: str) -> Cell:
+        """One of the manager's figures that holds only while it reports."""
+        return cells.number(None if self.is_over else self.numbers.get(name))
+
+
+def runs_of(reports: RunReports) -> list[Run]:
+    """The newest first."""
+    flows = {each.workflow.manager: each for each in reports.workflows}
+    runs = []
+    for each in reports.managers:
+        own = each.manager
+        runs.append(Run(own.name, own.project, own.user, own.start_time, each, flows.get(own.name)))
+    joined = {id(run.flow) for run in runs}
+    for flow in reports.workflows:
+        if id(flow) not in joined:
+            alone = flow.workflow
+            runs.append(Run(alone.name, alone.project, alone.user, alone.start_time, None, flow))
+    return sorted(runs, key=lambda run: -(run.start_time or 0))
+
+
+def report(run: Run, notes: Sequence[str] = ()) -> Report:
+    causes, course = run.causes, course_of(run)
+    first = causes[0] if causes else None
+    if first and run.state != "stalled":
+        verdict, evidence = first.evidence, course
+    else:
+        verdict, evidence = course, evidence_of(run, causes[:1])
+    return Report(
+        f"Run {run.title}",
+        verdict,
+        run.tone,
+        state=run.state,
+        summary=_summary(run),
+        evidence=evidence,
+        next_step=first.next_step if first else "",
+        cause=first.code if first else "",
+        findings=[Finding(each.code.replace("_", " ").capitalize(), each) for each in causes[1:]],
+        sections=[
+            Facts("progress", "Progress", _progress(run), prominent=True),
+            *(run_sections.of_workflow(run.flow.workflow) if run.flow else ()),
+            *(run_sections.of_manager(run.managed.evidence) if run.managed else ()),
+        ],
+        notes=notes,
+    )
+
+
+def evidence_of(run: Run, causes: Sequence[Cause]) -> str:
+    """Of a stalled run it also tells the past, unless a cause does."""
+    sentences = [each.evidence for each in causes]
+    is_told = any(each.code == WORKERS_LOST.code for each in causes)
+    joined, lost, done = map(run.numbers.get, ("workers_joined", "workers_lost", "tasks_done"))
+    if run.state == "stalled" and joined and lost and done and not is_told:
+        sentences.append(
+            f"In all, {min(lost, joined):,.0f} of {words.count(joined, 'worker')} "
+            f"{'was' if lost == 1 else 'were'} lost, and "
+            f"{words.count(done, 'attempt was', 'attempts were')} done before that."
+        )
+    return " ".join(sentences)
+
+
+def course_of(run: Run) -> str:
+    """How the run stands, without a cause."""
+    done, total = run.progress
+    if run.state == "stalled":
+        waiting = words.count(run.numbers["tasks_waiting"], "task waits", "tasks wait")
+        return f"{waiting} with no workers."
+    if done is None or not total:
+        progress = "No task has been submitted" if total == 0 else "Its progress is not known"
+    elif run.rules:
+        progress = f"{done:,.0f} of {words.count(total, 'rule is', 'rules are')} complete"
+    else:
+        progress = f"{done:,.0f} of {words.count(total, 'task has', 'tasks have')} ended"
+    if failed := run.managed and not run.rules and run_sections.failed(run.managed.evidence):
+        progress += f", {failed:,.0f} of them without success"
+    if run.state == "silent":
+        return f"It no longer reports: it has ended, or is busy with other work. {progress}."
+    if run.is_over:
+        ending = {"failed": "has failed", "aborted": "was aborted"}.get(run.state, "is over")
+        return f"The run {ending}. {progress}."
+    left = run.seconds_to_finish
+    return f"{progress}." + (f" It should finish in about {words.duration(left)}." if left else "")
+
+
+def _summary(run: Run) -> str:
+    kinds = ["Makeflow"] if run.flow else []
+    host = ""
+    if run.managed:
+        manager = run.managed.manager
+        kinds.append(_ENGINES.get(manager.engine, "Work Queue"))
+        host = f", with its {'manager' if manager.parent is None else 'foreman'} at {manager.name}"
+        host = host if manager.host else ""
+    return f"A {' and '.join(kinds)} run{f' of {run.user}' if run.user else ''}{host}."
+
+
+def progress_cell(run: Run) -> Cell:
+    return cells.part_of(*run.progress, tone="" if run.tone in ("good", "info") else run.tone)
+
+
+def _progress(run: Run) -> Row:
+    return {
+        Field("done", "Rules complete" if run.rules else "Tasks ended"): progress_cell(run),
+        Field("tasks_waiting", "Tasks waiting"): run.current("tasks_waiting"),
+        Field("tasks_running", "Tasks running"): run.current("tasks_running"),
+        Field("workers", "Workers"): run.current("workers_connected"),
+        Field("seconds_to_finish", "Finishes in about"): cells.duration(run.seconds_to_finish),
+    }

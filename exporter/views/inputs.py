@@ -1,0 +1,75 @@
+"""The parts of the status as inputs, so that each is made once for each reading.
+
+This is where they obey the privacy rules: what a class withholds never reaches a report.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from exporter.core.inputs import Derived, Maybe, OnlyIf
+from exporter.core.scrape import Input
+from exporter.explain import job_waits
+from exporter.explain.reports import nodes, partitions, queue, run, runs
+from exporter.explain.reports.model import Part
+from exporter.pilots.inputs import FOUND, Found
+from exporter.pilots.reports import RUN_REPORTS
+from exporter.slurm import inputs, privacy, story_inputs
+from exporter.slurm.cluster_model import Node, Reservation
+from exporter.slurm.history.runs import Accounted
+from exporter.slurm.job_inputs import DETAILED_QUEUE, QUEUE
+from exporter.slurm.queue import Queue
+from exporter.slurm.story import Surroundings
+from exporter.workqueue.inputs import HAS_SOURCES, ROSTER, SELECTION
+from exporter.workqueue.model import Roster
+from exporter.workqueue.selection import Selection
+
+NODES: Input[Part] = Derived(nodes.part, inputs.NODES, privacy.NODES)
+
+_PARTITIONS_OF_JOBS_ALLOWED: Input[bool] = Derived(
+    lambda withheld: "partition" not in withheld.labels, privacy.JOBS, is_cheap=True
+)
+PARTITIONS: Input[Part] = Derived(
+    lambda _, *records: partitions.part(*records),
+    inputs.WHOLE_CLUSTER,
+    Maybe(story_inputs.if_public(privacy.PARTITIONS, inputs.PARTITIONS)),
+    Maybe(story_inputs.NODES),
+    Maybe(OnlyIf(_PARTITIONS_OF_JOBS_ALLOWED, OnlyIf(inputs.IS_LIVE, QUEUE))),
+)
+
+JOB_TOTALS: Input[Part] = Derived(queue.totals, QUEUE, privacy.JOBS)
+
+
+def _jobs(
+    listed: Queue,
+    last_runs: Mapping[int, Accounted] | None,
+    all_nodes: Sequence[Node] | None,
+    reservations: Sequence[Reservation] | None,
+) -> Part:
+    around = Surroundings(listed.time, all_nodes or (), reservations or ())
+    return queue.part(listed, last_runs or {}, around)
+
+
+_NEEDS_NODES: Input[bool] = Derived(lambda q: any(map(job_waits.needs_nodes, q.jobs)), QUEUE)
+JOBS: Input[Part] = OnlyIf(
+    privacy.NAMES_ALLOWED,
+    Derived(
+        _jobs,
+        DETAILED_QUEUE,
+        Maybe(story_inputs.LAST_RUNS),
+        Maybe(OnlyIf(_NEEDS_NODES, story_inputs.NODES)),
+        Maybe(OnlyIf(_NEEDS_NODES, story_inputs.RESERVATIONS)),
+    ),
+)
+
+
+def _runs(
+    found: Sequence[run.Run], roster: Roster, selection: Selection, pilots: Found | None
+) -> Part:
+    factories = list(filter(selection.has_factory, roster.factories))
+    return runs.part(found, factories, [job for job, _ in pilots.pilots] if pilots else [])
+
+
+ALL_RUNS: Input[list[run.Run]] = OnlyIf(HAS_SOURCES, Derived(run.runs_of, RUN_REPORTS))
+# Worker jobs are listed for one user only. A site has too many, and each run's page has its own.
+_IS_ONE_USER: Input[bool] = Derived(lambda s: bool(s.user), inputs.SETTINGS, is_cheap=True)
+_OWN_WORKERS = OnlyIf(_IS_ONE_USER, OnlyIf(privacy.NAMES_ALLOWED, FOUND))
+RUNS: Input[Part] = Derived(_runs, ALL_RUNS, ROSTER, SELECTION, Maybe(_OWN_WORKERS))

@@ -1,0 +1,118 @@
+"""The pages for people. All their links are relative, so they work behind a path prefix."""
+
+import functools
+import re
+import time
+from collections.abc import Awaitable
+from urllib.parse import quote, urlencode
+
+import jinja2
+from aiohttp import web
+from markupsafe import Markup
+
+from exporter import __version__
+from exporter.explain.reports.model import NoReportError, Report
+from exporter.service import Service
+from exporter.views import gather
+from exporter.views.printable import printable
+
+PATIENCE = 4.0  # then a person gets what is known, and the readings go on for the next request
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
+    "form-action 'self'; base-uri 'none'",
+    "Cache-Control": "no-store",
+}
+_TITLES = {400: "Not a job id", 403: "Private", 404: "Not found", 429: "Too many requests"}
+_LIKE_A_JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
+
+
+class Pages:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def add_to(self, app: web.Application) -> None:
+        app.router.add_get("/", self._status)
+        app.router.add_get("/find", self._find)
+        app.router.add_get("/job/{id:.+}", self._job)
+        app.router.add_get("/manager/{name:.+}", self._run)
+
+    async def _status(self, request: web.Request) -> web.Response:
+        async def with_sources() -> Report:
+            report = await gather.status(self._service, _cluster(request), _deadline())
+            return gather.with_sources(report, self._service)
+
+        return await self._respond(request, with_sources())
+
+    async def _job(self, request: web.Request) -> web.Response:
+        job_id = request.match_info["id"]
+        report = gather.job(self._service, _cluster(request), job_id, _deadline())
+        return await self._respond(request, report)
+
+    async def _run(self, request: web.Request) -> web.Response:
+        report = gather.run(self._service, request.match_info["name"], _deadline())
+        return await self._respond(request, report)
+
+    async def _find(self, request: web.Request) -> web.Response:
+        """Where the box leads. A form cannot put its text into a path without JavaScript."""
+        name = request.query.get("name", "").strip()[:300]
+        kind = "job" if _LIKE_A_JOB_ID.fullmatch(name) else "manager"
+        path = f"{kind}/{_segment(name)}" if name else ""
+        return web.Response(status=303, headers={"Location": f"./{path}{_query(request)}"})
+
+    async def _respond(self, request: web.Request, making: Awaitable[Report]) -> web.Response:
+        status = 200
+        try:
+            report = await making
+        except NoReportError as refusal:
+            status = refusal.status
+            report = Report(_TITLES.get(status, "No answer"), str(refusal), "warning")
+        depth = request.rel_url.raw_path.count("/") - 1
+        page = _template().render(
+            report=report,
+            root="../" * depth or "./",
+            cluster=_cluster(request),
+            query=_query(request),
+            clusters=list(self._service.clusters),
+            probes=list(self._service.by_path())[1:],
+            version=__version__,
+        )
+        return web.Response(status=status, text=page, content_type="text/html", headers=_HEADERS)
+
+
+def _deadline() -> float:
+    return time.monotonic() + PATIENCE
+
+
+def _cluster(request: web.Request) -> str:
+    return request.query.get("cluster", "")[:100]
+
+
+def _query(request: web.Request) -> str:
+    cluster = _cluster(request)
+    return f"?{urlencode({'cluster': cluster})}" if cluster else ""
+
+
+def _segment(name: str) -> str:
+    return quote(name, safe=":", errors="replace")
+
+
+def _shown(value: object) -> object:
+    """Macros give `Markup`, whose parts have been through here already."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("exporter.web"),
+        autoescape=True,
+        finalize=_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters["segment"] = _segment
+    environment.filters["width"] = lambda share: f"{min(max(share, 0), 1):.1%}"
+    environment.tests["numeric_in"] = lambda column, table: table.is_numeric(column)
+    return environment.get_template("page.html")
