@@ -149,14 +149,17 @@ class Soak(contextlib.ExitStack):
 
     def _judge(self, got, highest):
         self.outcomes["scrapes"] += 1
-        assert all(value for _, value in got.select("hpc_exporter_collector_success"))
+        # A fault in a collector leaves a traceback, which `settle` finds. Here it can only be late.
+        in_time = all(value for _, value in got.select("hpc_exporter_collector_success"))
+        self.outcomes["late builds"] += not in_time
         squeue_up = got.value("hpc_exporter_source_up", source="squeue")
         self.outcomes["squeue down"] += squeue_up == 0
-        held = got.total("slurm_queue_jobs", account="account8")
-        assert held == (HELD_JOBS if squeue_up else 0)
+        # Totals can outlive a failed listing with details. Part of a listing is never served.
+        held = got.total("slurm_partition_waiting_jobs", reason="JobHeldUser")
+        assert held in ((HELD_JOBS,) if squeue_up and in_time else (0, HELD_JOBS)), held
         listed = len(got.select("workqueue_tasks_done_total", project="listed"))
         self.outcomes["catalog down"] += not listed
-        assert listed in (0, MANAGERS)
+        assert listed in (0, MANAGERS), listed
         for name, series in got.series.items():
             if re.search("_(total|bucket|count|sum)$", name) and not name.startswith(_RESTARTING):
                 for labels, value in series:
