@@ -6,6 +6,8 @@ import time
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
+from msgspec.structs import replace
+
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.backends import one_job
@@ -78,7 +80,9 @@ class RestBackend(Backend):
         if may_have_conf and (body := await client.get_in(_FIRST_WITH_CONF, "conf")):
             return rest_controller.config_by_conf(body, account)
         self._pings = await client.get("ping/")
-        return rest_controller.config_by_ping(self._pings, account)
+        config = rest_controller.config_by_ping(self._pings, account)
+        # These versions do not tell. If Slurm gathers no usage, sstat's rows have no figures.
+        return replace(config, gathers_usage=bool(self._sstat_socket))
 
     async def steps(self, job: Job) -> list[Step]:
         return await one_job.steps(job, None, self._sstat_socket)

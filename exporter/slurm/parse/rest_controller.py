@@ -130,7 +130,6 @@ def config_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
         is_slurm_user=account == "root",
         has_accounting="slurmdbd" in found.meta.plugin.accounting_storage,
         has_fair_share=True,  # if it has none, its shares say so
-        gathers_usage=True,  # if it gathers none, sstat has no figures
     )
 
 

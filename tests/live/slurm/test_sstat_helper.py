@@ -128,3 +128,17 @@ def test_the_helpers_calls_leave_the_accounts_rate_limit_alone():
             got = exporter.once(helper.flag, env=cluster.env, user=EXPORTER_USER)
         assert got.labels(MEMORY, "job_id") == sorted(jobs)
         assert "rate limit exceeded" not in (cluster.folder / "slurmctld.log").read_text()
+
+
+@pytest.mark.parametrize(("gathering", "sampled"), [("linux", 1), ("none", 0)])
+def test_a_slurmrestd_that_does_not_say_whether_usage_is_gathered(gathering, sampled):
+    conf = f"JobAcctGatherType=jobacct_gather/{gathering}\nJobAcctGatherFrequency=1"
+    with Cluster("24.11", nodes=4, conf=conf) as cluster:
+        job = cluster.submit("--wrap", "sleep 3000")
+        wait_for(lambda: f"{job}.batch" in cluster.run("sstat", "-an", "-j", job))
+        wait_for(lambda: not sampled or memory_by_sstat(cluster, job))
+        with SstatHelper(cluster, "--account=user3") as helper:
+            flags = [*Rest(cluster).flags, helper.flag, "--slurm.publish-private"]
+            got = exporter.once(*flags, user=EXPORTER_USER)
+    assert got.value("hpc_exporter_usage_coverage_ratio") == sampled
+    assert len(got.select(MEMORY)) == len(got.select("slurm_job_cpu_seconds_total")) == sampled
