@@ -7,6 +7,7 @@ from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster_model import Cycles, JobDefaults, Requests, Statistics
 from exporter.slurm.config import UNREADABLE, SlurmConfig
+from exporter.slurm.memory_kinds import memory_kinds
 from exporter.slurm.parse import config, job_defaults, rest, sdiag
 from exporter.slurm.parse.pings import Ping
 from exporter.slurm.parse.rest import Number, Words, whole
@@ -148,6 +149,7 @@ class _Settings(Struct, rename="pascal"):
     accounting_storage_type: str = ""
     tres: Words = field(default_factory=list, name="AccountingStorageTRES")
     job_acct_gather_type: str = ""
+    job_acct_gather_params: Words = []
     priority_type: str = ""
     cluster_name: str = ""
     controllers: list[_Controller] = field(default_factory=list, name="controllers")
@@ -180,6 +182,12 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         has_accounting="slurmdbd" in conf.accounting_storage_type,
         has_fair_share="multifactor" in conf.priority_type,
         tracks_gpus="gres/gpu" in rest.words(conf.tres),
+        memory_kinds=memory_kinds(
+            version=found.meta.slurm.release,
+            plugin=conf.job_acct_gather_type,
+            parameters=",".join(rest.words(conf.job_acct_gather_params)),
+            cgroup_plugin="",
+        ),
         gathers_usage=conf.job_acct_gather_type not in ("", "jobacct_gather/none"),
         min_job_age=whole(conf.min_job_age) or 0,
         rate_limit=None

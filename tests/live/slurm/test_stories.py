@@ -43,9 +43,11 @@ def cluster(request):
         yield cluster
 
 
-def _read(cluster, job_id):
+def _read(cluster, job_id, rest=None):
     """The story as a command gets it."""
     own = {"conf": cluster.env["SLURM_CONF"], "command-folder": str(cluster.folder / "bin")}
+    if rest:
+        own = {"rest-url": rest.url, "token-file": str(rest.token_file)}
     settings = convert({"slurm": own}, Settings, dec_hook=lambda kind, value: kind(value))
 
     async def read():
@@ -78,6 +80,8 @@ def test_causes_on_metrics_and_on_the_probe(cluster):
     assert {key: causes(got, key) for key in CAUSES} == CAUSES
     assert got.value("slurm_job_last_run_info", job_id=cluster.ids["node-failure"], node_list="c2")
     assert got.value("slurm_job_final_memory_efficiency_ratio", job_id=cluster.ids["memory"]) > 1
+    launch = "output_not_writable" if cluster.release >= "23" else "launch_failed"
+    assert causes(got, "no-folder") == [launch]
     got.assert_promtool_accepts()
     for key, expected in CAUSES.items():
         assert causes(cluster.exporter.scrape(f"/probe?job={cluster.ids[key]}"), key) == expected
@@ -108,6 +112,23 @@ def test_a_command_dumps_no_queue_for_a_job_that_does_not_wait(cluster):
     assert sorted(task.exit_code for task in array.parts) == [3, 4]
     assert _read(cluster, "99999") is None
     assert cluster.requests()["REQUEST_JOB_INFO"] == before
+
+
+def test_an_ordinary_account_gets_the_same_causes(cluster):
+    with Exporter(*OPEN, env=cluster.env, user=5) as served:
+        for key, expected in CAUSES.items():
+            got = served.scrape(f"/probe?job={cluster.ids[key]}")
+            assert got.labels("slurm_job_cause_info", "cause") == expected
+
+
+def test_a_command_through_slurmrestd(cluster):
+    if cluster.release < "23.11":
+        pytest.skip("its slurmrestd is too old")
+    rest = Rest(cluster)
+    for key, expected in CAUSES.items():
+        found = [cause.code for cause in jobs.causes(_read(cluster, cluster.ids[key], rest))]
+        assert [code for code in found if code != "idle_cpus"] == expected
+    assert _read(cluster, "99999", rest) is None
 
 
 def test_start_place_and_factors(cluster):
