@@ -1,7 +1,9 @@
 """A waiting job's place, by priority, among the eligible jobs of its partition."""
 
-from collections import Counter
+import math
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 
 from exporter.slurm.model import Job
 from exporter.slurm.queue import Queue
@@ -22,23 +24,19 @@ def positions(queue: Queue, wanted: Sequence[Job]) -> dict[int, int]:
     wanted_ids = {job.id for job in _eligible(wanted, queue.time)}
     if not wanted_ids or queue.is_partial is not False:
         return {}
-    jobs = _eligible(queue.jobs, queue.time)
-    ranked = sorted(
-        (-priority, job.submit_time or 0, job.array_job_id or job.id, job.id, job)
-        for job, priority in zip(jobs, queue.priorities(jobs), strict=True)
-        if priority  # 0 is held
-    )
-    found = {}
-    ahead: Counter[str] = Counter()
-    uncountable: set[str] = set()
-    for *_, job in ranked:
+    jobs = sorted(_eligible(queue.jobs, queue.time), key=attrgetter("submit_time", "id"))
+    priorities = queue.priorities(jobs)
+    found: dict[int, int] = {}
+    ahead: defaultdict[str, float] = defaultdict(int)
+    for place in sorted(range(len(jobs)), key=priorities.__getitem__, reverse=True):
+        if not priorities[place] or len(found) == len(wanted_ids):  # priority 0 is held
+            break
+        job = jobs[place]
         partitions = job.partition.split(",")
-        if job.id in wanted_ids and partitions[0] not in uncountable:
-            found[job.id] = ahead[partitions[0]] + 1
-        if job.tasks is None:
-            uncountable.update(partitions)
+        if job.id in wanted_ids and ahead[partitions[0]] < math.inf:
+            found[job.id] = int(ahead[partitions[0]]) + 1
         for partition in partitions:
-            ahead[partition] += job.tasks or 0
+            ahead[partition] += job.tasks or math.inf  # an array whose range was cut short
     return found
 
 
@@ -48,6 +46,7 @@ def _eligible(jobs: Sequence[Job], now: float) -> list[Job]:
         for job in jobs
         if job.reason not in _NOT_ELIGIBLE
         and job.state == "pending"
+        and job.submit_time
         and job.eligible_time
         and job.eligible_time <= now
     ]

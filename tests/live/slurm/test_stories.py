@@ -194,7 +194,9 @@ def _compare_with_sacct(cluster, served):
     runs = [(r["State"].split()[0].lower(), r["NodeList"]) for r in rows if "." not in r["JobID"]]
     assert [state for state, _ in runs] == ["node_fail", "cancelled"]
     assert [(run["state"], run["node_list"]) for run, _ in got.select("slurm_job_run_info")] == runs
-    assert got.labels("slurm_job_cancelled_by_info", "cancelled_by") == ["user1"]
+    assert got.select("slurm_job_cause_info") == []  # its owner cancelled it
+    got = served.scrape(f"/probe?job={ids['cancelled']}")
+    assert got.labels("slurm_job_cancelled_by_info", "cancelled_by") == ["root"]
     for key in ("memory", "timeout", "preempted", "cancelled", "killed"):
         got = served.scrape(f"/probe?job={ids[key]}")
         assert got.labels("slurm_job_cause_info", "cause") == CAUSES[key]
