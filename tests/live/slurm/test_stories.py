@@ -196,8 +196,10 @@ def _compare_with_sacct(cluster, served):
     assert [(run["state"], run["node_list"]) for run, _ in got.select("slurm_job_run_info")] == runs
     assert got.select("slurm_job_cause_info") == []  # its owner cancelled it
     got = served.scrape(f"/probe?job={ids['cancelled']}")
-    assert got.labels("slurm_job_cancelled_by_info", "cancelled_by") == ["root"]
-    for key in ("memory", "timeout", "preempted", "cancelled", "killed"):
+    state = _sacct(cluster, ids["cancelled"], "State")[0]["State"]
+    by = {"CANCELLED by 0": ["root"], "CANCELLED": []}[state]  # 26.05 loses it at a reconfigure
+    assert got.labels("slurm_job_cancelled_by_info", "cancelled_by") == by
+    for key in ("memory", "timeout", "preempted", "killed"):
         got = served.scrape(f"/probe?job={ids[key]}")
         assert got.labels("slurm_job_cause_info", "cause") == CAUSES[key]
     assert served.scrape("/probe?job=99999").value("hpc_exporter_probe_job_found") == 0
