@@ -32,10 +32,7 @@ _NEXT_STEPS = {
     "output_not_writable": (
         "Check that the folders of --output and --error exist, and that you can write to them."
     ),
-    "launch_failed": (
-        "Check that the folders of --output and --error exist and are writable. If they are, ask "
-        "an administrator to read the log of slurmd."
-    ),
+    "launch_failed": "Ask an administrator to read the log of slurmd on that node.",
     "killed_by_signal": "Read the end of the job's output.",
     "nonzero_exit": "Read the end of the job's output.",
     "step_failed": "Read the job's output. With `set -e`, a script stops at the first failure.",

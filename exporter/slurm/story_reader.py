@@ -105,7 +105,7 @@ class StoryReader:
         self._backend, self._user, self._rate = backend, settings.user, rate
         self._controller = _Answers(settings.probes_per_minute)
         self._accounting = _Answers(settings.probes_per_minute)
-        self._priorities = _Answers(1)
+        self._priorities = _Answers(2)  # it has one key, so this is never reached
 
     async def read(
         self, target: Target, job_id: str, deadline: float, *, with_usage: bool = True

@@ -21,6 +21,7 @@ CAUSES = {
     "preempted": ["preempted"],
     "cancelled": ["cancelled_by_admin"],
     "withdrawn": [],
+    "no-folder": ["output_not_writable"],
     "exit-3": ["nonzero_exit"],
     "killed": ["killed_by_signal"],
     "dependent": ["dependency_failed"],
@@ -80,8 +81,6 @@ def test_causes_on_metrics_and_on_the_probe(cluster):
     assert {key: causes(got, key) for key in CAUSES} == CAUSES
     assert got.value("slurm_job_last_run_info", job_id=cluster.ids["node-failure"], node_list="c2")
     assert got.value("slurm_job_final_memory_efficiency_ratio", job_id=cluster.ids["memory"]) > 1
-    launch = "output_not_writable" if cluster.release >= "23" else "launch_failed"
-    assert causes(got, "no-folder") == [launch]
     got.assert_promtool_accepts()
     for key, expected in CAUSES.items():
         assert causes(cluster.exporter.scrape(f"/probe?job={cluster.ids[key]}"), key) == expected
