@@ -176,12 +176,13 @@ class DirectManager:
         return Reading(tasks.value, workers.skipped + tasks.skipped)
 
     def _with_tasks(self, manager: Manager, password: bytes | None) -> Reading[Manager]:
-        """The list holds the manager up for about 30 ms for each 1,000 tasks."""
+        """The list holds the manager up for about 30 ms for each 1,000 tasks.
+
+        A manager that was slow to answer is seldom in `wait`, and would delay the reading again.
+        """
         on_workers = manager.numbers.get("tasks_on_workers", 0)
-        if (
-            not on_workers
-            or on_workers + manager.numbers.get("tasks_waiting", 0) > self._most_listed
-        ):
+        is_small = on_workers + manager.numbers.get("tasks_waiting", 0) <= self._most_listed
+        if not (on_workers and is_small and time.monotonic() - self._asked < PATIENCE):
             return Reading(manager)
         try:
             oldest = parse_oldest_tasks(self._line.ask("task_status", password), time.time())

@@ -14,7 +14,7 @@ import trustme
 from exporter.core.scrape import Scrape, Wiring
 from exporter.core.source import RefreshSettings, Sources
 from exporter.workqueue.model import Worker as WorkerRecord
-from exporter.workqueue.settings import ManagerSettings, Peer
+from exporter.workqueue.settings import ManagerSettings, Peer, WorkQueueSettings
 from exporter.workqueue.sources.direct import DirectManager, interval
 from exporter.workqueue.sources.workers import HostLedger
 from tests.lab.cctools import ENGINES, Catalog, Manager, Worker
@@ -56,7 +56,7 @@ def backlog(manager):
 
 def answer(**changes):
     unlisted = {"name": None, "address": None, "lastheardfrom": None, "workers_connected": 0}
-    return json.dumps([record(**unlisted | changes)])
+    return json.dumps([record(tasks_on_workers=0, **unlisted | changes)])
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -202,7 +202,7 @@ def test_tls_to_a_plain_manager_is_not_tried_at_each_scrape(engine):
 def test_a_handshake_ends_while_the_event_loop_is_blocked(password, certificate):
     async def block_the_loop(manager):
         settings = ManagerSettings(Peer.parse(manager.address), tls=True, password_file=password)
-        direct = DirectManager(settings, Sources(RefreshSettings()), workers=True)
+        direct = DirectManager(settings, Sources(RefreshSettings()), WorkQueueSettings())
         await direct.contact(Scrape(Wiring({}), time.monotonic() + 0.1, []))
         manager.return_to_wait()
         return wait_for(lambda: direct.last)
