@@ -19,7 +19,7 @@ _BY_STATE = {
     "deadline": "deadline",
     "requeued": "requeued",
 }
-_NEXT_STEPS = {
+NEXT_STEPS = {
     "out_of_memory": "Ask for more memory with --mem, or make the program use less.",
     "time_limit": "Ask for more time with --time, or save checkpoints and go on in another job.",
     "node_failure": "Submit it again. If the node fails more jobs, tell an administrator.",
@@ -76,7 +76,7 @@ def code(job: Job, run: Accounted, around: Surroundings) -> str | None:
 def cause(job: Job, run: Accounted, around: Surroundings) -> Cause | None:
     if not (found := code(job, run, around)):
         return None
-    evidence, next_step = _evidence(found, run), _NEXT_STEPS[found]
+    evidence, next_step = _evidence(found, run), NEXT_STEPS[found]
     if job.state in ENDED_STATES:
         return Cause(found, evidence, next_step)
     if found in _RERUN_CAUSES:

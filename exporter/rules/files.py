@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from exporter.rules import recording, vpenso
-from exporter.rules.alerts import cluster, exporter, jobs, workqueue
+from exporter.rules.alerts import cluster, exporter, jobs, nodes, workqueue
 from exporter.rules.model import Alert, Record, rule_file
 from exporter.rules.thresholds import Thresholds
 from exporter.rules.tuning import Tuning
@@ -12,7 +12,7 @@ from exporter.rules.tuning import Tuning
 def alert_groups(limits: Thresholds) -> dict[str, list[Alert]]:
     return {
         "jobs": jobs.alerts(limits),
-        "cluster": cluster.alerts(limits),
+        "cluster": [*cluster.alerts(limits), *nodes.alerts(limits)],
         "workqueue": workqueue.alerts(limits),
         "exporter": exporter.alerts(limits),
     }
@@ -24,7 +24,10 @@ def all_alerts(limits: Thresholds) -> list[Alert]:
 
 def rules(tuning: Tuning) -> dict[str, str]:
     groups: dict[str, Sequence[Record | Alert]] = {"recording": recording.RECORDS}
-    groups |= alert_groups(tuning.thresholds)
+    # Within a group, an alert sees at once what the rules before it have recorded.
+    inputs = {"jobs": jobs.RECORDS, "cluster": nodes.records(tuning.thresholds)}
+    for name, alerts in alert_groups(tuning.thresholds).items():
+        groups[name] = [*inputs.get(name, ()), *alerts]
     return {f"rules/{name}.yml": rule_file(name, group, tuning) for name, group in groups.items()}
 
 

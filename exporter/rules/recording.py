@@ -2,7 +2,7 @@
 
 from exporter.rules import promql
 from exporter.rules.model import Record
-from exporter.rules.promql import of_running_job, once
+from exporter.rules.promql import of_running_job, once, total
 
 _JOB = "job_id user account partition"
 _GPU = "job_id node gpu_index"
@@ -42,6 +42,21 @@ def _dcgm(name: str, metric: str, scale: str = "") -> list[Record]:
     ]
 
 
+def _account_efficiency(resource: str, used: str, held: str) -> list[Record]:
+    """In two steps, so that no rule reads a day of every user's samples."""
+    rates = {each: f"slurm_account:accounted_{each}_seconds:rate5m" for each in (used, held)}
+    of_day = f"sum_over_time({rates[used]}[1d]) / (sum_over_time({rates[held]}[1d]) > 0)"
+    return [
+        *(
+            Record(
+                name, total(f"rate(slurm_accounted_{each}_seconds_total[5m])", "account"), "account"
+            )
+            for each, name in rates.items()
+        ),
+        Record(f"slurm_account:{resource}_efficiency:ratio_1d", of_day, "account"),
+    ]
+
+
 _BUSIEST_OF_TYPE = f"""
     (slurm_job_gpus > bool 0) * {promql.SAME_JOB} group_left () slurm_job_gpu_utilization_ratio
 """
@@ -50,7 +65,7 @@ _GPU_UTILIZATION = f"""
     (
       avg by (cluster, job_id) (slurm_job_gpu:dcgm_utilization:ratio)
       and count by (cluster, job_id) (slurm_job_gpu:dcgm_utilization:ratio)
-      == {promql.total("slurm_job_gpus", "job_id")}
+      == {total("slurm_job_gpus", "job_id")}
     )
     or (
       {once("slurm_job_gpu_utilization_ratio", "job_id")}
@@ -66,13 +81,8 @@ RECORDS = [
     Record(
         "slurm_job:memory_efficiency:ratio", once(of_running_job(promql.MEMORY_EFFICIENCY), _JOB)
     ),
-    *(
-        Record(
-            f"slurm_account:{resource}_efficiency:ratio_1d",
-            once(promql.account_efficiency(resource, "1d"), "account"),
-        )
-        for resource in ("cpu", "memory")
-    ),
+    *_account_efficiency("cpu", "cpu_used", "cpu_allocated"),
+    *_account_efficiency("memory", "memory_peak_byte", "memory_allocated_byte"),
     *_dcgm("utilization:ratio", "DCGM_FI_DEV_GPU_UTIL", " / 100"),
     *_dcgm("memory_used:bytes", "DCGM_FI_DEV_FB_USED", " * 2^20"),
     *_dcgm("power:watts", "DCGM_FI_DEV_POWER_USAGE"),

@@ -1,4 +1,4 @@
-"""Every number that decides whether an alert fires. A site can change each by its name."""
+"""Every value that decides whether an alert fires. A site can change each by its name."""
 
 from dataclasses import dataclass
 from typing import Annotated, get_type_hints
@@ -26,7 +26,7 @@ class Thresholds:
     """
 
     # One user's jobs.
-    ending_kept_for: Time = 30 * MINUTE  # joins an array's waves of failures into one alert
+    ending_kept_for: Time = 9 * HOUR  # longer than the time between two digests
     array_failed_tasks: Count = 10  # over --slurm.max-jobs, no more than 10 of an array are listed
     job_time_left: Time = 30 * MINUTE
     job_time_used_share: Share = 0.9
@@ -42,11 +42,22 @@ class Thresholds:
     surge_failures: Count = 50
     surge_share: Share = 0.5
     surge_accounts: Count = 3
+    surge_account_failures: Count = 5
     long_wait: Time = 2 * DAY
     long_wait_for: Time = 15 * MINUTE
     node_for: Time = 10 * MINUTE
     lost_nodes: Count = 3
     lost_node_share: Share = 0.25
+    lost_capacity_share: Share = 0.5
+    failing_users: Count = 4  # whose jobs failed quickly on one node, with no success there since
+    failing_users_for: Time = MINUTE
+    # Words in a node's reason: those of health checks, and Slurm's own reasons.
+    fault_reasons: Words = (
+        "nhc|health|fail|error|fault|bad|unexpected|timed out|xid|ecc|duplicate job|slurmdspool"
+    )
+    planned_reasons: Words = (
+        "maint|planned|scheduled|upgrad|updat|patch|firmware|reboot|reinstall|reimag|decommission"
+    )
     limit_share: Share = 0.95
     limit_for: Time = 30 * MINUTE
     scheduler_cycle: Latency = 1  # by default slurmctld breaks a cycle off at 2 seconds

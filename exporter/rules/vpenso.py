@@ -21,6 +21,8 @@ _STATUS = "slurm_node:sinfo_status:info"
 # Replicas may disagree for a moment, and so may the series from before and after a restart.
 _ONE_STATUS = f"topk by (cluster, node) (1, {_STATUS})"
 
+_UNLESS_WITHHELD = "unless on (cluster) hpc_exporter_names_withheld == 1"
+
 _BUSY = in_state("allocated|mixed")
 _AT_WORK = f"({_BUSY} or {flagged('completing')})"
 
@@ -79,7 +81,8 @@ def _with_status(by_node: str) -> str:
 
 def _cpus() -> Iterator[Record]:
     """sinfo's "other" CPUs are the unallocated ones of nodes that are drained or down."""
-    free = "(slurm_node_capacity_cpus - slurm_node_allocated_cpus)"
+    # Under PrivateData, node="" has the cluster's sums, and no state says which CPUs are closed.
+    free = '(slurm_node_capacity_cpus{node!=""} - slurm_node_allocated_cpus)'
     closed = f"({in_state('down')} or {flagged('drain')})"
     for kind, long_kind, by_node in (
         ("alloc", "allocated", "slurm_node_allocated_cpus"),
@@ -102,22 +105,23 @@ def _gpus() -> Iterator[Record]:
 
 
 def _jobs() -> Iterator[Record]:
-    def queued(state: str) -> str:
-        return f'slurm_queue_jobs{{state="{state}"}}'
+    def queued(state: str, label: str = "", metric: str = "jobs") -> str:
+        """A sum that PrivateData leaves under an empty label is nobody's."""
+        named = f', {label}!=""' if label else ""
+        return total(f'slurm_queue_{metric}{{state="{state}"{named}}}', label)
 
     for state in ("pending", "running", "suspended", "completing", "configuring"):
-        yield Record(f"slurm_queue_{state}", f"{total(queued(state))} or {NO_JOBS}")
+        yield Record(f"slurm_queue_{state}", f"{queued(state)} or {NO_JOBS}")
     for state in ("cancelled", "completed", "failed", "timeout", "preempted", "node_fail"):
         listed = total(f'slurm_job_state{{state="{state}"}}')
-        yield Record(f"slurm_queue_{state}", f"{listed} or {NO_JOBS}")
+        yield Record(f"slurm_queue_{state}", f"{listed} or {NO_JOBS} {_UNLESS_WITHHELD}")
     dependent = total('slurm_partition_waiting_jobs{reason="Dependency"}')
     yield Record("slurm_queue_pending_dependency", f"{dependent} or {NO_JOBS}")
-    yield Record("slurm_partition_jobs_pending", total(queued("pending"), "partition"))
+    yield Record("slurm_partition_jobs_pending", queued("pending", "partition"))
     for owner in ("account", "user"):
         for state in ("pending", "running", "suspended"):
-            yield Record(f"slurm_{owner}_jobs_{state}", total(queued(state), owner))
-        cpus = total('slurm_queue_cpus{state="running"}', owner)
-        yield Record(f"slurm_{owner}_cpus_running", cpus)
+            yield Record(f"slurm_{owner}_jobs_{state}", queued(state, owner))
+        yield Record(f"slurm_{owner}_cpus_running", queued("running", owner, "cpus"))
     top_level = 'slurm_share_account_info{parent="root"}'
     factors = f'slurm_share_factor{{user=""}} and on (cluster, instance, account) {top_level}'
     yield Record("slurm_account_fairshare", once(factors, "account"))

@@ -48,17 +48,17 @@ groups:
   - record: slurm_partition_cpus_allocated
     expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () (slurm_node_allocated_cpus{job="hpc-exporter"})))
   - record: slurm_node_cpu_idle
-    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
+    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_idle
-    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})))
+    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"})))
   - record: slurm_partition_cpus_idle
-    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}))))
+    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}) unless on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}))))
   - record: slurm_node_cpu_other
-    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
+    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_other
-    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"})))
+    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"})))
   - record: slurm_partition_cpus_other
-    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter"} - slurm_node_allocated_cpus{job="hpc-exporter"}))))
+    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}) and on (cluster, instance, node) (slurm_node_state{job="hpc-exporter", state=~"down"} or slurm_node_flag{job="hpc-exporter", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="hpc-exporter", node!=""} - slurm_node_allocated_cpus{job="hpc-exporter"}))))
   - record: slurm_node_cpu_total
     expr: max by (cluster, node) (slurm_node_capacity_cpus{job="hpc-exporter"}) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_total
@@ -84,37 +84,37 @@ groups:
   - record: slurm_queue_configuring
     expr: max by (cluster) (sum by (cluster, instance) (slurm_queue_jobs{job="hpc-exporter", state="configuring"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
   - record: slurm_queue_cancelled
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="cancelled"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="cancelled"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
   - record: slurm_queue_completed
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="completed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="completed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
   - record: slurm_queue_failed
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="failed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="failed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
   - record: slurm_queue_timeout
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="timeout"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="timeout"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
   - record: slurm_queue_preempted
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="preempted"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="preempted"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
   - record: slurm_queue_node_fail
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="node_fail"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="hpc-exporter", state="node_fail"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
   - record: slurm_queue_pending_dependency
     expr: max by (cluster) (sum by (cluster, instance) (slurm_partition_waiting_jobs{job="hpc-exporter", reason="Dependency"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="hpc-exporter", collector="queue"})
   - record: slurm_partition_jobs_pending
-    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_queue_jobs{job="hpc-exporter", state="pending"}))
+    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_queue_jobs{job="hpc-exporter", state="pending", partition!=""}))
   - record: slurm_account_jobs_pending
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="hpc-exporter", state="pending"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="hpc-exporter", state="pending", account!=""}))
   - record: slurm_account_jobs_running
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="hpc-exporter", state="running"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="hpc-exporter", state="running", account!=""}))
   - record: slurm_account_jobs_suspended
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="hpc-exporter", state="suspended"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="hpc-exporter", state="suspended", account!=""}))
   - record: slurm_account_cpus_running
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_cpus{job="hpc-exporter", state="running"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_cpus{job="hpc-exporter", state="running", account!=""}))
   - record: slurm_user_jobs_pending
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="hpc-exporter", state="pending"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="hpc-exporter", state="pending", user!=""}))
   - record: slurm_user_jobs_running
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="hpc-exporter", state="running"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="hpc-exporter", state="running", user!=""}))
   - record: slurm_user_jobs_suspended
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="hpc-exporter", state="suspended"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="hpc-exporter", state="suspended", user!=""}))
   - record: slurm_user_cpus_running
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_cpus{job="hpc-exporter", state="running"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_cpus{job="hpc-exporter", state="running", user!=""}))
   - record: slurm_account_fairshare
     expr: max by (cluster, account) (slurm_share_factor{job="hpc-exporter", user=""} and on (cluster, instance, account) slurm_share_account_info{job="hpc-exporter", parent="root"})
   - record: slurm_scheduler_threads

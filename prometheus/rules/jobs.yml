@@ -2,115 +2,124 @@
 groups:
 - name: hpc-exporter-jobs
   rules:
-  - alert: SlurmJobKilled
+  - record: slurm_job:bad_ending:info
     expr: |-
-      max by (cluster, job_id, name, user, account, partition, gpus) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"}
-          * on (cluster, instance, job_id) group_left () (
-            (
-              slurm_job_exit_signal{job="hpc-exporter"} > 2 != 125
-              or (slurm_job_exit_code{job="hpc-exporter"} >= 134 <= 139 != 138) - 128
-            )
-            and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state="failed"}
-          )
-          * on (cluster, instance, job_id) group_left (gpus) (
-            count_values by (cluster, instance, job_id) ("gpus", sum by (cluster, instance, job_id) (slurm_job_gpus{job="hpc-exporter"}))
-            or on (cluster, instance, job_id) group by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state="failed"})
-          ),
-          "job_id", "$1", "array_job_id", "(.+)"
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition, ending) (
+        slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left (ending) (
+          label_replace(max by (cluster, instance, job_id) (
+              slurm_job_state{job="hpc-exporter", state="out_of_memory"}
+              or slurm_job_state{job="hpc-exporter", state="failed"} and on (cluster, instance, job_id) slurm_job_cause_info{job="hpc-exporter", cause="out_of_memory"}
+            ), "ending", "out_of_memory", "", "")
+          or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state=~"node_fail|boot_fail"}), "ending", "node_failure", "", "")
+          or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (
+              (
+                slurm_job_exit_signal{job="hpc-exporter"} >= 4 <= 11 != 10
+                or slurm_job_exit_signal{job="hpc-exporter"} == 25 or slurm_job_exit_signal{job="hpc-exporter"} == 31 or slurm_job_exit_signal{job="hpc-exporter"} == 53
+                or (slurm_job_exit_code{job="hpc-exporter"} >= 132 <= 139 != 138) - 128
+              )
+              and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state="failed"}
+            ), "ending", "killed", "", "")
+          or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (
+              slurm_job_state{job="hpc-exporter", state="failed"}
+              and on (cluster, instance, job_id) slurm_job_info{job="hpc-exporter", array_job_id!=""}
+              unless on (cluster, instance, job_id) slurm_job_exit_signal{job="hpc-exporter"} > 0
+              unless on (cluster, instance, job_id) slurm_job_exit_code{job="hpc-exporter"} > 128 <= 143 != 141
+            ), "ending", "error", "", "")
         )
       )
-    keep_firing_for: 30m
+  - alert: SlurmJobKilled
+    expr: |-
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (slurm_job:bad_ending:info{ending="killed"})
+      * on (cluster, job_id) group_left (gpus) (
+        count_values by (cluster, job_id) ("gpus", max by (cluster, job_id) (sum by (cluster, instance, job_id) (slurm_job_gpus{job="hpc-exporter"})))
+        or on (cluster, job_id) group by (cluster, job_id) (slurm_job:bad_ending:info)
+      )
+      unless on (cluster, array_job_id) count by (cluster, array_job_id) (
+        group by (cluster, array_job_id, job_id) (
+          slurm_job:bad_ending:info{array_job_id!=""}
+          or ALERTS{alertname=~"SlurmJob(Killed|OutOfMemory|NodeFailure)", array_job_id!=""}
+        )
+      ) >= 10
+    keep_firing_for: 9h
     labels:
       severity: warning
-      needs: jobs
     annotations:
       summary: A job was killed by a signal.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} was killed by signal {{ $value }} in partition {{ $labels.partition }}.{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}
+      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} was killed by signal {{ $value }}{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Check that the folders of --output and --error exist and are writable. If they are, ask an administrator to read the log of slurmd.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobkilled
   - alert: SlurmJobOutOfMemory
     expr: |-
-      max by (cluster, job_id, name, user, account, partition) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state="out_of_memory"}),
-          "job_id", "$1", "array_job_id", "(.+)"
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (slurm_job:bad_ending:info{ending="out_of_memory"})
+      unless on (cluster, array_job_id) count by (cluster, array_job_id) (
+        group by (cluster, array_job_id, job_id) (
+          slurm_job:bad_ending:info{array_job_id!=""}
+          or ALERTS{alertname=~"SlurmJob(Killed|OutOfMemory|NodeFailure)", array_job_id!=""}
         )
-      )
-    keep_firing_for: 30m
+      ) >= 10
+    keep_firing_for: 9h
     labels:
       severity: warning
-      needs: jobs
     annotations:
       summary: A job ran out of memory.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ran out of memory in partition {{ $labels.partition }}.
+      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ran out of memory{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Check that the folders of --output and --error exist and are writable. If they are, ask an administrator to read the log of slurmd.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjoboutofmemory
   - alert: SlurmJobNodeFailure
     expr: |-
-      max by (cluster, job_id, name, user, account, partition) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state=~"node_fail|boot_fail"}),
-          "job_id", "$1", "array_job_id", "(.+)"
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (slurm_job:bad_ending:info{ending="node_failure"})
+      unless on (cluster, array_job_id) count by (cluster, array_job_id) (
+        group by (cluster, array_job_id, job_id) (
+          slurm_job:bad_ending:info{array_job_id!=""}
+          or ALERTS{alertname=~"SlurmJob(Killed|OutOfMemory|NodeFailure)", array_job_id!=""}
         )
-      )
-    keep_firing_for: 30m
+      ) >= 10
+    keep_firing_for: 9h
     labels:
       severity: warning
-      needs: jobs
     annotations:
       summary: A job ended because its node failed.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ended because a node failed in partition {{ $labels.partition }}.
+      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ended by a node failure{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Check that the folders of --output and --error exist and are writable. If they are, ask an administrator to read the log of slurmd.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobnodefailure
   - alert: SlurmArrayFailing
     expr: |-
       max by (cluster, job_id, name, user, account, partition) (
-        sum by (cluster, instance, job_id, name, user, account, partition) (
-          label_replace(
-            slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (
-              slurm_job_state{job="hpc-exporter", state="failed"}
-              and on (cluster, instance, job_id) slurm_job_info{job="hpc-exporter", array_job_id!=""}
-              unless on (cluster, instance, job_id) (
-                (
-                  slurm_job_exit_signal{job="hpc-exporter"} > 2 != 125
-                  or (slurm_job_exit_code{job="hpc-exporter"} >= 134 <= 139 != 138) - 128
+        label_replace((
+            group by (cluster, array_job_id, name, user, account, partition) (slurm_job:bad_ending:info)
+            * on (cluster, array_job_id) group_left () (
+              count by (cluster, array_job_id) (
+                group by (cluster, array_job_id, job_id) (
+                  slurm_job:bad_ending:info{array_job_id!=""}
+                  or ALERTS{alertname=~"SlurmJob(Killed|OutOfMemory|NodeFailure)", array_job_id!=""}
                 )
-                and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state="failed"}
-              )
-            ),
-            "job_id", "$1", "array_job_id", "(.+)"
-          )
-        )
-      ) >= 10
-    keep_firing_for: 30m
+              ) >= 10
+            )
+          ), "job_id", "$1", "array_job_id", "(.+)")
+      )
+    keep_firing_for: 9h
     labels:
       severity: warning
-      needs: jobs
     annotations:
       summary: Many tasks of an array failed.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} is an array, of which at least {{ $value }} tasks exited with an error.
+      description: 'At least {{ $value }} tasks of array {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} failed.{{ with printf "slurm_job:bad_ending:info{cluster=%q, array_job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $task := . | sortByLabel "job_id" | first }}{{ $id := label "job_id" $task }} One is {{ $labels.job_id }}_{{ label "array_task_id" $task }}{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $id | query }} on {{ . | first | label "node_list" }}{{ end }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Check that the folders of --output and --error exist and are writable. If they are, ask an administrator to read the log of slurmd.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmarrayfailing
   - alert: SlurmJobNearTimeLimit
     expr: |-
-      min by (cluster, job_id, name, user, account, partition) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left () max by (cluster, instance, job_id) (
-            (
-              slurm_job_time_limit_seconds{job="hpc-exporter"} - on (cluster, instance, job_id) slurm_job_runtime_seconds{job="hpc-exporter"} < 1800 > 0
-              and on (cluster, instance, job_id)
-              slurm_job_runtime_seconds{job="hpc-exporter"} / slurm_job_time_limit_seconds{job="hpc-exporter"} > 0.9
-            )
-            * on (cluster, instance, job_id) group_left (user, account, partition)
-            topk by (cluster, instance, job_id) (1, slurm_job_state{job="hpc-exporter", state="running"})
-          ),
-          "job_id", "$1", "array_job_id", "(.+)"
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (
+        slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
+          (
+            slurm_job_time_limit_seconds{job="hpc-exporter"} - on (cluster, instance, job_id) slurm_job_runtime_seconds{job="hpc-exporter"} < 1800 > 0
+            and on (cluster, instance, job_id)
+            slurm_job_runtime_seconds{job="hpc-exporter"} / slurm_job_time_limit_seconds{job="hpc-exporter"} > 0.9
+          )
+          * on (cluster, instance, job_id) group_left (user, account, partition)
+          topk by (cluster, instance, job_id) (1, slurm_job_state{job="hpc-exporter", state="running"})
         )
       )
     labels:
@@ -118,19 +127,16 @@ groups:
       needs: jobs
     annotations:
       summary: A job is about to reach its time limit.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} reaches its time limit in {{ $value | humanizeDuration }}.
+      description: Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }}{{ with printf "group by (node) (slurm_job_node_info{cluster=%q, job_id=%q})" $labels.cluster $labels.job_id | query }} on {{ if eq (len .) 1 }}{{ . | first | label "node" }}{{ else }}{{ len . }} nodes{{ end }}{{ end }} reaches its time limit in {{ $value | humanizeDuration }}.
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobneartimelimit
   - alert: SlurmJobNearMemoryLimit
     expr: |-
-      max by (cluster, job_id, name, user, account, partition) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
-            slurm_job:memory_efficiency:ratio > 0.95
-            and on (cluster) hpc_exporter_usage_memory_info{job="hpc-exporter", figure="used", kind=~"resident|proportional|unshared|without_cache"}
-          ),
-          "job_id", "$1", "array_job_id", "(.+)"
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (
+        slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
+          slurm_job:memory_efficiency:ratio > 0.95
+          and on (cluster) hpc_exporter_usage_memory_info{job="hpc-exporter", figure="used", kind=~"resident|proportional|unshared|without_cache"}
         )
       )
     for: 10m
@@ -139,38 +145,29 @@ groups:
       needs: jobs
     annotations:
       summary: A job uses nearly all of its memory.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} uses {{ $value | humanizePercentage }} of the memory that it holds.
+      description: Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }}{{ with printf "group by (node) (slurm_job_node_info{cluster=%q, job_id=%q})" $labels.cluster $labels.job_id | query }} on {{ if eq (len .) 1 }}{{ . | first | label "node" }}{{ else }}{{ len . }} nodes{{ end }}{{ end }} uses {{ $value | humanizePercentage }} of the memory that it holds.
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobnearmemorylimit
   - alert: SlurmJobGpusIdle
-    expr: |-
-      max by (cluster, job_id, name, user, account, partition) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (slurm_job:gpu_utilization:ratio < 0.02),
-          "job_id", "$1", "array_job_id", "(.+)"
-        )
-      )
+    expr: max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (slurm_job:gpu_utilization:ratio < 0.02))
     for: 1h
     labels:
       severity: warning
       needs: jobs
     annotations:
       summary: A job holds GPUs that it does not use.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} keeps its GPUs {{ $value | humanizePercentage }} busy.
+      description: Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }}{{ with printf "group by (node) (slurm_job_node_info{cluster=%q, job_id=%q})" $labels.cluster $labels.job_id | query }} on {{ if eq (len .) 1 }}{{ . | first | label "node" }}{{ else }}{{ len . }} nodes{{ end }}{{ end }} keeps its GPUs {{ $value | humanizePercentage }} busy.
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobgpusidle
   - alert: SlurmJobCpusIdle
     expr: |-
-      max by (cluster, job_id, name, user, account, partition) (
-        label_replace(
-          slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
-            slurm_job:cpu_efficiency:ratio < 0.1
-            and on (cluster, job_id) slurm_job_cpus{job="hpc-exporter"} >= 8
-            unless on (cluster, job_id) slurm_job_gpus{job="hpc-exporter"} > 0
-          ),
-          "job_id", "$1", "array_job_id", "(.+)"
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (
+        slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
+          slurm_job:cpu_efficiency:ratio < 0.1
+          and on (cluster, job_id) slurm_job_cpus{job="hpc-exporter"} >= 8
+          unless on (cluster, job_id) slurm_job_gpus{job="hpc-exporter"} > 0
         )
       )
     for: 1h
@@ -179,7 +176,7 @@ groups:
       needs: jobs
     annotations:
       summary: A job holds CPUs that it does not use.
-      description: Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} keeps its CPUs {{ $value | humanizePercentage }} busy.
+      description: Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }}{{ with printf "group by (node) (slurm_job_node_info{cluster=%q, job_id=%q})" $labels.cluster $labels.job_id | query }} on {{ if eq (len .) 1 }}{{ . | first | label "node" }}{{ else }}{{ len . }} nodes{{ end }}{{ end }} keeps its CPUs {{ $value | humanizePercentage }} busy.
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobcpusidle

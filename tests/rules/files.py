@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from exporter.rules.files import all_alerts
 from exporter.rules.model import as_yaml
 from exporter.rules.thresholds import Thresholds
-from tests.rules.cases import calm
+from tests.rules.cases import calm, capacity
 from tests.rules.cases import cluster as cluster_cases
 from tests.rules.cases import exporter as exporter_cases
 from tests.rules.cases import jobs as job_cases
@@ -18,6 +18,7 @@ CASES: dict[str, Sequence[Case]] = {
     "recording": job_cases.RECORDING_CASES,
     "jobs": job_cases.ALERT_CASES,
     "cluster": cluster_cases.CASES,
+    "capacity": capacity.CASES,
     "workqueue": workqueue_cases.CASES,
     "exporter": exporter_cases.CASES,
     "calm": calm.CASES,

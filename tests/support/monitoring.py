@@ -10,7 +10,9 @@ import yaml
 
 from exporter.rules import files
 from exporter.rules.tuning import Tuning
+from exporter.settings.values import Duration
 from tests.lab.alertmanager import Alertmanager, Webhook, command
+from tests.lab.mail import Mailbox
 from tests.lab.prometheus import Prometheus
 from tests.lab.sandbox import REPOSITORY
 from tools import output
@@ -58,15 +60,37 @@ def run_tool(name, *arguments):
     return done.stdout
 
 
+def routes(route):
+    return [route, *(each for child in route.get("routes", ()) for each in routes(child))]
+
+
+def sped_up(factor):
+    def retime(route):
+        for key in route.keys() & {"group_wait", "group_interval", "repeat_interval"}:
+            route[key] = f"{max(1, round(Duration.parse(route[key]) * 1000 / factor))}ms"
+
+    return retime
+
+
+def _quick(route):
+    route |= {"group_wait": "1s", "group_interval": "1s"}
+
+
 @contextlib.contextmanager
-def example_alertmanager():
-    """The shipped example, made quick, with every receiver at one webhook."""
+def example_alertmanager(retime=_quick):
+    """The shipped example, with `retime` applied to each route.
+
+    What it sends by mail reaches `webhook.mailbox`, and the webhook gets the same as data.
+    """
     config = example("alertmanager.yml")
-    config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
-    with Webhook() as webhook:
+    for route in routes(config["route"]):
+        retime(route)
+    with Webhook() as webhook, Mailbox() as webhook.mailbox:
         for receiver in config["receivers"]:
-            for each in receiver.get("webhook_configs", ()):
-                each["url"] = webhook.url
+            for mail in receiver.get("email_configs", ()):
+                mail["smarthost"] = webhook.mailbox.address
+                copy = {"url": webhook.url, "send_resolved": mail["send_resolved"]}
+                receiver["webhook_configs"] = [copy]
         with Alertmanager(config) as alertmanager:
             yield alertmanager, webhook
 

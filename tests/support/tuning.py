@@ -40,6 +40,7 @@ REFUSED = [
     ({"thresholds": {"surge_share": "nan"}}, "surge_share"),
     ({"thresholds": {"lost_nodes": 2.5}}, "lost_nodes"),
     ({"thresholds": {"lost_nodes": "1 or vector(1)"}}, "lost_nodes"),
+    ({"thresholds": {"planned_reasons": "(.*"}}, "planned_reasons"),
     ({"disabled": ["SlurmLongWaits"]}, "disabled"),
     ({"scrape_job": 'a"} or up{job="b'}, "scrape"),
     ({"labels": {"user": "me"}}, "user"),

@@ -1,1 +1,1 @@
-"""The alerts; one file for each file of rules."""
+"""The alerts, by subject."""

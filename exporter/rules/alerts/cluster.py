@@ -1,49 +1,79 @@
-"""Alerts for a Slurm cluster's operators. None has a `user`."""
+"""Alerts for operators about a cluster's queue and controller. None has a `user`."""
 
 from exporter.rules import promql
 from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Severity
-from exporter.rules.promql import duration, each_node, nested, once, total, with_node_reason
+from exporter.rules.promql import by, duration, nested, once
 from exporter.rules.thresholds import Thresholds
+
+# PrivateData can empty the label.
+_IN_PARTITION = "{{ with $labels.partition }} in partition {{ . }}{{ end }}"
 
 
 def alerts(limits: Thresholds) -> list[Alert]:
-    return [*_queue(limits), *_nodes(limits), *_controller(limits)]
+    return [*_surge(limits), *_queue(limits), *_controller(limits)]
 
 
-def _queue(limits: Thresholds) -> list[Alert]:
-    window = duration(limits.surge_window)
-    failed = f"increase(slurm_jobs_ended_total{{{promql.FAILED}}}[{window}])"
-    ended = f"increase(slurm_jobs_ended_total[{window}])"
-    in_partition = "sum by (cluster, instance, partition)"
-    # One user's broken array is theirs to hear of. A site without accounts cannot tell them apart.
-    surge = f"""
-        {in_partition} ({failed}) >= {limits.surge_failures}
-        > {limits.surge_share} * {in_partition} ({ended})
-        and on (cluster, instance, partition) (
-          count by (cluster, instance, partition) (
-            sum by (cluster, instance, partition, account) ({failed}) > 0
-          ) >= {limits.surge_accounts}
-          or slurm_jobs_ended_total{{account=""}}
-          unless on (cluster, instance) slurm_jobs_ended_total{{account!=""}}
-        )
+def _surge(limits: Thresholds) -> list[Alert]:
+    """One user's broken array is theirs to hear of, even beside others' usual few failures."""
+    window, share = duration(limits.surge_window), limits.surge_share
+    same = "on (cluster, instance, partition)"
+
+    def summed(selector: str, labels: str = "") -> str:
+        lately = f"increase(slurm_jobs_ended_total{{{selector}}}[{window}])"
+        return f"sum {by('cluster instance partition', labels)} ({lately})"
+
+    def counted(owners: str) -> str:
+        return f"count by (cluster, instance, partition) {nested(owners)}"
+
+    def several(failures: str) -> str:
+        enough = f"{failures} >= {limits.surge_account_failures}"
+        return f"{counted(enough)} >= {limits.surge_accounts}"
+
+    ended = summed('account!=""', "account")
+    failed = summed(f'{promql.FAILED}, account!=""', "account")
+    mostly_failing = f"{failed}\n> {share} * {ended}"
+    # Without accounts, the users of the failed jobs that Slurm still lists stand in for them.
+    by_user = f"""
+        count by (cluster, instance, partition, user) (
+          slurm_job_state{{{promql.FAILED}, account=""}}
+        )"""
+    surge = f"{summed(promql.FAILED)} >= {limits.surge_failures}\n> {share} * {summed('')}"
+    widespread = f"""
+        {several(mostly_failing)}
+        and {counted(mostly_failing)} > {share} * {counted(f"{ended} > 0")}
+        or {several(by_user)}
     """
-    of_account = 'slurm_limit_used{account!="", user=""} / (slurm_limit_maximum > 0)'
+    text = f"{WHOLE} jobs failed{_IN_PARTITION}{IN_CLUSTER} in {window}."
+    tiers: list[tuple[Severity, str, str]] = [
+        ("warning", text, f"{same} {nested(widespread)}"),
+        (
+            "info",
+            f"{text} PrivateData hides whether they are all one user's.",
+            "on (cluster, instance) hpc_exporter_names_withheld == 1",
+        ),
+    ]
     return [
         Alert(
             "SlurmFailureSurge",
-            "warning",
+            severity,
             "Most jobs of a partition fail.",
-            f"{WHOLE} jobs failed in partition {{{{ $labels.partition }}}}{IN_CLUSTER} "
-            f"in {window}.",
-            once(surge, "partition"),
+            description,
+            once(f"{surge}\nand {condition}", "partition"),
             "jobs",
-        ),
+        )
+        for severity, description, condition in tiers
+    ]
+
+
+def _queue(limits: Thresholds) -> list[Alert]:
+    of_account = 'slurm_limit_used{account!="", user=""} / (slurm_limit_maximum > 0)'
+    return [
         Alert(
             "SlurmLongWait",
             "info",
             "A job has waited long to start.",
-            "A job has been eligible for {{ $value | humanizeDuration }} in partition "
-            f"{{{{ $labels.partition }}}}{IN_CLUSTER}.",
+            "A job has been eligible for {{ $value | humanizeDuration }}"
+            f"{_IN_PARTITION}{IN_CLUSTER}.",
             f"{once('slurm_partition_longest_wait_seconds', 'partition')} > {limits.long_wait}",
             "jobs",
             limits.long_wait_for,
@@ -58,35 +88,6 @@ def _queue(limits: Thresholds) -> list[Alert]:
             f"{once(of_account, 'qos account partition limit resource')} >= {limits.limit_share}",
             "limits",
             limits.limit_for,
-        ),
-    ]
-
-
-def _nodes(limits: Thresholds) -> list[Alert]:
-    def node(name: str, severity: Severity, status: str, nodes: str) -> Alert:
-        description = (
-            f"Node {{{{ $labels.node }}}}{IN_CLUSTER} is {status}"
-            '{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
-        )
-        expression, summary = (
-            once(with_node_reason(each_node(nodes)), "node reason"),
-            f"A node is {status}.",
-        )
-        return Alert(name, severity, summary, description, expression, "nodes", limits.node_for)
-
-    lost = total(each_node(f"{nested(promql.DOWN_NODES)}\nor {nested(promql.DRAINED_NODES)}"))
-    installed = total('slurm_node_state{state!="future"}')
-    return [
-        node("SlurmNodeDown", "warning", "down", promql.DOWN_NODES),
-        node("SlurmNodeDrained", "info", "drained", promql.DRAINED_NODES),
-        Alert(
-            "SlurmManyNodesLost",
-            "critical",
-            "A large part of the nodes is down or drained.",
-            f"{WHOLE} nodes{IN_CLUSTER} are down or drained.",
-            f"{lost} >= {limits.lost_nodes}\n>= {limits.lost_node_share} * {installed}",
-            "nodes",
-            limits.node_for,
         ),
     ]
 
@@ -120,6 +121,17 @@ def _controller(limits: Thresholds) -> list[Alert]:
             overloaded,
             "scheduler",
             limits.controller_for,
+        ),
+        Alert(
+            "SlurmControllerDown",
+            "warning",
+            "One of several controllers does not answer.",
+            f"The {{{{ $labels.role }}}} controller {{{{ $labels.controller }}}}{IN_CLUSTER} "
+            "does not answer; another still does.",
+            f"{once('slurm_controller_up', 'controller role')} == 0\n"
+            "and on (cluster) slurm_controller_up == 1",
+            "scheduler",
+            limits.down_for,
         ),
         above(
             "SlurmAccountingBacklog",

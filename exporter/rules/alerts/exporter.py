@@ -6,15 +6,21 @@ from exporter.rules.thresholds import Thresholds
 
 JOB_LISTINGS = "squeue|slurmrestd-jobs"
 _SOURCE = "Source {{ $labels.source }}" + IN_CLUSTER
+_CLUSTER_NAMES = (
+    '{{ range printf "group by (cluster_name) (slurm_controller_info{cluster=%q})" $labels.cluster'
+    ' | query | sortByLabel "cluster_name" }} {{ label "cluster_name" . | printf "%q" }}{{ end }}'
+)
 
 # A manager that has finished is a source that is down, and no fault.
 _UP = 'hpc_exporter_source_up{source!~"manager:.*"}'
+# These two make no call while no job runs, or none starts.
+_READ_STEADILY = 'hpc_exporter_source_up{source!~"manager:.*|sstat|scontrol-job"}'
 _DOWN = f"{once(_UP, 'source')} == 0"
 _LAST_ONE_DOWN = f"""
     {once(f'hpc_exporter_source_up{{source=~"{JOB_LISTINGS}"}}', "source")} == 0
     or (
       {once('hpc_exporter_source_up{source=~"catalog:.*"}', "source")} == 0
-      unless on (cluster) hpc_exporter_source_up{{source=~"(catalog|manager):.*"}} == 1
+      unless on (cluster) hpc_exporter_source_up{{source=~"(catalog|manager|log):.*"}} == 1
     )
 """
 
@@ -64,7 +70,7 @@ def alerts(limits: Thresholds) -> list[Alert]:
             f"""
             min by (cluster, source) (
               time() - hpc_exporter_source_last_success_time_seconds
-              and {_UP} == 1
+              and {_READ_STEADILY} == 1
             ) > {limits.source_age}
             """,
         ),
@@ -81,6 +87,24 @@ def alerts(limits: Thresholds) -> list[Alert]:
             "Jobs and users have no series of their own.",
             f"The exporter{IN_CLUSTER} withholds names, so no alert about a job can fire.",
             "min by (cluster) (hpc_exporter_names_withheld) == 1",
+        ),
+        flaw(
+            "HpcExporterSeriesWithheld",
+            "info",
+            "PrivateData keeps back series that alerts need.",
+            f"The exporter{IN_CLUSTER} withholds series of collector {{{{ $labels.collector }}}}, "
+            "so some of its alerts cannot fire.",
+            'min by (cluster, collector) (hpc_exporter_withheld{collector=~"node|limit"}) == 1',
+        ),
+        down(
+            "HpcExporterClustersMixed",
+            "warning",
+            "Different clusters are taken for replicas of one.",
+            f"The targets{IN_CLUSTER} report {{{{ $value }}}} Slurm clusters:{_CLUSTER_NAMES}. "
+            "Give each its own cluster label, or one will hide the figures and alerts of another.",
+            "count by (cluster) (\n"
+            'group by (cluster, cluster_name) (slurm_controller_info{cluster_name!=""})\n'
+            ") > 1",
         ),
         flaw(
             "HpcExporterManagerRefuses",

@@ -1,74 +1,191 @@
-"""Alerts about one user's Slurm job. Each has `user`; an array's tasks share their array's id."""
+"""Alerts about one user's Slurm job or array task. Each has `user`.
 
+Their texts look up the node and the cause. As labels, those would raise a second alert when
+accounting adds to what the listing said.
+"""
+
+from exporter.explain.job_endings import NEXT_STEPS
 from exporter.rules import links, promql
-from exporter.rules.model import PERCENT, Alert, Severity
-from exporter.rules.promql import JOB_GPUS, SAME_JOB, by, nested, of_running_job, once
+from exporter.rules.model import PERCENT, Alert, Record, Severity
+from exporter.rules.promql import SAME_JOB, by, nested, of_running_job, once, total
 from exporter.rules.thresholds import Thresholds
 from exporter.slurm.memory_kinds import MemoryKind
 
-_LABELS = "job_id name user account partition"
-_JOB = 'Job {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }}'
+_OWNER = "name user account partition"
+_LABELS = f"job_id array_job_id array_task_id {_OWNER}"
+_OF_USER = '({{ $labels.name | printf "%q" }}) of {{ $labels.user }}'
+_JOB = f"Job {links.JOB_ID} {_OF_USER}"
 _IN_PARTITION = "in partition {{ $labels.partition }}"
 
-# 1 and 2 are a person leaving an interactive job, and 125 is Slurm's mark for memory. A shell
-# exits with 128 plus the signal that killed its program: here ABRT, BUS, FPE, KILL or SEGV.
-_SIGNAL = f"""
+_FAILED = 'slurm_job_state{state="failed"}'
+# ILL, TRAP, ABRT, BUS, FPE, KILL, SEGV, XFSZ and SYS, and 53 for an output file that cannot be
+# opened. A shell exits with 128 plus the signal that killed its program.
+_CRASHED = f"""
     (
-      slurm_job_exit_signal > 2 != 125
-      or (slurm_job_exit_code >= 134 <= 139 != 138) - 128
+      slurm_job_exit_signal >= 4 <= 11 != 10
+      or slurm_job_exit_signal == 25 or slurm_job_exit_signal == 31 or slurm_job_exit_signal == 53
+      or (slurm_job_exit_code >= 132 <= 139 != 138) - 128
     )
-    and {SAME_JOB} slurm_job_state{{state="failed"}}
+    and {SAME_JOB} {_FAILED}
 """
-_SIGNALLED = f"""
-    slurm_job_info
-    * {SAME_JOB} group_left () {nested(_SIGNAL)}
-    * {SAME_JOB} group_left (gpus) (
-      count_values by (cluster, instance, job_id) ("gpus", {JOB_GPUS})
-      or {SAME_JOB} group by (cluster, instance, job_id) (slurm_job_state{{state="failed"}})
+# People send the other signals themselves, with `scancel --signal` or `sbatch --signal`.
+_EXITED = f"""
+    {_FAILED}
+    and {SAME_JOB} slurm_job_info{{array_job_id!=""}}
+    unless {SAME_JOB} slurm_job_exit_signal > 0
+    unless {SAME_JOB} slurm_job_exit_code > 128 <= 143 != 141
+"""
+_OUT_OF_MEMORY = f"""
+    slurm_job_state{{state="out_of_memory"}}
+    or {_FAILED} and {SAME_JOB} slurm_job_cause_info{{cause="out_of_memory"}}
+"""
+_KINDS = f"\nor {SAME_JOB} ".join(
+    f'label_replace({once(jobs, "instance job_id")}, "ending", "{kind}", "", "")'
+    for kind, jobs in {
+        "out_of_memory": _OUT_OF_MEMORY,
+        "node_failure": 'slurm_job_state{state=~"node_fail|boot_fail"}',
+        "killed": _CRASHED,
+        "error": _EXITED,
+    }.items()
+)
+_ENDING = "slurm_job:bad_ending:info"
+RECORDS = [
+    Record(
+        _ENDING,
+        once(
+            f"slurm_job_info * {SAME_JOB} group_left (ending) {nested(_KINDS)}", f"{_LABELS} ending"
+        ),
+        f"{_LABELS} ending",
+    )
+]
+
+# Slurm lists a task for only 5 minutes, so those that raised an alert earlier count too.
+_FAILED_TASKS = f"""
+    count by (cluster, array_job_id) (
+      group by (cluster, array_job_id, job_id) (
+        {_ENDING}{{array_job_id!=""}}
+        or ALERTS{{alertname=~"SlurmJob(Killed|OutOfMemory|NodeFailure)", array_job_id!=""}}
+      )
     )
 """
+_CAUSES = (
+    *("killed_by_signal", "nonzero_exit", "out_of_memory", "output_not_writable"),
+    *("launch_failed", "node_failure", "boot_failure"),
+)
 
 
-def _as_array(expression: str) -> str:
-    return f'label_replace(\n{expression.strip()},\n"job_id", "$1", "array_job_id", "(.+)"\n)'
+def _with(series: str, job_id: str, text: str) -> str:
+    """A template that gives `text` if the job has such series, which are then its dot."""
+    selector = f'printf "{series}" $labels.cluster {job_id}'
+    return f"{{{{ with {selector} | query }}}}{text}{{{{ end }}}}"
 
 
-def _named(expression: str, keys: str = "instance job_id") -> str:
-    """Adds the job's identity, with the array's id in place of a task's."""
-    on = ", ".join(["cluster", *keys.split()])
-    return _as_array(f"slurm_job_info * on ({on}) group_left () {once(expression, keys)}")
+def _last_nodes(job_id: str) -> str:
+    series = "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''}"
+    return _with(series, job_id, ' on {{ . | first | label "node_list" }}')
 
 
-def _named_record(expression: str) -> str:
-    return once(_named(expression, "job_id"), _LABELS)
+def _cause(job_id: str) -> str:
+    steps = (f'if eq $cause "{code}" }}}} {NEXT_STEPS[code]}' for code in _CAUSES)
+    text = '{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.'
+    choice = "{{ " + "{{ else ".join(steps) + "{{ end }}"
+    return _with("slurm_job_cause_info{cluster=%q, job_id=%q}", job_id, text + choice)
+
+
+_ON_NODES = _with(
+    "group by (node) (slurm_job_node_info{cluster=%q, job_id=%q})",
+    "$labels.job_id",
+    ' on {{ if eq (len .) 1 }}{{ . | first | label "node" }}{{ else }}{{ len . }} nodes{{ end }}',
+)
+_ONE_TASK = _with(
+    _ENDING + "{cluster=%q, array_job_id=%q}",
+    "$labels.job_id",
+    '{{ $task := . | sortByLabel "job_id" | first }}{{ $id := label "job_id" $task }}'
+    ' One is {{ $labels.job_id }}_{{ label "array_task_id" $task }}'
+    f"{_last_nodes('$id')}.{_cause('$id')}",
+)
 
 
 def alerts(limits: Thresholds) -> list[Alert]:
-    def ending(name: str, summary: str, description: str, expression: str) -> Alert:
-        kept_for = limits.ending_kept_for
+    return [*_endings(limits), *_running(limits)]
+
+
+def _endings(limits: Thresholds) -> list[Alert]:
+    """They have no `needs`: a job stays dead while its source is down."""
+    failing_arrays = f"{_FAILED_TASKS.strip()} >= {limits.array_failed_tasks}"
+
+    def alert(name: str, summary: str, text: str, jobs: str, view: links.View) -> Alert:
         return Alert(
-            name, "warning", summary, description, expression, "jobs", 0, kept_for, links.JOB
+            name, "warning", summary, text, jobs, kept_for=limits.ending_kept_for, view=view
         )
 
-    def running(
-        name: str, severity: Severity, summary: str, description: str, expression: str, lasting: int
-    ) -> Alert:
-        return Alert(
-            name,
-            severity,
-            summary,
-            f"{_JOB} {description}",
-            expression,
-            "jobs",
-            lasting,
-            view=links.JOB,
-        )
+    def ending(name: str, summary: str, how: str, jobs: str, remark: str = "") -> Alert:
+        job_id = "$labels.job_id"
+        text = f"{_JOB} {how}{_last_nodes(job_id)} {_IN_PARTITION}.{remark}{_cause(job_id)}"
+        alone = f"{jobs.strip()}\nunless on (cluster, array_job_id) {failing_arrays}"
+        return alert(name, summary, text, alone, links.JOB)
 
-    exited = f"""
-        slurm_job_state{{state="failed"}}
-        and {SAME_JOB} slurm_job_info{{array_job_id!=""}}
-        unless {SAME_JOB} {nested(_SIGNAL)}
+    def ended_by(kind: str) -> str:
+        return once(f'{_ENDING}{{ending="{kind}"}}', _LABELS)
+
+    killed = f"""
+        {ended_by("killed")}
+        * on (cluster, job_id) group_left (gpus) (
+          count_values by (cluster, job_id) ("gpus", {total("slurm_job_gpus", "job_id")})
+          or on (cluster, job_id) group by (cluster, job_id) ({_ENDING})
+        )
     """
+    arrays = f"""
+        group {by("cluster array_job_id", _OWNER)} ({_ENDING})
+        * on (cluster, array_job_id) group_left () {nested(failing_arrays)}
+    """
+    return [
+        ending(
+            "SlurmJobKilled",
+            "A job was killed by a signal.",
+            "was killed by signal {{ $value }}",
+            killed,
+            '{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}',
+        ),
+        ending(
+            "SlurmJobOutOfMemory",
+            "A job ran out of memory.",
+            "ran out of memory",
+            ended_by("out_of_memory"),
+        ),
+        ending(
+            "SlurmJobNodeFailure",
+            "A job ended because its node failed.",
+            "ended by a node failure",
+            ended_by("node_failure"),
+        ),
+        alert(
+            "SlurmArrayFailing",
+            "Many tasks of an array failed.",
+            f"At least {{{{ $value }}}} tasks of array {{{{ $labels.job_id }}}} {_OF_USER} failed."
+            + _ONE_TASK,
+            once(
+                f'label_replace({nested(arrays)}, "job_id", "$1", "array_job_id", "(.+)")',
+                f"job_id {_OWNER}",
+            ),
+            links.ARRAY,
+        ),
+    ]
+
+
+def _named(jobs: str) -> str:
+    """Adds the job's identity."""
+    return f"slurm_job_info * on (cluster, job_id) group_left () {once(jobs, 'job_id')}"
+
+
+def _running(limits: Thresholds) -> list[Alert]:
+    def running(
+        name: str, severity: Severity, summary: str, description: str, jobs: str, lasting: int
+    ) -> Alert:
+        text = f"{_JOB}{_ON_NODES} {description}"
+        expression = once(_named(jobs), _LABELS)
+        return Alert(name, severity, summary, text, expression, "jobs", lasting, view=links.JOB)
+
     near_time_limit = f"""
         {promql.JOB_TIME_LEFT} < {limits.job_time_left} > 0
         and {SAME_JOB}
@@ -86,37 +203,12 @@ def alerts(limits: Thresholds) -> list[Alert]:
         unless on (cluster, job_id) slurm_job_gpus > 0
     """
     return [
-        ending(
-            "SlurmJobKilled",
-            "A job was killed by a signal.",
-            f"{_JOB} was killed by signal {{{{ $value }}}} {_IN_PARTITION}."
-            '{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}',
-            once(_as_array(_SIGNALLED), f"{_LABELS} gpus"),
-        ),
-        ending(
-            "SlurmJobOutOfMemory",
-            "A job ran out of memory.",
-            f"{_JOB} ran out of memory {_IN_PARTITION}.",
-            once(_named('slurm_job_state{state="out_of_memory"}'), _LABELS),
-        ),
-        ending(
-            "SlurmJobNodeFailure",
-            "A job ended because its node failed.",
-            f"{_JOB} ended because a node failed {_IN_PARTITION}.",
-            once(_named('slurm_job_state{state=~"node_fail|boot_fail"}'), _LABELS),
-        ),
-        ending(
-            "SlurmArrayFailing",
-            "Many tasks of an array failed.",
-            f"{_JOB} is an array, of which at least {{{{ $value }}}} tasks exited with an error.",
-            f"{promql.total(_named(exited), _LABELS)} >= {limits.array_failed_tasks}",
-        ),
         running(
             "SlurmJobNearTimeLimit",
             "info",
             "A job is about to reach its time limit.",
             "reaches its time limit in {{ $value | humanizeDuration }}.",
-            f"min {by('cluster', _LABELS)} {nested(_named(of_running_job(near_time_limit)))}",
+            of_running_job(near_time_limit),
             0,
         ),
         running(
@@ -124,7 +216,7 @@ def alerts(limits: Thresholds) -> list[Alert]:
             "warning",
             "A job uses nearly all of its memory.",
             f"uses {PERCENT} of the memory that it holds.",
-            _named_record(near_memory_limit),
+            near_memory_limit,
             limits.job_memory_for,
         ),
         running(
@@ -132,7 +224,7 @@ def alerts(limits: Thresholds) -> list[Alert]:
             "warning",
             "A job holds GPUs that it does not use.",
             f"keeps its GPUs {PERCENT} busy.",
-            _named_record(f"slurm_job:gpu_utilization:ratio < {limits.idle_gpu_share}"),
+            f"slurm_job:gpu_utilization:ratio < {limits.idle_gpu_share}",
             limits.idle_job_for,
         ),
         running(
@@ -140,7 +232,7 @@ def alerts(limits: Thresholds) -> list[Alert]:
             "info",
             "A job holds CPUs that it does not use.",
             f"keeps its CPUs {PERCENT} busy.",
-            _named_record(idle_cpus),
+            idle_cpus,
             limits.idle_job_for,
         ),
     ]

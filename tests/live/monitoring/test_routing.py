@@ -1,16 +1,27 @@
 """The example Alertmanager file, on a real Alertmanager."""
 
 import re
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from exporter.rules import files
 from exporter.rules.thresholds import Thresholds
+from exporter.settings.values import Duration
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import scrape_job
 from tests.lab.sandbox import REPOSITORY
-from tests.support.monitoring import PROMETHEUS, alerting, example_alertmanager, run_tool
+from tests.support.monitoring import (
+    PROMETHEUS,
+    alerting,
+    example,
+    example_alertmanager,
+    routes,
+    run_tool,
+    sped_up,
+)
 
 ALERTS = files.all_alerts(Thresholds())
 PAGE = (REPOSITORY / "tests/data/reference/job-page.txt").read_text()
@@ -23,6 +34,7 @@ KILLED = re.findall(r"^JobId=.*?\n\n", PAGE, re.M | re.S)[1]
         ("alertname=SlurmJobKilled severity=warning user=user01", "users"),
         ("alertname=WorkQueueNoWorkers severity=warning user=user02", "users"),
         ("alertname=WorkQueueWorkerJobsNotConnecting severity=warning", "operators"),
+        ("alertname=WorkQueueNoWorkers severity=warning user=me@example.org", "operators"),
         ("alertname=SlurmNodeDown severity=warning", "operators"),
         ("alertname=WorkQueueManagerSilent severity=info user=user02", "nobody"),
     ],
@@ -90,10 +102,55 @@ def test_a_dead_controller_is_one_alert_and_not_one_for_each_source(alertmanager
     wait_for(lambda: {a["labels"]["source"] for a in alertmanager.api(query)} == active, timeout=20)
 
 
-@pytest.mark.parametrize(
-    ("status", "name"), [("0:9", "SlurmJobKilled"), ("1:0", "SlurmArrayFailing")]
-)
-def test_a_failed_array_of_1000_tasks_is_one_notification(tmp_path, status, name):
+def test_an_ending_is_not_muted_when_the_exporter_goes_down(alertmanager):
+    down = {"alertname": "HpcExporterDown", "severity": "critical"}
+    about_jobs = files.alert_groups(Thresholds())["jobs"]
+    sent = [down, *({"alertname": alert.name, **alert.labels} for alert in about_jobs)]
+    labelled = [each | {"cluster": "ended", "job_id": str(n)} for n, each in enumerate(sent)]
+    alertmanager.api("alerts", [{"labels": labels} for labels in labelled])
+    query = "alerts?inhibited=false&filter=cluster%3Dended"
+    active = {"HpcExporterDown", *(alert.name for alert in about_jobs if alert.kept_for)}
+    wait_for(lambda: {a["labels"]["alertname"] for a in alertmanager.api(query)} == active)
+
+
+def test_endings_outlast_the_wait_for_a_digest():
+    intervals = [
+        each.get("group_interval", "0") for each in routes(example("alertmanager.yml")["route"])
+    ]
+    assert Thresholds().ending_kept_for > max(map(Duration.parse, intervals))
+
+
+def test_a_day_of_failures_is_at_most_four_mails_that_leave_none_out():
+    """An hour passes in half a second, and a job is killed every half hour."""
+    hour, sent = 0.5, []
+    with example_alertmanager(sped_up(3600 / hour)) as (alertmanager, webhook):
+        kept = timedelta(seconds=Thresholds().ending_kept_for / 3600 * hour)
+        start = time.monotonic()
+        while time.monotonic() - start < 23 * hour:
+            sent.append(f"Job {len(sent)} was killed.")
+            labels = {"alertname": "SlurmJobKilled", "user": "ann", "job_id": str(len(sent))}
+            end = (datetime.now(UTC) + kept).isoformat()
+            alert = {"labels": labels, "annotations": {"description": sent[-1]}, "endsAt": end}
+            alertmanager.api("alerts", [alert])
+            time.sleep(hour / 2)
+        wait_for(lambda: any(sent[-1] in text for text in webhook.mailbox.texts("ann@localhost")))
+        mails = webhook.mailbox.texts("ann@localhost")
+    assert len(mails) <= 4
+    assert [line for line in sent if line not in "".join(mails)] == []
+
+
+def test_a_stalled_run_does_not_wait_for_the_digest():
+    def only_first_wait(route):
+        route["group_wait"] = "0s"
+
+    with example_alertmanager(only_first_wait) as (alertmanager, webhook):
+        for name in ("SlurmJobKilled", "WorkQueueNoWorkers"):
+            alertmanager.api("alerts", [{"labels": {"alertname": name, "user": "ann"}}])
+            assert webhook.wait_alert(alertname=name)[0] == "users"
+
+
+@pytest.mark.parametrize("status", ["0:9", "1:0"])
+def test_a_failed_array_of_1000_tasks_is_one_notification(tmp_path, status):
     listing = tmp_path / "jobs.txt"
     task = KILLED.replace("133753", "{} ArrayJobId=5000 ArrayTaskId={}").replace("0:9", status)
 
@@ -107,7 +164,7 @@ def test_a_failed_array_of_1000_tasks_is_one_notification(tmp_path, status, name
         Exporter(f"--slurm.jobs-file={listing}", "--refresh.min-interval=0s") as exporter,
         alerting(tmp_path, Thresholds(), scrape_job(exporter.address)) as (prometheus, webhook),
     ):
-        webhook.wait_alert(alertname=name)
+        webhook.wait_alert(alertname="SlurmArrayFailing")
         # Slurm forgets the first wave before the second fails.
         list_tasks(range(1))
         prometheus.wait_value("count(slurm_job_state) == 1")

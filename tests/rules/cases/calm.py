@@ -53,6 +53,20 @@ _BUSY_CLUSTER: Given = {
 }
 
 
+_PRIVATE: Given = {
+    **_EXPORTER,
+    "hpc_exporter_names_withheld": 1,
+    "hpc_exporter_withheld collector=node": 1,
+    "slurm_jobs_ended_total state=failed account= partition=": "0+100x30",
+    "slurm_node_jobs_ended_total outcome=failed node=": "0+100x30",
+    "slurm_partition_longest_wait_seconds partition=": 300000,
+    "slurm_node_capacity_cpus node=": 640,
+    "slurm_node_allocated_cpus node=": 0,
+    "slurm_node_capacity_gpus gpu_type=a100 node=": 8,
+    "slurm_node_allocated_gpus gpu_type=a100 node=": 0,
+}
+
+
 def _manager(last_unfinished: int, last_workers: int) -> Given:
     """It waits 15 minutes for Slurm, works for 30, and exits; its job ends a minute later."""
 
@@ -84,6 +98,7 @@ def _manager(last_unfinished: int, last_workers: int) -> Given:
 
 CASES: list[Case] = [
     Calm("A healthy, busy cluster", _MINUTES, _BUSY_CLUSTER),
+    Calm("PrivateData hides all, and one user's array fails", 30, _PRIVATE),
     Calm("A manager finishes, and reports it", _MINUTES, _manager(0, 0)),
     Calm("A manager finishes without a last report", _MINUTES, _manager(7, 10)),
     Calm(

@@ -2,6 +2,9 @@
 
 from tests.rules.cases.model import Case, Fires, Given
 
+_FAILED = "slurm_jobs_ended_total state=failed account="
+_WITHHELD = "hpc_exporter_names_withheld"
+_PRIMARY = "slurm_controller_up controller=head1 role=primary"
 _LIMIT = "limit=GrpTRES resource=cpu user= partition="
 _CYCLE = "slurm_controller_last_cycle_seconds scheduler=main"
 _SDIAG = "hpc_exporter_source_duration_seconds source=sdiag"
@@ -13,8 +16,15 @@ _SILENT = {**_IDLE, "slurm_node_flag flag=not_responding": 1}
 
 def _failing(**accounts: int) -> Given:
     """Failures a minute in each account."""
-    ended = "slurm_jobs_ended_total state=failed account="
-    return {ended + name: f"0+{rate}x20" for name, rate in accounts.items()}
+    return {_FAILED + name: f"0+{rate}x20" for name, rate in accounts.items()}
+
+
+def _listed_failures(**users: int) -> Given:
+    return {
+        f"slurm_job_state state=failed account= user={user} job_id={user}{number}": 1
+        for user, count in users.items()
+        for number in range(count)
+    }
 
 
 def _nodes(state: str, numbers: range) -> Given:
@@ -47,16 +57,44 @@ CASES: list[Case] = [
             "most jobs complete": {"slurm_jobs_ended_total state=completed": "0+7x20"},
             "few fail": _failing(a=1, b=1, c=1),
             "it is one account's array": _failing(a=100, b=0, c=0),
+            "two other accounts have one failure each beside that array": {
+                **_failing(a=100),
+                **{f"{_FAILED}{name}": "0x10 1x9" for name in "bc"},
+            },
+            "most accounts do well": {
+                f"slurm_jobs_ended_total state=completed account={name}": "0+1x20" for name in "def"
+            },
         },
     ),
     Fires(
         "SlurmFailureSurge",
         "warning",
         20,
-        _failing(**{"": 4}),
+        {**_failing(**{"": 4}), **_listed_failures(ann=5, bob=5, eve=5)},
         "partition",
         "60 jobs failed in partition a100{cluster} in 15m.",
-        {"other jobs have accounts": _failing(a=0)},
+        {"two of the three users have one failure": dict.fromkeys(_listed_failures(ann=4, bob=4))},
+    ),
+    Fires(
+        "SlurmFailureSurge",
+        "info",
+        20,
+        {"slurm_jobs_ended_total state=failed account= partition=": "0+4x20", _WITHHELD: 1},
+        "",
+        "60 jobs failed{cluster} in 15m. PrivateData hides whether they are all one user's.",
+        {"names are public": {_WITHHELD: 0}},
+    ),
+    Fires(
+        "SlurmControllerDown",
+        "warning",
+        6,
+        {_PRIMARY: 0, "slurm_controller_up controller=head2 role=backup": 1},
+        "controller=head1 role=primary",
+        "The primary controller head1{cluster} does not answer; another still does.",
+        {
+            "it restarts": {_PRIMARY: "0x3 1x3"},
+            "none answers": {"slurm_controller_up controller=head2 role=backup": 0},
+        },
     ),
     Fires(
         "SlurmLongWait",
@@ -89,6 +127,10 @@ CASES: list[Case] = [
         {
             "it returns": {_DOWN: "1x8 stale"},
             "it is rebooting": {"slurm_node_flag flag=reboot_issued": 1},
+            "it was set down for planned work": {
+                "slurm_node_reason_info 'reason=Not responding'": None,
+                "slurm_node_reason_info 'reason=OS upgrade'": 1,
+            },
             "it is under maintenance": {"slurm_node_flag flag=maintenance": 1},
             "somebody has drained it": {"slurm_node_flag flag=drain": 1},
         },
@@ -135,12 +177,12 @@ CASES: list[Case] = [
         {
             **_IDLE,
             "slurm_node_flag flag=drain": 1,
-            "slurm_node_flag flag=invalid_reg": 1,
             "slurm_node_reason_info reason=DIMM": 1,
         },
         "node reason=DIMM",
-        'Node gpu010{cluster} is drained: "DIMM".',
+        'Node gpu010{cluster} is out of service: "DIMM".',
         {
+            "Slurm refused its registration": {"slurm_node_flag flag=invalid_reg": 1},
             "it drains for a reboot": {"slurm_node_flag flag=reboot_requested": 1},
             "it drains to power down": {"slurm_node_flag flag=power_down": 1},
             "it is not installed yet": _FUTURE,

@@ -9,6 +9,7 @@ _LAST_READ = "hpc_exporter_source_last_success_time_seconds source=squeue"
 _PARTIAL = "hpc_exporter_source_partial source=squeue"
 _REFUSING = "workqueue_manager_state state=refusing project= user="
 _COLLECTOR = "hpc_exporter_collector_success collector=node instance=head1:9341"
+_WEST = "slurm_controller_info cluster_name=west version=26.05 instance=head3:9341"
 _NOBODY = "No exporter{cluster} answers, or none has the job label that the rules expect."
 
 CASES: list[Case] = [
@@ -83,6 +84,11 @@ CASES: list[Case] = [
         {
             "it is read every 25 minutes": {_LAST_READ: "0x24 1500x15"},
             "it is down, which has its own alert": {_SQUEUE: 0},
+            "it is sstat, and no job runs": {
+                _SQUEUE: None,
+                "hpc_exporter_source_up source=sstat": 1,
+                _LAST_READ.replace("squeue", "sstat"): 0,
+            },
         },
     ),
     Fires(
@@ -103,6 +109,29 @@ CASES: list[Case] = [
         "",
         "The exporter{cluster} withholds names, so no alert about a job can fire.",
         {"Slurm's settings are read soon after": {"hpc_exporter_names_withheld": "1x5 0x10"}},
+    ),
+    Fires(
+        "HpcExporterSeriesWithheld",
+        "info",
+        16,
+        {"hpc_exporter_withheld collector=node": 1, "hpc_exporter_withheld collector=share": 1},
+        "collector=node",
+        "The exporter{cluster} withholds series of collector node, so some of its alerts cannot "
+        "fire.",
+        {"no alert needs them": {"hpc_exporter_withheld collector=node": 0}},
+    ),
+    Fires(
+        "HpcExporterClustersMixed",
+        "warning",
+        6,
+        {"slurm_controller_info cluster_name=east version=25.11": 1, _WEST: 1},
+        "",
+        'The targets{cluster} report 2 Slurm clusters: "east" "west". Give each its own cluster '
+        "label, or one will hide the figures and alerts of another.",
+        {
+            "each has its own label": {_WEST: None, f"{_WEST} cluster=west": 1},
+            "only their versions differ": {_WEST: None, _WEST.replace("west", "east"): 1},
+        },
     ),
     Fires(
         "HpcExporterManagerRefuses",

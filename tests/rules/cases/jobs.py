@@ -1,5 +1,6 @@
 """Cases for the alerts about a job, and for the recording rules."""
 
+from exporter.explain.job_endings import NEXT_STEPS
 from tests.rules.cases.model import Case, Fires, Given, Yields
 
 _JOB = "job_id name user account partition"
@@ -37,6 +38,13 @@ def _array(tasks: int, code: int, signal: int, values: str = "1x2") -> Given:
     return given
 
 
+def _last_run(job_id: int, cause: str) -> Given:
+    return {
+        f"slurm_job_last_run_info job_id={job_id} state=failed node_list=c[3-4]": 1,
+        f"slurm_job_cause_info job_id={job_id} cause={cause}": 1,
+    }
+
+
 ALERT_CASES: list[Case] = [
     Fires(
         "SlurmJobKilled",
@@ -49,6 +57,12 @@ ALERT_CASES: list[Case] = [
             "it exited with 3": {"slurm_job_exit_code": 3, "slurm_job_exit_signal": 0},
             "it exited with 130": {"slurm_job_exit_code": 130, "slurm_job_exit_signal": 0},
             "its terminal hung up": {"slurm_job_exit_signal": 1},
+            **{
+                f"its user sent {name}": {"slurm_job_exit_signal": number}
+                for name, number in {"TERM": 15, "USR1": 10, "USR2": 12, "XCPU": 24}.items()
+            },
+            "its shell reports TERM": {"slurm_job_exit_code": 143, "slurm_job_exit_signal": 0},
+            "it ran out of memory": {"slurm_job_cause_info cause=out_of_memory": 1},
             "it was cancelled": _ended_as("cancelled"),
             "it timed out": _ended_as("timeout"),
         },
@@ -70,10 +84,26 @@ ALERT_CASES: list[Case] = [
     Fires(
         "SlurmJobKilled",
         "warning",
-        25,  # Slurm has long since forgotten the tasks
-        _array(3, 0, 9, "1x4 stale"),
+        25,  # Slurm has long since forgotten the task
+        {
+            **_array(1, 0, 11, "1x4 stale"),
+            "slurm_job_info array_job_id=7 array_task_id=1": 1,
+            "slurm_job_state state=completed": 1,
+            **_last_run(100, "killed_by_signal"),
+        },
+        f"{_JOB} job_id=100 array_job_id=7 array_task_id=0",
+        'Job 7_0 ("train") of user01 was killed by signal 11 on c[3-4] in partition a100. '
+        f"Cause: killed_by_signal. {NEXT_STEPS['killed_by_signal']}",
+        {"its array has an alert of its own": _array(10, 0, 11, "1x4 stale")},
+    ),
+    Fires(
+        "SlurmJobOutOfMemory",
+        "warning",
+        1,
+        {**_KILLED, **_last_run(7, "out_of_memory")},
         _JOB,
-        f"{_TRAIN} was killed by signal 9 in partition a100.",
+        f"{_TRAIN} ran out of memory on c[3-4] in partition a100. "
+        f"Cause: out_of_memory. {NEXT_STEPS['out_of_memory']}",
     ),
     Fires(
         "SlurmJobOutOfMemory",
@@ -90,7 +120,7 @@ ALERT_CASES: list[Case] = [
         1,
         {"slurm_job_info": 1, "slurm_job_state state=node_fail": 1},
         _JOB,
-        f"{_TRAIN} ended because a node failed in partition a100.",
+        f"{_TRAIN} ended by a node failure in partition a100.",
         {
             "it was requeued": {
                 "slurm_job_state state=node_fail": None,
@@ -102,13 +132,29 @@ ALERT_CASES: list[Case] = [
         "SlurmArrayFailing",
         "warning",
         1,
-        _array(10, 1, 0),
+        {**_array(10, 1, 0), **_last_run(100, "nonzero_exit")},
         _JOB,
-        f"{_TRAIN} is an array, of which at least 10 tasks exited with an error.",
+        'At least 10 tasks of array 7 ("train") of user01 failed. One is 7_0 on c[3-4]. '
+        f"Cause: nonzero_exit. {NEXT_STEPS['nonzero_exit']}",
         {
             "nine tasks failed": {"slurm_job_state state=failed job_id=100": None},
-            "they were killed, which has its own alert": _array(10, 0, 9),
+            "its user sent them TERM": _array(10, 0, 15),
+            "their shells report USR1": _array(10, 138, 0),
         },
+    ),
+    Fires(
+        "SlurmArrayFailing",
+        "warning",
+        20,  # Slurm never lists two of them at once
+        {
+            **_array(10, 0, 9),
+            **{
+                f"slurm_job_state state=failed job_id={100 + task}": f"_x{2 * task + 1} 1 stale"
+                for task in range(10)
+            },
+        },
+        _JOB,
+        'At least 10 tasks of array 7 ("train") of user01 failed. One is 7_9.',
     ),
     Fires(
         "SlurmJobNearTimeLimit",
@@ -155,9 +201,9 @@ ALERT_CASES: list[Case] = [
         "SlurmJobGpusIdle",
         "warning",
         62,
-        {**_RUNNING, **_ONE_GPU, _DCGM: 1},
+        {**_RUNNING, **_ONE_GPU, _DCGM: 1, "slurm_job_node_info": 1},
         _JOB,
-        f"{_TRAIN} keeps its GPUs 1% busy.",
+        f"{_TRAIN} on gpu010 keeps its GPUs 1% busy.",
         {
             "they are 3% busy": {_DCGM: 3},
             "it works in bursts": {_DCGM: "0x30 90 0x31"},
@@ -189,9 +235,15 @@ ALERT_CASES: list[Case] = [
         "SlurmJobCpusIdle",
         "info",
         62,
-        {**_RUNNING, "slurm_job_cpus": 32, "slurm_job_cpu_used_cores": 1},
+        {
+            **_RUNNING,
+            "slurm_job_cpus": 32,
+            "slurm_job_cpu_used_cores": 1,
+            "slurm_job_node_info": 1,
+            "slurm_job_node_info node=gpu011": 1,
+        },
         _JOB,
-        f"{_TRAIN} keeps its CPUs 3.125% busy.",
+        f"{_TRAIN} on 2 nodes keeps its CPUs 3.125% busy.",
         {
             "it uses an eighth": {"slurm_job_cpu_used_cores": 4},
             "it is small": {"slurm_job_cpus": 4, "slurm_job_cpu_used_cores": 0},

@@ -157,6 +157,41 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[91m])
     eval_time: 90m
     exp_samples: []
+- name: PrivateData hides all, and one user's array fails
+  interval: 1m
+  input_series:
+  - series: up{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 1x30
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 1x30
+  - series: hpc_exporter_collector_success{cluster="alpha",job="hpc-exporter",collector="queue",instance="head1:9341"}
+    values: 1x30
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
+    values: 1x40 0 0 1x47
+  - series: hpc_exporter_source_partial{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
+    values: '0x30'
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
+    values: 0+60x90
+  - series: hpc_exporter_withheld{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
+    values: 1x30
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="head1:9341"}
+    values: 0+100x30
+  - series: slurm_node_jobs_ended_total{cluster="alpha",job="hpc-exporter",outcome="failed",instance="head1:9341"}
+    values: 0+100x30
+  - series: slurm_partition_longest_wait_seconds{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 300000x30
+  - series: slurm_node_capacity_cpus{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 640x30
+  - series: slurm_node_allocated_cpus{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: '0x30'
+  - series: slurm_node_capacity_gpus{cluster="alpha",job="hpc-exporter",gpu_type="a100",instance="head1:9341"}
+    values: 8x30
+  - series: slurm_node_allocated_gpus{cluster="alpha",job="hpc-exporter",gpu_type="a100",instance="head1:9341"}
+    values: '0x30'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[31m])
+    eval_time: 30m
+    exp_samples: []
 - name: A manager finishes, and reports it
   interval: 1m
   input_series:

@@ -75,11 +75,77 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
     eval_time: 20m
     exp_samples: []
+- name: SlurmFailureSurge (warning), not if two other accounts have one failure each beside that array
+  interval: 1m
+  input_series:
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
+    values: 0+100x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="b",state="failed",instance="head1:9341"}
+    values: 0x10 1x9
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="c",state="failed",instance="head1:9341"}
+    values: 0x10 1x9
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
+    values: 0+1x20
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
+- name: SlurmFailureSurge (warning), not if most accounts do well
+  interval: 1m
+  input_series:
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
+    values: 0+2x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="b",state="failed",instance="head1:9341"}
+    values: 0+2x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="c",state="failed",instance="head1:9341"}
+    values: 0+2x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="physics",state="completed",instance="head1:9341"}
+    values: 0+1x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="d",state="completed",instance="head1:9341"}
+    values: 0+1x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="e",state="completed",instance="head1:9341"}
+    values: 0+1x20
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="f",state="completed",instance="head1:9341"}
+    values: 0+1x20
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
 - name: SlurmFailureSurge (warning) fires
   interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",state="failed",instance="head1:9341"}
     values: 0+4x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="ann0",user="ann",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="ann1",user="ann",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="ann2",user="ann",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="ann3",user="ann",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="ann4",user="ann",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="bob0",user="bob",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="bob1",user="bob",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="bob2",user="bob",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="bob3",user="bob",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="bob4",user="bob",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve0",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve1",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve2",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve3",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve4",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
   alert_rule_test:
   - eval_time: 20m
     alertname: SlurmFailureSurge
@@ -95,16 +161,105 @@ tests:
         page_url: http://localhost:9341/?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha&var-partition=a100
         runbook_url: http://localhost:9341/runbook#slurmfailuresurge
-- name: SlurmFailureSurge (warning), not if other jobs have accounts
+- name: SlurmFailureSurge (warning), not if two of the three users have one failure
   interval: 1m
   input_series:
   - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",state="failed",instance="head1:9341"}
     values: 0+4x20
-  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",partition="a100",account="a",state="failed",instance="head1:9341"}
-    values: 0+0x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="ann4",user="ann",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="bob4",user="bob",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve0",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve1",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve2",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve3",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve4",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
     eval_time: 20m
+    exp_samples: []
+- name: SlurmFailureSurge (info) fires
+  interval: 1m
+  input_series:
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="head1:9341"}
+    values: 0+4x20
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 1x20
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SlurmFailureSurge
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        severity: info
+        needs: jobs
+      exp_annotations:
+        summary: Most jobs of a partition fail.
+        description: 60 jobs failed of cluster alpha in 15m. PrivateData hides whether they are all one user's.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#slurmfailuresurge
+- name: SlurmFailureSurge (info), not if names are public
+  interval: 1m
+  input_series:
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="head1:9341"}
+    values: 0+4x20
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: '0x20'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="info"}[21m])
+    eval_time: 20m
+    exp_samples: []
+- name: SlurmControllerDown (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_up{cluster="alpha",job="hpc-exporter",controller="head1",role="primary",instance="head1:9341"}
+    values: '0x6'
+  - series: slurm_controller_up{cluster="alpha",job="hpc-exporter",controller="head2",role="backup",instance="head1:9341"}
+    values: 1x6
+  alert_rule_test:
+  - eval_time: 6m
+    alertname: SlurmControllerDown
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        controller: head1
+        role: primary
+        severity: warning
+        needs: scheduler
+      exp_annotations:
+        summary: One of several controllers does not answer.
+        description: The primary controller head1 of cluster alpha does not answer; another still does.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#slurmcontrollerdown
+- name: SlurmControllerDown (warning), not if it restarts
+  interval: 1m
+  input_series:
+  - series: slurm_controller_up{cluster="alpha",job="hpc-exporter",controller="head1",role="primary",instance="head1:9341"}
+    values: 0x3 1x3
+  - series: slurm_controller_up{cluster="alpha",job="hpc-exporter",controller="head2",role="backup",instance="head1:9341"}
+    values: 1x6
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerDown", severity="warning"}[7m])
+    eval_time: 6m
+    exp_samples: []
+- name: SlurmControllerDown (warning), not if none answers
+  interval: 1m
+  input_series:
+  - series: slurm_controller_up{cluster="alpha",job="hpc-exporter",controller="head1",role="primary",instance="head1:9341"}
+    values: '0x6'
+  - series: slurm_controller_up{cluster="alpha",job="hpc-exporter",controller="head2",role="backup",instance="head1:9341"}
+    values: '0x6'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerDown", severity="warning"}[7m])
+    eval_time: 6m
     exp_samples: []
 - name: SlurmLongWait (info) fires
   interval: 1m
@@ -223,6 +378,17 @@ tests:
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="reboot_issued",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDown (warning), not if it was set down for planned work
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="OS upgrade",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -395,8 +561,6 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
-    values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
@@ -410,19 +574,32 @@ tests:
         severity: info
         needs: nodes
       exp_annotations:
-        summary: A node is drained.
-        description: 'Node gpu010 of cluster alpha is drained: "DIMM".'
+        summary: A node is out of service.
+        description: 'Node gpu010 of cluster alpha is out of service: "DIMM".'
         page_url: http://localhost:9341/?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodedrained
-- name: SlurmNodeDrained (info), not if it drains for a reboot
+- name: SlurmNodeDrained (info), not if Slurm refused its registration
   interval: 1m
   input_series:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
+    values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
+    values: 1x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: SlurmNodeDrained (info), not if it drains for a reboot
+  interval: 1m
+  input_series:
+  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
@@ -439,8 +616,6 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
-    values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
@@ -453,8 +628,6 @@ tests:
   interval: 1m
   input_series:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
-    values: 1x11
-  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11

@@ -237,6 +237,19 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceStale", severity="warning"}[41m])
     eval_time: 40m
     exp_samples: []
+- name: HpcExporterSourceStale (warning), not if it is sstat, and no job runs
+  interval: 1m
+  input_series:
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="squeue",instance="head1:9341"}
+    values: '0x40'
+  - series: hpc_exporter_source_up{cluster="alpha",job="hpc-exporter",source="sstat",instance="head1:9341"}
+    values: 1x40
+  - series: hpc_exporter_source_last_success_time_seconds{cluster="alpha",job="hpc-exporter",source="sstat",instance="head1:9341"}
+    values: '0x40'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSourceStale", severity="warning"}[41m])
+    eval_time: 40m
+    exp_samples: []
 - name: HpcExporterPartialView (warning) fires
   interval: 1m
   input_series:
@@ -293,6 +306,80 @@ tests:
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterNamesWithheld", severity="info"}[17m])
     eval_time: 16m
+    exp_samples: []
+- name: HpcExporterSeriesWithheld (info) fires
+  interval: 1m
+  input_series:
+  - series: hpc_exporter_withheld{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
+    values: 1x16
+  - series: hpc_exporter_withheld{cluster="alpha",job="hpc-exporter",collector="share",instance="head1:9341"}
+    values: 1x16
+  alert_rule_test:
+  - eval_time: 16m
+    alertname: HpcExporterSeriesWithheld
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        collector: node
+        severity: info
+      exp_annotations:
+        summary: PrivateData keeps back series that alerts need.
+        description: The exporter of cluster alpha withholds series of collector node, so some of its alerts cannot fire.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-exporter?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#hpcexporterserieswithheld
+- name: HpcExporterSeriesWithheld (info), not if no alert needs them
+  interval: 1m
+  input_series:
+  - series: hpc_exporter_withheld{cluster="alpha",job="hpc-exporter",collector="node",instance="head1:9341"}
+    values: '0x16'
+  - series: hpc_exporter_withheld{cluster="alpha",job="hpc-exporter",collector="share",instance="head1:9341"}
+    values: 1x16
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterSeriesWithheld", severity="info"}[17m])
+    eval_time: 16m
+    exp_samples: []
+- name: HpcExporterClustersMixed (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_info{cluster="alpha",job="hpc-exporter",cluster_name="east",version="25.11",instance="head1:9341"}
+    values: 1x6
+  - series: slurm_controller_info{cluster="alpha",job="hpc-exporter",cluster_name="west",version="26.05",instance="head3:9341"}
+    values: 1x6
+  alert_rule_test:
+  - eval_time: 6m
+    alertname: HpcExporterClustersMixed
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        severity: warning
+      exp_annotations:
+        summary: Different clusters are taken for replicas of one.
+        description: 'The targets of cluster alpha report 2 Slurm clusters: "east" "west". Give each its own cluster label, or one will hide the figures and alerts of another.'
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-exporter?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#hpcexporterclustersmixed
+- name: HpcExporterClustersMixed (warning), not if each has its own label
+  interval: 1m
+  input_series:
+  - series: slurm_controller_info{cluster="alpha",job="hpc-exporter",cluster_name="east",version="25.11",instance="head1:9341"}
+    values: 1x6
+  - series: slurm_controller_info{cluster="west",job="hpc-exporter",cluster_name="west",version="26.05",instance="head3:9341"}
+    values: 1x6
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterClustersMixed", severity="warning"}[7m])
+    eval_time: 6m
+    exp_samples: []
+- name: HpcExporterClustersMixed (warning), not if only their versions differ
+  interval: 1m
+  input_series:
+  - series: slurm_controller_info{cluster="alpha",job="hpc-exporter",cluster_name="east",version="25.11",instance="head1:9341"}
+    values: 1x6
+  - series: slurm_controller_info{cluster="alpha",job="hpc-exporter",cluster_name="east",version="26.05",instance="head3:9341"}
+    values: 1x6
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterClustersMixed", severity="warning"}[7m])
+    eval_time: 6m
     exp_samples: []
 - name: HpcExporterManagerRefuses (warning) fires
   interval: 1m

@@ -30,7 +30,6 @@ tests:
         partition: a100
         gpus: '1'
         severity: warning
-        needs: jobs
       exp_annotations:
         summary: A job was killed by a signal.
         description: Job 7 ("train") of user01 was killed by signal 9 in partition a100. It held 1 GPU.
@@ -83,6 +82,110 @@ tests:
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmJobKilled (warning), not if its user sent TERM
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmJobKilled (warning), not if its user sent USR1
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmJobKilled (warning), not if its user sent USR2
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 12x1
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmJobKilled (warning), not if its user sent XCPU
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 24x1
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmJobKilled (warning), not if its shell reports TERM
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 143x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmJobKilled (warning), not if it ran out of memory
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 9x1
+  - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="out_of_memory",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -145,7 +248,6 @@ tests:
         account: physics
         partition: a100
         severity: warning
-        needs: jobs
       exp_annotations:
         summary: A job was killed by a signal.
         description: Job 7 ("{{ 1 }}\" x") of user01 was killed by signal 11 in partition a100.
@@ -162,7 +264,54 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: '0x25'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
-    values: 9x25
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x25
+  alert_rule_test:
+  - eval_time: 25m
+    alertname: SlurmJobKilled
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        job_id: '100'
+        name: train
+        user: user01
+        account: physics
+        partition: a100
+        array_job_id: '7'
+        array_task_id: '0'
+        severity: warning
+      exp_annotations:
+        summary: A job was killed by a signal.
+        description: 'Job 7_0 ("train") of user01 was killed by signal 11 on c[3-4] in partition a100. Cause: killed_by_signal. Read the end of the job''s output.'
+        page_url: http://localhost:9341/job/7_0?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=100
+        runbook_url: http://localhost:9341/runbook#slurmjobkilled
+- name: SlurmJobKilled (warning), not if its array has an alert of its own
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x25
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
     values: 1x25
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -170,7 +319,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: '0x25'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
-    values: 9x25
+    values: 11x25
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
     values: 1x25
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -178,10 +327,85 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: '0x25'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
-    values: 9x25
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: 11x25
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[26m])
+    eval_time: 25m
+    exp_samples: []
+- name: SlurmJobOutOfMemory (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 9x1
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="7",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="out_of_memory",instance="head1:9341"}
+    values: 1x1
   alert_rule_test:
-  - eval_time: 25m
-    alertname: SlurmJobKilled
+  - eval_time: 1m
+    alertname: SlurmJobOutOfMemory
     exp_alerts:
     - exp_labels:
         cluster: alpha
@@ -191,13 +415,12 @@ tests:
         account: physics
         partition: a100
         severity: warning
-        needs: jobs
       exp_annotations:
-        summary: A job was killed by a signal.
-        description: Job 7 ("train") of user01 was killed by signal 9 in partition a100.
+        summary: A job ran out of memory.
+        description: 'Job 7 ("train") of user01 ran out of memory on c[3-4] in partition a100. Cause: out_of_memory. Ask for more memory with --mem, or make the program use less.'
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
-        runbook_url: http://localhost:9341/runbook#slurmjobkilled
+        runbook_url: http://localhost:9341/runbook#slurmjoboutofmemory
 - name: SlurmJobOutOfMemory (warning) fires
   interval: 1m
   input_series:
@@ -217,7 +440,6 @@ tests:
         account: physics
         partition: a100
         severity: warning
-        needs: jobs
       exp_annotations:
         summary: A job ran out of memory.
         description: Job 7 ("train") of user01 ran out of memory in partition a100.
@@ -258,10 +480,9 @@ tests:
         account: physics
         partition: a100
         severity: warning
-        needs: jobs
       exp_annotations:
         summary: A job ended because its node failed.
-        description: Job 7 ("train") of user01 ended because a node failed in partition a100.
+        description: Job 7 ("train") of user01 ended by a node failure in partition a100.
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobnodefailure
@@ -359,6 +580,10 @@ tests:
     values: 1x1
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: '0x1'
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x1
   alert_rule_test:
   - eval_time: 1m
     alertname: SlurmArrayFailing
@@ -371,12 +596,11 @@ tests:
         account: physics
         partition: a100
         severity: warning
-        needs: jobs
       exp_annotations:
         summary: Many tasks of an array failed.
-        description: Job 7 ("train") of user01 is an array, of which at least 10 tasks exited with an error.
+        description: 'At least 10 tasks of array 7 ("train") of user01 failed. One is 7_0 on c[3-4]. Cause: nonzero_exit. Read the end of the job''s output.'
         page_url: http://localhost:9341/job/7?cluster=alpha
-        dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
+        dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha&var-user=user01
         runbook_url: http://localhost:9341/runbook#slurmarrayfailing
 - name: SlurmArrayFailing (warning), not if nine tasks failed
   interval: 1m
@@ -459,11 +683,15 @@ tests:
     values: 1x1
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: '0x1'
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
     eval_time: 1m
     exp_samples: []
-- name: SlurmArrayFailing (warning), not if they were killed, which has its own alert
+- name: SlurmArrayFailing (warning), not if its user sent them TERM
   interval: 1m
   input_series:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
@@ -473,7 +701,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -481,7 +709,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -489,7 +717,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -497,7 +725,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -505,7 +733,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -513,7 +741,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -521,7 +749,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -529,7 +757,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -537,7 +765,7 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
@@ -545,11 +773,207 @@ tests:
   - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
-    values: 9x1
+    values: 15x1
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
     eval_time: 1m
     exp_samples: []
+- name: SlurmArrayFailing (warning), not if their shells report USR1
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: 138x1
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: '0x1'
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x1
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
+    eval_time: 1m
+    exp_samples: []
+- name: SlurmArrayFailing (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x1 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x3 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x5 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x7 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x9 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x11 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x13 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x15 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x17 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x19 1 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: '0x20'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: 9x20
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SlurmArrayFailing
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        job_id: '7'
+        name: train
+        user: user01
+        account: physics
+        partition: a100
+        severity: warning
+      exp_annotations:
+        summary: Many tasks of an array failed.
+        description: At least 10 tasks of array 7 ("train") of user01 failed. One is 7_9.
+        page_url: http://localhost:9341/job/7?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha&var-user=user01
+        runbook_url: http://localhost:9341/runbook#slurmarrayfailing
 - name: SlurmJobNearTimeLimit (info) fires
   interval: 1m
   input_series:
@@ -772,6 +1196,8 @@ tests:
     values: 1x62
   - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
   alert_rule_test:
   - eval_time: 62m
     alertname: SlurmJobGpusIdle
@@ -787,7 +1213,7 @@ tests:
         needs: jobs
       exp_annotations:
         summary: A job holds GPUs that it does not use.
-        description: Job 7 ("train") of user01 keeps its GPUs 1% busy.
+        description: Job 7 ("train") of user01 on gpu010 keeps its GPUs 1% busy.
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobgpusidle
@@ -804,6 +1230,8 @@ tests:
     values: 1x62
   - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 3x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
     eval_time: 62m
@@ -821,6 +1249,8 @@ tests:
     values: 1x62
   - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
     values: 0x30 90 0x31
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
     eval_time: 62m
@@ -837,6 +1267,8 @@ tests:
   - series: slurm_job_gpu_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",gpu_index="3",instance="head1:9341"}
     values: 1x62
   - series: DCGM_FI_DEV_GPU_UTIL{job="dcgm",instance="gpu010:9400",gpu="3",Hostname="gpu010.example.org"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
     values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobGpusIdle", severity="warning"}[63m])
@@ -925,6 +1357,10 @@ tests:
     values: 32x62
   - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu011",instance="head1:9341"}
+    values: 1x62
   alert_rule_test:
   - eval_time: 62m
     alertname: SlurmJobCpusIdle
@@ -940,7 +1376,7 @@ tests:
         needs: jobs
       exp_annotations:
         summary: A job holds CPUs that it does not use.
-        description: Job 7 ("train") of user01 keeps its CPUs 3.125% busy.
+        description: Job 7 ("train") of user01 on 2 nodes keeps its CPUs 3.125% busy.
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobcpusidle
@@ -955,6 +1391,10 @@ tests:
     values: 32x62
   - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 4x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu011",instance="head1:9341"}
+    values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCpusIdle", severity="info"}[63m])
     eval_time: 62m
@@ -970,6 +1410,10 @@ tests:
     values: 4x62
   - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x62'
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu011",instance="head1:9341"}
+    values: 1x62
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCpusIdle", severity="info"}[63m])
     eval_time: 62m
@@ -984,6 +1428,10 @@ tests:
   - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 32x62
   - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu011",instance="head1:9341"}
     values: 1x62
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x62
@@ -1001,6 +1449,10 @@ tests:
   - series: slurm_job_cpus{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 32x62
   - series: slurm_job_cpu_used_cores{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu010",instance="head1:9341"}
+    values: 1x62
+  - series: slurm_job_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="gpu011",instance="head1:9341"}
     values: 1x62
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="suspended",instance="head1:9341"}
     values: 1x62

@@ -33,6 +33,8 @@ def labels_within_reach(expression):
     for selector in selectors(expression):
         if selector.name in RECORDED:
             own = labels_within_reach(RECORDED[selector.name])
+        elif selector.name == "ALERTS":
+            own = {"alertname", *PUBLISHED["slurm_job_info"]}
         else:
             own = DCGM_LABELS if selector.name.startswith("DCGM_") else PUBLISHED[selector.name]
         matched = {matcher.name for matcher in selector.matchers.matchers}

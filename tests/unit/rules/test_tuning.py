@@ -8,6 +8,7 @@ import yaml
 
 from exporter.core.errors import SettingsError
 from exporter.rules import config, files, values
+from exporter.rules.alerts import nodes
 from exporter.rules.thresholds import KINDS, Thresholds
 from exporter.rules.tuning import Tuning
 from tests.support.monitoring import selectors
@@ -54,7 +55,7 @@ def test_job_labels_and_links_reach_every_alert(load):
         jobs = {
             m.value for s in selectors(rule["expr"]) for m in s.matchers.matchers if m.name == "job"
         }
-        assert jobs == {"monitoring/slurm"}
+        assert jobs <= {"monitoring/slurm"}
         assert rule["labels"]["team"] == 'hpc: "night"'
         assert "dashboard_url" not in rule["annotations"]
         assert rule["annotations"]["runbook_url"] == (
@@ -71,9 +72,12 @@ def test_the_shortest_times_give_valid_rules(load):
 
 
 def test_each_threshold_reaches_a_rule():
-    usual = files.all_alerts(Thresholds())
+    def generated(limits):
+        return files.all_alerts(limits), nodes.records(limits)
+
+    usual = generated(Thresholds())
     for name, default in dataclasses.asdict(Thresholds()).items():
-        assert files.all_alerts(Thresholds(**{name: default * 2})) != usual, name
+        assert generated(Thresholds(**{name: default * 2})) != usual, name
 
 
 def test_the_charts_generated_files_have_not_drifted():

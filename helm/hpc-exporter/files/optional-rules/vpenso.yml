@@ -48,17 +48,17 @@ groups:
   - record: slurm_partition_cpus_allocated
     expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, node) group_left () (slurm_node_allocated_cpus{job="@scrape_job@"})))
   - record: slurm_node_cpu_idle
-    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}) unless on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
+    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}) unless on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_idle
-    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}) unless on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"})))
+    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}) unless on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"})))
   - record: slurm_partition_cpus_idle
-    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}) unless on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}))))
+    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}) unless on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}))))
   - record: slurm_node_cpu_other
-    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}) and on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
+    expr: max by (cluster, node) ((slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}) and on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"})) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_other
-    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}) and on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"})))
+    expr: max by (cluster) (sum by (cluster, instance) ((slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}) and on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"})))
   - record: slurm_partition_cpus_other
-    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}) and on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@"} - slurm_node_allocated_cpus{job="@scrape_job@"}))))
+    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, node) group_left () ((slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}) and on (cluster, instance, node) (slurm_node_state{job="@scrape_job@", state=~"down"} or slurm_node_flag{job="@scrape_job@", flag=~"drain"}) or 0 * (slurm_node_capacity_cpus{job="@scrape_job@", node!=""} - slurm_node_allocated_cpus{job="@scrape_job@"}))))
   - record: slurm_node_cpu_total
     expr: max by (cluster, node) (slurm_node_capacity_cpus{job="@scrape_job@"}) * on (cluster, node) group_left (status) topk by (cluster, node) (1, slurm_node:sinfo_status:info)
   - record: slurm_cpus_total
@@ -84,37 +84,37 @@ groups:
   - record: slurm_queue_configuring
     expr: max by (cluster) (sum by (cluster, instance) (slurm_queue_jobs{job="@scrape_job@", state="configuring"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
   - record: slurm_queue_cancelled
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="cancelled"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="cancelled"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
   - record: slurm_queue_completed
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="completed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="completed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
   - record: slurm_queue_failed
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="failed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="failed"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
   - record: slurm_queue_timeout
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="timeout"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="timeout"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
   - record: slurm_queue_preempted
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="preempted"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="preempted"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
   - record: slurm_queue_node_fail
-    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="node_fail"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
+    expr: max by (cluster) (sum by (cluster, instance) (slurm_job_state{job="@scrape_job@", state="node_fail"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"}) unless on (cluster) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
   - record: slurm_queue_pending_dependency
     expr: max by (cluster) (sum by (cluster, instance) (slurm_partition_waiting_jobs{job="@scrape_job@", reason="Dependency"})) or 0 * max by (cluster) (hpc_exporter_omitted{job="@scrape_job@", collector="queue"})
   - record: slurm_partition_jobs_pending
-    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_queue_jobs{job="@scrape_job@", state="pending"}))
+    expr: max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_queue_jobs{job="@scrape_job@", state="pending", partition!=""}))
   - record: slurm_account_jobs_pending
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="@scrape_job@", state="pending"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="@scrape_job@", state="pending", account!=""}))
   - record: slurm_account_jobs_running
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="@scrape_job@", state="running"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="@scrape_job@", state="running", account!=""}))
   - record: slurm_account_jobs_suspended
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="@scrape_job@", state="suspended"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_jobs{job="@scrape_job@", state="suspended", account!=""}))
   - record: slurm_account_cpus_running
-    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_cpus{job="@scrape_job@", state="running"}))
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (slurm_queue_cpus{job="@scrape_job@", state="running", account!=""}))
   - record: slurm_user_jobs_pending
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="@scrape_job@", state="pending"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="@scrape_job@", state="pending", user!=""}))
   - record: slurm_user_jobs_running
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="@scrape_job@", state="running"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="@scrape_job@", state="running", user!=""}))
   - record: slurm_user_jobs_suspended
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="@scrape_job@", state="suspended"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_jobs{job="@scrape_job@", state="suspended", user!=""}))
   - record: slurm_user_cpus_running
-    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_cpus{job="@scrape_job@", state="running"}))
+    expr: max by (cluster, user) (sum by (cluster, instance, user) (slurm_queue_cpus{job="@scrape_job@", state="running", user!=""}))
   - record: slurm_account_fairshare
     expr: max by (cluster, account) (slurm_share_factor{job="@scrape_job@", user=""} and on (cluster, instance, account) slurm_share_account_info{job="@scrape_job@", parent="root"})
   - record: slurm_scheduler_threads

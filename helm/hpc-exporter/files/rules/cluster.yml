@@ -2,6 +2,76 @@
 groups:
 - name: hpc-exporter-cluster
   rules:
+  - record: slurm_node:out_of_service:info
+    expr: |-
+      topk by (cluster, node) (1, max by (cluster, node, status, reason) (
+          (
+            label_replace(group by (cluster, instance, node) (
+                ((
+                    slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
+                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+                    unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                  ) or (
+                    (
+                      slurm_node_state{job="@scrape_job@", state=~"down|error"}
+                      or on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"not_responding"}
+                      unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"powered_down|powering_down|powering_up|power_down"}
+                      unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                    )
+                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
+                    unless on (cluster, instance, node) (
+                      slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
+                      unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+                      unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                    )
+                  ))
+                and on (cluster, instance, node) (slurm_node_reason_info{job="@scrape_job@", reason=~"(?i)(.*[^a-z])?(@planned_reasons@).*"} unless on (cluster, instance, node) (slurm_node_reason_info{job="@scrape_job@", reason=~"(?i)(.*[^a-z])?(@fault_reasons@).*"} or slurm_node_flag{job="@scrape_job@", flag=~"fail|invalid_reg"}))
+              ), "status", "planned", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
+                (
+                  slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
+                  unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+                  unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                )
+                and on (cluster, instance, node) (slurm_node_reason_info{job="@scrape_job@", reason=~"(?i)(.*[^a-z])?(@fault_reasons@).*"} or slurm_node_flag{job="@scrape_job@", flag=~"fail|invalid_reg"})
+              ), "status", "fault", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
+                (
+                  slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
+                  unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+                  unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                )
+              ), "status", "drained", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
+                (
+                  (
+                    slurm_node_state{job="@scrape_job@", state=~"down|error"}
+                    or on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"not_responding"}
+                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"powered_down|powering_down|powering_up|power_down"}
+                    unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                  )
+                  unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
+                  unless on (cluster, instance, node) (
+                    slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
+                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
+                    unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+                  )
+                )
+              ), "status", "down", "", "")
+          )
+          * on (cluster, instance, node) group_left (reason)
+          topk by (cluster, instance, node) (1, slurm_node_reason_info{job="@scrape_job@"} or on (cluster, instance, node) slurm_node_state{job="@scrape_job@"})
+        ))
+  - record: slurm_node:smallest_partition:info
+    expr: |-
+      group by (cluster, node, partition) (
+        slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, partition) group_left ()
+        count by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"})
+        == on (cluster, instance, node) group_left () min by (cluster, instance, node) (
+          slurm_node_partition_info{job="@scrape_job@"} * on (cluster, instance, partition) group_left ()
+          count by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"})
+        )
+      )
   - alert: SlurmFailureSurge
     expr: |-
       max by (cluster, partition) (
@@ -9,10 +79,18 @@ groups:
         > @surge_share@ * sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@]))
         and on (cluster, instance, partition) (
           count by (cluster, instance, partition) (
-            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) > 0
+            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@]))
+            > @surge_share@ * sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) >= @surge_account_failures@
           ) >= @surge_accounts@
-          or slurm_jobs_ended_total{job="@scrape_job@", account=""}
-          unless on (cluster, instance) slurm_jobs_ended_total{job="@scrape_job@", account!=""}
+          and count by (cluster, instance, partition) (
+            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@]))
+            > @surge_share@ * sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@]))
+          ) > @surge_share@ * count by (cluster, instance, partition) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) > 0)
+          or count by (cluster, instance, partition) (
+            count by (cluster, instance, partition, user) (
+              slurm_job_state{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account=""}
+            ) >= @surge_account_failures@
+          ) >= @surge_accounts@
         )
       )
     labels:
@@ -20,7 +98,23 @@ groups:
       needs: jobs
     annotations:
       summary: Most jobs of a partition fail.
-      description: '{{ $value | printf "%.0f" }} jobs failed in partition {{ $labels.partition }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} in @surge_window:duration@.'
+      description: '{{ $value | printf "%.0f" }} jobs failed{{ with $labels.partition }} in partition {{ . }}{{ end }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} in @surge_window:duration@.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-queue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmfailuresurge'
+  - alert: SlurmFailureSurge
+    expr: |-
+      max by (cluster, partition) (
+        sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) >= @surge_failures@
+        > @surge_share@ * sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@]))
+        and on (cluster, instance) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
+      )
+    labels:
+      severity: info
+      needs: jobs
+    annotations:
+      summary: Most jobs of a partition fail.
+      description: '{{ $value | printf "%.0f" }} jobs failed{{ with $labels.partition }} in partition {{ . }}{{ end }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} in @surge_window:duration@. PrivateData hides whether they are all one user''s.'
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-queue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmfailuresurge'
@@ -32,7 +126,7 @@ groups:
       needs: jobs
     annotations:
       summary: A job has waited long to start.
-      description: A job has been eligible for {{ $value | humanizeDuration }} in partition {{ $labels.partition }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }}.
+      description: A job has been eligible for {{ $value | humanizeDuration }}{{ with $labels.partition }} in partition {{ . }}{{ end }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }}.
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-queue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmlongwait'
@@ -48,99 +142,6 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-users?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.account }}&var-account={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmaccountatlimit'
-  - alert: SlurmNodeDown
-    expr: |-
-      max by (cluster, node, reason) (
-        (
-          group by (cluster, instance, node) (
-            (
-              slurm_node_state{job="@scrape_job@", state=~"down|error"}
-              or on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"not_responding"}
-              unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"powered_down|powering_down|powering_up|power_down"}
-              unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-            )
-            unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
-            unless on (cluster, instance, node) (
-              slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-              unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-              unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-            )
-          )
-        )
-        * on (cluster, instance, node) group_left (reason)
-        topk by (cluster, instance, node) (1, slurm_node_reason_info{job="@scrape_job@"} or on (cluster, instance, node) slurm_node_state{job="@scrape_job@"})
-      )
-    for: '@node_for:duration@'
-    labels:
-      severity: warning
-      needs: nodes
-    annotations:
-      summary: A node is down.
-      description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is down{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
-      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
-      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
-      runbook_url: '@runbook@#slurmnodedown'
-  - alert: SlurmNodeDrained
-    expr: |-
-      max by (cluster, node, reason) (
-        (
-          group by (cluster, instance, node) (
-            slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-            unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-            unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-          )
-        )
-        * on (cluster, instance, node) group_left (reason)
-        topk by (cluster, instance, node) (1, slurm_node_reason_info{job="@scrape_job@"} or on (cluster, instance, node) slurm_node_state{job="@scrape_job@"})
-      )
-    for: '@node_for:duration@'
-    labels:
-      severity: info
-      needs: nodes
-    annotations:
-      summary: A node is drained.
-      description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is drained{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
-      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
-      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
-      runbook_url: '@runbook@#slurmnodedrained'
-  - alert: SlurmManyNodesLost
-    expr: |-
-      max by (cluster) (
-        sum by (cluster, instance) (
-          group by (cluster, instance, node) (
-            (
-              (
-                slurm_node_state{job="@scrape_job@", state=~"down|error"}
-                or on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"not_responding"}
-                unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"powered_down|powering_down|powering_up|power_down"}
-                unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-              )
-              unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
-              unless on (cluster, instance, node) (
-                slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-                unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-              )
-            )
-            or (
-              slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-              unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-              unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-            )
-          )
-        )
-      ) >= @lost_nodes@
-      >= @lost_node_share@ * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="@scrape_job@", state!="future"}))
-    for: '@node_for:duration@'
-    labels:
-      severity: critical
-      needs: nodes
-    annotations:
-      summary: A large part of the nodes is down or drained.
-      description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
-      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
-      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
-      runbook_url: '@runbook@#slurmmanynodeslost'
   - alert: SlurmSchedulerSlow
     expr: max by (cluster) (avg_over_time(slurm_controller_last_cycle_seconds{job="@scrape_job@", scheduler="main"}[5m])) > @scheduler_cycle@
     for: '@controller_for:duration@'
@@ -180,6 +181,20 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmcontrolleroverloaded'
+  - alert: SlurmControllerDown
+    expr: |-
+      max by (cluster, controller, role) (slurm_controller_up{job="@scrape_job@"}) == 0
+      and on (cluster) slurm_controller_up{job="@scrape_job@"} == 1
+    for: '@down_for:duration@'
+    labels:
+      severity: warning
+      needs: scheduler
+    annotations:
+      summary: One of several controllers does not answer.
+      description: The {{ $labels.role }} controller {{ $labels.controller }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} does not answer; another still does.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmcontrollerdown'
   - alert: SlurmAccountingBacklog
     expr: max by (cluster) (slurm_controller_accounting_queue_messages{job="@scrape_job@"}) > @accounting_backlog@
     for: '@controller_for:duration@'
@@ -192,3 +207,128 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmaccountingbacklog'
+  - alert: SlurmNodeDown
+    expr: |-
+      slurm_node:smallest_partition:info * on (cluster, node) group_left (reason) (max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"down"}))
+      or on (cluster, node) max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"down"})
+    for: '@node_for:duration@'
+    labels:
+      severity: warning
+      needs: nodes
+    annotations:
+      summary: A node is down.
+      description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is down{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmnodedown'
+  - alert: SlurmNodeDrained
+    expr: |-
+      slurm_node:smallest_partition:info * on (cluster, node) group_left (reason) (max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"fault"}))
+      or on (cluster, node) max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"fault"})
+    for: '@node_for:duration@'
+    labels:
+      severity: warning
+      needs: nodes
+    annotations:
+      summary: A node is drained for a fault.
+      description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is drained for a fault{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmnodedrained'
+  - alert: SlurmNodeDrained
+    expr: |-
+      slurm_node:smallest_partition:info * on (cluster, node) group_left (reason) (max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"drained|planned"}))
+      or on (cluster, node) max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"drained|planned"})
+    for: '@node_for:duration@'
+    labels:
+      severity: info
+      needs: nodes
+    annotations:
+      summary: A node is out of service.
+      description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is out of service{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmnodedrained'
+  - alert: SlurmNodeFailsJobs
+    expr: |-
+      slurm_node:smallest_partition:info * on (cluster, node) group_left () (max by (cluster, node) (slurm_node_failing_users{job="@scrape_job@"}) >= @failing_users@)
+      or on (cluster, node) max by (cluster, node) (slurm_node_failing_users{job="@scrape_job@"}) >= @failing_users@
+    for: '@failing_users_for:duration@'
+    labels:
+      severity: warning
+      needs: jobs
+    annotations:
+      summary: Several users' jobs fail quickly on one node.
+      description: Jobs of {{ $value | printf "%.0f" }} users failed quickly on node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }}, and do not fail like that elsewhere.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmnodefailsjobs'
+  - alert: SlurmManyNodesLost
+    expr: |-
+      count by (cluster) (slurm_node:out_of_service:info{status!="planned"}) >= @lost_nodes@
+      >= @lost_node_share@ * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="@scrape_job@", state!="future"}))
+    for: '@node_for:duration@'
+    labels:
+      severity: critical
+      needs: nodes
+    annotations:
+      summary: A large part of the nodes is down or drained.
+      description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmmanynodeslost'
+  - alert: SlurmPartitionDown
+    expr: |-
+      max by (cluster, partition, state) (slurm_partition_state{job="@scrape_job@", state=~"down|inactive"})
+      unless on (cluster, partition) (
+        slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, partition) (
+          slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
+          unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
+          unless on (cluster, node) slurm_node:out_of_service:info{status="planned"}
+        )
+      )
+    for: '@node_for:duration@'
+    labels:
+      severity: warning
+      needs: nodes
+    annotations:
+      summary: A partition starts no jobs.
+      description: Partition {{ $labels.partition }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is {{ $labels.state }}, so it starts no jobs.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmpartitiondown'
+  - alert: SlurmPartitionCapacityLost
+    expr: |-
+      max by (cluster, partition) (sum by (cluster, instance, partition) ((slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}) and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+      / max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"})) >= @lost_capacity_share@
+    for: '@node_for:duration@'
+    labels:
+      severity: warning
+      needs: nodes
+    annotations:
+      summary: Much of a partition is down or drained.
+      description: Partition {{ $labels.partition }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} has {{ $value | humanizePercentage }} of its nodes down or drained.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmpartitioncapacitylost'
+  - alert: SlurmGpuCapacityLost
+    expr: |-
+      group by (cluster, gpu_type, partition) (
+        slurm_partition_capacity_gpus{job="@scrape_job@"} > 0
+        and on (cluster, partition) (slurm_node:smallest_partition:info and on (cluster, node) (slurm_node_capacity_gpus{job="@scrape_job@"} and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+      )
+      * on (cluster, gpu_type) group_left ()
+      (
+        max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) ((slurm_node_capacity_gpus{job="@scrape_job@"}) and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+        / max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) (slurm_node_capacity_gpus{job="@scrape_job@"})) >= @lost_capacity_share@
+      )
+    for: '@node_for:duration@'
+    labels:
+      severity: warning
+      needs: nodes
+    annotations:
+      summary: Many GPUs of one type are on nodes that are down or drained.
+      description: '{{ $value | humanizePercentage }} of the {{ with $labels.gpu_type }}{{ . }} {{ end }}GPUs{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are on nodes that are down or drained.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmgpucapacitylost'

@@ -33,7 +33,7 @@ groups:
       max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"squeue|slurmrestd-jobs"}) == 0
       or (
         max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"catalog:.*"}) == 0
-        unless on (cluster) hpc_exporter_source_up{job="@scrape_job@", source=~"(catalog|manager):.*"} == 1
+        unless on (cluster) hpc_exporter_source_up{job="@scrape_job@", source=~"(catalog|manager|log):.*"} == 1
       )
     for: '@down_for:duration@'
     labels:
@@ -51,7 +51,7 @@ groups:
         max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"squeue|slurmrestd-jobs"}) == 0
         or (
           max by (cluster, source) (hpc_exporter_source_up{job="@scrape_job@", source=~"catalog:.*"}) == 0
-          unless on (cluster) hpc_exporter_source_up{job="@scrape_job@", source=~"(catalog|manager):.*"} == 1
+          unless on (cluster) hpc_exporter_source_up{job="@scrape_job@", source=~"(catalog|manager|log):.*"} == 1
         )
       )
     for: '@down_for:duration@'
@@ -67,7 +67,7 @@ groups:
     expr: |-
       min by (cluster, source) (
         time() - hpc_exporter_source_last_success_time_seconds{job="@scrape_job@"}
-        and hpc_exporter_source_up{job="@scrape_job@", source!~"manager:.*"} == 1
+        and hpc_exporter_source_up{job="@scrape_job@", source!~"manager:.*|sstat|scontrol-job"} == 1
       ) > @source_age@
     for: '@down_for:duration@'
     labels:
@@ -100,6 +100,31 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#hpcexporternameswithheld'
+  - alert: HpcExporterSeriesWithheld
+    expr: min by (cluster, collector) (hpc_exporter_withheld{job="@scrape_job@", collector=~"node|limit"}) == 1
+    for: '@flawed_view_for:duration@'
+    labels:
+      severity: info
+    annotations:
+      summary: PrivateData keeps back series that alerts need.
+      description: The exporter{{ with $labels.cluster }} of cluster {{ . }}{{ end }} withholds series of collector {{ $labels.collector }}, so some of its alerts cannot fire.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexporterserieswithheld'
+  - alert: HpcExporterClustersMixed
+    expr: |-
+      count by (cluster) (
+        group by (cluster, cluster_name) (slurm_controller_info{job="@scrape_job@", cluster_name!=""})
+      ) > 1
+    for: '@down_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: Different clusters are taken for replicas of one.
+      description: The targets{{ with $labels.cluster }} of cluster {{ . }}{{ end }} report {{ $value }} Slurm clusters:{{ range printf "group by (cluster_name) (slurm_controller_info{cluster=%q})" $labels.cluster | query | sortByLabel "cluster_name" }} {{ label "cluster_name" . | printf "%q" }}{{ end }}. Give each its own cluster label, or one will hide the figures and alerts of another.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexporterclustersmixed'
   - alert: HpcExporterManagerRefuses
     expr: |-
       max by (cluster, manager) (workqueue_manager_state{job="@scrape_job@", state="refusing"})

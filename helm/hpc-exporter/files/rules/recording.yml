@@ -16,18 +16,18 @@ groups:
         * on (cluster, instance, job_id) group_left (user, account, partition)
         topk by (cluster, instance, job_id) (1, slurm_job_state{job="@scrape_job@", state="running"})
       )
+  - record: slurm_account:accounted_cpu_used_seconds:rate5m
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (rate(slurm_accounted_cpu_used_seconds_total{job="@scrape_job@"}[5m])))
+  - record: slurm_account:accounted_cpu_allocated_seconds:rate5m
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (rate(slurm_accounted_cpu_allocated_seconds_total{job="@scrape_job@"}[5m])))
   - record: slurm_account:cpu_efficiency:ratio_1d
-    expr: |-
-      max by (cluster, account) (
-        increase(slurm_accounted_cpu_used_seconds_total{job="@scrape_job@"}[1d])
-        / (increase(slurm_accounted_cpu_allocated_seconds_total{job="@scrape_job@"}[1d]) > 0)
-      )
+    expr: sum_over_time(slurm_account:accounted_cpu_used_seconds:rate5m[1d]) / (sum_over_time(slurm_account:accounted_cpu_allocated_seconds:rate5m[1d]) > 0)
+  - record: slurm_account:accounted_memory_peak_byte_seconds:rate5m
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (rate(slurm_accounted_memory_peak_byte_seconds_total{job="@scrape_job@"}[5m])))
+  - record: slurm_account:accounted_memory_allocated_byte_seconds:rate5m
+    expr: max by (cluster, account) (sum by (cluster, instance, account) (rate(slurm_accounted_memory_allocated_byte_seconds_total{job="@scrape_job@"}[5m])))
   - record: slurm_account:memory_efficiency:ratio_1d
-    expr: |-
-      max by (cluster, account) (
-        increase(slurm_accounted_memory_peak_byte_seconds_total{job="@scrape_job@"}[1d])
-        / (increase(slurm_accounted_memory_allocated_byte_seconds_total{job="@scrape_job@"}[1d]) > 0)
-      )
+    expr: sum_over_time(slurm_account:accounted_memory_peak_byte_seconds:rate5m[1d]) / (sum_over_time(slurm_account:accounted_memory_allocated_byte_seconds:rate5m[1d]) > 0)
   - record: node_gpu:dcgm_utilization:ratio
     expr: |-
       max by (cluster, node, gpu_index) (
