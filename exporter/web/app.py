@@ -9,6 +9,7 @@ from exporter.core.encoding import Encoder
 from exporter.registry import choose_collectors
 from exporter.service import Service
 from exporter.slurm.story_reader import StoryRefusedError
+from exporter.web import runbook
 from exporter.web.exposition import respond
 from exporter.web.pages import Pages
 
@@ -23,6 +24,7 @@ def make_app(service: Service) -> web.Application:
     app = web.Application()
     app[SERVICE] = service
     Pages(service).add_to(app)
+    app.router.add_get("/runbook", runbook.page)
     app.router.add_get("/metrics", _metrics)
     app.router.add_get("/probe", _probe)
     app.router.add_get("/sd", _discovery)

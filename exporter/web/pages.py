@@ -18,7 +18,7 @@ from exporter.views.printable import printable
 
 PATIENCE = 4.0  # then a person gets what is known, and the readings go on for the next request
 
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
     "form-action 'self'; base-uri 'none'",
     "Cache-Control": "no-store",
@@ -77,7 +77,7 @@ class Pages:
             probes=list(self._service.by_path())[1:],
             version=__version__,
         )
-        return web.Response(status=status, text=page, content_type="text/html", headers=_HEADERS)
+        return web.Response(status=status, text=page, content_type="text/html", headers=HEADERS)
 
 
 def _deadline() -> float:

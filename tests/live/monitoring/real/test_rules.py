@@ -1,10 +1,16 @@
 """The rules, on a real cluster's series."""
 
+import contextlib
 import re
 from urllib.error import HTTPError
 
+import pytest
+
+from tests.lab.processes import wait_for
+from tests.lab.prometheus import Prometheus
+from tests.lab.victoria import VictoriaMetrics, Vmalert
 from tests.live.monitoring.real import history
-from tests.live.monitoring.real.world import gpu_percent
+from tests.live.monitoring.real.world import eventually_equal, gpu_percent
 from tests.support import monitoring as support
 
 
@@ -15,6 +21,50 @@ def test_every_rule_evaluates_and_no_more_than_the_planted_faults_are_seen(world
     assert firing - {"SlurmNodeDown"} == {"SlurmJobKilled"}
     down = world.prometheus.query('ALERTS{alertname="SlurmNodeDown"}')
     assert [(labels["node"], labels["reason"]) for labels, _ in down] == [("c4", "power supply")]
+
+
+@contextlib.contextmanager
+def prometheus_2(scrape, patterns):
+    with Prometheus(scrape, interval="4s", config={"rule_files": patterns}, release=2) as program:
+        yield program, program
+
+
+@contextlib.contextmanager
+def victoria_metrics(scrape, patterns):
+    with (
+        VictoriaMetrics(scrape, interval="4s") as storage,
+        Vmalert(storage, *patterns, interval="4s") as evaluator,
+    ):
+        yield storage, evaluator
+
+
+@pytest.mark.parametrize("engine", [prometheus_2, victoria_metrics])
+def test_every_rule_runs_and_says_the_same_as_on_prometheus_3(world, engine):
+    def said(program):
+        """The planted faults that stay as they are, with their labels, texts and links."""
+        names = ("SlurmJobKilled", "SlurmNodeDown")
+        alerts = [a for a in program.api("alerts")["alerts"] if a["labels"]["alertname"] in names]
+        for alert in alerts:
+            alert["labels"].pop("alertgroup", None)  # vmalert's own
+        return {alert["labels"]["alertname"]: (alert["labels"], alert["annotations"]) for alert in alerts}
+
+    def recorded(program):
+        return {labels["__name__"] for labels, _ in program.query('{__name__=~"slurm_(job|node):.+"}')}
+
+    def rules(program):
+        return [rule for group in program.api("rules")["groups"] for rule in group["rules"]]
+
+    targets = [{"targets": [world.exporter.address], "labels": {"cluster": "main"}}]
+    scrape = {"job_name": "hpc-exporter", "static_configs": targets}
+    patterns = [f"{support.PROMETHEUS}/{folder}/*.yml" for folder in ("rules", "optional")]
+    with engine(scrape, patterns) as (storage, evaluator):
+        assert len(said(world.prometheus)) == 2
+        eventually_equal(lambda: said(evaluator), lambda: said(world.prometheus))
+        from_dcgm = {"slurm_job:gpu_utilization:ratio"}
+        eventually_equal(lambda: recorded(storage), lambda: recorded(world.prometheus) - from_dcgm)
+        wait_for(lambda: all(rule["lastEvaluation"] > "2000" for rule in rules(evaluator)))
+        assert len(rules(evaluator)) == len(rules(world.prometheus))
+        assert {rule["health"] for rule in rules(evaluator)} == {"ok"}
 
 
 def test_no_join_fails_while_a_label_has_its_old_and_its_new_value(world):
