@@ -1,6 +1,7 @@
 """docs/alerts.md as a page, so that an alert's `runbook_url` works without a documentation site."""
 
 import functools
+import itertools
 from importlib.resources import files
 
 from aiohttp import web
@@ -16,9 +17,12 @@ async def page(_: web.Request) -> web.Response:
 def _html() -> str:
     from markdown_it import MarkdownIt  # most servers never show this page
 
-    package, markdown = files("exporter"), MarkdownIt(options_update={"html": False}).enable("table")
+    package, markdown = (
+        files("exporter"),
+        MarkdownIt(options_update={"html": False}).enable("table"),
+    )
     tokens = markdown.parse((package / "shipped/alerts.md").read_text(encoding="utf-8"))
-    for before, token in zip(tokens, tokens[1:], strict=False):
+    for before, token in itertools.pairwise(tokens):
         if before.type == "heading_open":
             before.attrSet("id", token.content.lower().replace(" ", "-"))
         for child in token.children or ():

@@ -231,7 +231,7 @@ groups:
       summary: Worker jobs run, but have not joined a manager.
       description: '{{ $value | printf "%.0f" }} running worker jobs{{ with $labels.user }} of {{ . }}{{ end }} have not connected to a manager.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-pilots?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#workqueueworkerjobsnotconnecting
   - alert: WorkQueueManagerNearTimeLimit
     expr: |-

@@ -68,6 +68,9 @@ _FAILED_TASKS = f"""
       )
     )
 """
+_TOLD_ARRAYS = (
+    'label_replace(ALERTS{alertname="SlurmArrayFailing"}, "array_job_id", "$1", "job_id", "(.+)")'
+)
 _CAUSES = (
     *("killed_by_signal", "nonzero_exit", "out_of_memory", "output_not_writable"),
     *("launch_failed", "node_failure", "boot_failure"),
@@ -122,7 +125,11 @@ def _endings(limits: Thresholds) -> list[Alert]:
     def ending(name: str, summary: str, how: str, jobs: str, remark: str = "") -> Alert:
         job_id = "$labels.job_id"
         text = f"{_JOB} {how}{_last_nodes(job_id)} {_IN_PARTITION}.{remark}{_cause(job_id)}"
-        alone = f"{jobs.strip()}\nunless on (cluster, array_job_id) {failing_arrays}"
+        alone = f"""
+            {jobs}
+            unless on (cluster, array_job_id) {failing_arrays}
+            unless on (cluster, array_job_id) {_TOLD_ARRAYS}
+        """
         return alert(name, summary, text, alone, links.JOB)
 
     def ended_by(kind: str) -> str:

@@ -4,6 +4,7 @@ A probed manager and its Slurm job come from different targets, so they are join
 """
 
 from exporter.explain import run_causes
+from exporter.rules import links
 from exporter.rules.alerts import workqueue_causes
 from exporter.rules.alerts.workqueue_causes import MANAGER, quoted
 from exporter.rules.model import WHOLE, Alert, Severity
@@ -232,6 +233,7 @@ def _workers(limits: Thresholds) -> list[Alert]:
             "min by (cluster, user) (workqueue_pilot_unconnected_jobs) > 0",
             "jobs",
             limits.unconnected_for,
+            view=links.PILOTS,
         ),
     ]
 

@@ -97,6 +97,23 @@ CASES: list[Case] = [
         },
     ),
     Fires(
+        "SlurmNodeFailsJobs",
+        "warning",
+        2,
+        {"slurm_node_failing_users": 20, "slurm_node_partition_info": 1},
+        "node partition",
+        "Jobs of 20 users failed quickly on node gpu010{cluster}, and do not fail like that "
+        "elsewhere.",
+        {
+            "three users made mistakes": {"slurm_node_failing_users": 3},
+            "one user's array fails": {
+                "slurm_node_failing_users": 1,
+                "slurm_node_jobs_ended_total outcome=failed": "0+500x2",
+            },
+            "a job then completed there": {"slurm_node_failing_users": "20 stale"},
+        },
+    ),
+    Fires(
         "SlurmLongWait",
         "info",
         16,

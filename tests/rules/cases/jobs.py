@@ -94,7 +94,13 @@ ALERT_CASES: list[Case] = [
         f"{_JOB} job_id=100 array_job_id=7 array_task_id=0",
         'Job 7_0 ("train") of user01 was killed by signal 11 on c[3-4] in partition a100. '
         f"Cause: killed_by_signal. {NEXT_STEPS['killed_by_signal']}",
-        {"its array has an alert of its own": _array(10, 0, 11, "1x4 stale")},
+        {
+            "its array has an alert of its own": _array(10, 0, 11, "1x4 stale"),
+            "it is the last of such an array": {
+                **_array(11, 0, 11, "1x4 stale"),
+                "slurm_job_state state=failed job_id=100": "_x10 1x4 stale",
+            },
+        },
     ),
     Fires(
         "SlurmJobOutOfMemory",

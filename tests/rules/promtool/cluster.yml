@@ -261,6 +261,64 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmControllerDown", severity="warning"}[7m])
     eval_time: 6m
     exp_samples: []
+- name: SlurmNodeFailsJobs (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_node_failing_users{cluster="alpha",job="hpc-exporter",node="gpu010",instance="head1:9341"}
+    values: 20x2
+  - series: slurm_node_partition_info{cluster="alpha",job="hpc-exporter",node="gpu010",partition="a100",instance="head1:9341"}
+    values: 1x2
+  alert_rule_test:
+  - eval_time: 2m
+    alertname: SlurmNodeFailsJobs
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        node: gpu010
+        partition: a100
+        severity: warning
+        needs: jobs
+      exp_annotations:
+        summary: Several users' jobs fail quickly on one node.
+        description: Jobs of 20 users failed quickly on node gpu010 of cluster alpha, and do not fail like that elsewhere.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
+        runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs
+- name: SlurmNodeFailsJobs (warning), not if three users made mistakes
+  interval: 1m
+  input_series:
+  - series: slurm_node_failing_users{cluster="alpha",job="hpc-exporter",node="gpu010",instance="head1:9341"}
+    values: 3x2
+  - series: slurm_node_partition_info{cluster="alpha",job="hpc-exporter",node="gpu010",partition="a100",instance="head1:9341"}
+    values: 1x2
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeFailsJobs", severity="warning"}[3m])
+    eval_time: 2m
+    exp_samples: []
+- name: SlurmNodeFailsJobs (warning), not if one user's array fails
+  interval: 1m
+  input_series:
+  - series: slurm_node_failing_users{cluster="alpha",job="hpc-exporter",node="gpu010",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_node_partition_info{cluster="alpha",job="hpc-exporter",node="gpu010",partition="a100",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_node_jobs_ended_total{cluster="alpha",job="hpc-exporter",node="gpu010",outcome="failed",instance="head1:9341"}
+    values: 0+500x2
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeFailsJobs", severity="warning"}[3m])
+    eval_time: 2m
+    exp_samples: []
+- name: SlurmNodeFailsJobs (warning), not if a job then completed there
+  interval: 1m
+  input_series:
+  - series: slurm_node_failing_users{cluster="alpha",job="hpc-exporter",node="gpu010",instance="head1:9341"}
+    values: 20 stale
+  - series: slurm_node_partition_info{cluster="alpha",job="hpc-exporter",node="gpu010",partition="a100",instance="head1:9341"}
+    values: 1x2
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeFailsJobs", severity="warning"}[3m])
+    eval_time: 2m
+    exp_samples: []
 - name: SlurmLongWait (info) fires
   interval: 1m
   input_series:

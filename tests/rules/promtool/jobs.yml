@@ -388,6 +388,109 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[26m])
     eval_time: 25m
     exp_samples: []
+- name: SlurmJobKilled (warning), not if it is the last of such an array
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="100",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="0",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="100",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: _x10 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="100",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="completed",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="100",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="101",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="1",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="101",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="101",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="102",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="2",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="102",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="102",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="103",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="3",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="103",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="103",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="104",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="4",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="104",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="104",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="105",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="5",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="105",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="105",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="106",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="6",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="106",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="106",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="107",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="7",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="107",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="107",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="108",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="8",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="108",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="108",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="109",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="9",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="109",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="110",name="train",user="user01",account="physics",partition="a100",array_job_id="7",array_task_id="10",instance="head1:9341"}
+    values: 1x25
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="110",user="user01",account="physics",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_exit_code{cluster="alpha",job="hpc-exporter",job_id="110",instance="head1:9341"}
+    values: '0x25'
+  - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="110",instance="head1:9341"}
+    values: 11x25
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[26m])
+    eval_time: 25m
+    exp_samples: []
 - name: SlurmJobOutOfMemory (warning) fires
   interval: 1m
   input_series:

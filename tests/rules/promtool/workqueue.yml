@@ -1204,7 +1204,7 @@ tests:
         summary: Worker jobs run, but have not joined a manager.
         description: 3 running worker jobs of user01 have not connected to a manager.
         page_url: http://localhost:9341/?cluster=alpha
-        dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-pilots?from=now-24h&to=now&var-cluster=alpha&var-user=user01
         runbook_url: http://localhost:9341/runbook#workqueueworkerjobsnotconnecting
 - name: WorkQueueWorkerJobsNotConnecting (warning), not if they connect in the end
   interval: 1m

@@ -1,6 +1,7 @@
 """`--rules.config`: what it accepts and refuses, and that each value reaches the rules."""
 
 import dataclasses
+import re
 
 import promql_parser
 import pytest
@@ -11,6 +12,7 @@ from exporter.rules import config, files, values
 from exporter.rules.alerts import nodes
 from exporter.rules.thresholds import KINDS, Thresholds
 from exporter.rules.tuning import Tuning
+from tests.lab.sandbox import REPOSITORY
 from tests.support.monitoring import selectors
 from tests.support.tuning import EVERYTHING, REFUSED
 from tools import chart
@@ -83,3 +85,10 @@ def test_each_threshold_reaches_a_rule():
 def test_the_charts_generated_files_have_not_drifted():
     for name, text in chart.files().items():
         assert (chart.FOLDER / name).read_text() == text, "run: make generate"
+
+
+def test_the_runbook_gives_each_thresholds_default():
+    page = (REPOSITORY / "docs/alerts.md").read_text()
+    for name, default in dataclasses.asdict(Thresholds()).items():
+        given = re.findall(rf"`{name}`\s\(`?([^`)]+)`?\)", page)
+        assert {KINDS[name].parse(text) for text in given} == {default}, name

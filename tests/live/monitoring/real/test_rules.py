@@ -46,10 +46,15 @@ def test_every_rule_runs_and_says_the_same_as_on_prometheus_3(world, engine):
         alerts = [a for a in program.api("alerts")["alerts"] if a["labels"]["alertname"] in names]
         for alert in alerts:
             alert["labels"].pop("alertgroup", None)  # vmalert's own
-        return {alert["labels"]["alertname"]: (alert["labels"], alert["annotations"]) for alert in alerts}
+        return {
+            alert["labels"]["alertname"]: (alert["labels"], alert["annotations"])
+            for alert in alerts
+        }
 
     def recorded(program):
-        return {labels["__name__"] for labels, _ in program.query('{__name__=~"slurm_(job|node):.+"}')}
+        return {
+            labels["__name__"] for labels, _ in program.query('{__name__=~"slurm_(job|node):.+"}')
+        }
 
     def rules(program):
         return [rule for group in program.api("rules")["groups"] for rule in group["rules"]]
