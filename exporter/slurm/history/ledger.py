@@ -65,7 +65,7 @@ class Ledger:
             tally.sums.restore(position.unshown.get(name, ()))
         self._sight = Sight()
         self._began, self._cursor = position.began, position.cursor
-        self._horizon = position.horizon  # what ended up to here is settled and forgotten
+        self._horizon = position.horizon  # what ended before this is settled and forgotten
         self._listed_until, self._nodes_until = position.listed_until, position.nodes_until
         self._pruned = (position.listed_until, position.horizon)
         self._unanswered = 0  # for how long listings have come and accounting has not
@@ -241,7 +241,9 @@ class Ledger:
     def _arrived(self, job: Job, old: Job | None, queue: Queue) -> None:
         now, has_ended = int(queue.time), job.state in ENDED_STATES
         meter = self._meters.get(job)
-        if has_ended and not (old or meter) and (job.end_time or now) <= self._horizon:
+        # Times are whole seconds: only the first listing tells what ended just before the start.
+        is_past = (job.end_time or now) < self._horizon + (0 if self._last else 1)
+        if has_ended and is_past and not (old or meter):
             self._ended.mark(job, now)
             return
         may_start = job.start_time and job.state not in CLOSING_STATES
@@ -260,6 +262,8 @@ class Ledger:
             runs -= (old.restarts or 0) + 1
         elif job.array_job_id or self._last is None or self._last.is_partial:
             return
+        elif job.state in CLOSING_STATES:  # its requeue may be the one that is under way
+            runs -= 1
         if runs > 0:
             unseen = replace(job, start_time=None, end_time=None, node_list="")
             self._tallies.ended(unseen, "requeued", runs)
@@ -268,7 +272,7 @@ class Ledger:
         """Counts the run if that is still to do. False if it is none of this ledger's to count."""
         job, end = run.job, run.job.end_time or 0
         meter = self._meters.get(job)
-        if job.state not in FINAL_STATES or not end or (end <= self._horizon and not meter):
+        if job.state not in FINAL_STATES or not end or (end < self._horizon and not meter):
             return False
         if is_range(job):
             if self._accounted.mark(job, end, _RANGE_ENDED):
@@ -326,6 +330,8 @@ class Ledger:
                     self._meters.close(job)
             elif each.since <= self._settled_until(each):
                 self._end(job, each.state, now, tasks)
+                if each.state == "requeued" and not self._sight.has_accounting:
+                    self._ended.unmark(job, tasks)  # in its array's row it has that run's key again
             else:
                 waiting.append(each)
         self._departures = waiting

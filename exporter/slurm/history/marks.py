@@ -78,6 +78,11 @@ class Marks:
             new += (bits & ~marked).bit_count()
         return new
 
+    def unmark(self, job: Job, tasks: Tasks) -> None:
+        for block, bits in tasks.items():
+            marked, time = self.entries[key := (family(job), job.submit_time, block)]
+            self.entries[key] = (marked & ~bits, time)
+
     def forget(self, before: int, kept_families: Container[int]) -> None:
         self.entries = {
             key: entry

@@ -64,6 +64,13 @@ def test_a_task_that_is_folded_into_its_array_was_requeued():
     books = Books()
     books.listed(1005, task(1), tasks("2-200"))
     assert books.listed(1015, tasks("1-200")) == {"requeued": 1}
+    assert books.listed(2000) == {"requeued": 1, "unknown": 200}
+
+
+def test_a_job_that_ends_in_the_first_second_is_counted():
+    books = Books(position=Position.at(1010))
+    books.listed(1010.2)
+    assert books.listed(1011, FAILED) == {"failed": 1}
 
 
 def test_a_vanished_job_waits_for_accounting_but_not_for_ever():
