@@ -1,8 +1,7 @@
-"""Shares, limits and sacct's endings by the number of users, on generated output."""
+"""Shares and limits by the number of users, on generated output."""
 
 import argparse
 import gzip
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -22,17 +21,6 @@ case "$*" in
 *assoc_mgr*) exec /bin/cat {folder}/limits ;;
 esac
 """
-# As many runs as users end in every window, each with one step.
-SACCT = """#!{python} -S
-import sys, time
-option = dict(argument.partition("=")[::2] for argument in sys.argv)
-end = int(time.time()) + 1
-for n in option["--jobs"].split(",") if "--jobs" in option else map(str, range(1, {users} + 1)):
-    times = ["1700000000", "1700000000", "1700000060", str(end), "00:10:00"]
-    rest = ["COMPLETED", *times, "cpu=2,mem=4G,node=1", "15:00", "mem=1G", "cpu", "a" + n[-2:]]
-    for name in (n, n + ".batch")[: 1 + ("--jobs" in option)]:
-        print(option["--delimiter"].join([name, name, *rest]))
-"""
 
 
 def prepare(folder: Path, users: int) -> None:
@@ -48,7 +36,6 @@ def prepare(folder: Path, users: int) -> None:
         squeue="#!/bin/sh\n",
         scontrol=SCONTROL.format(folder=folder),
         sshare=f"#!/bin/sh\nexec /bin/cat {folder}/shares\n",
-        sacct=SACCT.format(python=sys.executable, users=users),
     )
 
 
@@ -60,12 +47,12 @@ def measure(users: int) -> dict[str, float]:
         env = {"PATH": folder}
         for _ in range(5):
             with exporter.Exporter(*fresh, env=env) as serving:
-                for name in ("share", "limit", "queue"):
+                for name in ("share", "limit"):
                     path = f"/metrics?collect[]={name}"
                     timings.take(path, partial(fetch, serving, path))
                 memory = memory_megabytes(serving)
                 text = gzip.decompress(fetch(serving, path))
-                assert b"slurm_accounted_" in text
+                assert b"slurm_limit_" in text
                 assert "down" not in serving.log, serving.log
             once = partial(exporter.run, "once", "--collect=share", "--collect=limit", env=env)
             timings.take("once", lambda once=once: once().check_returncode())

@@ -130,9 +130,10 @@ def account_efficiency(resource: str, window: str) -> str:
         "cpu": ("cpu_used", "cpu_allocated"),
         "memory": ("memory_peak_byte", "memory_allocated_byte"),
     }[resource]
+    of_account = "sum by (cluster, instance, account)"
     return f"""
-        increase(slurm_accounted_{used}_seconds_total[{window}])
-        / (increase(slurm_accounted_{held}_seconds_total[{window}]) > 0)
+        {of_account} (increase(slurm_accounted_{used}_seconds_total[{window}]))
+        / ({of_account} (increase(slurm_accounted_{held}_seconds_total[{window}])) > 0)
     """
 
 

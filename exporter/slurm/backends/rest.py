@@ -93,16 +93,17 @@ class RestBackend(Backend):
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         options = {
-            "start_time": query.begin,
-            "end_time": query.end,
-            "state": ",".join(query.states).upper(),
-            "step": ",".join(query.jobs),
+            "start_time": f"uts{query.begin}",  # v0.0.40 takes no plain number
+            "end_time": f"uts{query.end}",
+            "state": [state.upper() for state in query.states],
+            "step": query.jobs,
             "users": query.user,
             "show_duplicates": "true",
             "disable_truncate_usage_time": "true",
             "skip_steps": None if query.with_steps else "true",
         }
-        path = f"jobs/?{urlencode({name: value for name, value in options.items() if value})}"
+        given = {name: value for name, value in options.items() if value}
+        path = f"jobs/?{urlencode(given, doseq=True)}"
         body = await self.client.get_in(self.client.version or "", path, "slurmdb")
         if body is None:
             raise NotOfferedError("slurmrestd has no slurmdb paths: add slurmdbd to its option -s")

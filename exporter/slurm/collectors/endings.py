@@ -1,7 +1,6 @@
 """Runs that ended, and what they held, by partition and account."""
 
 from collections.abc import Collection
-from operator import attrgetter
 
 from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table
@@ -30,7 +29,6 @@ BILLING_SECONDS = _pair.counter(
 
 _SECONDS = [(metric, ()) for metric in (CPU_SECONDS, GPU_SECONDS, BILLING_SECONDS)]
 _COLUMNS = [*((ENDED, (state,)) for state in STATES), *_SECONDS]
-_owner = attrgetter("partition", "account", "user")
 
 
 class Endings(Tally):
@@ -39,9 +37,9 @@ class Endings(Tally):
     name = "endings"
 
     def meet(self, jobs: Collection[Job]) -> None:
-        for partitions, account, user in dict.fromkeys(map(_owner, jobs)):
-            for partition in partitions.split(","):
-                self.sums.open((partition, account), user, _COLUMNS)
+        for job in jobs:
+            for partition in job.partition.split(","):
+                self.sums.open((partition, job.account), job.user, _COLUMNS)
 
     def ended(self, job: Job, state: str, runs: int) -> None:
         pair = (first(job.partition), job.account)

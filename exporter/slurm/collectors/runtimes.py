@@ -1,7 +1,6 @@
 """How long the runs that ended had run."""
 
 from collections.abc import Collection
-from operator import attrgetter
 
 from exporter.core.collector import Collector
 from exporter.core.metrics import Table
@@ -21,7 +20,7 @@ class Runtimes(Tally):
     name = "runtimes"
 
     def meet(self, jobs: Collection[Job]) -> None:
-        for partitions in dict.fromkeys(map(attrgetter("partition"), jobs)):
+        for partitions in dict.fromkeys(job.partition for job in jobs):
             for partition in partitions.split(","):
                 self.sums.open((partition,), "", _BUCKETS.columns)
 

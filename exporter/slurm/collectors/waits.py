@@ -1,7 +1,6 @@
 """How long the runs that started had waited, by partition, QOS and size."""
 
 from collections.abc import Collection
-from operator import attrgetter
 
 from exporter.core.collector import Collector
 from exporter.core.metrics import Labels, Table
@@ -21,7 +20,6 @@ _MINUTES = (1, 2, 5, 10, 15, 30)
 _HOURS = (1, 2, 4, 8, 12, 24, 48, 72, 168)
 _BUCKETS = Buckets(WAIT, (10, 30, *(60 * m for m in _MINUTES), *(3600 * h for h in _HOURS)))
 _SIZES = {1: "1", 8: "2-8", 64: "9-64", 512: "65-512"}
-_kind = attrgetter("state", "partition", "qos", "resources", "user")
 
 
 class Waits(Tally):
@@ -34,19 +32,20 @@ class Waits(Tally):
         return partition, "", size
 
     def meet(self, jobs: Collection[Job]) -> None:
-        for state, partitions, qos, held, user in dict.fromkeys(map(_kind, jobs)):
-            if state in WAITING_STATES:
-                self.sums.open(_labels(partitions, qos, held.cpus), user, _BUCKETS.columns)
+        for job in jobs:
+            if job.state in WAITING_STATES:
+                self.sums.open(_labels(job), job.user, _BUCKETS.columns)
 
     def started(self, job: Job) -> None:
         if job.start_time and job.eligible_time:
             waited = _BUCKETS.observe(max(0, job.start_time - job.eligible_time))
-            self.sums.add(_labels(job.partition, job.qos, job.resources.cpus), job.user, waited)
+            self.sums.add(_labels(job), job.user, waited)
 
 
-def _labels(partitions: str, qos: str, cpus: int | None) -> Labels:
+def _labels(job: Job) -> Labels:
+    cpus = job.resources.cpus
     size = next((name for most, name in _SIZES.items() if cpus <= most), "513+") if cpus else ""
-    return first(partitions), first(qos), size
+    return first(job.partition), first(job.qos), size
 
 
 COLLECTOR = Collector("queue", inputs=[Counted(Waits)], privacy=privacy.JOBS, build=Count.build)

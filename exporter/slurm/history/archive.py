@@ -9,7 +9,7 @@ from exporter.slurm.history.runs import FINAL_STATES, Accounted
 from exporter.slurm.model import Job
 
 CLOSED_STATES = (*sorted(FINAL_STATES), "resizing")
-EVER = 1  # to Slurm, a time of 0 means that none is given
+EVER = 1_000_000  # the earliest time that Slurm reads in every form
 
 
 class TooManyRowsError(SourceError):

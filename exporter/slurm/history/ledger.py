@@ -63,7 +63,7 @@ class Ledger:
         self._tallies = Tallies({tally.name: tally for tally in tallies})
         for name, tally in self._tallies.items():
             tally.sums.restore(position.unshown.get(name, ()))
-        self._sight = Sight()
+        self._sight = Sight(has_accounting=True)  # until that is known, nothing is given up on
         self._began, self._cursor = position.began, position.cursor
         self._horizon = position.horizon  # what ended before this is settled and forgotten
         self._listed_until, self._nodes_until = position.listed_until, position.nodes_until
@@ -196,7 +196,7 @@ class Ledger:
         for job in removed:
             self._listed.pop(job.id, None)
             self._meters.stop(job)
-        self._listed.update((job.id, job) for job in added)
+        self._listed.update(zip(map(_id, added), added, strict=True))
         came = []
         for job in added:
             if last and (old := before.get(job.id)) and _standing(old) == _standing(job):
@@ -396,4 +396,5 @@ class Ledger:
                 self._meters.close(meter.job)
 
 
+_id = attrgetter("id")
 _standing = attrgetter("state", "submit_time", "start_time", "array_task_id")

@@ -35,6 +35,7 @@ RECORDS_A_WINDOW = 50_000
 JOBS_A_CALL = 500
 WORK_AFTER_SCRAPE = 300
 PATIENCE, FIRST_PATIENCE = 2.0, 5.0  # how long a scrape waits, with and without an earlier answer
+_FOREGROUND_SECONDS = 1.0
 _BACKLOG_PATIENCE = 5.0
 _BUILD_SECONDS = 1.5
 _RUNS_A_TURN = 2000  # a scrape waits for the ledger while it takes so many
@@ -44,9 +45,8 @@ _USAGE_ATTEMPTS = 3
 class AccountingReader(Source[int]):
     """A reading asks for the runs that ended since the last, and then for their steps.
 
-    What one window and one call for steps do not cover goes on in the background, one call at a
-    time with pauses, for as long as scrapes come. Meanwhile the source is partial. The value of a
-    reading is its number.
+    What is not done after a second goes on in the background, one call at a time with pauses, for
+    as long as scrapes come. Meanwhile the source is partial. The value of a reading is its number.
     """
 
     def __init__(
@@ -120,11 +120,16 @@ class AccountingReader(Source[int]):
                     await asyncio.to_thread(self._ledger.has_read, end, is_complete)
                     begin = end
                 if begin < now:
-                    self._is_under_way.set()
+                    self._leave_foreground()
             if questions := await asyncio.to_thread(self._ledger.take_questions, JOBS_A_CALL):
                 await self._measure(questions, now)
         except NotOfferedError:
             self.is_offered = False
+
+    def _leave_foreground(self) -> None:
+        """Accounting has answered, and there is more to ask."""
+        if time.monotonic() > self.started + _FOREGROUND_SECONDS:
+            self._is_under_way.set()
 
     async def _backlog(self) -> int | None:
         """How many messages slurmctld has not yet sent to slurmdbd. None if it does not tell."""
@@ -145,6 +150,9 @@ class AccountingReader(Source[int]):
         except TooManyRowsError:
             self._window = max(SHORTEST_WINDOW, (end - begin) // 4)
             return None
+        except SourceError:  # perhaps at a size limit of slurmdbd's or slurmrestd's
+            self._window = max(self._window // 2, min(self._window, FIRST_WINDOW // 2))
+            raise
         if len(found) < RECORDS_A_WINDOW // 10:
             self._window = min(2 * self._window, LONGEST_WINDOW)
         # A resize before this window left a record that the window does not have.
@@ -161,7 +169,7 @@ class AccountingReader(Source[int]):
         """Only the steps in a query's time are given, so this one has no beginning."""
         for number, batch in enumerate(_batches(jobs, JOBS_A_CALL)):
             if number:
-                self._is_under_way.set()
+                self._leave_foreground()
             ids = tuple(dict.fromkeys(map(selector, batch)))
             try:
                 found = await self._records(RunQuery(EVER, now + 1, jobs=ids, with_steps=True))

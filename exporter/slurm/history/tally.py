@@ -1,6 +1,7 @@
 """What the ledger tells those who count."""
 
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from exporter.core.metrics import Labels, Samples
@@ -10,6 +11,8 @@ from exporter.slurm.history.runs import Accounted, Amounts
 from exporter.slurm.model import ENDED_STATES, Job
 
 STATES = (*sorted(ENDED_STATES), "requeued", "unknown")
+
+_kind = attrgetter("state", "partition", "account", "user", "qos", "resources.cpus")
 
 
 class Limits(NamedTuple):
@@ -21,7 +24,7 @@ class Listener:
     """Hears each event once. The ledger calls it under its lock, so it needs none of its own."""
 
     def meet(self, jobs: Collection[Job]) -> None:
-        """Jobs that are new, before anything is told of them; now and then, all that are listed."""
+        """One job of each kind that is new; now and then, one of each kind that is listed."""
 
     def started(self, job: Job) -> None:
         """A run started."""
@@ -64,8 +67,9 @@ class Tallies(Listener, dict[str, Tally]):
     """Passes each event on to every tally."""
 
     def meet(self, jobs: Collection[Job]) -> None:
+        one_of_each_kind = dict(zip(map(_kind, jobs), jobs, strict=True)).values()
         for tally in self.values():
-            tally.meet(jobs)
+            tally.meet(one_of_each_kind)
 
     def started(self, job: Job) -> None:
         for tally in self.values():

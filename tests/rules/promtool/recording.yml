@@ -24,7 +24,11 @@ tests:
   - series: slurm_accounted_cpu_used_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
     values: 0+30x2
   - series: slurm_accounted_cpu_allocated_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
-    values: 0+120x2
+    values: 0+40x2
+  - series: slurm_accounted_cpu_used_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="idle",instance="head1:9341"}
+    values: '0x2'
+  - series: slurm_accounted_cpu_allocated_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="idle",instance="head1:9341"}
+    values: 0+80x2
   - series: slurm_accounted_memory_peak_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
     values: '0x2'
   - series: slurm_accounted_memory_allocated_byte_seconds_total{cluster="alpha",job="hpc-exporter",account="physics",user="user01",instance="head1:9341"}
