@@ -16,9 +16,12 @@ def scrape_job(*addresses, **options):
 
 
 class Prometheus(Process):
-    """Scrapes every `interval`. `config` adds top-level keys to prometheus.yml."""
+    """Scrapes every `interval`. `config` adds top-level keys to prometheus.yml.
 
-    def __init__(self, *scrape_configs, interval="1s", config=None, flags=(), release=3):
+    With `data`, it keeps its samples in that folder, which may already hold some.
+    """
+
+    def __init__(self, *scrape_configs, interval="1s", config=None, flags=(), release=3, data=None):
         program = programs.monitoring(release).command("prometheus")
         self._folder = tempfile.TemporaryDirectory()
         self.address = f"127.0.0.1:{free_port()}"
@@ -30,7 +33,7 @@ class Prometheus(Process):
             [
                 *program,
                 f"--config.file={path}",
-                f"--storage.tsdb.path={self._folder.name}/data",
+                f"--storage.tsdb.path={data or Path(self._folder.name, 'data')}",
                 f"--web.listen-address={self.address}",
                 *flags,
             ]
