@@ -1,6 +1,6 @@
 """What earlier readings showed. A catalog's record or a manager's answer holds only totals."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -12,6 +12,7 @@ from exporter.workqueue.model import Factory, Manager
 RECENT_SECONDS = 900
 
 _MARKS = 120
+_MOST_PASTS = 25_000
 _MARK_SPACING = 5
 _ATTEMPT_SPACING = 300
 _REMEMBERED_SECONDS = 3600  # so that a source can be down for a while
@@ -38,7 +39,7 @@ class History:
     """Keeps a bounded past for each run that is shown. One call at a time."""
 
     def __init__(self) -> None:
-        self._pasts: dict[Hashable, Past] = defaultdict(Past)
+        self._pasts: dict[Hashable, Past] = {}
 
     def of_manager(self, manager: Manager, factories: Iterable[Factory], now: float) -> Past:
         """`factories` are those that the catalog lists for it now."""
@@ -60,11 +61,15 @@ class History:
         return past
 
     def forget(self, now: float) -> None:
-        for key in [k for k, past in self._pasts.items() if past.seen < now - _REMEMBERED_SECONDS]:
+        spare = len(self._pasts) - _MOST_PASTS
+        for index, (key, past) in enumerate(list(self._pasts.items())):
+            if index >= spare and past.seen >= now - _REMEMBERED_SECONDS:
+                break
             del self._pasts[key]
 
     def _past(self, key: Hashable, now: float) -> Past:
-        past = self._pasts[key]
+        past = self._pasts.pop(key) if key in self._pasts else Past()
+        self._pasts[key] = past  # the one seen longest ago stays first
         past.seen = now
         return past
 

@@ -13,11 +13,18 @@ from exporter.explain.run_evidence import Evidence, WorkerJobs
 from exporter.explain.run_history import History
 from exporter.explain.workflows import WorkflowReport
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
+from exporter.workqueue.logs.model import Workflow
 from exporter.workqueue.model import Factory, Manager, Roster
-from exporter.workqueue.selection import Selection
 
 # `stalled`: tasks wait and no worker is connected. `silent`: it has ended, or is outside `wait`.
 State = Literal["running", "stalled", "idle", "silent", "finished"]
+
+
+class Shown(NamedTuple):
+    """What the filters and caps leave of a roster. Only these get a report, and a history."""
+
+    managers: Sequence[Manager]
+    workflows: Sequence[Workflow]
 
 
 class SlurmJobs(NamedTuple):
@@ -57,7 +64,7 @@ class Explainer:
         self._history, self._lock = History(), threading.Lock()
 
     def explain(
-        self, roster: Roster, slurm: SlurmJobs, selection: Selection, now: float, patience: float
+        self, roster: Roster, shown: Shown, slurm: SlurmJobs, now: float, patience: float
     ) -> RunReports:
         """Nothing is a straggler, or stuck, for less than `patience` seconds."""
         with self._lock:
@@ -65,10 +72,9 @@ class Explainer:
             jobs = {str(job.id): job for job in slurm.makeflow_named}
             flows = [
                 workflows.explain(each, self._history.of_workflow(each, now), jobs, now, patience)
-                for each in roster.workflows
-                if selection.has_run(each.user, each.project)
+                for each in shown.workflows
             ]
-            runs = list(self._evidence(roster, slurm, selection, now))
+            runs = list(self._evidence(roster, shown.managers, slurm, now))
         by_manager = {each.workflow.manager: each for each in flows}
         reports = [_report(run, by_manager.get(run.manager.name), patience) for run in runs]
         held_up = {each.manager.name for each in reports if each.seconds_to_finish is None}
@@ -81,7 +87,7 @@ class Explainer:
         return RunReports(reports, flows)
 
     def _evidence(
-        self, roster: Roster, slurm: SlurmJobs, selection: Selection, now: float
+        self, roster: Roster, managers: Sequence[Manager], slurm: SlurmJobs, now: float
     ) -> Iterable[Evidence]:
         factories: dict[tuple[str, str, str], list[Factory]] = defaultdict(list)
         for factory in roster.factories:
@@ -89,7 +95,7 @@ class Explainer:
             for project in {factory.project, *factory.served_projects}:
                 factories[factory.user, factory.engine, project].append(factory)
         jobs = _JobsByProject(slurm.workers, roster.managers)
-        for manager in filter(selection.has_manager, roster.managers):
+        for manager in managers:
             serving = factories.get((manager.user, manager.engine, manager.project), ())
             past = self._history.of_manager(manager, serving, now)
             log = manager.log

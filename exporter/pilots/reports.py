@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
 from exporter.core.scrape import Input, Scrape, Wiring
-from exporter.explain.runs import Explainer, RunReports, SlurmJobs
+from exporter.explain.runs import Explainer, RunReports, Shown, SlurmJobs
 from exporter.pilots.collectors.pilot_endings import ENDED_WORKERS
 from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.survey import Survey
 from exporter.pilots.workers import Pilot
 from exporter.slurm import privacy
 from exporter.slurm.model import ENDED_STATES
+from exporter.workqueue.collectors import caps, workflow
 from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
 from exporter.workqueue.model import Roster
 from exporter.workqueue.selection import Selection
@@ -50,19 +51,32 @@ class _Clock(Input[int]):
         return int(time.time())
 
 
+def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Shown:
+    elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
+    managers = list(filter(selection.has_manager, roster.managers))
+    here = [each for each in managers if each.name not in elsewhere]
+    factories = list(filter(selection.has_factory, roster.factories))
+    chosen = caps.choose(here, factories, settings).managers
+    probed = [each for each in managers if each.name in elsewhere]
+    workflows = workflow.chosen(roster.workflows, selection, settings.max_managers)
+    return Shown([*chosen, *probed], workflows)
+
+
 def _explain(
     explainer: Explainer,
     roster: Roster,
+    shown: Shown,
     slurm: SlurmJobs,
-    selection: Selection,
     now: int,
     settings: WorkQueueSettings,
 ) -> RunReports:
-    return explainer.explain(roster, slurm, selection, now, settings.straggler_after)
+    return explainer.explain(roster, shown, slurm, now, settings.straggler_after)
 
+
+_SHOWN = Derived(_shown, ROSTER, SETTINGS, SELECTION)
 
 # A command or a page that wants Slurm's evidence begins its scrape with all of WITH_SLURM.
 RUN_REPORTS: Input[RunReports] = Derived(
-    _explain, Kept(Explainer), ROSTER, _IfRead(), SELECTION, _Clock(), SETTINGS
+    _explain, Kept(Explainer), ROSTER, _SHOWN, _IfRead(), _Clock(), SETTINGS
 )
 WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS)

@@ -5,7 +5,7 @@ import itertools
 
 from msgspec.structs import replace
 
-from exporter.explain.runs import Explainer, SlurmJobs
+from exporter.explain.runs import Explainer, Shown, SlurmJobs
 from exporter.workqueue.logs.join import Joiner
 from exporter.workqueue.logs.model import Logs
 from exporter.workqueue.logs.transactions import TransactionsLog
@@ -73,8 +73,8 @@ class Play:
 
 
 def explained(roster, now, explainer=None, slurm=None):
-    slurm = slurm or SlurmJobs()
-    return (explainer or Explainer()).explain(roster, slurm, Selection(), now, PATIENCE)
+    slurm, shown = slurm or SlurmJobs(), Shown(roster.managers, roster.workflows)
+    return (explainer or Explainer()).explain(roster, shown, slurm, now, PATIENCE)
 
 
 def listed(*records):

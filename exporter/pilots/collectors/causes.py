@@ -6,11 +6,9 @@ from exporter.explain import run_causes
 from exporter.explain.runs import RunReport, RunReports
 from exporter.explain.workflows import WorkflowReport
 from exporter.pilots.reports import RUN_REPORTS
-from exporter.workqueue.collectors import caps, manager, workflow
-from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
+from exporter.workqueue.collectors import manager, workflow
+from exporter.workqueue.inputs import ROSTER
 from exporter.workqueue.model import Roster
-from exporter.workqueue.selection import Selection
-from exporter.workqueue.settings import WorkQueueSettings
 
 _run = Table("workqueue", manager.LABELS)
 CAUSE = _run.gauge(
@@ -52,23 +50,13 @@ _ALWAYS_AT_PROBE = {
 _AT_PROBE_WITHOUT_LOG = _ALWAYS_AT_PROBE | {each.code for each in run_causes.OF_NO_PROGRESS}
 
 
-def build(
-    reports: RunReports, roster: Roster, settings: WorkQueueSettings, selection: Selection
-) -> Samples:
+def build(reports: RunReports, roster: Roster) -> Samples:
     samples = Samples()
     elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
-    here = [each.manager for each in reports.managers if each.manager.name not in elsewhere]
-    factories = list(filter(selection.has_factory, roster.factories))
-    shown = {manager.labels_of(each) for each in caps.choose(here, factories, settings).managers}
     for report in reports.managers:
-        is_probed = report.manager.name in elsewhere
-        if is_probed or manager.labels_of(report.manager) in shown:
-            _fill_manager(samples, report, is_probed=is_probed)
-    chosen = workflow.chosen(roster.workflows, selection, settings.max_managers)
-    shown = set(map(workflow.labels_of, chosen))
+        _fill_manager(samples, report, is_probed=report.manager.name in elsewhere)
     for flow in reports.workflows:
-        if workflow.labels_of(flow.workflow) in shown:
-            _fill_workflow(samples, flow)
+        _fill_workflow(samples, flow)
     return samples
 
 
@@ -93,7 +81,7 @@ def _fill_workflow(samples: Samples, report: WorkflowReport) -> None:
 
 COLLECTOR = Collector(
     "workqueue",
-    inputs=[RUN_REPORTS, ROSTER, SETTINGS, SELECTION],
+    inputs=[RUN_REPORTS, ROSTER],
     privacy=PUBLIC,  # Slurm's jobs are evidence only where they may be named
     build=build,
 )

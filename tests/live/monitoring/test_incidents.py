@@ -93,9 +93,10 @@ def test_tasks_waiting_with_all_workers_gone_reach_their_user(site):
         receiver, alert = site.webhook.wait_alert(180, alertname="WorkQueueNoWorkers", cluster=view)
         assert (receiver, alert["labels"]["severity"]) == ("users", "warning")
         assert alert["labels"]["manager"].endswith(f":{site.manager.port}")
-        assert alert["annotations"]["description"].endswith(
-            '(project "ForceBalance") of "user2" has 91 tasks waiting and no workers.'
-        )
+        assert (
+            '(project "ForceBalance") of "user2" has 91 tasks waiting and no workers. '
+            "Cause workers_lost: "
+        ) in alert["annotations"]["description"]
 
 
 def test_a_crashed_task_is_named_in_a_mail_and_a_users_own_signals_are_not(site):
