@@ -30,8 +30,10 @@ PARTITIONS = Query(
     RestPath("partitions", rest_cluster.partitions),
     recording="partitions.txt",
 )
-STATISTICS = Query(
+STATISTIC_RECORDS = Query(
     Command("sdiag", ("sdiag",), sdiag.parse, sdiag.MAX_LENGTH),
     RestPath("diag", rest_controller.statistics),
     recording="sdiag.txt",
+    needed_for_jobs=True,
 )
+STATISTICS = OnlyIf(WHOLE_CLUSTER, STATISTIC_RECORDS)

@@ -68,7 +68,7 @@ def test_an_answer_does_not_depend_on_the_collectors_of_earlier_scrapes(slurm, s
     # The exclusive job's GPUs are known only from placement, and the worker job must be pinned.
     slurm.config |= {"AccountingStorageTRES": "cpu,mem,node", "JobAcctGatherType": "(null)"}
     whole_node = ["Nodes=g1 CPU_IDs=0-127 Mem=1 GRES=gpu:a100:4(IDX:0-3)"]
-    still = {"fields": {"TimeUsed": "1:00"}}
+    still = {"start": slurm.clock.now() - 60, "fields": {"TimeUsed": "1:00"}}
     slurm.add_job(nodes="g1", cpus=128, gpus=1, allocation=whole_node, **still)
     for name, cpus in (("a", 8), ("b", 8), ("c", 8), ("wqWorker", 1)):
         slurm.add_job(name=name, cpus=cpus, **still)

@@ -23,8 +23,7 @@ Role = Literal["ordinary", "coordinator", "operator"]
 
 
 class Ability(enum.Enum):
-    LIVE = "the present jobs and the configuration"
-    ACCOUNTING = "ended runs, from slurmdbd"
+    LIVE = "the present jobs, the configuration and accounting"
     ACCOUNTING_PRIVACY = "what slurmdbd's PrivateData hides"
     USAGE = "what running jobs use"
     USAGE_BY_HELPER = "the same for every user's jobs, asked for by SlurmUser"
@@ -68,6 +67,7 @@ class Backend:
 
     jobs_source_name: str
     config_source_name: str
+    accounting_source_name: str
     ping_source_name: str
 
     async def jobs(self, detail: Detail, user: str | None) -> Reading[Queue]:
@@ -90,10 +90,6 @@ class Backend:
     async def client_version(self) -> str | None:
         """The release of the programs that ask, where that can differ from the controller's."""
         return None
-
-    # ACCOUNTING
-
-    accounting_source_name: str
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         raise NotImplementedError

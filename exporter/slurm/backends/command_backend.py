@@ -42,7 +42,7 @@ class CommandBackend(Backend):
     slow_at_once = 2  # jobs, configuration, nodes, partitions and sdiag take 8 of 10 requests
 
     def __init__(self, commands: Commands, sstat_socket: Path | None = None) -> None:
-        abilities = {Ability.LIVE, Ability.ACCOUNTING, Ability.JOB_DETAILS}
+        abilities = {Ability.LIVE, Ability.JOB_DETAILS}
         if commands.has("sacctmgr"):
             abilities.add(Ability.ACCOUNTING_PRIVACY)
         if sstat_socket:

@@ -30,7 +30,7 @@ _FIRST_WITH_CONF = "v0.0.45"
 
 
 class RestBackend(Backend):
-    abilities = frozenset({Ability.LIVE, Ability.ACCOUNTING})
+    abilities = frozenset({Ability.LIVE})
     jobs_source_name = "slurmrestd-jobs"
     config_source_name = "slurmrestd-config"
     ping_source_name = "slurmrestd-ping"

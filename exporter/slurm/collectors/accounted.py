@@ -22,8 +22,8 @@ CPU_ALLOCATED = _owner.counter(
 )
 MEMORY_PEAK = _owner.counter(
     "slurm_accounted_memory_peak_byte_seconds_total",
-    "The largest step's memory times run time of those runs. With jobacct_gather/cgroup it can "
-    "include the file cache (sacct TRESUsageInTot mem).",
+    "The largest step's memory times run time of those runs. It may include the file cache: see "
+    "hpc_exporter_accounted_memory_info (sacct TRESUsageInTot mem).",
 )
 MEMORY_ALLOCATED = _owner.counter(
     "slurm_accounted_memory_allocated_byte_seconds_total",

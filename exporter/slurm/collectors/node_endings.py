@@ -1,6 +1,7 @@
 """How the runs on each node ended, and which nodes make jobs fail."""
 
 import contextlib
+from collections.abc import Collection
 
 from exporter.core.collector import Collector
 from exporter.core.metrics import Labels, Samples, Table, label_text
@@ -42,23 +43,23 @@ class NodeEndings(Tally):
     def fold(labels: Labels) -> Labels:
         return ("",)
 
-    def started(self, job: Job) -> None:
-        for node in _nodes(job):
+    def meet_nodes(self, node_lists: Collection[str]) -> None:
+        for node in dict.fromkeys(node for each in node_lists for node in _nodes(each)):
             self.sums.open((node,), node, _COLUMNS.values())
 
     def ended(self, job: Job, state: str, runs: int) -> None:
         outcome = "failed" if state in _FAILED else state if state == "completed" else "other"
         amounts = [(column, runs if name == outcome else 0) for name, column in _COLUMNS.items()]
-        nodes = _nodes(job)
+        nodes = _nodes(job.node_list)
         for node in nodes:  # nodes are the administrator's, so each is a user of its own here
             self.sums.add((node,), node, amounts)
         if outcome != "other":
             self.failures.note(job, nodes, has_failed=outcome == "failed")
 
 
-def _nodes(job: Job) -> list[str]:
+def _nodes(node_list: str) -> list[str]:
     with contextlib.suppress(ValueError):  # a host list past its limit
-        return list(map(label_text, expand_hosts(job.node_list)))
+        return list(map(label_text, expand_hosts(node_list)))
     return []
 
 

@@ -13,7 +13,7 @@ from exporter.slurm.history.archive import Archive
 from exporter.slurm.history.ledger import Ledger, Sight
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.history.tally import Tally
-from exporter.slurm.inputs import CONFIG
+from exporter.slurm.inputs import CONFIG, STATISTIC_RECORDS
 from exporter.slurm.job_inputs import QUEUE
 from exporter.slurm.queue import Queue
 
@@ -56,7 +56,7 @@ def _update(
 
 ARCHIVE: Input[Archive] = Input()
 LEDGER: Input[Ledger] = Input()
-ACCOUNTING_READER: Input[AccountingView] = Input()
+ACCOUNTING_READER: Input[AccountingView] = Input(STATISTIC_RECORDS)  # it reads that when it is due
 # None where there is no accounting to read.
 ACCOUNTING = OnlyIf(Derived(may_have_accounting, CONFIG, is_cheap=True), ACCOUNTING_READER)
 HISTORY: Input[History] = OnlyIf(

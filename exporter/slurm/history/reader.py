@@ -12,6 +12,7 @@ from exporter.core.errors import SourceError
 from exporter.core.scrape import Scrape
 from exporter.core.source import Policy, Reading, Source, Sources, usual_pace
 from exporter.slurm.backends.base import Backend
+from exporter.slurm.cluster_model import Statistics
 from exporter.slurm.history.archive import (
     CLOSED_STATES,
     EVER,
@@ -23,7 +24,7 @@ from exporter.slurm.history.archive import (
 )
 from exporter.slurm.history.ledger import Ledger
 from exporter.slurm.history.runs import Accounted, join_resized
-from exporter.slurm.inputs import STATISTICS
+from exporter.slurm.inputs import STATISTIC_RECORDS
 from exporter.slurm.model import Job
 from exporter.slurm.rate_share import RateShare
 
@@ -56,7 +57,8 @@ class AccountingReader(Source[int]):
         super().__init__(backend.accounting_source_name, self._ask, sources, policy)
         self.is_offered = True
         self.archive = Archive(backend.records, user)
-        self._backend, self._rate, self._ledger = backend, rate, ledger
+        self._ledger = ledger
+        self._statistics: Source[Statistics] | None = None
         self._numbers = itertools.count()
         self._window = FIRST_WINDOW
         self._usage_failures = 0
@@ -67,6 +69,8 @@ class AccountingReader(Source[int]):
 
     async def provide(self, scrape: Scrape, hides_jobs: bool | None) -> int | None:
         """A slow slurmdbd must not hold up the series that follow from the listing."""
+        if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
+            self._statistics = shared
         now = time.monotonic()
         self._work_until = now + WORK_AFTER_SCRAPE
         patience = PATIENCE if self.reading or self.error else FIRST_PATIENCE
@@ -133,14 +137,12 @@ class AccountingReader(Source[int]):
 
     async def _backlog(self) -> int | None:
         """How many messages slurmctld has not yet sent to slurmdbd. None if it does not tell."""
-        if not (reader := self._backend.reader(STATISTICS)):
+        if not self._statistics:
             return None
-        self._rate.spend(STATISTICS.requests)
-        try:
-            async with asyncio.timeout(_BACKLOG_PATIENCE):
-                return (await reader.read()).value.numbers.get("dbd_agent_queue_size")
-        except (SourceError, TimeoutError, OSError):
+        reading = await self._statistics.get(time.monotonic() + _BACKLOG_PATIENCE)
+        if reading is None or self._statistics.busy:  # an earlier reading would not do
             return None
+        return reading.value.numbers.get("dbd_agent_queue_size")
 
     async def _account(self, begin: int, end: int) -> list[Job] | None:
         """Gives the runs whose usage is wanted, or None if the window must be shorter."""

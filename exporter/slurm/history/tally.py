@@ -12,7 +12,8 @@ from exporter.slurm.model import ENDED_STATES, Job
 
 STATES = (*sorted(ENDED_STATES), "requeued", "unknown")
 
-_kind = attrgetter("state", "partition", "account", "user", "qos", "resources.cpus")
+_kind = attrgetter("state", "partition", "account", "user", "qos", "resources")
+_node_list = attrgetter("node_list")
 
 
 class Limits(NamedTuple):
@@ -25,6 +26,9 @@ class Listener:
 
     def meet(self, jobs: Collection[Job]) -> None:
         """One job of each kind that is new; now and then, one of each kind that is listed."""
+
+    def meet_nodes(self, node_lists: Collection[str]) -> None:
+        """Where all those jobs are."""
 
     def started(self, job: Job) -> None:
         """A run started."""
@@ -68,8 +72,10 @@ class Tallies(Listener, dict[str, Tally]):
 
     def meet(self, jobs: Collection[Job]) -> None:
         one_of_each_kind = dict(zip(map(_kind, jobs), jobs, strict=True)).values()
+        node_lists = dict.fromkeys(map(_node_list, jobs))
         for tally in self.values():
             tally.meet(one_of_each_kind)
+            tally.meet_nodes(node_lists)
 
     def started(self, job: Job) -> None:
         for tally in self.values():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from exporter.core.inputs import constant
 from exporter.core.scrape import Providers, Scrape
 from exporter.core.source import Sources
-from exporter.slurm.backends.base import Ability, Backend
+from exporter.slurm.backends.base import Backend
 from exporter.slurm.history.inputs import ACCOUNTING_READER, ARCHIVE, LEDGER, AccountingView
 from exporter.slurm.history.keeper import Keeper
 from exporter.slurm.history.ledger import Ledger
@@ -35,8 +35,6 @@ class HistoryWiring:
         self._user = settings.user
 
     def providers(self, backend: Backend, sources: Sources, rate: RateShare) -> Providers:
-        if Ability.ACCOUNTING not in backend.abilities:
-            return {LEDGER: self._provide_ledger}
         reader = sources.adopt(AccountingReader(backend, sources, rate, self._ledger, self._user))
 
         async def read_accounting(scrape: Scrape) -> AccountingView | None:
