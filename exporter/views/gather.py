@@ -24,7 +24,7 @@ from exporter.slurm.inputs import CONFIG
 from exporter.slurm.job_id import JobId
 from exporter.slurm.story_reader import StoryRefusedError
 from exporter.views import inputs
-from exporter.workqueue.inputs import CONTACTS
+from exporter.workqueue.inputs import CONTACTS, HAS_SOURCES
 
 ID_EXAMPLES = "A job id looks like 123, an array task like 10_4, and a component like 12+1."
 
@@ -34,13 +34,17 @@ _PARTS: dict[Input[Part], str] = {
     inputs.PARTITIONS: "node",
     inputs.JOB_TOTALS: "queue",
     inputs.JOBS: "job",
-    inputs.RUNS: "workqueue",
 }
 
 
 async def status(service: Service, cluster: str, deadline: float) -> Report:
     target = _cluster(service, cluster).target if cluster else service.metrics
+    if not (target.sources.by_name or service.managers):
+        choice = f"Choose a cluster: {', '.join(service.clusters)}."
+        return Report("Status", choice, "info", evidence="A command takes it as --cluster NAME.")
     wanted = [each for each, name in _PARTS.items() if name in service.enabled and target.has(each)]
+    if not cluster and _reads_runs(service):
+        wanted.append(inputs.RUNS)
     evidence = _worker_jobs(service) if inputs.RUNS in wanted else ()
     probed = [] if cluster else await _ask_probed_managers(service, deadline)
     scrape = target.begin(deadline, *wanted, *evidence)
@@ -79,7 +83,7 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
 async def run(service: Service, name: str | None, deadline: float) -> Report:
     """`name` is a manager's, a workflow's or a project's. None asks for the newest logged run."""
     target = service.metrics
-    if "workqueue" not in service.enabled or not target.has(inputs.ALL_RUNS):
+    if not _reads_runs(service):
         raise NoReportError(404, f"No Work Queue or TaskVine source is read. {ID_EXAMPLES}")
     probed = await _ask_probed_managers(service, deadline)
     scrape = target.begin(deadline, inputs.ALL_RUNS, *_worker_jobs(service))
@@ -116,6 +120,11 @@ def _cluster(service: Service, name: str) -> SlurmTarget:
     choice = f" Choose a cluster: {', '.join(service.clusters)}." if service.clusters else ""
     missing = f'No cluster is named "{name[:64]}".' if name else "No default Slurm cluster is read."
     raise NoReportError(404, missing + choice)
+
+
+def _reads_runs(service: Service) -> bool:
+    has_sources = service.metrics.has(HAS_SOURCES) or bool(service.managers)
+    return has_sources and "workqueue" in service.enabled
 
 
 def _worker_jobs(service: Service) -> tuple[Input[Any], ...]:

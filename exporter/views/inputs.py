@@ -18,7 +18,7 @@ from exporter.slurm.history.runs import Accounted
 from exporter.slurm.job_inputs import DETAILED_QUEUE, QUEUE
 from exporter.slurm.queue import Queue
 from exporter.slurm.story import Surroundings
-from exporter.workqueue.inputs import HAS_SOURCES, ROSTER, SELECTION
+from exporter.workqueue.inputs import ROSTER, SELECTION
 from exporter.workqueue.model import Roster
 from exporter.workqueue.selection import Selection
 
@@ -68,7 +68,7 @@ def _runs(
     return runs.part(found, factories, [job for job, _ in pilots.pilots] if pilots else [])
 
 
-ALL_RUNS: Input[list[run.Run]] = OnlyIf(HAS_SOURCES, Derived(run.runs_of, RUN_REPORTS))
+ALL_RUNS: Input[list[run.Run]] = Derived(run.runs_of, RUN_REPORTS)
 # Worker jobs are listed for one user only. A site has too many, and each run's page has its own.
 _IS_ONE_USER: Input[bool] = Derived(lambda s: bool(s.user), inputs.SETTINGS, is_cheap=True)
 _OWN_WORKERS = OnlyIf(_IS_ONE_USER, OnlyIf(privacy.NAMES_ALLOWED, FOUND))

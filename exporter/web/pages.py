@@ -39,14 +39,14 @@ class Pages:
 
     async def _status(self, request: web.Request) -> web.Response:
         async def with_sources() -> Report:
-            report = await gather.status(self._service, _cluster(request), _deadline())
+            report = await gather.status(self._service, self._cluster(request), _deadline())
             return gather.with_sources(report, self._service)
 
         return await self._respond(request, with_sources())
 
     async def _job(self, request: web.Request) -> web.Response:
         job_id = request.match_info["id"]
-        report = gather.job(self._service, _cluster(request), job_id, _deadline())
+        report = gather.job(self._service, self._cluster(request), job_id, _deadline())
         return await self._respond(request, report)
 
     async def _run(self, request: web.Request) -> web.Response:
@@ -58,7 +58,12 @@ class Pages:
         name = request.query.get("name", "").strip()[:300]
         kind = "job" if _LIKE_A_JOB_ID.fullmatch(name) else "manager"
         path = f"{kind}/{_segment(name)}" if name else ""
-        return web.Response(status=303, headers={"Location": f"./{path}{_query(request)}"})
+        return web.Response(status=303, headers={"Location": f"./{path}{_query(self._cluster(request))}"})
+
+    def _cluster(self, request: web.Request) -> str:
+        """An alert's link has Prometheus's `cluster` label, also for the cluster at /metrics."""
+        name = request.query.get("cluster", "")
+        return name if name in self._service.clusters else ""
 
     async def _respond(self, request: web.Request, making: Awaitable[Report]) -> web.Response:
         status = 200
@@ -71,9 +76,10 @@ class Pages:
         page = _template().render(
             report=report,
             root="../" * depth or "./",
-            cluster=_cluster(request),
-            query=_query(request),
+            cluster=self._cluster(request),
+            query=_query(self._cluster(request)),
             clusters=list(self._service.clusters),
+            has_default="" in self._service.slurm,
             probes=list(self._service.by_path())[1:],
             version=__version__,
         )
@@ -84,12 +90,7 @@ def _deadline() -> float:
     return time.monotonic() + PATIENCE
 
 
-def _cluster(request: web.Request) -> str:
-    return request.query.get("cluster", "")[:100]
-
-
-def _query(request: web.Request) -> str:
-    cluster = _cluster(request)
+def _query(cluster: str) -> str:
     return f"?{urlencode({'cluster': cluster})}" if cluster else ""
 
 

@@ -31,6 +31,11 @@ class Run:
         return cells.shortened(self.project or self.name)
 
     @property
+    def heading(self) -> str:
+        """A run that only a log knows has a name such as `run-20270102-161113-722798`."""
+        return self.title if self.title.startswith("run-") else f"Run {self.title}"
+
+    @property
     def link(self) -> Link:
         return Link("manager", self.name)
 
@@ -112,11 +117,11 @@ def report(run: Run, notes: Sequence[str] = ()) -> Report:
     causes, course = run.causes, course_of(run)
     first = causes[0] if causes else None
     if first and run.state != "stalled":
-        verdict, evidence = first.evidence, course
+        verdict, evidence = first.evidence, "" if course[:-1] in first.evidence else course
     else:
         verdict, evidence = course, evidence_of(run, causes[:1])
     return Report(
-        f"Run {run.title}",
+        run.heading,
         verdict,
         run.tone,
         state=run.state,

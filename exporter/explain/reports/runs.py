@@ -39,7 +39,7 @@ def _finding(run: Run) -> Finding:
     owner = f" of {run.user}" if run.user else ""
     what = course_of(run)[:-1] if run.state == "stalled" else causes[0].code.replace("_", " ")
     cause = dataclasses.replace(causes[0], evidence=evidence)
-    return Finding(f"Run {run.title}{owner}: {what}", cause, [run.link])
+    return Finding(f"{run.heading}{owner}: {what}", cause, [run.link])
 
 
 def _row(run: Run) -> Row:

@@ -1,0 +1,154 @@
+"""`status`, `job` and `--help`, as a person runs them."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+from tests.lab import exporter
+from tests.lab.exporter import run
+from tests.lab.sandbox import REPOSITORY
+from tests.support.stand_in import Step
+
+DATA = REPOSITORY / "tests/data"
+JOB_PAGE = f"--slurm.jobs-file={DATA}/reference/job-page.txt"
+MANAGER_RECORD = f"--workqueue.file={DATA}/reference/manager-record.txt"
+
+
+def report(*arguments, **options):
+    done = run(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_reference_job():
+    text = run("job", "133753", JOB_PAGE).stdout
+    assert "killed by signal 9 (SIGKILL) after 1 h 57 min of 75 h" in text.splitlines()[1]
+    assert re.search("An interactive job .* on gpu010 .* 1 ampere GPU", text)
+    assert "ran out of memory" not in text
+    assert not [each for each in ("/scratch", "First Last", "\x1b") if each in text]
+
+
+def test_the_status_of_both_reference_documents():
+    manager, job = report("status", JOB_PAGE, MANAGER_RECORD)["findings"]
+    assert "91 tasks wait with no workers" in manager["title"]
+    assert re.search("512 of 518 workers were lost.* 290,605 attempts", manager["evidence"])
+    assert (job["cause"], job["jobs"]) == ("killed_by_signal", ["133753"])
+
+
+def test_a_finished_run_of_any_age(tmp_path):
+    for each in (DATA / "workflow-logs").glob("vine-broken-library.*"):
+        (tmp_path / each.name).write_bytes(each.read_bytes())
+        os.utime(tmp_path / each.name, (1e9, 1e9))
+    found = report("status", f"--workqueue.log={tmp_path}")
+    assert (found["state"], found["cause"]) == ("finished", "library_failing")
+    assert found["progress"]["done"] == {"count": 10, "of": 10}
+
+
+def test_an_array_groups_its_failures(slurm):
+    for index, ending in enumerate(["FAILED"] * 3 + ["COMPLETED", "OUT_OF_MEMORY", "FAILED"], 1):
+        task = slurm.add_job(id=100 + index, array=(100, str(index)))
+        slurm.end_job(task, ending, exit_code="2:0" if ending == "FAILED" else "0:0")
+    slurm.add_job("PENDING", id=100, array=(100, "7-10"), reason="JobArrayTaskLimit")
+    found = report("job", "100", env=slurm.env)
+    assert found["verdict"] == "5 of 10 tasks ended badly."
+    assert [each["title"] for each in found["findings"]] == [
+        *("4 tasks: nonzero exit", "Task 100_5: out of memory", "4 tasks: array throttle")
+    ]
+    assert {each["state"]: each["task_ids"] for each in found["states"]}["failed"] == "1-3,6"
+    assert report("job", "100_9", env=slurm.env)["title"] == "Job 100_9"
+
+
+def test_use_against_request_and_what_to_ask_for(slurm):
+    job = slurm.add_job(cpus=64, time_limit=86400, steps=[Step(cpu_seconds=1800)])
+    slurm.clock.advance(1800)
+    slurm.end_job(job)
+    found = report("job", job.id, env=slurm.env)
+    assert found["next_step"].startswith("Ask for 1 CPU next time")
+    assert found["use"][1]["share"] == pytest.approx(1 / 64, rel=0.02)
+    assert re.search(r"--time=1:[01]0:00", run("job", job.id, env=slurm.env).stdout)
+
+
+def test_a_requeue_is_told_after_the_job_has_completed(slurm):
+    job = slurm.add_job(nodes="c2")
+    slurm.clock.advance(60)
+    slurm.requeue_job(job, "NODE_FAIL")
+    slurm.start_job(job)
+    slurm.clock.advance(60)
+    slurm.end_job(job, nodes="c3")
+    found = report("job", job.id, env=slurm.env)
+    assert "on c2, ended in the state node fail" in found["evidence"]
+    assert [each["nodes"] for each in found["runs"]] == ["c2", "c3"]
+
+
+@pytest.mark.parametrize(
+    ("job_id", "status", "sentence"),
+    [
+        ("12x", 2, '"12x" is not a job id'),
+        ("\x1b[2J", 2, r'"\x1b[2J" is not a job id'),
+        ("77", 1, "Slurm has no job 77, in its queue or in accounting."),
+    ],
+)
+def test_a_bad_or_unknown_id(slurm, job_id, status, sentence):
+    done = run("job", job_id, env=slurm.env)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert sentence in done.stderr
+
+
+def test_a_source_that_is_down_is_not_good_news(slurm):
+    slurm.fail("squeue", "Unable to contact slurm controller")
+    done = run("job", "77", "--json", env=slurm.env)
+    assert done.returncode == 1
+    assert re.match("Job 77 could not be looked up.*Unable to", json.loads(done.stdout)["error"])
+    done = run("status", "--json", env=slurm.env)
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["findings"][0]["cause"]) == (1, "source_down")
+    assert "running_jobs" not in found["totals"]
+    assert found["partitions"][0]["running_jobs"] is None
+
+
+def test_a_command_gets_what_its_account_may_see(slurm):
+    slurm.config["PrivateData"], slurm.account = "jobs", "user1"
+    own, other = slurm.add_job(name="mine"), slurm.add_job(user="user2")
+    assert report("job", own.id, env=slurm.env)["job"]["name"] == "mine"
+    found = report("status", env=slurm.env)
+    assert [each["job_id"] for each in found["jobs"]] == [str(own.id)]
+    assert found["partitions"][0]["running_jobs"] is None
+    assert "only its own jobs" in found["notes"][0]
+    slurm.database_config["PrivateData"] = "jobs"
+    assert "that this account may see" in run("job", other.id, env=slurm.env).stderr
+
+
+def in_a_terminal(*arguments, env):
+    ours, theirs = pty.openpty()
+    variables = exporter.environment({"TERM": "xterm", "LANG": "C.UTF-8"} | env)
+    with subprocess.Popen([*exporter.COMMAND, *arguments], env=variables, stdout=theirs):
+        os.close(theirs)
+        chunks = []
+        with open(ours, "rb", 0) as screen, pytest.raises(OSError, match="Input/output"):
+            chunks.extend(iter(lambda: screen.read(65536), b""))
+    return b"".join(chunks).decode()
+
+
+def test_colours_and_users_text_in_a_terminal(slurm):
+    job = slurm.add_job(name="[blink]a\x1b]0;title\x07\x9b\u202eb")
+    slurm.end_job(job, "FAILED", exit_code="1:0")
+    text = in_a_terminal("job", str(job.id), env=slurm.env)
+    assert "31mfailed" in text
+    assert "[blink]a" in text
+    assert not re.search(r"\x1b(?!\[[0-9;]*m)|[\x07\x9b\u202e]", text)
+    plain = in_a_terminal("job", str(job.id), env=slurm.env | {"NO_COLOR": "1"})
+    assert not re.search(r"\x1b\[(?:[0-9]+;)*3[0-9]", plain)
+
+
+def test_help_has_commands_first_and_real_placeholders():
+    text = run("--help").stdout
+    titles = re.findall(r"(?m)^(\w.*):$", text)
+    assert titles[:3] == ["Commands", "Options", "Reading Slurm"]
+    assert re.search(r"Commands:\n  status .*\n  job ", text)
+    assert "VALUE" not in text
+    for each in ("--slurm.rest-url URL", "--refresh.timeout DURATION", "--slurm.max-jobs N"):
+        assert each in text

@@ -1,0 +1,127 @@
+"""The pages, over HTTP."""
+
+import html
+import re
+
+import pytest
+
+from tests.lab.exporter import Exporter
+from tests.support import deploy
+
+
+def text_of(serving, path, status=200):
+    code, _, body = serving.get(path)
+    assert code == status, body
+    page = re.sub(r"(?s)<style>.*</style>", "", body.decode())
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page)).split())
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with Exporter("--demo") as serving:
+        yield serving
+
+
+def test_the_address_in_the_first_line_shows_both_reference_incidents(demo):
+    assert f"serves http://{demo.address}/ " in demo.log.splitlines()[0]
+    text = text_of(demo, "/")
+    for fact in ("91 tasks wait with no workers", "512 of 518 workers", "290,605 attempts"):
+        assert fact in text
+        assert fact in text_of(demo, "/manager/gpu-9-9.example.org%3A55125")
+    assert "signal 9 (SIGKILL) after 1 h 57 min of 75 h" in text
+
+
+def test_every_link_is_relative_and_leads_to_a_page(demo):
+    _, headers, body = demo.get("/")
+    links = set(re.findall(r'href="([^"]*)"', body.decode()))
+    assert {"./job/133753", "./metrics"} <= links
+    assert {each: demo.get(each.removeprefix("."))[0] for each in links} == dict.fromkeys(links, 200)
+    assert "default-src 'none'" in headers["Content-Security-Policy"]
+    assert 'action="../../find"' in demo.get("/job/1/2")[2].decode()
+
+
+@pytest.mark.parametrize(
+    ("typed", "location"),
+    [("12%2B1", "./job/12%2B1"), ("//x%0D%0Ay", "./manager/%2F%2Fx%0D%0Ay"), ("+", "./")],
+)
+def test_the_box_stays_on_the_site(demo, typed, location):
+    connection = deploy.connect(demo.port)
+    assert deploy.ask(connection, f"/find?name={typed}").headers["Location"] == location
+    connection.close()
+
+
+def test_what_is_not_there_gets_a_sentence(demo):
+    assert "The saved files have no job 99" in text_of(demo, "/job/99", 404)
+    assert '"<i>" is not a job id' in text_of(demo, "/job/%3Ci%3E", 400)
+    assert 'No run is named "x"' in text_of(demo, "/manager/x", 404)
+    assert "Job 133753" in text_of(demo, "/job/133753?cluster=any-label")
+
+
+def test_users_text_stays_text(slurm):
+    job = slurm.add_job(name='"><script>x</script>\u202e', comment="secret")
+    slurm.add_node("c1", State="IDLE+DRAIN", Reason="<img src=x>")
+    with Exporter("--slurm.publish-private", env=slurm.env) as serving:
+        pages = [serving.get(path)[2].decode() for path in ("/", f"/job/{job.id}")]
+    assert "&lt;img src=x&gt;" in pages[0]
+    for page in pages:
+        assert "&#34;&gt;&lt;script&gt;" in page
+        assert not re.search("<script|<img|\u202e|secret", page)
+
+
+@pytest.mark.parametrize(
+    ("word", "hidden", "shown"),
+    [
+        ("jobs", ("user7", "secretjob"), "secretreason"),
+        ("nodes", ("secretreason",), "secretjob"),
+        ("partitions", ("secretreason", "Partitions"), "secretjob"),
+    ],
+)
+def test_private_data(slurm, word, hidden, shown):
+    slurm.config["PrivateData"] = word
+    job = slurm.add_job(user="user7", name="secretjob")
+    slurm.add_node("c2", State="IDLE+DRAIN", Reason="secretreason")
+    with Exporter(env=slurm.env) as serving:
+        text = text_of(serving, "/") + text_of(
+            serving, f"/job/{job.id}", 403 if word == "jobs" else 200
+        )
+    assert not [each for each in hidden if each in text]
+    assert shown in text
+    assert f"because PrivateData has {word}" in text
+    assert "Running jobs 1" in text
+
+
+def test_reloading_asks_slurm_nothing_more(slurm):
+    job = slurm.add_job()
+    with Exporter("--refresh.min-interval=10m", env=slurm.env) as serving:
+        assert not slurm.calls()
+        for _ in range(3):
+            text_of(serving, "/")
+            text_of(serving, f"/job/{job.id}")
+    for pattern in ("squeue", "scontrol node", "scontrol job"):
+        assert len(slurm.calls(pattern)) == 1
+
+
+def test_pages_share_the_budget_of_probes(slurm):
+    first, second = slurm.add_job(), slurm.add_job()
+    with Exporter("--slurm.probes-per-minute=1", env=slurm.env) as serving:
+        serving.scrape(f"/probe?job={first.id}")
+        assert "--slurm.probes-per-minute" in text_of(serving, f"/job/{second.id}", 429)
+
+
+def test_a_named_cluster_keeps_its_name_in_links(slurm, tmp_path):
+    job = slurm.add_job()
+    config = tmp_path / "config.yml"
+    config.write_text(f"clusters:\n  north:\n    command-folder: {slurm.folder}\n")
+    with Exporter(f"--config.file={config}", env=slurm.env) as serving:
+        assert 'href="./?cluster=north"' in serving.get("/")[2].decode()
+        assert "No problem" not in text_of(serving, "/")
+        assert f'"./job/{job.id}?cluster=north"' in serving.get("/?cluster=north")[2].decode()
+        assert "Choose a cluster: north" in text_of(serving, f"/job/{job.id}", 404)
+        assert "It has run for" in text_of(serving, f"/job/{job.id}?cluster=north")
+
+
+def test_the_first_line_names_the_cluster_the_account_and_the_sources(slurm, tmp_path):
+    (tmp_path / "slurm.conf").write_text("#ClusterName=old\nclustername=Tundra # ours\n")
+    with Exporter(f"--slurm.conf={tmp_path}/slurm.conf", env=slurm.env) as serving:
+        line = serving.log.splitlines()[0]
+    assert re.search("cluster: tundra; account: slurm; sources: .*squeue", line)
