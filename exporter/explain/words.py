@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 _SIZE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+_SPELLINGS = {"cpus": "CPUs", "gpus": "GPUs", "qos": "QOS", "tres": "TRES"}
 _HOURS_UP_TO = 4 * 86400  # people set time limits in hours, and so compare them in hours
 
 
@@ -50,3 +51,8 @@ def some(items: Sequence[str], shown: int = 3) -> str:
     """Such as `c1, c2, c3 and 4 more`."""
     more = f" and {len(items) - shown} more" if len(items) > shown else ""
     return ", ".join(items[:shown]) + more
+
+
+def label(code: str) -> str:
+    """A state or a cause in words: `idle_cpus` becomes `idle CPUs`."""
+    return " ".join(_SPELLINGS.get(word, word) for word in code.split("_"))

@@ -35,6 +35,7 @@ class JobStory(Struct, frozen=True):
     factors: Factors = ()
     # If the id was an array's or a heterogeneous job's: the newest record of each of its parts.
     parts: tuple[Job, ...] = ()
+    part_runs: dict[int, Accounted] = {}  # their last finished runs, by job id
 
     @property
     def last_run(self) -> Accounted | None:

@@ -277,6 +277,11 @@ def _story(
         is_listed=bool(job or (listed and newest is listed[0])),
         runs=_runs_of(newest, records),
         parts=tuple(parts.values()) if len(parts) > 1 or newest.tasks != 1 else (),
+        part_runs={
+            run.job.id: run
+            for run in records
+            if run.job.id in parts and run.job.state in FINAL_STATES and _are_kin(run.job, newest)
+        },
     )
 
 

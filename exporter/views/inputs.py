@@ -18,6 +18,7 @@ from exporter.slurm.history.runs import Accounted
 from exporter.slurm.job_inputs import DETAILED_QUEUE, QUEUE
 from exporter.slurm.queue import Queue
 from exporter.slurm.story import Surroundings
+from exporter.views.last_runs import LastRuns
 from exporter.workqueue.inputs import ROSTER, SELECTION
 from exporter.workqueue.model import Roster
 from exporter.workqueue.selection import Selection
@@ -43,8 +44,11 @@ def _jobs(
     last_runs: Mapping[int, Accounted] | None,
     all_nodes: Sequence[Node] | None,
     reservations: Sequence[Reservation] | None,
+    peak_shows_need: bool | None,
 ) -> Part:
-    around = Surroundings(listed.time, all_nodes or (), reservations or ())
+    around = Surroundings(
+        listed.time, all_nodes or (), reservations or (), peak_shows_need=bool(peak_shows_need)
+    )
     return queue.part(listed, last_runs or {}, around)
 
 
@@ -54,9 +58,10 @@ JOBS: Input[Part] = OnlyIf(
     Derived(
         _jobs,
         DETAILED_QUEUE,
-        Maybe(story_inputs.LAST_RUNS),
+        Maybe(LastRuns()),
         Maybe(OnlyIf(_NEEDS_NODES, story_inputs.NODES)),
         Maybe(OnlyIf(_NEEDS_NODES, story_inputs.RESERVATIONS)),
+        Maybe(story_inputs.PEAK_SHOWS_NEED),
     ),
 )
 

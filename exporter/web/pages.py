@@ -58,7 +58,9 @@ class Pages:
         name = request.query.get("name", "").strip()[:300]
         kind = "job" if _LIKE_A_JOB_ID.fullmatch(name) else "manager"
         path = f"{kind}/{_segment(name)}" if name else ""
-        return web.Response(status=303, headers={"Location": f"./{path}{_query(self._cluster(request))}"})
+        return web.Response(
+            status=303, headers={"Location": f"./{path}{_query(self._cluster(request))}"}
+        )
 
     def _cluster(self, request: web.Request) -> str:
         """An alert's link has Prometheus's `cluster` label, also for the cluster at /metrics."""

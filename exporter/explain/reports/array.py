@@ -19,7 +19,7 @@ def report(story: JobStory, notes: Sequence[str]) -> Report:
         counts[task.state] += task.tasks or 1
     total, failed = counts.total(), sum(counts[state] for state in BAD_ENDINGS)
     is_over = ENDED_STATES.issuperset(counts)
-    groups = queue.by_cause(tasks, {}, Obstacles(story.around))
+    groups = queue.by_cause(tasks, story.part_runs, Obstacles(story.around))
     order = worst_first(each.cause for each in groups)
     groups.sort(key=lambda each: order.index(each.cause))
     states = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in counts.most_common())

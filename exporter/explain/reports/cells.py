@@ -21,7 +21,7 @@ def shortened(value: str) -> str:
 
 
 def state(value: str, tone: Tone = "") -> Cell:
-    return Cell(value, value.replace("_", " "), tone) if value else UNKNOWN
+    return Cell(value, words.label(value), tone) if value else UNKNOWN
 
 
 def link(target: Link, shown: str = "") -> Cell:

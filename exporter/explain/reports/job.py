@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.explain import jobs, words
+from exporter.explain import job_endings, jobs, words
 from exporter.explain.cause import Cause
 from exporter.explain.job_waits import Obstacles
 from exporter.explain.reports import array, job_cells, job_sections, queue
@@ -20,8 +20,9 @@ def report(wanted: JobId, story: JobStory, notes: Sequence[str] = ()) -> Report:
     if len(causes) > 1 and causes[0].code == "begin_time" and job.restarts:
         causes = causes[1:]  # Slurm makes every requeued job wait for a moment
     components = story.parts if job.het_job_id else ()
-    others = queue.by_cause((c for c in components if c.id != job.id), {}, Obstacles(story.around))
-    findings = [Finding(each.code.replace("_", " ").capitalize(), each) for each in causes[1:]]
+    siblings = (each for each in components if each.id != job.id)
+    others = queue.by_cause(siblings, story.part_runs, Obstacles(story.around))
+    findings = [Finding.of(each) for each in causes[1:]]
     first = causes[0] if causes else None
     verdict, evidence = _verdict(story, first)
     return Report(
@@ -49,6 +50,10 @@ def _verdict(story: JobStory, cause: Cause | None) -> tuple[str, str]:
     if cause is None:
         return _course(story), _earlier_run(story)
     lead, stop, rest = cause.evidence.partition(". ")
+    run = story.last_run
+    is_ending = run and job_endings.code(job, run, story.around) == cause.code
+    if is_ending and job.state not in ENDED_STATES:
+        lead, stop, rest = cause.evidence, "", ""  # that it was requeued, and why
     is_told = job.state in WAITING_STATES or job.state in BAD_ENDINGS or job.state == "cancelled"
     more = (rest, "" if is_told else _course(story), _earlier_run(story))
     return lead + stop.strip(), " ".join(filter(None, more))

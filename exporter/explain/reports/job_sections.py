@@ -32,6 +32,9 @@ def use(story: JobStory) -> Table:
     else:
         usage, note = job.usage or Usage(), ""
         cpus = _amount(usage.cpu_cores, "now"), _share(usage.cpu_cores, size.cpus)
+        if usage.cpu_cores is None and usage.cpu_seconds is not None and job.run_time:
+            # One sample gives no rate, and lacks the steps that have ended.
+            cpus = Cell(None, f"at least {usage.cpu_seconds / job.run_time:.1f} on average"), None
         memory = _memory(usage.memory_bytes, "now"), _share(usage.memory_bytes, size.memory_bytes)
         gpus = _amount(usage.busy_gpus, "now"), _share(usage.busy_gpus, size.gpu_count)
     elapsed = cells.duration(job.run_time), _share(job.run_time, job.time_limit)

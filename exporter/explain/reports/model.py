@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from exporter.explain import words
 from exporter.explain.cause import Cause, Severity
 
 Tone = Severity | Literal["good", ""]
@@ -115,6 +116,12 @@ class Finding:
     title: str
     cause: Cause
     links: Sequence[Link] = ()
+
+    @classmethod
+    def of(cls, cause: Cause) -> "Finding":
+        """One more cause of what the whole report is about."""
+        title = words.label(cause.code)
+        return cls(title[0].upper() + title[1:], cause)
 
 
 @dataclass(frozen=True)

@@ -93,9 +93,9 @@ def finding(group: Group, noun: str = "job") -> Finding:
     who = f"{noun.title()} {id_of(first)}" if count == 1 else words.count(count, noun)
     cause = group.cause
     if count > 1 and len(group.jobs) > 1:
-        evidence = f"For example, {id_of(first)}: {cause.evidence}"
+        evidence = f"For example, {noun} {id_of(first)}: {cause.evidence}"
         cause = Cause(cause.code, evidence, cause.next_step, cause.severity)
-    title = f"{who}{owner if noun == 'job' else ''}: {cause.code.replace('_', ' ')}"
+    title = f"{who}{owner if noun == 'job' else ''}: {words.label(cause.code)}"
     return Finding(title, cause, list(dict.fromkeys(map(link_to, group.jobs[:MAX_LINKS]))))
 
 

@@ -129,7 +129,7 @@ def report(run: Run, notes: Sequence[str] = ()) -> Report:
         evidence=evidence,
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
-        findings=[Finding(each.code.replace("_", " ").capitalize(), each) for each in causes[1:]],
+        findings=[Finding.of(each) for each in causes[1:]],
         sections=[
             Facts("progress", "Progress", _progress(run), prominent=True),
             *(run_sections.of_workflow(run.flow.workflow) if run.flow else ()),

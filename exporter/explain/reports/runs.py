@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
+from exporter.explain import words
 from exporter.explain.reports import cells, job_cells, run_sections
 from exporter.explain.reports.model import Field, Finding, Part, Row, Table
 from exporter.explain.reports.run import Run, course_of, evidence_of, progress_cell
@@ -37,7 +38,7 @@ def _finding(run: Run) -> Finding:
     causes = run.causes
     evidence = evidence_of(run, causes[:3])
     owner = f" of {run.user}" if run.user else ""
-    what = course_of(run)[:-1] if run.state == "stalled" else causes[0].code.replace("_", " ")
+    what = course_of(run)[:-1] if run.state == "stalled" else words.label(causes[0].code)
     cause = dataclasses.replace(causes[0], evidence=evidence)
     return Finding(f"{run.heading}{owner}: {what}", cause, [run.link])
 

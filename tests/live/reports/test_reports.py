@@ -36,6 +36,8 @@ def cluster():
         wasteful = cluster.submit("-p", "gpu", "-w", "g2", "-c", 64, "--wrap", one_thread)
         odd = cluster.submit("-J", ODD_NAME, "--hold", "--wrap", "true", user=3)
         cluster.ids = stories.submit(cluster) | {"one-of-64": wasteful, "odd": odd}
+        # A node that is only down comes back by itself, and jobs would start on it.
+        cluster.run("scontrol", "update", "nodename=c[2,4]", "state=drain", "reason=bad DIMM")
         accounted = ("sacct", "-nP", "-o", "State", "-j", wasteful)
         wait_for(lambda: cluster.run(*accounted).split() == ["COMPLETED"] * 2, interval=0.5)
         yield cluster
@@ -98,8 +100,8 @@ def test_status_agrees_with_sinfo_and_squeue(cluster):
     assert totals["running_jobs"] == cluster.states().count("RUNNING")
     assert totals["waiting_jobs"] == cluster.states().count("PENDING")
     causes = {each["cause"]: each for each in report["findings"]}
-    assert {"node_down", "out_of_memory", "dependency_failed"} <= causes.keys()
-    assert "bad DIMM" in causes["node_down"]["evidence"]
+    assert {"node_drained", "out_of_memory", "cancelled_by_admin"} <= causes.keys()
+    assert "bad DIMM" in causes["node_drained"]["evidence"]
     own = ask(cluster, "status", "--slurm.user=me", user=2)
     assert {each["job_id"] for each in own["jobs"]} == {
         cluster.ids[key] for key in ("within-limit", "over-limit")
@@ -152,7 +154,7 @@ def test_from_the_status_to_a_failed_job_and_a_stalled_run(cluster, site, chromi
         arrives_at(verdict)
 
     page.goto(site)
-    follow(re.compile(f"Job {cluster.ids['memory']} "), "It ran out of memory")
+    follow(re.compile(rf"^(Job )?{cluster.ids['memory']}( of|$)"), "It ran out of memory")
     follow("Run fit", "3 tasks wait with no workers")
     search(f" {cluster.ids['array']}_4 ", "It exited with code 4")
     search("fit", "3 tasks wait with no workers")
@@ -170,6 +172,6 @@ def test_from_the_status_to_a_failed_job_and_a_stalled_run(cluster, site, chromi
 def test_a_job_that_the_controller_has_forgotten(cluster):
     """The last test, because it makes the controller forget."""
     stories.forget_ended_jobs(cluster)
-    for key in ("memory", "cancelled", "one-of-64"):
+    for key in ("memory", "preempted", "one-of-64"):
         assert ask(cluster, "job", cluster.ids[key])["cause"] == VERDICTS[key][0]
     assert ask(cluster, "job", cluster.ids["array"])["verdict"] == "2 of 2 tasks ended badly."

@@ -62,6 +62,16 @@ def test_an_array_groups_its_failures(slurm):
     assert report("job", "100_9", env=slurm.env)["title"] == "Job 100_9"
 
 
+def test_an_array_and_the_status_use_what_only_accounting_knows(slurm):
+    for index in (1, 2):
+        step = Step(memory=2 << 30)
+        task = slurm.add_job(id=102 - index, array=(100, str(index)), steps=[step])
+        slurm.end_job(task, "FAILED", exit_code="0:9")
+    for command in (["job", "100"], ["status"]):
+        [finding] = report(*command, env=slurm.env)["findings"]
+        assert (finding["cause"], len(finding["jobs"])) == ("out_of_memory", 2)
+
+
 def test_use_against_request_and_what_to_ask_for(slurm):
     job = slurm.add_job(cpus=64, time_limit=86400, steps=[Step(cpu_seconds=1800)])
     slurm.clock.advance(1800)

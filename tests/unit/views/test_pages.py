@@ -35,7 +35,9 @@ def test_every_link_is_relative_and_leads_to_a_page(demo):
     _, headers, body = demo.get("/")
     links = set(re.findall(r'href="([^"]*)"', body.decode()))
     assert {"./job/133753", "./metrics"} <= links
-    assert {each: demo.get(each.removeprefix("."))[0] for each in links} == dict.fromkeys(links, 200)
+    assert {each: demo.get(each.removeprefix("."))[0] for each in links} == dict.fromkeys(
+        links, 200
+    )
     assert "default-src 'none'" in headers["Content-Security-Policy"]
     assert 'action="../../find"' in demo.get("/job/1/2")[2].decode()
 
