@@ -208,7 +208,7 @@ class StoryReader:
         found = dict(zip(needed, await asyncio.gather(*map(scrape.get, needed)), strict=True))
         places = {}
         if found[story_inputs.SEES_WHOLE_QUEUE]:
-            places = await asyncio.to_thread(positions, queue, [job])
+            places = await self._places(queue)
         around = Surroundings(
             queue.time,
             nodes=found.get(story_inputs.NODES) or (),
@@ -217,6 +217,12 @@ class StoryReader:
             position=places.get(job.id),
         )
         return around, await factors, list(scrape.statuses())
+
+    async def _places(self, queue: Queue) -> dict[int, int]:
+        """One job's place costs as much as all places, so each reading is sorted once."""
+        if queue not in self._known_places:
+            self._known_places[queue] = await asyncio.to_thread(positions, queue, queue.jobs)
+        return self._known_places[queue]
 
     async def _factors(self, job: Job, scrape: Scrape, sources: Sources) -> sprio.Factors:
         """slurmctld sends every job's factors whatever is asked, so all probes share one call."""

@@ -6,3 +6,4 @@ def test_once_loads_no_web_server():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "exporter.service" in loaded
     assert loaded.isdisjoint({"aiohttp", "bcrypt", "exporter.check", "exporter.assets"})
+    assert loaded.isdisjoint({"jinja2", "rich", "exporter.views", "exporter.explain.reports"})
