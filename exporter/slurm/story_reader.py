@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -105,6 +106,7 @@ class StoryReader:
         self._backend, self._user, self._rate = backend, settings.user, rate
         self._controller = _Answers(settings.probes_per_minute)
         self._accounting = _Answers(settings.probes_per_minute)
+        self._known_places: WeakKeyDictionary[Queue, dict[int, int]] = WeakKeyDictionary()
         self._priorities = _Answers(2)  # it has one key, so this is never reached
 
     async def read(
