@@ -34,7 +34,9 @@ EFFECTIVE_USAGE = _share.gauge(
     "The usage that is compared with slurm_share_assigned_ratio (EffectvUsage).",
 )
 FACTOR = _share.gauge(
-    "slurm_share_factor", "The fair-share factor of job priority, from 0 to 1 (FairShare)."
+    "slurm_share_factor",
+    "The fair-share factor of job priority, from 0 to 1. A user without usage in the account has "
+    "only this share series (FairShare).",
 )
 LEVEL_FACTOR = _share.gauge(
     "slurm_share_level_factor",
@@ -55,6 +57,9 @@ def build(shares: Sequence[Share], max_users: int) -> Samples:
         if share.user not in chosen:
             continue
         labels = (share.account, share.user, share.partition)
+        if share.user and share.usage == 0:  # most users of a large site
+            samples.set(FACTOR, labels, share.factor)
+            continue
         samples.set(USAGE, labels, share.usage)
         if share.parent and not share.user:
             samples.set(PARENT, (share.account, share.parent), 1)

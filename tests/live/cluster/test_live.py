@@ -124,12 +124,13 @@ def test_shares_equal_sshare(busy):
         return before == table() and (before, shares)
 
     rows, got = wait_for(unchanged_meanwhile)
-    assert len(got.select("slurm_share_usage_seconds")) == len(rows.splitlines()) == 26
+    assert len(rows.splitlines()) == 26
     for account, user, shares, usage, factor in (row.split("|") for row in rows.splitlines()):
         labels = {"account": account.strip(), "user": user}
         assigned = int(shares) if shares.isdigit() else None
-        assert got.value("slurm_share_assigned", **labels) == assigned
-        assert got.value("slurm_share_usage_seconds", **labels) == int(usage)
+        is_idle = user and usage == "0"
+        assert got.value("slurm_share_assigned", **labels) == (None if is_idle else assigned)
+        assert got.value("slurm_share_usage_seconds", **labels) == (None if is_idle else int(usage))
         assert got.value("slurm_share_factor", **labels) == (float(factor) if factor else None)
     assert got.labels("slurm_share_account_info", "parent", account="sub") == ["account2"]
 
