@@ -7,7 +7,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from exporter.core.background import Tasks
 from exporter.core.budget import Budget
-from exporter.core.inputs import Cache
+from exporter.core.inputs import Cache, constant
 from exporter.core.scrape import Input, Scrape
 from exporter.core.source import Monitored, Reading, Sources, Status, explain
 
@@ -77,6 +77,9 @@ class Poller(Monitored, Generic[Item, Result]):
     def snapshot(self) -> Mapping[Any, Result]:
         """The results by key. Later calls do not change it."""
         raise NotImplementedError
+
+    def allow(self, per_minute: int) -> None:
+        self._budget.per_minute = per_minute
 
     def follow(self, follower: Hashable, items: Sequence[Item]) -> None:
         """Replaces what this follower wants, and starts the calls that are due."""
@@ -166,6 +169,7 @@ class Polled(Input[Mapping[Any, Result]]):
     """A poller's results for the items of `wanted`, taken once for each new `occasion`.
 
     It waits for the calls for as many seconds as `patience` gives, and with `once` for all.
+    `per_minute`, if it is given, sets the poller's budget.
     """
 
     def __init__(
@@ -174,16 +178,19 @@ class Polled(Input[Mapping[Any, Result]]):
         wanted: Input[Sequence[Item]],
         occasion: Input[Any],
         patience: Input[float],
+        per_minute: Input[int] | None = None,
     ) -> None:
-        super().__init__(poller, wanted, occasion, patience)
+        super().__init__(poller, wanted, occasion, patience, per_minute or constant(None))
 
     async def resolve(self, scrape: Scrape) -> Mapping[Any, Result] | None:
         values = await asyncio.gather(*map(scrape.get, self.needs))
-        poller, wanted, _, patience = values
+        poller, wanted, _, patience, per_minute = values
         if poller is None or wanted is None:
             return None
 
         async def poll() -> tuple[Mapping[Any, Result], Status]:
+            if per_minute:
+                poller.allow(per_minute)
             poller.follow(self, wanted)
             if poller.once:
                 await poller.wait(scrape.deadline - 1)

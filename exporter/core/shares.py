@@ -1,8 +1,8 @@
 """Shares out a limit among users, so that none can crowd out another."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -19,14 +19,19 @@ def has_room(held: int, used: int, limit: int) -> bool:
 
 
 def share_out(
-    ranked: Iterable[T], places: int, user_of: Callable[[T], Hashable], most: float = math.inf
+    ranked: Iterable[T],
+    places: int,
+    user_of: Callable[[T], Hashable],
+    most: float = math.inf,
+    had: Mapping[Any, int] | None = None,
 ) -> list[T]:
     """At most `places` items, in their order: each user's best, then each one's second best...
 
-    What one user does not need goes to the others, but nobody gets more than `most`.
+    What one user does not need goes to the others, but nobody gets more than `most`. `had` counts
+    the places that users got earlier.
     """
-    items, counts, turns = list(ranked), dict[Hashable, int](), []
-    if len(items) <= min(places, most):
+    items, counts, turns = list(ranked), dict(had or {}), []
+    if len(items) <= min(places, most) and not had:
         return items
     for user in map(user_of, items):
         turn = counts[user] = counts.get(user, 0) + 1

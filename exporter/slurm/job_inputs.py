@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from exporter.core.inputs import Derived, Maybe, OnlyIf
+from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
 from exporter.core.poller import Polled, Poller
 from exporter.core.scrape import Input
 from exporter.slurm import gpus, selection
-from exporter.slurm.inputs import CONFIG, LISTING, NODE_RECORDS, SETTINGS
+from exporter.slurm.admission import Admission
+from exporter.slurm.inputs import CONFIG, IS_LIVE, LISTING, NODE_RECORDS, SETTINGS
 from exporter.slurm.model import Allocation, Job, Usage
 from exporter.slurm.privacy import NAMES_ALLOWED
 from exporter.slurm.queue import Queue
@@ -45,16 +46,24 @@ class Choice(NamedTuple):
     omitted: int = 0
 
 
-def choose(queue: Queue, settings: SlurmSettings, pinned: frozenset[int] | None) -> Choice:
-    chosen = selection.choose(queue.jobs, settings.max_jobs, pinned or frozenset())
+def _choose(
+    queue: Queue, settings: SlurmSettings, pinned: frozenset[int] | None, limit: Admission | None
+) -> Choice:
+    first = pinned or frozenset()
+    if limit:
+        chosen = limit.choose(queue, settings, first)
+    else:
+        chosen = selection.choose(queue.jobs, settings.max_jobs, first)
     return Choice(queue.current(chosen), len(queue.jobs) - len(chosen))
 
 
-_IS_OVER_CAP: Input[bool] = Derived(
-    lambda queue, settings: len(queue.jobs) > settings.max_jobs,
-    *(DETAILED_QUEUE, SETTINGS),
-    is_cheap=True,
-)
+def _must_choose(queue: Queue, settings: SlurmSettings, limit: Admission | None) -> bool:
+    return limit.must_choose(queue, settings) if limit else len(queue.jobs) > settings.max_jobs
+
+
+_ADMISSION = Maybe[Admission](OnlyIf(IS_LIVE, Kept(Admission)))
+_MUST_CHOOSE: Input[bool] = Derived(_must_choose, DETAILED_QUEUE, SETTINGS, _ADMISSION)
 CHOICE: Input[Choice] = OnlyIf(
-    NAMES_ALLOWED, Derived(choose, DETAILED_QUEUE, SETTINGS, Maybe(OnlyIf(_IS_OVER_CAP, PINNED)))
+    NAMES_ALLOWED,
+    Derived(_choose, DETAILED_QUEUE, SETTINGS, Maybe(OnlyIf(_MUST_CHOOSE, PINNED)), _ADMISSION),
 )

@@ -8,7 +8,6 @@ from exporter.core.metrics import Samples, Table, label_text
 from exporter.core.target import Answer, Target
 from exporter.slurm.collectors import job as job_series
 from exporter.slurm.collectors import job_cause, job_last_run, placement, usage
-from exporter.slurm.model import RUNNING_STATES
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story import JobStory
 from exporter.slurm.story_reader import StoryReader
@@ -67,7 +66,7 @@ class JobProbe:
             Outcome("job", job_last_run.build([job], runs)),
             Outcome("job", _runs_and_factors(story)),
             Outcome("placement", placement.build([job], self._settings.max_job_nodes)),
-            Outcome("usage", usage.build([job], {}, job.state in RUNNING_STATES)),
+            Outcome("usage", usage.build([job], {}, [job])),
         ]
 
 

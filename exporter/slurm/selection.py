@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from exporter.core.shares import share_out
@@ -27,25 +27,36 @@ def choose(jobs: list[Job], cap: int, pinned: frozenset[int]) -> list[Job]:
     kind = dict.fromkeys(WAITING_STATES, waiting) | dict.fromkeys(ENDED_STATES, ended)
     for job in jobs:
         (first if job.id in pinned else kind.get(job.state, running)).append(job)
-    ended.sort(key=lambda job: (-(job.end_time or 0), job.id))
-    bad = share_out(_badly_ended(ended), max(1, cap // BAD_SHARE), _user)
+    bad = share_out(badly_ended(ended), max(1, cap // BAD_SHARE), _user)
     taken = {job.id for job in bad}
     kinds: tuple[Callable[[], list[Job]], ...] = (
         lambda: sorted(first, key=lambda job: job.id),
         lambda: bad,
-        lambda: sorted(running, key=largest_first),
-        lambda: sorted(waiting, key=_longest_waiting_first),
-        lambda: [job for job in ended if job.id not in taken],
+        lambda: sorted((job for job in running if job.resources.gpus), key=largest_first),
+        lambda: sorted((job for job in running if not job.resources.gpus), key=largest_first),
+        lambda: sorted(waiting, key=longest_waiting_first),
+        lambda: sorted((job for job in ended if job.id not in taken), key=_newest_first),
     )
+    # Without `most`, one user's running jobs, for example, would push out the others' pending ones.
+    most = max(cap // DOMINANT_SHARE, FEW_JOBS)
     chosen: list[Job] = []
-    for ranked in kinds:
+    seen: list[Job] = []
+    for kind_of_jobs in kinds:
         if len(chosen) < cap:
-            chosen += share_out(ranked(), cap - len(chosen), _user)
-    most = max(Counter(map(_user, chosen)).values(), default=0)
-    if most > max(cap // DOMINANT_SHARE, FEW_JOBS):
-        # Else this user's running jobs, for example, would push out the others' pending ones.
-        return share_out((job for ranked in kinds for job in ranked()), cap, _user)
+            seen += (ranked := kind_of_jobs())
+            within = _within(ranked, most, Counter(map(_user, chosen)))
+            chosen += share_out(within, cap - len(chosen), _user)
+    if len(chosen) < cap:
+        taken = {job.id for job in chosen}
+        chosen += share_out((job for job in seen if job.id not in taken), cap - len(chosen), _user)
     return chosen
+
+
+def _within(ranked: list[Job], most: int, held: Counter[str]) -> Iterator[Job]:
+    for job in ranked:
+        if (count := held[job.user]) < most:
+            held[job.user] = count + 1
+            yield job
 
 
 def largest_first(job: Job) -> tuple[int, int, int]:
@@ -53,15 +64,19 @@ def largest_first(job: Job) -> tuple[int, int, int]:
     return -size.gpu_count if size.gpus else 0, -(size.cpus or 0), job.id
 
 
-def _longest_waiting_first(job: Job) -> tuple[float, int]:
+def longest_waiting_first(job: Job) -> tuple[float, int]:
     return job.submit_time or math.inf, job.id
 
 
-def _badly_ended(newest_first: list[Job]) -> Iterator[Job]:
+def badly_ended(jobs: Iterable[Job]) -> Iterator[Job]:
+    """The newest first, and only a few of each array."""
     of_array: Counter[int] = Counter()
-    for job in newest_first:
-        if job.state in BAD_ENDINGS:
-            array = job.array_job_id or job.id
-            of_array[array] += 1
-            if of_array[array] <= BAD_OF_ONE_ARRAY:
-                yield job
+    for job in sorted((job for job in jobs if job.state in BAD_ENDINGS), key=_newest_first):
+        array = job.array_job_id or job.id
+        of_array[array] += 1
+        if of_array[array] <= BAD_OF_ONE_ARRAY:
+            yield job
+
+
+def _newest_first(job: Job) -> tuple[int, int]:
+    return -(job.end_time or 0), job.id

@@ -47,6 +47,14 @@ class SlurmSettings(Section, frozen=True):
     max_jobs: Annotated[
         int, Meta(description="Jobs that get their own series. Totals cover every job.", ge=0)
     ] = 5000
+    max_new_jobs_per_hour: Annotated[
+        int,
+        Meta(
+            description="Jobs that may start to have series of their own, on average. Bad endings "
+            "and managers' jobs come first. Totals and /probe?job= cover every job.",
+            ge=1,
+        ),
+    ] = 1000
     max_job_nodes: Annotated[
         int, Meta(description="Series of slurm_job_node_info, and of slurm_job_gpu_info.", ge=0)
     ] = 20000
@@ -58,8 +66,15 @@ class SlurmSettings(Section, frozen=True):
         Meta(description="Shares, limits, licences and reservations are read at most this often."),
     ] = Duration(300)
     usage_jobs_per_minute: Annotated[
-        int, Meta(description="Jobs that sstat is asked about; 0 turns it off.", ge=0)
+        int, Meta(description="The most jobs that sstat is asked about; 0 turns it off.", ge=0)
     ] = 300
+    usage_controller_time: Annotated[
+        Duration,
+        Meta(
+            description="How much of slurmctld's time sstat may take each minute. A call takes "
+            "longer on a longer queue, so 150ms allows 300 calls at 8,000 jobs and 63 at 50,000."
+        ),
+    ] = Duration(0.15)
     usage_parallel_calls: Annotated[int, Meta(description="Calls of sstat at once.", ge=1)] = 4
     sstat_socket: Annotated[
         Path | None,

@@ -8,10 +8,11 @@ from exporter.core.inputs import Derived, Maybe, constant
 from exporter.core.metrics import Samples, Table
 from exporter.core.poller import Polled
 from exporter.core.scrape import Input
-from exporter.slurm import privacy
+from exporter.slurm import privacy, sampling
 from exporter.slurm.collectors.job import set_attributes
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import GpuNodes, may_hold_slices
-from exporter.slurm.inputs import CONFIG
+from exporter.slurm.inputs import CONFIG, SETTINGS
 from exporter.slurm.job_inputs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice
 from exporter.slurm.model import RUNNING_STATES, Job, Usage
 from exporter.slurm.pollers.usage import Sampled, readable, sample_key
@@ -69,24 +70,35 @@ GPU_MEMORY = _job.gauge(
     "slurm_job_gpu_memory_used_bytes",
     "GPU memory in use, where the site gathers it (TRESUsageInTot gres/gpumem)." + _WHOLE_GPUS,
 )
+_FRESH = " a usage sample from the last 30 minutes."
 COVERAGE = Table("usage").gauge(
-    "hpc_exporter_usage_coverage_ratio",
-    "The share of running jobs that have a usage sample from the last 30 minutes.",
+    "hpc_exporter_usage_coverage_ratio", "The share of running jobs that have" + _FRESH
+)
+CPU_COVERAGE = Table("usage").gauge(
+    "hpc_exporter_usage_cpu_coverage_ratio",
+    "Of the CPUs that running jobs hold, the share whose job has" + _FRESH,
+)
+GPU_COVERAGE = Table("usage").gauge(
+    "hpc_exporter_usage_gpu_coverage_ratio",
+    "Of the GPUs that running jobs hold, the share whose job has" + _FRESH,
 )
 
 
 def build(
-    jobs: Sequence[Job], sampled: Mapping[int, Usage], running: int, nodes: GpuNodes | None = None
+    jobs: Sequence[Job],
+    sampled: Mapping[int, Usage],
+    all_jobs: Sequence[Job],
+    nodes: GpuNodes | None = None,
 ) -> Samples:
-    """`running` counts the jobs beyond the cap too."""
+    """`all_jobs` has the running jobs beyond the cap too."""
     samples = Samples()
-    records, covered = [], 0
+    records, covered = [], []
     for job in jobs:
         is_running = job.state in RUNNING_STATES
         # Saved pages keep an ended job's last sample in its record.
         if usage := (sampled.get(job.id) if is_running else None) or job.usage:
             if is_running:
-                covered += 1
+                covered.append(job)
             key = (str(job.id),)
             records.append((key, usage))
             if gpus_are_measured(job, usage, nodes):
@@ -96,8 +108,17 @@ def build(
                 )
                 samples.set(GPU_MEMORY, key, usage.gpu_memory_bytes)
     set_attributes(samples, _VALUES, records)
-    samples.set(COVERAGE, (), covered / running if running else None)
+    metrics = (COVERAGE, CPU_COVERAGE, GPU_COVERAGE)
+    for metric, part, whole in zip(metrics, _held(covered), _held(all_jobs), strict=True):
+        samples.set(metric, (), part / whole if whole else None)
     return samples
+
+
+def _held(jobs: Sequence[Job]) -> tuple[int, int, int]:
+    """The running jobs, their CPUs and their GPUs."""
+    sizes = [job.resources for job in jobs if job.state in RUNNING_STATES]
+    gpus = sum(size.gpu_count for size in sizes if size.gpus)
+    return len(sizes), sum(size.cpus or 0 for size in sizes), gpus
 
 
 def gpus_are_measured(job: Job, usage: Usage, nodes: GpuNodes | None) -> bool:
@@ -113,17 +134,20 @@ def _build_sampled(
 ) -> Samples:
     found = sampled or {}
     by_id = {job.id: usage for job in choice.jobs if (usage := found.get(sample_key(job)))}
-    return build(
-        choice.jobs, by_id, sum(job.state in RUNNING_STATES for job in queue.placed), nodes
-    )
+    return build(choice.jobs, by_id, queue.placed, nodes)
 
 
-_READABLE: Input[list[Job]] = Derived(
-    lambda choice, config: readable(choice.jobs, config) if config.gathers_usage else None,
-    CHOICE,
-    CONFIG,
-)
-SAMPLED = Polled(USAGE_POLLER, _READABLE, occasion=QUEUE, patience=constant(0))
+def _followed(
+    choice: Choice, queue: Queue, config: SlurmConfig, per_minute: int
+) -> list[Job] | None:
+    if not config.gathers_usage:
+        return None
+    return sampling.followed(readable(choice.jobs, config), per_minute, queue.time)
+
+
+_PER_MINUTE: Input[int] = Derived(sampling.calls_per_minute, QUEUE, SETTINGS, is_cheap=True)
+_FOLLOWED: Input[list[Job]] = Derived(_followed, CHOICE, QUEUE, CONFIG, _PER_MINUTE)
+SAMPLED = Polled(USAGE_POLLER, _FOLLOWED, QUEUE, patience=constant(0), per_minute=_PER_MINUTE)
 COLLECTOR = Collector(
     "usage",
     inputs=[CHOICE, QUEUE, Maybe(SAMPLED), Maybe(GPU_NODES)],

@@ -15,6 +15,9 @@ from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.usage_history import SHORTEST_WINDOW, UsageHistory
 
 OLDEST_SAMPLE = 1800
+OVERDUE = 1320
+STEADY_REST = 300  # only where the budget does not reach every job each minute
+STEADY_CHANGE = 0.1
 FORGOTTEN_AFTER = 3600
 CALL_TIMEOUT = 20
 NEWCOMER_HEAD_START = 300
@@ -39,15 +42,34 @@ def readable(jobs: Sequence[Job], config: SlurmConfig) -> list[Job]:
     return sorted(allowed, key=largest_first, reverse=True)
 
 
+def _is_steady(job: Job, earlier: Usage | None, later: Usage | None) -> bool:
+    """Whether its use has changed little, as a share of what it holds."""
+    if not (earlier and later) or earlier.cpu_cores is None or later.cpu_cores is None:
+        return False
+    size = job.resources
+    return all(
+        abs((after or 0) - (before or 0)) <= STEADY_CHANGE * (held or before or 0)
+        for before, after, held in (
+            (earlier.cpu_cores, later.cpu_cores, size.cpus),
+            (earlier.memory_bytes, later.memory_bytes, size.memory_bytes),
+            (earlier.busy_gpus, later.busy_gpus, size.gpu_count),
+        )
+    )
+
+
 @dataclass
 class _Followed:
     history: UsageHistory = field(default_factory=UsageHistory)
     asked: float = 0  # monotonic
     needs_pair: bool = False  # cores take two samples, so the second should not wait a whole turn
+    is_steady: bool = False
 
 
 class UsagePoller(Poller[Job, Usage]):
-    """Samples the job that has waited longest. A large or GPU job's wait counts double."""
+    """Samples the job that has waited longest, but first those whose sample is about to expire.
+
+    A large or GPU job's wait counts double, and that of a job whose use is steady counts half.
+    """
 
     unpaced_backlog = 20
 
@@ -75,17 +97,20 @@ class UsagePoller(Poller[Job, Usage]):
     def due(self, wanted: Sequence[Job]) -> list[Job]:
         now, clock = time.monotonic(), time.time()
         self._began = began = self._began or clock
+        steady_rest = STEADY_REST if len(wanted) > self._budget.per_minute else SHORTEST_WINDOW
         urgency = []
         for job in wanted:
-            followed = self._followed.get((job.id, job.start_time))
-            if followed is None:
+            has_gpus = bool(job.resources.gpus)
+            weight = 2.0 if has_gpus or (job.resources.cpus or 0) >= LARGE_CPUS else 1.0
+            if (followed := self._followed.get(sample_key(job))) is None:
                 waited = clock - max(began, job.start_time or 0) + NEWCOMER_HEAD_START
-            elif (waited := now - followed.asked) < SHORTEST_WINDOW:
+                urgency.append(((has_gpus, False, False, waited * weight), job))
                 continue
-            elif followed.needs_pair:
-                waited += FORGOTTEN_AFTER
-            is_large = job.resources.gpus or (job.resources.cpus or 0) >= LARGE_CPUS
-            urgency.append((waited * (2 if is_large else 1), job))
+            waited = now - followed.asked
+            if waited >= (steady_rest if followed.is_steady else SHORTEST_WINDOW):
+                expires, weight = waited > OVERDUE, weight / 2 if followed.is_steady else weight
+                order = (expires and has_gpus, expires, followed.needs_pair, waited * weight)
+                urgency.append((order, job))
         return [job for _, job in sorted(urgency, key=lambda each: each[0])]
 
     def is_due(self, item: Job) -> bool:
@@ -99,9 +124,11 @@ class UsagePoller(Poller[Job, Usage]):
         followed.asked = started
         was_second, followed.needs_pair = followed.needs_pair, False
         steps = await self._backend.steps(item)
+        earlier = followed.history.usage
         followed.history.add(steps, time.time(), time.monotonic() - started)
         usage = followed.history.usage
         followed.needs_pair = bool(usage and usage.cpu_cores is None and not was_second)
+        followed.is_steady = not steps or _is_steady(item, earlier, usage)
 
     def snapshot(self) -> Sampled:
         oldest = time.time() - OLDEST_SAMPLE

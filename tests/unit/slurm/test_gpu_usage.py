@@ -12,7 +12,7 @@ ZEROS = Usage(busy_gpus=0, gpu_memory_bytes=0)
 
 def utilization(gpus, sample=ZEROS, gres=(), allocations=()):
     job = Job(1, "running", resources=Resources(gpus=gpus, gres=gres), allocations=allocations)
-    samples = usage.build([job], {1: sample}, 1)
+    samples = usage.build([job], {1: sample}, [job])
     assert samples[usage.GPU_MEMORY].keys() == samples[usage.GPU_UTILIZATION].keys()
     return samples[usage.GPU_UTILIZATION].get(("1",))
 

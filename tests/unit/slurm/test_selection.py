@@ -92,3 +92,10 @@ def test_one_users_invented_accounts_leave_the_others_their_totals(monkeypatch):
     ]
     assert sum(samples[queue.JOBS].values()) == 102
     assert samples[queue.OMITTED] == {("queue",): 96}
+
+
+def test_one_users_gpu_jobs_come_before_many_users_small_jobs():
+    gpu = Resources(cpus=1, gpus=(("", 1),))
+    gpus = [Job(n, "running", user="one", resources=gpu) for n in range(120)]
+    small = [Job(n, "running", user=f"u{n % 400}") for n in range(200, 3000)]
+    assert sum(job.user == "one" for job in choose(gpus + small, 1000, frozenset())) == 100

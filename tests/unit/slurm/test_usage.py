@@ -44,7 +44,7 @@ def test_another_sites_gpu_job_and_its_overflowed_step(shared):
     assert history.usage.cpu_seconds == expected["cpu_ave_seconds"]
     assert history.usage.memory_bytes == expected["rss_ave_bytes"]
     job = Job(1, "running", resources=Resources(gpus=(("", 2),)))
-    samples = usage.build([job], {1: history.usage}, 1)
+    samples = usage.build([job], {1: history.usage}, [job])
     assert samples[usage.GPU_UTILIZATION] == {("1",): 0.49}
     assert samples[usage.GPU_MEMORY] == {("1",): expected["gpu_memory_ave_bytes"]}
     assert "refused" in sstat.failure(path.with_name("sstat-not-owner-stderr.txt").read_text())
