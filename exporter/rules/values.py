@@ -80,7 +80,8 @@ class Text(str):
     @classmethod
     def parse(cls, text: str) -> Self:
         if not re.fullmatch(cls.schema["pattern"], text, re.ASCII):
-            raise ValueError(f"{text[:64]!r} is not {cls.expected}")
+            shown = "this value" if "@" in text else repr(text[:64])  # it may hold a password
+            raise ValueError(f"{shown} is not {cls.expected}")
         return cls(text)
 
 
