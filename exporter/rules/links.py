@@ -34,7 +34,7 @@ ARRAY = View("queue", "user", _JOB_PAGE)
 PILOTS = View("pilots", "user")
 USUAL_VIEWS: Mapping[str | None, View] = {
     "jobs": View("queue", "partition"),
-    "nodes": View("nodes", "node"),
+    "nodes": View("nodes", "partition node"),
     "scheduler": View("scheduler"),
     "limits": View("users", "account"),
     "managers": View("workqueue", "user manager", _MANAGER_PAGE),

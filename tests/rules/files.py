@@ -23,6 +23,11 @@ CASES: dict[str, Sequence[Case]] = {
     "exporter": exporter_cases.CASES,
     "calm": calm.CASES,
 }
+_RULES_UNDER_TEST = {
+    "jobs": ["recording", "jobs"],
+    "capacity": ["cluster"],
+    "calm": ["recording", "jobs", "cluster", "workqueue", "exporter"],
+}
 
 
 def promtool_files(
@@ -30,10 +35,17 @@ def promtool_files(
 ) -> dict[str, str]:
     """`rules` is the folder of the rules to test, as seen from the folder of these files."""
     alerts = all_alerts(Thresholds())
-    common = {"rule_files": [f"{rules}/*.yml"], "group_eval_order": ["hpc-exporter-recording"]}
+
+    def loading(name: str) -> dict[str, list[str]]:
+        """promtool evaluates every rule that it loads, at each minute of each case."""
+        groups = _RULES_UNDER_TEST.get(name, [name])
+        first = {"group_eval_order": ["hpc-exporter-recording"]} if len(groups) > 1 else {}
+        return {"rule_files": [f"{rules}/{group}.yml" for group in groups]} | first
+
     return {
         f"promtool/{name}.yml": as_yaml(
-            common | {"tests": [test for case in cases for test in case.tests(alerts, deployment)]},
+            loading(name)
+            | {"tests": [test for case in cases for test in case.tests(alerts, deployment)]},
             _HEADER,
         )
         for name, cases in CASES.items()
