@@ -219,7 +219,7 @@ groups:
       summary: A node is down.
       description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is down{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodedown
   - alert: SlurmNodeDrained
     expr: |-
@@ -233,7 +233,7 @@ groups:
       summary: A node is drained for a fault.
       description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is drained for a fault{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodedrained
   - alert: SlurmNodeDrained
     expr: |-
@@ -247,7 +247,7 @@ groups:
       summary: A node is out of service.
       description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is out of service{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodedrained
   - alert: SlurmNodeFailsJobs
     expr: |-
@@ -261,7 +261,7 @@ groups:
       summary: Several users' jobs fail quickly on one node.
       description: Jobs of {{ $value | printf "%.0f" }} users failed quickly on node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }}, and do not fail like that elsewhere.
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs
   - alert: SlurmManyNodesLost
     expr: |-
@@ -275,7 +275,7 @@ groups:
       summary: A large part of the nodes is down or drained.
       description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmmanynodeslost
   - alert: SlurmPartitionDown
     expr: |-
@@ -295,7 +295,7 @@ groups:
       summary: A partition starts no jobs.
       description: Partition {{ $labels.partition }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is {{ $labels.state }}, so it starts no jobs.
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmpartitiondown
   - alert: SlurmPartitionCapacityLost
     expr: |-
@@ -309,7 +309,7 @@ groups:
       summary: Much of a partition is down or drained.
       description: Partition {{ $labels.partition }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} has {{ $value | humanizePercentage }} of its nodes down or drained.
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmpartitioncapacitylost
   - alert: SlurmGpuCapacityLost
     expr: |-
@@ -330,5 +330,5 @@ groups:
       summary: Many GPUs of one type are on nodes that are down or drained.
       description: '{{ $value | humanizePercentage }} of the {{ with $labels.gpu_type }}{{ . }} {{ end }}GPUs{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are on nodes that are down or drained.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmgpucapacitylost

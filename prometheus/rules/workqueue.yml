@@ -222,14 +222,14 @@ groups:
       dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#workqueueworkersidle
   - alert: WorkQueueWorkerJobsNotConnecting
-    expr: min by (cluster, user) (workqueue_pilot_unconnected_jobs{job="hpc-exporter"}) > 0
+    expr: min by (cluster, user) (workqueue_pilot_unconnected_jobs{job="hpc-exporter", user!=""}) > 0
     for: 15m
     labels:
       severity: warning
       needs: jobs
     annotations:
       summary: Worker jobs run, but have not joined a manager.
-      description: '{{ $value | printf "%.0f" }} running worker jobs{{ with $labels.user }} of {{ . }}{{ end }} have not connected to a manager.'
+      description: '{{ $value | printf "%.0f" }} running worker jobs of {{ $labels.user }} have not connected to a manager.'
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-pilots?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#workqueueworkerjobsnotconnecting

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from exporter.rules.files import all_alerts
 from exporter.rules.model import as_yaml
 from exporter.rules.thresholds import Thresholds
-from tests.rules.cases import calm, capacity
+from tests.rules.cases import calm, capacity, vpenso
 from tests.rules.cases import cluster as cluster_cases
 from tests.rules.cases import exporter as exporter_cases
 from tests.rules.cases import jobs as job_cases
@@ -22,10 +22,12 @@ CASES: dict[str, Sequence[Case]] = {
     "workqueue": workqueue_cases.CASES,
     "exporter": exporter_cases.CASES,
     "calm": calm.CASES,
+    "vpenso": vpenso.CASES,
 }
 _RULES_UNDER_TEST = {
     "jobs": ["recording", "jobs"],
     "capacity": ["cluster"],
+    "vpenso": ["../optional/vpenso"],
     "calm": ["recording", "jobs", "cluster", "workqueue", "exporter"],
 }
 

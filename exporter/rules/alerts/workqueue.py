@@ -228,9 +228,10 @@ def _workers(limits: Thresholds) -> list[Alert]:
             "WorkQueueWorkerJobsNotConnecting",
             "warning",
             "Worker jobs run, but have not joined a manager.",
-            f"{WHOLE} running worker jobs"
-            "{{ with $labels.user }} of {{ . }}{{ end }} have not connected to a manager.",
-            "min by (cluster, user) (workqueue_pilot_unconnected_jobs) > 0",
+            f"{WHOLE} running worker jobs of {{{{ $labels.user }}}} have not connected to a "
+            "manager.",
+            # In PrivateData's sum over all users, some job is always about to connect.
+            'min by (cluster, user) (workqueue_pilot_unconnected_jobs{user!=""}) > 0',
             "jobs",
             limits.unconnected_for,
             view=links.PILOTS,

@@ -33,7 +33,6 @@ KILLED = re.findall(r"^JobId=.*?\n\n", PAGE, re.M | re.S)[1]
     [
         ("alertname=SlurmJobKilled severity=warning user=user01", "users"),
         ("alertname=WorkQueueNoWorkers severity=warning user=user02", "users"),
-        ("alertname=WorkQueueWorkerJobsNotConnecting severity=warning", "operators"),
         ("alertname=WorkQueueNoWorkers severity=warning user=me@example.org", "operators"),
         ("alertname=SlurmNodeDown severity=warning", "operators"),
         ("alertname=WorkQueueManagerSilent severity=info user=user02", "nobody"),

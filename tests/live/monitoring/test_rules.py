@@ -25,7 +25,8 @@ def test_shipped_cases_pass(group):
 @pytest.mark.parametrize("group", GROUPS)
 def test_two_replicas_without_a_cluster_label_raise_the_same_alerts_once(group, tmp_path):
     replicas = Deployment(instances=("head1:9341", "head2:9341"), cluster="")
-    output.write(tmp_path, files.rules(Tuning()) | cases.promtool_files(replicas, "../rules"))
+    rules = files.rules(Tuning()) | files.optional_rules(Tuning())
+    output.write(tmp_path, rules | cases.promtool_files(replicas, "../rules"))
     assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / f"promtool/{group}.yml")
 
 

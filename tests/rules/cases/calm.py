@@ -60,6 +60,7 @@ _PRIVATE: Given = {
     "slurm_jobs_ended_total state=failed account= partition=": "0+100x30",
     "slurm_node_jobs_ended_total outcome=failed node=": "0+100x30",
     "slurm_partition_longest_wait_seconds partition=": 300000,
+    "workqueue_pilot_unconnected_jobs user=": 2,
     "slurm_node_capacity_cpus node=": 640,
     "slurm_node_allocated_cpus node=": 0,
     "slurm_node_capacity_gpus gpu_type=a100 node=": 8,

@@ -222,14 +222,14 @@ groups:
       dashboard_url: '@grafana@/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#workqueueworkersidle'
   - alert: WorkQueueWorkerJobsNotConnecting
-    expr: min by (cluster, user) (workqueue_pilot_unconnected_jobs{job="@scrape_job@"}) > 0
+    expr: min by (cluster, user) (workqueue_pilot_unconnected_jobs{job="@scrape_job@", user!=""}) > 0
     for: '@unconnected_for:duration@'
     labels:
       severity: warning
       needs: jobs
     annotations:
       summary: Worker jobs run, but have not joined a manager.
-      description: '{{ $value | printf "%.0f" }} running worker jobs{{ with $labels.user }} of {{ . }}{{ end }} have not connected to a manager.'
+      description: '{{ $value | printf "%.0f" }} running worker jobs of {{ $labels.user }} have not connected to a manager.'
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-pilots?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#workqueueworkerjobsnotconnecting'
