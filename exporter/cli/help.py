@@ -49,7 +49,7 @@ class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows = defaultdict(list)
         for option in self.get_params(ctx):
-            if row := option.get_help_record(ctx):
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
                 fitting = (name for name, has in _GROUPS.items() if re.search(has, option.opts[0]))
                 rows[next(fitting, _OWN)].append(row)
         for title in (_OWN, *list(_GROUPS)[2:], _SERVING, _LIMITS):

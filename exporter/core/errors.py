@@ -6,4 +6,4 @@ class SettingsError(Exception):
 
 
 class SourceError(Exception):
-    """A reading failed. The message is shown on the landing page, so it holds nothing private."""
+    """A reading failed. The message is shown on the pages, so it holds nothing private."""

@@ -36,6 +36,7 @@ def _finding(finding: Finding) -> dict[str, object]:
     cause = finding.cause
     return {
         "title": finding.title,
+        "summary": finding.summary or None,
         "severity": cause.severity,
         "cause": cause.code,
         "evidence": cause.evidence,

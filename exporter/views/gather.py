@@ -30,6 +30,7 @@ ID_EXAMPLES = "A job id looks like 123, an array task like 10_4, and a component
 
 # In the order of the report. Turning a collector off also keeps the status from its sources.
 _PARTS: dict[Input[Part], str] = {
+    inputs.HIDDEN: "node",
     inputs.NODES: "node",
     inputs.PARTITIONS: "node",
     inputs.JOB_TOTALS: "queue",
@@ -117,8 +118,11 @@ def _named(runs: list[run_report.Run], name: str | None) -> list[run_report.Run]
 def _cluster(service: Service, name: str) -> SlurmTarget:
     if name in service.slurm:
         return service.slurm[name]
+    if name:
+        missing = f'No cluster is named "{name[:64]}".'
+    else:
+        missing = "There is no default cluster." if service.clusters else "Slurm is not read here."
     choice = f" Choose a cluster: {', '.join(service.clusters)}." if service.clusters else ""
-    missing = f'No cluster is named "{name[:64]}".' if name else "No default Slurm cluster is read."
     raise NoReportError(404, missing + choice)
 
 

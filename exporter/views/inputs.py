@@ -4,6 +4,7 @@ This is where they obey the privacy rules: what a class withholds never reaches 
 """
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 from exporter.core.inputs import Derived, Maybe, OnlyIf
 from exporter.core.scrape import Input
@@ -14,6 +15,7 @@ from exporter.pilots.inputs import FOUND, Found
 from exporter.pilots.reports import RUN_REPORTS
 from exporter.slurm import inputs, privacy, story_inputs
 from exporter.slurm.cluster_model import Node, Reservation
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.job_inputs import DETAILED_QUEUE, QUEUE
 from exporter.slurm.queue import Queue
@@ -23,7 +25,27 @@ from exporter.workqueue.inputs import ROSTER, SELECTION
 from exporter.workqueue.model import Roster
 from exporter.workqueue.selection import Selection
 
-NODES: Input[Part] = Derived(nodes.part, inputs.NODES, privacy.NODES)
+T = TypeVar("T")
+
+
+def _unless_hidden(word: str, records: Input[T]) -> Input[T]:
+    """Slurm would refuse to tell this account. To a person who asks, that is no fault."""
+
+    def is_shown(config: SlurmConfig | None) -> bool:
+        return not (config and config.hides(word))
+
+    return OnlyIf(Derived(is_shown, Maybe(inputs.CONFIG), is_cheap=True), records)
+
+
+def _hidden(config: SlurmConfig, _: bool) -> Part:
+    words = [word for word in ("nodes", "partitions") if config.hides(word)]
+    return Part(notes=[f"Slurm shows this account no {word} (PrivateData)." for word in words])
+
+
+HIDDEN: Input[Part] = Derived(_hidden, inputs.CONFIG, inputs.WHOLE_CLUSTER, is_cheap=True)
+NODES: Input[Part] = Derived(nodes.part, _unless_hidden("nodes", inputs.NODES), privacy.NODES)
+_PUBLIC_NODES = _unless_hidden("nodes", story_inputs.NODES)
+_PUBLIC_PARTITIONS = story_inputs.if_public(privacy.PARTITIONS, inputs.PARTITIONS)
 
 _PARTITIONS_OF_JOBS_ALLOWED: Input[bool] = Derived(
     lambda withheld: "partition" not in withheld.labels, privacy.JOBS, is_cheap=True
@@ -31,8 +53,8 @@ _PARTITIONS_OF_JOBS_ALLOWED: Input[bool] = Derived(
 PARTITIONS: Input[Part] = Derived(
     lambda _, *records: partitions.part(*records),
     inputs.WHOLE_CLUSTER,
-    Maybe(story_inputs.if_public(privacy.PARTITIONS, inputs.PARTITIONS)),
-    Maybe(story_inputs.NODES),
+    Maybe(_unless_hidden("partitions", _PUBLIC_PARTITIONS)),
+    Maybe(_PUBLIC_NODES),
     Maybe(OnlyIf(_PARTITIONS_OF_JOBS_ALLOWED, OnlyIf(inputs.IS_LIVE, QUEUE))),
 )
 
@@ -59,7 +81,7 @@ JOBS: Input[Part] = OnlyIf(
         _jobs,
         DETAILED_QUEUE,
         Maybe(LastRuns()),
-        Maybe(OnlyIf(_NEEDS_NODES, story_inputs.NODES)),
+        Maybe(OnlyIf(_NEEDS_NODES, _PUBLIC_NODES)),
         Maybe(OnlyIf(_NEEDS_NODES, story_inputs.RESERVATIONS)),
         Maybe(story_inputs.PEAK_SHOWS_NEED),
     ),

@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -14,9 +15,16 @@ from exporter.views.printable import printable
 
 _STYLES = {"critical": "red", "warning": "yellow", "info": "cyan", "good": "green", "": ""}
 _BAR_WIDTH = 10
-_NARROWEST_WITH_BARS = 100
+_NARROWEST_WITH_BARS = 120
 _UNWRAPPED = 10_000
-_INDENT = (0, 0, 0, 2)
+_WRAPPED_FROM = 32
+_GAP = 2
+_INDENT = (0, 0, 0, _GAP)
+
+
+class _Screen(NamedTuple):
+    width: int
+    has_bars: bool
 
 
 def render(report: Report) -> str:
@@ -24,13 +32,13 @@ def render(report: Report) -> str:
     is_wide = sys.stdout.isatty() and console.width >= _NARROWEST_WITH_BARS
     has_bars = is_wide and console.encoding == "utf-8"
     with console.capture() as captured:
-        for block in _blocks(report, has_bars):
+        for block in _blocks(report, _Screen(console.width, has_bars)):
             console.print(block)
     lines = "\n".join(line.rstrip() for line in captured.get().splitlines())
     return lines.encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
-def _blocks(report: Report, has_bars: bool) -> Iterator[RenderableType]:
+def _blocks(report: Report, screen: _Screen) -> Iterator[RenderableType]:
     title = _text(report.title, "bold")
     if report.state:
         title += Text(": ") + _text(report.state.replace("_", " "), _STYLES[report.tone])
@@ -48,7 +56,7 @@ def _blocks(report: Report, has_bars: bool) -> Iterator[RenderableType]:
     for section in filter(None, report.sections):
         yield Text()
         yield _text(section.title, "bold")
-        yield from map(_indented, _section(section, has_bars))
+        yield from map(_indented, _section(section, screen))
     if report.notes:
         yield Text()
         yield from (_text(note, "dim") for note in report.notes)
@@ -59,6 +67,8 @@ def _finding(finding: Finding) -> Iterator[RenderableType]:
     yield Text()
     severity = _text(cause.severity.upper(), f"bold {_STYLES[cause.severity]}")
     yield Text.assemble(severity, " ", _text(finding.title, "bold"))
+    if finding.summary:
+        yield _indented(_text(finding.summary, "dim"))
     yield _indented(_text(cause.evidence))
     if cause.next_step:
         yield _indented(_next_step(cause.next_step))
@@ -68,17 +78,17 @@ def _finding(finding: Finding) -> Iterator[RenderableType]:
         yield _indented(_text(f"More: hpc-exporter {command} {shlex.quote(first.name)}", "dim"))
 
 
-def _section(section: Section, has_bars: bool) -> Iterator[RenderableType]:
+def _section(section: Section, screen: _Screen) -> Iterator[RenderableType]:
     match section:
         case Facts():
             lines = Columns.grid(padding=(0, 2))
             lines.add_column(style="dim")
             lines.add_column(overflow="fold")
             for name, cell in section.known.items():
-                lines.add_row(_text(name.title), _cell(cell, has_bars))
+                lines.add_row(_text(name.title), _cell(cell, screen.has_bars))
             yield lines
         case Table():
-            yield _table(section, has_bars)
+            yield from _table(section, screen)
             if section.omitted:
                 yield _text(f"and {section.omitted:,} more", "dim")
         case Grid():
@@ -88,16 +98,28 @@ def _section(section: Section, has_bars: bool) -> Iterator[RenderableType]:
         yield _text(section.note, "dim")
 
 
-def _table(table: Table, has_bars: bool) -> Columns:
-    lines, columns = Columns(box=None, pad_edge=False, header_style="dim"), table.columns
-    for column in columns:
-        is_numeric = table.is_numeric(column)
-        lines.add_column(
-            _text(column.title), justify="right" if is_numeric else "left", overflow="fold"
-        )
-    for row in table.rows:
-        lines.add_row(*(_cell(row[column], has_bars) for column in columns))
-    return lines
+def _table(table: Table, screen: _Screen) -> Iterator[RenderableType]:
+    """Only long text is wrapped. The last columns are left out if the others need the room."""
+    lines = Columns(box=None, pad_edge=False, header_style="dim")
+    room = screen.width
+    shown: list[list[Text]] = []
+    left_out = []
+    for column in table.columns:
+        texts = [_cell(row[column], screen.has_bars) for row in table.rows]
+        width = max(len(column.title), *(each.cell_len for each in texts))
+        room -= min(width, _WRAPPED_FROM) + _GAP
+        if room < 0 and len(shown) > 1:
+            left_out.append(column.title)
+            continue
+        justify: Literal["right", "left"] = "right" if table.is_numeric(column) else "left"
+        is_short = width <= _WRAPPED_FROM
+        lines.add_column(_text(column.title), justify=justify, overflow="fold", no_wrap=is_short)
+        shown.append(texts)
+    for row in zip(*shown, strict=True):
+        lines.add_row(*row)
+    yield lines
+    if left_out:
+        yield _text(f"A wider terminal also shows: {', '.join(left_out)}.", "dim")
 
 
 def _cell(cell: Cell, has_bars: bool) -> Text:

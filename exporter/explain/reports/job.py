@@ -8,7 +8,7 @@ from exporter.explain.job_waits import Obstacles
 from exporter.explain.reports import array, job_cells, job_sections, queue
 from exporter.explain.reports.model import Finding, Report, Tone
 from exporter.slurm.job_id import JobId
-from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
+from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, WAITING_STATES, Job
 from exporter.slurm.story import JobStory
 
 
@@ -30,7 +30,7 @@ def report(wanted: JobId, story: JobStory, notes: Sequence[str] = ()) -> Report:
         verdict,
         _tone(job, first),
         state=job.state,
-        summary=_summary(job),
+        summary=job_cells.summary(job),
         evidence=evidence,
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
@@ -99,16 +99,3 @@ def _tone(job: Job, cause: Cause | None) -> Tone:
     if cause and job.state not in BAD_ENDINGS:
         return cause.severity
     return job_cells.tone_of(job.state)
-
-
-def _summary(job: Job) -> str:
-    is_batch = job.details.is_batch if job.details else None
-    kind = {True: "A batch job", False: "An interactive job", None: "A job"}[is_batch]
-    size = job_cells.resources(job.resources)
-    if job.node_list and job.state not in WAITING_STATES:
-        verb = "runs" if job.state in RUNNING_STATES else "ran"
-        place = f" that {verb} on {job.node_list[:200]}" + (f" with {size}" if size else "")
-    else:
-        verb = "asked" if job.state in ENDED_STATES else "asks"
-        place = f" that {verb} for {size}" if size else ""
-    return f"{kind} of {job.user}{place}."

@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from exporter.explain import words
 from exporter.explain.reports import cells
 from exporter.explain.reports.model import Cell, Field, Link, Row, Table, Tone
-from exporter.slurm.model import BAD_ENDINGS, RUNNING_STATES, Job, Resources
+from exporter.slurm.model import (
+    BAD_ENDINGS,
+    ENDED_STATES,
+    RUNNING_STATES,
+    WAITING_STATES,
+    Job,
+    Resources,
+)
 
 MAX_JOBS = 50
+_LONGEST_RANGE = 16
 
 
 def id_of(job: Job) -> str:
@@ -42,7 +50,22 @@ def exit_status(code: int | None, signal: int | None) -> Cell:
     return Cell({"code": code, "signal": signal}, f"signal {signal}" if signal else f"code {code}")
 
 
-def resources(size: Resources) -> str:
+def summary(job: Job) -> str:
+    """Such as `An interactive job of ann that ran on gpu010 with 1 CPU.`"""
+    is_batch = job.details.is_batch if job.details else None
+    kind = {True: "A batch job", False: "An interactive job", None: "A job"}[is_batch]
+    size = _resources(job.resources)
+    if job.node_list and job.state not in WAITING_STATES:
+        verb = "runs" if job.state in RUNNING_STATES else "ran"
+        place = f" that {verb} on {job.node_list[:200]}" + (f" with {size}" if size else "")
+    else:
+        verb = "asked" if job.state in ENDED_STATES else "asks"
+        place = f" that {verb} for {size}" if size else ""
+    owner = f" of {job.user}" if job.user else ""
+    return f"{kind}{owner}{place}."
+
+
+def _resources(size: Resources) -> str:
     """Such as `1 CPU, 8.9 GiB of memory and 1 ampere GPU`."""
     parts = [words.count(size.cpus, "CPU")] if size.cpus else []
     parts += [f"{words.size(size.memory_bytes)} of memory"] if size.memory_bytes else []
@@ -59,15 +82,17 @@ def table(key: str, title: str, jobs: Sequence[Job], omitted: int = 0) -> Table:
 
 def _row(job: Job) -> Row:
     is_range = job.array_task_id and not job.array_task_id.isdecimal()
-    shown = f"{id_of(job)}_[{words.some(job.array_task_id.split(','))}]" if is_range else ""
+    tasks = job.array_task_id
+    tasks = tasks if len(tasks) <= _LONGEST_RANGE else f"{tasks[:_LONGEST_RANGE]}..."
+    shown = f"{id_of(job)}_[{tasks}]" if is_range else ""
     return {
         Field("job_id", "Job"): cells.link(link_to(job), shown),
         Field("name", "Name"): cells.text(job.name),
-        Field("user", "User"): cells.text(job.user),
         Field("state", "State"): state(job),
-        Field("reason", "Reason"): cells.text(job.reason),
-        Field("partition", "Partition"): cells.text(job.partition),
-        Field("nodes", "Nodes"): cells.text(job.node_list),
         Field("run_seconds", "Run time"): cells.duration(job.run_time),
         Field("time_limit_seconds", "Time limit"): cells.duration(job.time_limit),
+        Field("reason", "Reason"): cells.text(job.reason),
+        Field("nodes", "Nodes"): cells.text(job.node_list),
+        Field("partition", "Partition"): cells.text(job.partition),
+        Field("user", "User"): cells.text(job.user),
     }

@@ -32,9 +32,10 @@ def use(story: JobStory) -> Table:
     else:
         usage, note = job.usage or Usage(), ""
         cpus = _amount(usage.cpu_cores, "now"), _share(usage.cpu_cores, size.cpus)
-        if usage.cpu_cores is None and usage.cpu_seconds is not None and job.run_time:
-            # One sample gives no rate, and lacks the steps that have ended.
-            cpus = Cell(None, f"at least {usage.cpu_seconds / job.run_time:.1f} on average"), None
+        # One sample gives no rate, and lacks the steps that have ended.
+        least = math.floor(10 * (_share(usage.cpu_seconds, job.run_time) or 0)) / 10
+        if usage.cpu_cores is None and least:
+            cpus = Cell(None, f"at least {least:.1f} on average"), None
         memory = _memory(usage.memory_bytes, "now"), _share(usage.memory_bytes, size.memory_bytes)
         gpus = _amount(usage.busy_gpus, "now"), _share(usage.busy_gpus, size.gpu_count)
     elapsed = cells.duration(job.run_time), _share(job.run_time, job.time_limit)
@@ -156,6 +157,11 @@ def _details(story: JobStory) -> Row:
         Field("account", "Account"): cells.text(job.account),
         Field("partition", "Partition"): cells.text(job.partition),
         Field("qos", "QOS"): cells.text(job.qos),
+        # These four have no words, because the summary tells them. JSON has their values.
+        Field("node_list", "Nodes"): Cell(job.node_list or None, ""),
+        Field("cpus", "CPUs"): Cell(job.resources.cpus, ""),
+        Field("memory_bytes", "Memory"): Cell(job.resources.memory_bytes, ""),
+        Field("gpus", "GPUs"): Cell(dict(job.resources.gpus), ""),
         Field("reason", "Slurm's reason"): cells.text(job.reason),
         Field("exit", "Exit"): (
             job_cells.exit_status(job.exit_code, job.exit_signal) if has_exited else cells.UNKNOWN

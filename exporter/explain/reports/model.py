@@ -116,6 +116,7 @@ class Finding:
     title: str
     cause: Cause
     links: Sequence[Link] = ()
+    summary: str = ""
 
     @classmethod
     def of(cls, cause: Cause) -> "Finding":

@@ -72,7 +72,7 @@ def _closed(state: str, names: Sequence[str], counts: Counter[tuple[str, str]]) 
     cause = Cause(
         f"partition_{state}",
         _MEANINGS[state] + (" Jobs are waiting in it." if has_jobs else ""),
-        "If that is not intended, run `scontrol update PartitionName=NAME State=UP`.",
+        f"If that is not intended, run `scontrol update PartitionName={names[0]} State=UP`.",
         "warning" if has_jobs else "info",
     )
     return Finding(f"Partition {words.some(names)} has the state {state}", cause)

@@ -96,7 +96,9 @@ def finding(group: Group, noun: str = "job") -> Finding:
         evidence = f"For example, {noun} {id_of(first)}: {cause.evidence}"
         cause = Cause(cause.code, evidence, cause.next_step, cause.severity)
     title = f"{who}{owner if noun == 'job' else ''}: {words.label(cause.code)}"
-    return Finding(title, cause, list(dict.fromkeys(map(link_to, group.jobs[:MAX_LINKS]))))
+    links = list(dict.fromkeys(map(link_to, group.jobs[:MAX_LINKS])))
+    is_alone = count == 1 and noun == "job"
+    return Finding(title, cause, links, job_cells.summary(first) if is_alone else "")
 
 
 def _by_user(jobs: Iterable[Job]) -> list[list[Job]]:

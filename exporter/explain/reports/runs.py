@@ -49,8 +49,8 @@ def _row(run: Run) -> Row:
         Field("user", "User"): cells.text(run.user),
         Field("state", "State"): cells.state(run.state, run.tone),
         Field("done", "Progress"): progress_cell(run),
+        Field("seconds_to_finish", "Finishes in"): cells.duration(run.seconds_to_finish),
         Field("tasks_waiting", "Waiting"): run.current("tasks_waiting"),
         Field("tasks_running", "Running"): run.current("tasks_running"),
         Field("workers", "Workers"): run.current("workers_connected"),
-        Field("seconds_to_finish", "Finishes in"): cells.duration(run.seconds_to_finish),
     }

@@ -20,7 +20,8 @@ def report(title: str, parts: Sequence[Part]) -> Report:
     if urgent:
         verdict = f"{words.count(urgent, 'problem needs', 'problems need')} attention."
     else:
-        verdict = "No problem needs attention" + (" in what can be shown." if notes else ".")
+        verdict = "Nothing is urgent" if findings else "No problem was found"
+        verdict += " in what can be shown." if notes else "."
     is_blind = any(each.cause.code == sources.SOURCE_DOWN for each in findings)
     totals = {name: cell for part in parts for name, cell in part.totals.items()}
     return Report(

@@ -132,6 +132,14 @@ def test_a_command_gets_what_its_account_may_see(slurm):
     assert "that this account may see" in run("job", other.id, env=slurm.env).stderr
 
 
+def test_nodes_that_slurm_hides_from_the_account_are_no_fault(slurm):
+    slurm.config["PrivateData"], slurm.account = "nodes", "user1"
+    slurm.fail("scontrol node", "slurm_load_node error: Access/permission denied")
+    found = report("status", env=slurm.env)
+    assert found["verdict"] == "No problem was found in what can be shown."
+    assert found["notes"] == ["Slurm shows this account no nodes (PrivateData)."]
+
+
 def in_a_terminal(*arguments, env):
     ours, theirs = pty.openpty()
     variables = exporter.environment({"TERM": "xterm", "LANG": "C.UTF-8"} | env)
@@ -152,6 +160,14 @@ def test_colours_and_users_text_in_a_terminal(slurm):
     assert not re.search(r"\x1b(?!\[[0-9;]*m)|[\x07\x9b\u202e]", text)
     plain = in_a_terminal("job", str(job.id), env=slurm.env | {"NO_COLOR": "1"})
     assert not re.search(r"\x1b\[(?:[0-9]+;)*3[0-9]", plain)
+
+
+def test_a_narrow_terminal_breaks_no_word_of_a_table():
+    text = in_a_terminal("status", "--demo", "--slurm.user=user02", env={"COLUMNS": "80"})
+    lines = re.sub(r"\x1b\[[0-9;]*m", "", text).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert any(re.search("358410 +wqWorker +pending .* JobHeldAdmin", line) for line in lines)
+    assert "A wider terminal also shows: Partition, User." in text
 
 
 def test_help_has_commands_first_and_real_placeholders():

@@ -29,6 +29,7 @@ def test_the_address_in_the_first_line_shows_both_reference_incidents(demo):
         assert fact in text
         assert fact in text_of(demo, "/manager/gpu-9-9.example.org%3A55125")
     assert "signal 9 (SIGKILL) after 1 h 57 min of 75 h" in text
+    assert re.search("An interactive job of user01 that ran on gpu010 [^:]* 1 ampere GPU", text)
 
 
 def test_every_link_is_relative_and_leads_to_a_page(demo):
