@@ -70,6 +70,10 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
     try:
         lookup = await chosen.slurm.stories.read(chosen.target, str(wanted), deadline)
     except StoryRefusedError as refusal:
+        # What cannot be read counts as private, but the reader must hear that Slurm is down.
+        scrape = chosen.target.begin(deadline)
+        if refusal.status == 403 and await scrape.get(CONFIG) is None:
+            raise _unanswered(f"Job {wanted}", sources.failures(scrape.statuses())) from None
         raise NoReportError(refusal.status, f"Job {wanted} cannot be shown: {refusal}.") from None
     failures = sources.failures(lookup.statuses)
     if lookup.story:
@@ -77,7 +81,7 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
         notes += [f"Accounting is not shown, because {lookup.withheld}."] if lookup.withheld else []
         return await asyncio.to_thread(job_report.report, wanted, lookup.story, notes)
     if not lookup.is_certain:
-        raise NoReportError(503, " ".join([f"Job {wanted} could not be looked up.", *failures]))
+        raise _unanswered(f"Job {wanted}", failures)
     raise NoReportError(404, await _why_unknown(wanted, chosen, lookup.withheld, deadline))
 
 
@@ -94,7 +98,7 @@ async def run(service: Service, name: str | None, deadline: float) -> Report:
     if not found:
         what = "The logs hold no run." if name is None else f'No run is named "{name[:100]}".'
         if failures or not is_complete:
-            raise NoReportError(503, " ".join(["The run could not be looked up.", *failures]))
+            raise _unanswered("The run", failures)
         raise NoReportError(404, what if name is None else f"{what} {ID_EXAMPLES}")
     notes = [f"This report may lack something. {each}" for each in failures]
     if others := [each.name for each in found[1:]]:
@@ -106,6 +110,10 @@ def with_sources(report: Report, service: Service) -> Report:
     by_path = {path: each.sources.by_name.values() for path, each in service.by_path().items()}
     table = sources.table(by_path, time.time())
     return dataclasses.replace(report, sections=[*report.sections, table])
+
+
+def _unanswered(what: str, failures: list[str]) -> NoReportError:
+    return NoReportError(503, " ".join([f"{what} could not be looked up.", *failures]))
 
 
 def _named(runs: list[run_report.Run], name: str | None) -> list[run_report.Run]:

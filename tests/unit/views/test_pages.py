@@ -93,6 +93,13 @@ def test_private_data(slurm, word, hidden, shown):
     assert "Running jobs 1" in text
 
 
+def test_a_controller_that_is_down_is_not_called_private(slurm):
+    for program in ("squeue", "scontrol"):
+        slurm.fail(program, "Unable to contact slurm controller")
+    with Exporter(env=slurm.env) as serving:
+        assert "Unable to contact slurm controller" in text_of(serving, "/job/1", 503)
+
+
 def test_reloading_asks_slurm_nothing_more(slurm):
     job = slurm.add_job()
     with Exporter("--refresh.min-interval=10m", env=slurm.env) as serving:
