@@ -31,6 +31,7 @@ SomeTally = TypeVar("SomeTally", bound=Tally)
 LONG_PATIENCE, SHORT_PATIENCE = 86400, 3600
 MANY_RUNS = 100_000
 _USUAL_DELAY = 30  # accounting has an ending within this many seconds
+_START_DELAY = 120
 _RANGE_ENDED = {NO_ARRAY: 0b10}
 
 
@@ -136,7 +137,7 @@ class Ledger:
             for run in runs:
                 job = run.job
                 is_ours = self._take(run)
-                if job.state in FINAL_STATES and run.parts and not run.is_closing:
+                if job.state in FINAL_STATES and job.partition and run.parts and not run.is_closing:
                     self._last_runs.add(run, self._listed_until)
                     if is_ours and self._measured.mark(job, job.end_time or 0):
                         self._tallies.measured(run)
@@ -251,7 +252,9 @@ class Ledger:
             meter = self._meters.open(job, queue.run_time(job), now)
         if meter and (may_start or has_ended):
             self._meters.follow(meter, job)
-        if has_ended:
+        if has_ended and is_range(job):
+            self._end_range(Departure(job, tasks_of(job), job.state, now), now)
+        elif has_ended:
             self._end(job, job.state, now)
         if job.restarts and not self._sight.accounts_for(job):
             self._count_unseen_requeues(job, old)
@@ -274,6 +277,13 @@ class Ledger:
         meter = self._meters.get(job)
         if job.state not in FINAL_STATES or not end or (end < self._horizon and not meter):
             return False
+        # In Slurm 22.05 a job's end can reach slurmdbd before its start. Until that comes, if it
+        # ever does, the record has no user, partition or array.
+        if not job.partition:
+            if end > self._listed_until - _START_DELAY:
+                return False
+            if meter:
+                job = replace(meter.job, state=job.state, end_time=end, run_time=job.run_time)
         if is_range(job):
             if self._accounted.mark(job, end, _RANGE_ENDED):
                 self._cancelled_ranges.append(Departure(job, tasks_of(job), job.state, end))
@@ -302,7 +312,7 @@ class Ledger:
         return self._sight.accounts_for(meter.job)
 
     def _end_range(self, waiting: Departure, now: int) -> None:
-        """Once its waiting tasks are cancelled, an array's record is listed as a plain job."""
+        """Once its waiting tasks are cancelled, an array's record can appear as a plain job."""
         job = waiting.job
         runs = self._ended.mark(job, now, waiting.tasks)
         is_first = self._ended.mark(job, now, _RANGE_ENDED)

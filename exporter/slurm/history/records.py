@@ -49,7 +49,8 @@ class RecordBuilder:
         if job.start_time and job.run_time is not None:
             end = max(job.end_time or 0, job.start_time + job.run_time)
             parts.append(Part(job.start_time, end, job.run_time, size_of(job.resources)))
-        # Slurm writes zeros where the site gathers no usage, and for MIG slices.
+        # Slurm writes zeros where the site gathers no usage, and for MIG slices. A step that ended
+        # before its first sample has only its CPU time.
         is_gathered = bool(self._memory)
         has_gpu_usage = is_gathered and self._busy_gpus is not None and bool(job.resources.gpus)
         slices = may_hold_slices(job, None) if has_gpu_usage else False
@@ -59,7 +60,7 @@ class RecordBuilder:
             job,
             tuple(parts),
             tuple(self._steps),
-            cpu_seconds=self._cpu_seconds if is_gathered else None,
+            cpu_seconds=self._cpu_seconds if is_gathered else self._cpu_seconds or None,
             memory_peak_bytes=self._memory or None,
             busy_gpus=self._busy_gpus if has_gpu_usage else None,
             gpu_memory_bytes=self._gpu_memory if has_gpu_usage else None,

@@ -82,7 +82,7 @@ def _record(row: _Row) -> RecordBuilder:
         id=int(row["JobIDRaw"][:19]),
         state=values.state(row["State"]),
         reason=values.reason(row.get("Reason", "")),
-        user="" if uid is None else str(uid),
+        user="" if uid is None or not row["Partition"] else str(uid),  # then it is 0, for unknown
         account=values.text(row["Account"]),
         partition=values.name_list(row["Partition"]),
         qos=values.name_list(row.get("QOS", "")),

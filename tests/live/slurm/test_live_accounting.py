@@ -27,6 +27,7 @@ NO_HOLD = "--slurm.new-counter-hold=0s"
 PATH = "/metrics?collect[]=queue"
 ONLY_QUEUE = {"params": {"collect[]": ["queue"]}}
 ENDED = "slurm_jobs_ended_total"
+BY_NODE = "slurm_node_jobs_ended_total"
 EPOCH = {"SLURM_TIME_FORMAT": "%s"}
 RESOURCES = {"cpu": "cpu", "gpu": "gres/gpu", "memory_byte": "mem", "billing": "billing"}
 
@@ -69,6 +70,23 @@ def accounted_seconds(cluster, since):
                 seconds[resource, user] += amount * (
                     int(ran) if name == "cpu" else int(end) - int(start)
                 )
+    return +seconds
+
+
+def reported_seconds(cluster):
+    """sreport's figures, after a rollup of the hours that are not over yet."""
+    start, end = (
+        time.strftime("%Y-%m-%dT%H:00:00", time.gmtime(time.time() + s)) for s in (-3600, 3600)
+    )
+    cluster.run("sacctmgr", "-i", "rollup", start, end, env={"TZ": "UTC"})
+    rows = cluster.run(
+        *("sreport", "-Pn", "-t", "seconds", "-T", ",".join(RESOURCES.values()), "cluster"),
+        *("UserUtilizationByAccount", f"start={start}", f"end={end}", "format=Login,TresName,Used"),
+        env={"TZ": "UTC"},
+    )
+    names, seconds = {name: resource for resource, name in RESOURCES.items()}, Counter()
+    for user, name, used in (row.split("|") for row in rows.splitlines()):
+        seconds[names[name], user] += int(used) << (20 if name == "mem" else 0)
     return +seconds
 
 
@@ -117,7 +135,7 @@ def run_a_mixed_load(cluster, restart):
 
 
 def test_hours_agree_with_accounting(cluster, tmp_path):
-    began = int(time.time())
+    began, reported_before = int(time.time()), reported_seconds(cluster)
     stored = (*FLAGS, "--slurm.new-counter-hold=4s", f"--state.directory={tmp_path}")
     with contextlib.ExitStack() as stack:
         steady = [stack.enter_context(Exporter(*FLAGS, NO_HOLD, env=cluster.env))]
@@ -168,6 +186,8 @@ def test_hours_agree_with_accounting(cluster, tmp_path):
         assert settled(increases, near := pytest.approx(dict(truth), rel=0.02)) == near
         for each in steady:
             assert settled(lambda e=each: served_seconds(e.scrape(PATH)), truth) == truth
+        if cluster.release == "26.05":  # 22.05 reports nothing for an hour that is not over
+            assert reported_seconds(cluster) - reported_before == truth
         by_commands = history(steady[0].scrape(PATH))
         for each in steady[1:]:
             assert settled(lambda e=each: history(e.scrape(PATH)), by_commands) == by_commands
@@ -227,12 +247,16 @@ def test_the_alert_names_a_node_that_fails_all_users_jobs(cluster, tmp_path):
         Prometheus(scrape_job(exporter.address, **ONLY_QUEUE), config=rules) as prometheus,
     ):
         alerts = 'ALERTS{alertname="SlurmNodeFailsJobs"}'
-        failed = 'slurm_node_jobs_ended_total{outcome="failed"}'
+        began, failed = int(time.time()), f'{BY_NODE}{{outcome="failed"}}'
         prometheus.wait_value("up == 1")
         time.sleep(1)
-        cluster.submit("--array=1-12", "--exclusive", "--wrap", "exit 1", user=7)
-        prometheus.wait_value(f"sum({failed}) == 12 and count({failed} > 0) == 6")
-        assert exporter.scrape(PATH).select("slurm_node_failing_users") == []
+        cluster.submit("--array=1-12", "--exclusive", "--wrap", "sleep 1; exit 1", user=7)
+        wait_until_idle(cluster)
+        by_node = Counter(node for (node,) in sacct(cluster, began, "NodeList", "-u", "user7"))
+        got = exporter.scrape_until(lambda got: got.total(ENDED, state="failed") == 12, PATH)
+        assert len(by_node) > 1
+        assert {n: got.value(BY_NODE, node=n, outcome="failed") for n in by_node} == by_node
+        assert got.select("slurm_node_failing_users") == []
         assert prometheus.query(alerts) == []
         for user in range(1, 21):
             cluster.submit("-w", "c2", "--wrap", "exit 1", user=user)
@@ -259,6 +283,6 @@ def test_arrays_that_are_cancelled_before_they_are_listed(cluster):
         wait_for(lambda: not sacct(cluster, int(time.time()), "JobID", "-s", "R"))
         got = exporter.scrape_until(lambda got: got.total(ENDED) >= 160, PATH, 20)
     # Slurm keeps no record of the 40 tasks that were cancelled apart from the rest.
-    assert sacct(cluster, began, "JobID", "-s", "CA", "-u", "user4") == [[f"{array}_[1-10]"]]
+    assert sacct(cluster, began, "JobID", "-s", "CA", "-j", array) == [[f"{array}_[1-10]"]]
     assert [got.total(ENDED, account=f"account{n}") for n in range(1, 5)] == [50, 50, 50, 10]
     assert got.total(ENDED, state="failed") == 4

@@ -153,6 +153,30 @@ def test_an_array_that_is_cancelled_before_it_is_listed(order):
         assert books.listed(time, *listed) == {"cancelled": 50}
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_cancelled_array_that_is_listed_in_both_forms(step):
+    books = Books()
+    forms = [tasks("1-10", state="cancelled", end_time=1010), CANCELLED_ARRAY][::step]
+    books.listed(1015, forms[0])
+    assert books.listed(1020, forms[1]) == {"cancelled": 10}
+
+
+def test_a_record_that_has_only_its_end_so_far_is_waited_for():
+    books, ended = Books(accounting=True), task(1, FAILED)
+    books.told(1011, Job(ended.id, "failed", submit_time=1001, start_time=1002, end_time=1010))
+    assert books.listed(1011, ended) == {"failed": 1}
+    books.told(1070, ended)
+    assert (books.listed(1070, ended), books.held()) == ({"failed": 1}, 16)
+
+
+def test_a_record_whose_start_never_came_is_matched_to_its_task():
+    books = Books(accounting=True)
+    books.listed(1005, task(1))
+    books.listed(1400)
+    books.told(1800, Job(101, "failed", submit_time=1001, start_time=1002, end_time=1010))
+    assert books.listed(1800) == {"failed": 1}
+
+
 def test_an_old_range_in_accounting_does_not_cancel_the_tasks_that_run():
     books = Books(accounting=True)
     books.told(1020, tasks("1-50%2", state="cancelled", end_time=1010))

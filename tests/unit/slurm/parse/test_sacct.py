@@ -34,6 +34,13 @@ def test_a_name_of_several_lines_costs_no_row():
     assert reading.skipped == 0
 
 
+@pytest.mark.parametrize(("total", "seconds"), [("00:00:01", 1), ("00:00:00", None)])
+def test_without_a_sample_only_a_cpu_time_above_zero_is_known(total, seconds):
+    row = ROW.replace("00:00:01", total)
+    (run,) = parse(row + row.replace("7|7|", "7.batch|7.batch|")).value
+    assert (run.cpu_seconds, run.memory_peak_bytes) == (seconds, None)
+
+
 def test_limits():
     with pytest.raises(TooManyRowsError):
         parse(ROW * 9, limit=5)
