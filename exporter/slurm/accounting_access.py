@@ -12,6 +12,7 @@ from exporter.slurm.queue import Queue
 
 INTERVAL = 60
 WITNESSES = 5
+FIRST_WINDOWS: tuple[int, ...] = (3600, 86400, 30 * 86400)  # where no listed job can be tried
 SURELY_ACCOUNTED_SECONDS = 30  # a younger job may just not have reached slurmdbd yet
 
 
@@ -34,6 +35,8 @@ class AccessSource(Source[AccountingAccess]):
         super().__init__("sacctmgr-config", self._ask, sources, Policy(pace=self._pace))
         self._backend, self._config, self._listing, self._user = backend, config, listing, user
         self._may_learn_more = False
+        self._proven: bool | None = None
+        self._windows = FIRST_WINDOWS
 
     def _pace(self, _: float) -> float:
         return INTERVAL / 6 if self._may_learn_more else INTERVAL
@@ -46,7 +49,9 @@ class AccessSource(Source[AccountingAccess]):
             return Reading(AccountingAccess(True, False))
         role = "operator" if config.is_slurm_user else await self._backend.accounting_role()
         if is_public is None and (role == "ordinary" or self._backend.can_act_as_nobody):
-            is_public = await self._try(config.account, as_nobody=role != "ordinary")
+            tried = await self._try(config.account, as_nobody=role != "ordinary")
+            # A quiet hour proves nothing, and must not change the labels of counters.
+            is_public = self._proven = self._proven if tried is None else tried
             self._may_learn_more = is_public is None
         if role == "operator" or self._user == config.account or is_public:
             return Reading(AccountingAccess(is_public, False))
@@ -61,8 +66,10 @@ class AccessSource(Source[AccountingAccess]):
         )
         witnesses = heapq.nsmallest(WITNESSES, others, key=_start)
         ids = [job.id for job in witnesses]
-        if await self._backend.accounting_shows_others(ids, as_nobody=as_nobody):
-            return True
+        windows, self._windows = self._windows, FIRST_WINDOWS[:1]
+        for seconds in windows[:1] if ids else windows:
+            if await self._backend.accounting_shows_others(ids, seconds, as_nobody=as_nobody):
+                return True
         is_proof = witnesses and _start(witnesses[0]) < time.time() - SURELY_ACCOUNTED_SECONDS
         return False if is_proof else None
 

@@ -105,8 +105,10 @@ class Backend:
     async def accounting_role(self) -> Role:
         raise NotImplementedError
 
-    async def accounting_shows_others(self, job_ids: Sequence[int], *, as_nobody: bool) -> bool:
-        """Whether accounting shows another user's job: one of these, or with none, any of today."""
+    async def accounting_shows_others(
+        self, job_ids: Sequence[int], seconds: int, *, as_nobody: bool
+    ) -> bool:
+        """Whether it shows another user's job: one of these, or else one of the last seconds."""
         raise NotImplementedError
 
     # USAGE

@@ -162,8 +162,10 @@ class CommandBackend(Backend):
             return "operator"
         return "coordinator" if coordinates else "ordinary"
 
-    async def accounting_shows_others(self, job_ids: Sequence[int], *, as_nobody: bool) -> bool:
-        since = f"--starttime={sacct.utc(int(time.time()) - 3600)}"
+    async def accounting_shows_others(
+        self, job_ids: Sequence[int], seconds: int, *, as_nobody: bool
+    ) -> bool:
+        since = f"--starttime={sacct.utc(int(time.time()) - seconds)}"
         which = f"--jobs={','.join(map(str, job_ids))}" if job_ids else since
         options = ("--allusers", "--local", "--allocations", "--noheader", "--parsable2")
         try:

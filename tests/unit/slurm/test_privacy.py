@@ -114,6 +114,19 @@ def test_what_slurmdbd_hides_is_summed_under_no_account(slurm, release, account,
     assert bool(named(got, "account", "slurm_accounted")) == is_named
 
 
+def test_accounting_is_known_to_be_public_on_a_quiet_cluster(slurm):
+    slurm.account = "user3"
+    job = slurm.add_job(user="user2", steps=[Step()])
+    slurm.end_job(job, "FAILED")
+    slurm.purge()
+    slurm.clock.advance(3 * 86400)
+    with Exporter(env=slurm.env) as exporter:
+        for _ in range(2):
+            assert not withheld(exporter.scrape())
+            slurm.clock.advance(61)
+        assert exporter.scrape(f"/probe?job={job.id}").value("slurm_job_state", state="failed")
+
+
 def test_an_account_from_which_slurmdbd_hides_jobs_is_a_fault(slurm):
     slurm.account, slurm.database_config["PrivateData"] = "user3", "jobs"
     slurm.add_job(user="user2", start=slurm.clock.now() - 600)
