@@ -18,7 +18,7 @@ from exporter.slurm.history.last_runs import LastRuns
 from exporter.slurm.history.marks import NO_ARRAY, Marks, Tasks, family, is_range, tasks_of
 from exporter.slurm.history.meters import Meter, Meters
 from exporter.slurm.history.position import Position, StoredDeparture, StoredMeter, stored
-from exporter.slurm.history.runs import FINAL_STATES, Accounted
+from exporter.slurm.history.runs import FINAL_STATES, Accounted, run_key
 from exporter.slurm.history.tally import Tallies, Tally
 from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, Job
 from exporter.slurm.queue import Queue
@@ -81,9 +81,9 @@ class Ledger:
         self._departures = [each.restored() for each in position.departures]
         self._cancelled_ranges = [each.restored() for each in position.cancelled_ranges]
         # To the first listing, the runs of the last process are records that may have gone.
-        departed = {each.job.id for each in self._departures}
+        departed = {run_key(each.job) for each in self._departures}
         unended = (meter.job for meter in meters if meter.ended_at is None)
-        self._inherited = [job for job in unended if job.id not in departed]
+        self._inherited = [job for job in unended if run_key(job) not in departed]
 
     def update(self, queue: Queue, sight: Sight | None) -> Mapping[int, Accounted]:
         """Takes a listing, if it is new. Gives the last accounted run of each listed job."""

@@ -15,6 +15,7 @@ import pytest
 from exporter.rules import files
 from exporter.rules.thresholds import Thresholds
 from exporter.rules.tuning import Tuning
+from exporter.slurm.parse.ranges import array_tasks
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import Prometheus, scrape_job
@@ -247,12 +248,12 @@ def test_the_alert_names_a_node_that_fails_all_users_jobs(cluster, tmp_path):
         Prometheus(scrape_job(exporter.address, **ONLY_QUEUE), config=rules) as prometheus,
     ):
         alerts = 'ALERTS{alertname="SlurmNodeFailsJobs"}'
-        began, failed = int(time.time()), f'{BY_NODE}{{outcome="failed"}}'
+        failed = f'{BY_NODE}{{outcome="failed"}}'
         prometheus.wait_value("up == 1")
         time.sleep(1)
-        cluster.submit("--array=1-12", "--exclusive", "--wrap", "sleep 1; exit 1", user=7)
+        array = cluster.submit("--array=1-12", "--exclusive", "--wrap", "sleep 1; exit 1", user=7)
         wait_until_idle(cluster)
-        by_node = Counter(node for (node,) in sacct(cluster, began, "NodeList", "-u", "user7"))
+        by_node = Counter(cluster.run("squeue", "-h", "-t", "all", "-j", array, "-o", "%N").split())
         got = exporter.scrape_until(lambda got: got.total(ENDED, state="failed") == 12, PATH)
         assert len(by_node) > 1
         assert {n: got.value(BY_NODE, node=n, outcome="failed") for n in by_node} == by_node
@@ -276,13 +277,14 @@ def test_arrays_that_are_cancelled_before_they_are_listed(cluster):
             wait_for(lambda asked=running: len(sacct(cluster, began, *asked)) == 2)
             cluster.run("scancel", *(word.format(array) for word in which))
         array = cluster.submit("--hold", "--array=1-50", "--wrap", "true", user=4)
+        record = ("sacct", "-XPn", "-j", array, "-o", "JobID")
+        wait_for(lambda: "_[" in cluster.run(*record))
         cluster.run("scancel", f"{array}_[11-50]")
         cluster.run("scancel", array)
-        exporter.scrape_until(lambda got: got.total(ENDED) >= 156, PATH, 20)
+        exporter.scrape(PATH)
         wait_until_idle(cluster)
-        wait_for(lambda: not sacct(cluster, int(time.time()), "JobID", "-s", "R"))
-        got = exporter.scrape_until(lambda got: got.total(ENDED) >= 160, PATH, 20)
-    # Slurm keeps no record of the 40 tasks that were cancelled apart from the rest.
-    assert sacct(cluster, began, "JobID", "-s", "CA", "-j", array) == [[f"{array}_[1-10]"]]
-    assert [got.total(ENDED, account=f"account{n}") for n in range(1, 5)] == [50, 50, 50, 10]
+        # Slurm need not keep a record of the 40 tasks that were cancelled apart from the rest.
+        *_, known = array_tasks(cluster.run(*record))
+        got = exporter.scrape_until(lambda got: got.total(ENDED) >= 150 + known, PATH, 20)
+    assert [got.total(ENDED, account=f"account{n}") for n in range(1, 5)] == [50, 50, 50, known]
     assert got.total(ENDED, state="failed") == 4
