@@ -9,7 +9,11 @@ from exporter.core.metrics import Combine, Metric, Samples, Table
 from exporter.core.source import Status
 
 _own = Table("always")
-BUILD_INFO = _own.gauge("hpc_exporter_build_info", "The exporter's version.", "version python")
+BUILD_INFO = _own.gauge(
+    "hpc_exporter_build_info",
+    "Always 1. The labels give the versions of the exporter and of Python.",
+    "version python",
+)
 
 _collector = Table("always", "collector")
 COLLECTOR_SUCCESS = _collector.gauge(
@@ -24,29 +28,35 @@ COLLECTOR_DURATION = _collector.gauge(
 )
 WITHHELD = _collector.gauge(
     "hpc_exporter_withheld",
-    "1 if Slurm's PrivateData keeps some of this collector's series back. To publish them, ask "
-    "for a password with --web.config.file, or give --slurm.publish-private.",
+    "1 if some series of this collector are not published, because Slurm's PrivateData hides "
+    "their data from users. To publish them, require a password with --web.config.file, or give "
+    "--slurm.publish-private.",
 )
 
 _source = Table("always", "source")
 UP = _source.gauge(
-    "hpc_exporter_source_up", "1 if the source's series are served; 0 if it gave no reading."
+    "hpc_exporter_source_up",
+    "1 if this source was read, and 0 if it could not be read. 'hpc-exporter check' shows the "
+    "cause.",
 )
 LAST_SUCCESS = _source.gauge(
-    "hpc_exporter_source_last_success_time_seconds", "When the last good reading ended."
+    "hpc_exporter_source_last_success_time_seconds", "When this source was last read successfully."
 )
 DURATION = _source.gauge(
     "hpc_exporter_source_duration_seconds",
-    "How long the last reading took. For sstat and scontrol-job, a reading is one call.",
+    "How long the last reading of this source took. For sstat and scontrol-job, a reading is one "
+    "call.",
 )
-ERRORS = _source.counter("hpc_exporter_source_errors_total", "Readings that failed.")
+ERRORS = _source.counter("hpc_exporter_source_errors_total", "Readings of this source that failed.")
 PARTIAL = _source.gauge(
     "hpc_exporter_source_partial",
-    "1 if the source hides some records from the exporter's account, so that totals are too low.",
+    "1 if the reading of this source is incomplete, so that totals are too low. For example, "
+    "PrivateData hides other users' jobs from the exporter's account.",
 )
 SKIPPED = _source.counter(
     "hpc_exporter_records_skipped_total",
-    "Records that could not be read or trusted, counted again in each reading.",
+    "Records of this source that were skipped, because they could not be read or trusted. The "
+    "same record counts again in each reading.",
 )
 
 

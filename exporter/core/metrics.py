@@ -108,6 +108,7 @@ def label_text(text: str) -> str:
 
 OMITTED = Table("always").gauge(
     "hpc_exporter_omitted",
-    "Records (jobs, users, managers, workers) that a cap kept from having series of their own.",
+    "The number of jobs, users, managers or other records that have no series of their own, "
+    "because a limit such as --slurm.max-jobs was reached.",
     "collector",
 )

@@ -28,13 +28,14 @@ class RefreshSettings(Section, frozen=True):
     min_interval: Annotated[
         Duration | None,
         Meta(
-            description="Scrapes this close share a reading; 0s reads at each scrape. Default: "
-            "10s or five times the last reading's duration, whichever is longer."
+            description="The shortest time between two readings of a source. 0s reads at each "
+            "scrape. Default: 10s, or five times the duration of the last reading if that is "
+            "longer."
         ),
     ] = None
-    timeout: Annotated[Duration, Meta(description="A reading is given up after this long.")] = (
-        Duration(60)
-    )
+    timeout: Annotated[
+        Duration, Meta(description="How long a source may take to answer before it counts as down.")
+    ] = Duration(60)
 
     def __post_init__(self) -> None:
         if self.timeout <= 0:

@@ -12,19 +12,22 @@ from exporter.workqueue.settings import WorkQueueSettings
 
 
 class WebSettings(Section, frozen=True):
-    listen_address: Annotated[Address, Meta(description="Where to serve.")] = Address(
-        "127.0.0.1", 9341
-    )
+    listen_address: Annotated[
+        Address, Meta(description="The address and port to listen on. ':9341' means all addresses.")
+    ] = Address("127.0.0.1", 9341)
     config_file: Annotated[
         Path | None,
-        Meta(description="TLS and bcrypt users, in the Prometheus exporter-toolkit format."),
+        Meta(
+            description="A file that turns on TLS and passwords, in the format of Prometheus's "
+            "exporter-toolkit."
+        ),
     ] = field(default=None, name="config.file")
 
 
 class LogSettings(Section, frozen=True):
     level: Annotated[
         Literal["debug", "info", "warning", "error"],
-        Meta(description="Log from this level up: debug, info, warning or error."),
+        Meta(description="The lowest level of messages to log: debug, info, warning or error."),
     ] = "info"
 
 
@@ -39,14 +42,17 @@ class StateSettings(Section, frozen=True):
     directory: Annotated[
         Path | None,
         Meta(
-            description="Where to store how far Slurm's jobs are counted, so that a restart loses "
-            "none. Default: $STATE_DIRECTORY, else nothing is stored."
+            description="A folder in which the exporter records which jobs it has counted, so "
+            "that a restart loses none. Default: $STATE_DIRECTORY; without that, nothing is "
+            "stored."
         ),
     ] = None
 
 
 class Settings(Section, frozen=True):
-    demo: Annotated[bool, Meta(description="Read recordings in place of a real cluster.")] = False
+    demo: Annotated[
+        bool, Meta(description="Read recorded example data in place of a real cluster.")
+    ] = False
     log: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
     refresh: RefreshSettings = RefreshSettings()

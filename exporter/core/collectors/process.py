@@ -17,7 +17,9 @@ _METRICS = (
     _process.gauge("process_virtual_memory_bytes", "The exporter's virtual memory."),
     _process.gauge("process_start_time_seconds", "When the exporter started."),
     _process.gauge("process_open_fds", "Files and connections that the exporter has open."),
-    _process.gauge("process_max_fds", "The most files and connections that it may have open."),
+    _process.gauge(
+        "process_max_fds", "The most files and connections that the exporter may have open."
+    ),
 )
 
 # Only /metrics has it. With `once`, node_exporter's textfile collector would refuse these names.

@@ -7,8 +7,9 @@ from exporter.slurm.inputs import CONFIG
 
 KIND = Table("queue").gauge(
     "hpc_exporter_accounted_memory_info",
-    "What the peak memory of ended runs measures. The kinds are those of "
-    "hpc_exporter_usage_memory_info (JobAcctGatherType, JobAcctGatherParams, CgroupPlugin).",
+    "The label kind says what the peak memory of ended jobs measures, such as resident or "
+    "with_cache. A figure with the file cache is an upper bound of what a job needs "
+    "(JobAcctGatherType, JobAcctGatherParams, CgroupPlugin).",
     "kind",
 )
 

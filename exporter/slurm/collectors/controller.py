@@ -11,13 +11,14 @@ from exporter.slurm.pings import PINGS
 _controller = Table("scheduler")
 INFO = _controller.gauge(
     "slurm_controller_info",
-    "The cluster's name and its controller's release (ClusterName, SLURM_VERSION).",
+    "Always 1. The labels give the cluster's name and the Slurm version of its controller "
+    "(ClusterName, SLURM_VERSION).",
     "cluster_name version",
 )
 UP = _controller.gauge(
     "slurm_controller_up",
-    "1 if the controller answers. role is primary or backup. One series for each SlurmctldHost "
-    "(scontrol ping).",
+    "1 if this controller answers a ping. There is one series for each SlurmctldHost, with the "
+    "role primary or backup (scontrol ping).",
     "controller role",
 )
 

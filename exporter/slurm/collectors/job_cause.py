@@ -19,18 +19,20 @@ from exporter.slurm.story import Surroundings
 _job = Table("job", "job_id")
 CAUSE = _job.gauge(
     "slurm_job_cause_info",
-    "Why the job waits, ended badly or was requeued, such as account_limit, maintenance or "
-    "out_of_memory. At most two series a job (Reason, JobState, ExitCode, sacct).",
+    "Always 1. The label says why the job waits, ended badly or was requeued, such as "
+    "account_limit or out_of_memory. A job has at most two causes (Reason, JobState, ExitCode, "
+    "sacct).",
     "cause",
 )
 EXPECTED_START = _job.gauge(
     "slurm_job_expected_start_time_seconds",
-    "When Slurm expects a waiting job to start; absent until it has planned the job (StartTime).",
+    "When Slurm expects a pending job to start. It is absent until Slurm has planned the job "
+    "(StartTime).",
 )
 POSITION = _job.gauge(
     "slurm_job_queue_position",
-    "The job's place among the eligible jobs of its partition; 1 is the first. An array counts as "
-    "its waiting tasks. Absent where some jobs are hidden (Priority).",
+    "The job's place among the eligible jobs of its partition, where 1 is the first. Each waiting "
+    "task of an array counts. It is absent if some jobs are hidden from the exporter (Priority).",
 )
 
 

@@ -18,43 +18,57 @@ MAX_FAILED_STEPS = 3
 _job = Table("job", "job_id")
 INFO = _job.gauge(
     "slurm_job_last_run_info",
-    "The last finished run of an ended or requeued job, which slurm_job_final_* describe "
-    "(sacct State, NodeList).",
+    "Always 1. The labels give the final state and the nodes of the last finished run of an ended "
+    "or requeued job (sacct State, NodeList).",
     "state node_list",
 )
 CANCELLED_BY = _job.gauge(
-    "slurm_job_cancelled_by_info", "Who cancelled that run (sacct State).", "cancelled_by"
+    "slurm_job_cancelled_by_info",
+    "Always 1. The label says who cancelled the job's last run (sacct State).",
+    "cancelled_by",
 )
 FAILED_STEP = _job.gauge(
     "slurm_job_failed_step_info",
-    f"The first {MAX_FAILED_STEPS} steps of that run that failed (sacct State, ExitCode).",
+    f"Always 1, for each of the first {MAX_FAILED_STEPS} failed steps of the job's last finished "
+    "run (sacct State, ExitCode).",
     "step state exit_code exit_signal",
 )
-CPU_SECONDS = _job.gauge("slurm_job_final_cpu_seconds", "CPU time used (sacct TotalCPU).")
+CPU_SECONDS = _job.gauge(
+    "slurm_job_final_cpu_seconds",
+    "CPU time that the job's last finished run used (sacct TotalCPU).",
+)
 CPU_RATIO = _job.gauge(
-    "slurm_job_final_cpu_efficiency_ratio", "CPU time used over that held (TotalCPU, CPUTimeRAW)."
+    "slurm_job_final_cpu_efficiency_ratio",
+    "The share of its allocated CPU time that the job's last finished run used (TotalCPU, "
+    "CPUTimeRAW).",
 )
 MEMORY = _job.gauge(
     "slurm_job_final_memory_peak_bytes",
-    "The most memory that a step was seen with. A short peak can be missed (TRESUsageInTot mem).",
+    "The peak memory of the largest step of the job's last finished run. Slurm takes samples, so "
+    "it can miss a short peak (TRESUsageInTot mem).",
 )
 MEMORY_RATIO = _job.gauge(
     "slurm_job_final_memory_efficiency_ratio",
-    "That peak over the memory held. Absent if the run ran out of memory and no sample saw it "
-    "(TRESUsageInTot mem, AllocTRES).",
+    "The peak memory of the job's last finished run, divided by its allocated memory. It is "
+    "absent if the run ran out of memory and Slurm's samples missed the peak (TRESUsageInTot mem, "
+    "AllocTRES).",
 )
 GPU_RATIO = _job.gauge(
     "slurm_job_final_gpu_peak_utilization_ratio",
-    "The highest utilization of its GPUs; Slurm stores no mean (TRESUsageInTot gres/gpuutil).",
+    "The peak GPU utilization of the job's last finished run. Slurm stores no mean "
+    "(TRESUsageInTot gres/gpuutil).",
 )
 GPU_MEMORY = _job.gauge(
-    "slurm_job_final_gpu_memory_peak_bytes", "The most GPU memory (TRESUsageInTot gres/gpumem)."
+    "slurm_job_final_gpu_memory_peak_bytes",
+    "The peak GPU memory of the job's last finished run (TRESUsageInTot gres/gpumem).",
 )
 TIME_RATIO = _job.gauge(
-    "slurm_job_final_time_limit_ratio", "Run time over the time limit (Elapsed, Timelimit)."
+    "slurm_job_final_time_limit_ratio",
+    "The share of its time limit that the job's last finished run used (Elapsed, Timelimit).",
 )
 ENERGY = _job.gauge(
-    "slurm_job_final_energy_joules", "Energy, where the site gathers it (ConsumedEnergyRaw)."
+    "slurm_job_final_energy_joules",
+    "Energy that the job's last finished run used, if Slurm gathers it (ConsumedEnergyRaw).",
 )
 
 

@@ -11,21 +11,23 @@ from exporter.slurm.query import SHOW, Command, Query, RestPath
 _license = Table("license", "license nodes")
 TOTAL = _license.gauge(
     "slurm_licenses_capacity",
-    "Licences that this cluster has. nodes is set only for a hierarchical resource (Total).",
+    "Licences that this cluster has. The label nodes is set only for a hierarchical resource "
+    "(Total).",
 )
 USED = _license.gauge("slurm_licenses_allocated", "Licences that jobs hold (Used).")
 FREE = _license.gauge(
     "slurm_licenses_available",
-    "Licences that are free: fewer than the difference where others use them too (Free).",
+    "Licences that are free. This can be less than capacity minus allocated, if they are also "
+    "used outside this cluster (Free).",
 )
 RESERVED = _license.gauge("slurm_licenses_reserved", "Licences in reservations (Reserved).")
 CONSUMED = _license.gauge(
     "slurm_licenses_server_consumed",
-    "Of a remote licence: all that its server last reported in use (LastConsumed).",
+    "Remote licences that their licence server last reported as in use, by anyone (LastConsumed).",
 )
 DEFICIT = _license.gauge(
     "slurm_licenses_deficit",
-    "Of a remote licence: this cluster's that are in use outside it (LastDeficit).",
+    "Remote licences that belong to this cluster, but are in use outside it (LastDeficit).",
 )
 
 

@@ -18,15 +18,23 @@ STATE = _node.gauge(
 )
 FLAG = _node.gauge(
     "slurm_node_flag",
-    "1 for each flag beside the base state, such as drain, not_responding or powered_down (State).",
+    "1 for each flag that the node has in addition to its base state, such as drain, "
+    "not_responding or powered_down (State).",
     "flag",
 )
 REASON = _node.gauge(
-    "slurm_node_reason_info", "Why the node is down, drained or failing (Reason).", "reason"
+    "slurm_node_reason_info",
+    "Always 1. The label says why the node is down, drained or failing (Reason).",
+    "reason",
 )
-REASON_TIME = _node.gauge("slurm_node_reason_time_seconds", "When that reason was set (Reason).")
+REASON_TIME = _node.gauge(
+    "slurm_node_reason_time_seconds",
+    "When the node got its reason for being down, drained or failing (Reason).",
+)
 PARTITION = _node.gauge(
-    "slurm_node_partition_info", "A partition that the node is in (Partitions).", "partition"
+    "slurm_node_partition_info",
+    "Always 1, for each partition that the node is in (Partitions).",
+    "partition",
 )
 BOOT_TIME = _node.gauge("slurm_node_boot_time_seconds", "When the node last booted (BootTime).")
 CPUS = _amount.gauge(
@@ -35,41 +43,45 @@ CPUS = _amount.gauge(
 )
 MEMORY = _amount.gauge(
     "slurm_node_capacity_memory_bytes",
-    "Memory that jobs can use when the node is in service (RealMemory less MemSpecLimit).",
+    "Memory that jobs can use when the node is in service (RealMemory minus MemSpecLimit).",
 )
 GPUS = _amount.gauge(
     "slurm_node_capacity_gpus",
-    "GPUs that jobs can use when the node is in service; a MIG slice counts as one (Gres).",
+    "GPUs that jobs can use when the node is in service. A MIG slice counts as one (Gres).",
     "gpu_type",
 )
-ALLOCATED_CPUS = _amount.gauge("slurm_node_allocated_cpus", "CPUs that jobs hold (CPUAlloc).")
+ALLOCATED_CPUS = _amount.gauge(
+    "slurm_node_allocated_cpus", "CPUs of the node that jobs hold (CPUAlloc)."
+)
 ALLOCATED_MEMORY = _amount.gauge(
-    "slurm_node_allocated_memory_bytes", "Memory that jobs hold (AllocMem)."
+    "slurm_node_allocated_memory_bytes", "Memory of the node that jobs hold (AllocMem)."
 )
 ALLOCATED_GPUS = _amount.gauge(
     "slurm_node_allocated_gpus",
-    "GPUs that jobs hold, whole or in part through shards or MPS (GresUsed, else AllocTRES).",
+    "GPUs of the node that jobs hold, whole or in part through shards or MPS (GresUsed, else "
+    "AllocTRES).",
     "gpu_type",
 )
 GRES = _amount.gauge(
     "slurm_node_capacity_gres",
-    "Shards, MPS shares and each other generic resource but GPUs that the node has (Gres).",
+    "Generic resources that the node has, other than GPUs, such as shards and MPS shares (Gres).",
     "gres type",
 )
 ALLOCATED_GRES = _amount.gauge(
     "slurm_node_allocated_gres",
-    "Of those, what jobs hold. Slurm 22.05 tells it for shards and MPS in use only if they are in "
-    "AccountingStorageTRES (GresUsed, else AllocTRES).",
+    "Generic resources of the node, other than GPUs, that jobs hold. Slurm 22.05 reports shards "
+    "and MPS shares in use only if they are in AccountingStorageTRES (GresUsed, else AllocTRES).",
     "gres type",
 )
 UNUSED_MEMORY = _node.gauge(
     "slurm_node_unused_memory_bytes",
-    "Memory that the operating system reports as free. Absent while the node is down, silent or "
-    "powered off (FreeMem).",
+    "Memory that the node's operating system reports as free. It is absent while the node is "
+    "down, not responding or powered off (FreeMem).",
 )
 LOAD = _node.gauge(
     "slurm_node_load",
-    "The load average. Absent while the node is down, silent or powered off (CPULoad).",
+    "The node's load average. It is absent while the node is down, not responding or powered off "
+    "(CPULoad).",
 )
 
 

@@ -12,14 +12,14 @@ MAX_FEATURE_SERIES = 20_000
 
 FEATURE = Table("node", "node").gauge(
     "slurm_node_feature_info",
-    f"A feature that jobs can ask for with --constraint. Capped at {MAX_FEATURE_SERIES} series, "
-    "in the order of the nodes (AvailableFeatures).",
+    "Always 1, for each feature of the node that jobs can ask for with --constraint. There are at "
+    f"most {MAX_FEATURE_SERIES} series, in the order of the nodes (AvailableFeatures).",
     "feature",
 )
 POWER = Table("node", "node", total=SUM).gauge(
     "slurm_node_power_watts",
-    "The power that the node draws, where the site gathers it. Absent while the node is down, "
-    "silent or powered off (CurrentWatts).",
+    "The power that the node draws, if Slurm gathers it. It is absent while the node is down, not "
+    "responding or powered off (CurrentWatts).",
 )
 
 

@@ -10,18 +10,19 @@ from exporter.core.metrics import Samples, Table
 from exporter.slurm import inputs, privacy
 from exporter.slurm.cluster_model import Node, Partition
 
-_OVERLAP = "A node counts in each of its partitions, so these overlap"
+_OVERLAP = "A node counts in each of its partitions, so do not add partitions up"
 
 _partition = Table("node", "partition")
 NODES = _partition.gauge(
-    "slurm_partition_capacity_nodes", f"The partition's nodes. {_OVERLAP} (Partitions)."
+    "slurm_partition_capacity_nodes",
+    f"The number of nodes in the partition. {_OVERLAP} (Partitions).",
 )
 CPUS = _partition.gauge(
     "slurm_partition_capacity_cpus", f"CPUs of the partition's nodes. {_OVERLAP} (CPUEfctv)."
 )
 MEMORY = _partition.gauge(
     "slurm_partition_capacity_memory_bytes",
-    f"Memory of the partition's nodes. {_OVERLAP} (RealMemory less MemSpecLimit).",
+    f"Memory of the partition's nodes. {_OVERLAP} (RealMemory minus MemSpecLimit).",
 )
 GPUS = _partition.gauge(
     "slurm_partition_capacity_gpus",
@@ -30,11 +31,12 @@ GPUS = _partition.gauge(
 )
 AVAILABLE_CPUS = _partition.gauge(
     "slurm_partition_available_cpus",
-    f"CPUs that no job holds, on nodes in service. {_OVERLAP} (CPUEfctv less CPUAlloc).",
+    f"Free CPUs on the partition's nodes that are in service. {_OVERLAP} (CPUEfctv minus "
+    "CPUAlloc).",
 )
 AVAILABLE_GPUS = _partition.gauge(
     "slurm_partition_available_gpus",
-    f"GPUs that no job holds, on nodes in service. {_OVERLAP} (Gres less GresUsed).",
+    f"Free GPUs on the partition's nodes that are in service. {_OVERLAP} (Gres minus GresUsed).",
     "gpu_type",
 )
 

@@ -16,7 +16,8 @@ STATE = _partition.gauge(
 )
 TIME_LIMIT = _partition.gauge(
     "slurm_partition_time_limit_seconds",
-    "The longest that a job may run; absent if unlimited (MaxTime).",
+    "The longest time that a job may run in the partition. It is absent if there is no limit "
+    "(MaxTime).",
 )
 
 

@@ -24,29 +24,34 @@ MAX_GROUPS_OF_A_USER = 250
 _totals = Table("queue", "state partition account user qos", total=SUM)
 JOBS = _totals.gauge(
     "slurm_queue_jobs",
-    "Jobs that have not ended. A pending array counts as its tasks, and a job pending in several "
-    "partitions under the first (JobState).",
+    "Jobs that have not ended, by state. Each task of a pending array counts. A job that waits in "
+    "several partitions counts in the first (JobState).",
 )
-CPUS = _totals.gauge("slurm_queue_cpus", "CPUs that those jobs hold, else request (TRES cpu).")
+CPUS = _totals.gauge(
+    "slurm_queue_cpus", "CPUs that running jobs hold, or that pending jobs request (TRES cpu)."
+)
 MEMORY = _totals.gauge(
-    "slurm_queue_memory_bytes", "Memory that those jobs hold, else request (TRES mem)."
+    "slurm_queue_memory_bytes",
+    "Memory that running jobs hold, or that pending jobs request (TRES mem).",
 )
 GPUS = _totals.gauge(
     "slurm_queue_gpus",
-    "GPUs that those jobs hold, else request (TRES gres/gpu, JOB_GRES, TresPer*).",
+    "GPUs that running jobs hold, or that pending jobs request (TRES gres/gpu, JOB_GRES, "
+    "TresPer*).",
     "gpu_type",
 )
 
 _partition = Table("queue", "partition")
 WAITING = _partition.gauge(
     "slurm_partition_waiting_jobs",
-    "Pending jobs that could start in the partition. A job counts in each of its partitions, so "
-    "these overlap (Reason).",
+    "Pending jobs that may start in this partition, by Slurm's reason. A job counts in each of "
+    "its partitions, so do not add partitions up (Reason).",
     "reason",
 )
 LONGEST_WAIT = Table("queue", "partition", total=max).gauge(
     "slurm_partition_longest_wait_seconds",
-    "The longest that a pending job has been eligible to start; held jobs are not (EligibleTime).",
+    "The longest time that a pending job of this partition has been eligible to start. Held jobs "
+    "are left out (EligibleTime).",
 )
 
 _user = itemgetter(3)

@@ -15,20 +15,34 @@ MAX_NODE_SERIES = 20_000
 
 _reserved = Table("reservation", "reservation")
 INFO = _reserved.gauge(
-    "slurm_reserved_info", "A reservation, with its partition if any (PartitionName).", "partition"
+    "slurm_reserved_info",
+    "Always 1, for each reservation. The label partition is empty if it has none (PartitionName).",
+    "partition",
 )
 ACTIVE = _reserved.gauge(
-    "slurm_reserved_active", "1 if the reservation was in force when it was last read (State)."
+    "slurm_reserved_active", "1 if the reservation was active when it was last read (State)."
 )
-FLAG = _reserved.gauge("slurm_reserved_flag", "1 for each flag, such as maint (Flags).", "flag")
-START = _reserved.gauge("slurm_reserved_start_time_seconds", "When it begins (StartTime).")
-END = _reserved.gauge("slurm_reserved_end_time_seconds", "When it ends (EndTime).")
-NODES = _reserved.gauge("slurm_reserved_nodes", "Nodes in it. Reservations may overlap (NodeCnt).")
-CORES = _reserved.gauge("slurm_reserved_cores", "Cores in it. Reservations may overlap (CoreCnt).")
-CPUS = _reserved.gauge("slurm_reserved_cpus", "CPUs in it. Reservations may overlap (TRES cpu).")
+FLAG = _reserved.gauge(
+    "slurm_reserved_flag", "1 for each flag of the reservation, such as maint (Flags).", "flag"
+)
+START = _reserved.gauge(
+    "slurm_reserved_start_time_seconds", "When the reservation begins (StartTime)."
+)
+END = _reserved.gauge("slurm_reserved_end_time_seconds", "When the reservation ends (EndTime).")
+NODES = _reserved.gauge(
+    "slurm_reserved_nodes",
+    "The number of nodes in the reservation. Reservations may overlap (NodeCnt).",
+)
+CORES = _reserved.gauge(
+    "slurm_reserved_cores", "Cores in the reservation. Reservations may overlap (CoreCnt)."
+)
+CPUS = _reserved.gauge(
+    "slurm_reserved_cpus", "CPUs in the reservation. Reservations may overlap (TRES cpu)."
+)
 NODE = _reserved.gauge(
     "slurm_reserved_node_info",
-    f"A node in it. Capped at {MAX_NODE_SERIES} series, the earliest reservations first (Nodes).",
+    f"Always 1, for each node in the reservation. There are at most {MAX_NODE_SERIES} series, and "
+    "the earliest reservations come first (Nodes).",
     "node",
 )
 

@@ -7,54 +7,62 @@ from exporter.slurm.cluster_model import Statistics
 from exporter.slurm.collectors import users
 from exporter.slurm.inputs import MAX_USERS, STATISTICS
 
-_DAILY = "Back to 0 at 00:00 UTC and at a restart"
+_DAILY = "Slurm resets it at 00:00 UTC and when slurmctld restarts"
 
 _controller = Table("scheduler")
 NUMBERS = {
     "req_time_start": _controller.gauge(
         "slurm_controller_statistics_reset_time_seconds",
-        "When the daily counters, means and maxima last began again (Data since).",
+        "When Slurm last reset the daily counters, means and maxima of sdiag (Data since).",
     ),
     "server_thread_count": _controller.gauge(
-        "slurm_controller_threads", "Threads that are serving requests (Server thread count)."
+        "slurm_controller_threads",
+        "Threads of slurmctld that are serving requests (Server thread count).",
     ),
     "agent_queue_size": _controller.gauge(
         "slurm_controller_agent_queue_messages",
-        "Messages to nodes and clients that wait to be sent (Agent queue size).",
+        "Messages that slurmctld has not yet sent to nodes and clients (Agent queue size).",
     ),
     "agent_count": _controller.gauge(
-        "slurm_controller_agents", "Agents that are sending messages (Agent count)."
+        "slurm_controller_agents",
+        "Agents of slurmctld that are sending messages to nodes and clients (Agent count).",
     ),
     "agent_thread_count": _controller.gauge(
-        "slurm_controller_agent_threads", "Threads of those agents (Agent thread count)."
+        "slurm_controller_agent_threads",
+        "Threads that slurmctld uses to send messages to nodes and clients (Agent thread count).",
     ),
     "dbd_agent_queue_size": _controller.gauge(
         "slurm_controller_accounting_queue_messages",
-        "Messages that wait for slurmdbd; it grows while that is down (DBD Agent queue size).",
+        "Messages that slurmctld has not yet sent to slurmdbd. The number grows while slurmdbd is "
+        "down (DBD Agent queue size).",
     ),
     "jobs_submitted": _controller.counter(
-        "slurm_controller_jobs_submitted_total", f"Jobs submitted. {_DAILY} (Jobs submitted)."
+        "slurm_controller_jobs_submitted_total",
+        f"Jobs that were submitted. {_DAILY} (Jobs submitted).",
     ),
     "jobs_started": _controller.counter(
-        "slurm_controller_jobs_started_total", f"Jobs started. {_DAILY} (Jobs started)."
+        "slurm_controller_jobs_started_total", f"Jobs that were started. {_DAILY} (Jobs started)."
     ),
     "jobs_completed": _controller.counter(
         "slurm_controller_jobs_completed_total",
         f"Jobs that ran to their end, with any exit code. {_DAILY} (Jobs completed).",
     ),
     "jobs_canceled": _controller.counter(
-        "slurm_controller_jobs_cancelled_total", f"Jobs cancelled. {_DAILY} (Jobs canceled)."
+        "slurm_controller_jobs_cancelled_total",
+        f"Jobs that were cancelled. {_DAILY} (Jobs canceled).",
     ),
     "jobs_failed": _controller.counter(
         "slurm_controller_jobs_failed_total",
-        f"Jobs lost to a fault in Slurm or a node, not to an exit code. {_DAILY} (Jobs failed).",
+        "Jobs that failed because of Slurm or a node. A job with a non-zero exit code does not "
+        f"count. {_DAILY} (Jobs failed).",
     ),
     "jobs_pending": _controller.gauge(
         "slurm_controller_pending_jobs",
-        "Pending jobs and array tasks, counted every 30 s (Jobs pending).",
+        "Pending jobs and array tasks, as slurmctld counts them every 30 seconds (Jobs pending).",
     ),
     "jobs_running": _controller.gauge(
-        "slurm_controller_running_jobs", "Running jobs, counted every 30 s (Jobs running)."
+        "slurm_controller_running_jobs",
+        "Running jobs, as slurmctld counts them every 30 seconds (Jobs running).",
     ),
     "bf_backfilled_jobs": _controller.counter(
         "slurm_controller_backfilled_jobs_total",
@@ -62,11 +70,12 @@ NUMBERS = {
     ),
     "bf_backfilled_het_jobs": _controller.counter(
         "slurm_controller_backfilled_components_total",
-        "Parts of heterogeneous jobs that backfill started (Total backfilled heterogeneous job "
-        "components).",
+        "Components of heterogeneous jobs that backfill started (Total backfilled heterogeneous "
+        "job components).",
     ),
     "bf_active": _controller.gauge(
-        "slurm_controller_backfill_active", "1 in the middle of a cycle (Backfilling stats)."
+        "slurm_controller_backfill_active",
+        "1 while a backfill cycle is running (Backfilling stats).",
     ),
     "bf_when_last_cycle": _controller.gauge(
         "slurm_controller_backfill_last_cycle_time_seconds",
@@ -74,59 +83,71 @@ NUMBERS = {
     ),
     "bf_last_depth": _controller.gauge(
         "slurm_controller_backfill_last_depth_jobs",
-        "Jobs that the last cycle looked at (Last depth cycle).",
+        "Jobs that the last backfill cycle looked at (Last depth cycle).",
     ),
     "bf_last_depth_try": _controller.gauge(
         "slurm_controller_backfill_last_tried_jobs",
-        "Jobs that the last cycle tried to place (Last depth cycle, try sched).",
+        "Jobs that the last backfill cycle tried to schedule (Last depth cycle, try sched).",
     ),
     "bf_table_size": _controller.gauge(
         "slurm_controller_backfill_last_time_slots",
-        "Time slots in the last cycle's plan (Last table size).",
+        "Time slots in the plan of the last backfill cycle (Last table size).",
     ),
 }
 
 _cycle = Table("scheduler", "scheduler")
 CYCLES = _cycle.counter(
     "slurm_controller_cycles_total",
-    f"Cycles of the scheduler main or backfill. {_DAILY} (Total cycles).",
+    f"Cycles that the main or the backfill scheduler has run. {_DAILY} (Total cycles).",
 )
 LAST_CYCLE = _cycle.gauge(
-    "slurm_controller_last_cycle_seconds", "How long the last cycle took (Last cycle)."
+    "slurm_controller_last_cycle_seconds", "How long the last scheduling cycle took (Last cycle)."
 )
 LONGEST_CYCLE = _cycle.gauge(
-    "slurm_controller_longest_cycle_seconds", "The longest cycle since the reset (Max cycle)."
+    "slurm_controller_longest_cycle_seconds",
+    "The longest scheduling cycle since Slurm last reset its statistics (Max cycle).",
 )
 MEAN_CYCLE = _cycle.gauge(
-    "slurm_controller_mean_cycle_seconds", "The mean cycle since the reset (Mean cycle)."
+    "slurm_controller_mean_cycle_seconds",
+    "The mean duration of a scheduling cycle since Slurm last reset its statistics (Mean cycle).",
 )
 MEAN_DEPTH = _cycle.gauge(
     "slurm_controller_mean_depth_jobs",
-    "Jobs that a cycle looked at, on average since the reset (Mean depth cycle, Depth Mean).",
+    "The mean number of jobs that a scheduling cycle looked at since Slurm last reset its "
+    "statistics (Mean depth cycle, Depth Mean).",
 )
 QUEUE_LENGTH = _cycle.gauge(
     "slurm_controller_last_queue_jobs",
-    "Jobs in the last cycle's queue, once for each of their partitions (Last queue length).",
+    "Jobs in the queue of the last scheduling cycle. A job counts once for each of its partitions "
+    "(Last queue length).",
 )
 EXITS = _cycle.counter(
     "slurm_controller_cycle_exits_total",
-    f"Cycles by what ended them, from Slurm 23.11. {_DAILY} (Main scheduler exit, Backfill exit).",
+    f"Scheduling cycles, by the reason why they ended. It needs Slurm 23.11 or newer. {_DAILY} "
+    "(Main scheduler exit, Backfill exit).",
     "reason",
 )
 
 REQUESTS = _controller.counter(
-    "slurm_controller_requests_total", "Requests that slurmctld served (RPC count).", "type"
+    "slurm_controller_requests_total",
+    "Requests that slurmctld served, by type of request (RPC count).",
+    "type",
 )
 REQUEST_SECONDS = _controller.counter(
-    "slurm_controller_request_seconds_total", "Time spent on them (RPC total_time).", "type"
+    "slurm_controller_request_seconds_total",
+    "Time that slurmctld spent on requests, by type of request (RPC total_time).",
+    "type",
 )
 USER_REQUESTS = _controller.counter(
     "slurm_controller_user_requests_total",
-    "Requests by sender. Slurm keeps its first 200; capped by --slurm.max-users (RPC count).",
+    "Requests that this user sent to slurmctld. Slurm tracks only the first 200 users, and "
+    "--slurm.max-users also applies (RPC count).",
     "user",
 )
 USER_REQUEST_SECONDS = _controller.counter(
-    "slurm_controller_user_request_seconds_total", "Time spent on them (RPC total_time).", "user"
+    "slurm_controller_user_request_seconds_total",
+    "Time that slurmctld spent on this user's requests (RPC total_time).",
+    "user",
 )
 OUTGOING = _controller.gauge(
     "slurm_controller_outgoing_requests",

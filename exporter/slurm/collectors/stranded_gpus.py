@@ -11,8 +11,9 @@ from exporter.slurm.config import SlurmConfig
 
 STRANDED = Table("node", "partition").gauge(
     "slurm_partition_stranded_gpus",
-    "Of slurm_partition_available_gpus, those on a node without the CPUs or the memory that a job "
-    "would get by default (DefCpuPerGPU, DefMemPerGPU, DefMemPerCPU, DefMemPerNode).",
+    "Free GPUs that a job cannot get, because their node lacks the CPUs or the memory that a job "
+    "gets by default. They are a part of slurm_partition_available_gpus (DefCpuPerGPU, "
+    "DefMemPerGPU, DefMemPerCPU, DefMemPerNode).",
     "gpu_type",
 )
 
