@@ -1,5 +1,5 @@
-# Settings for the systemd units. Every flag of `hpc-exporter --help` can stand here.
-# As it is, the exporter reads Slurm through squeue, and serves 127.0.0.1:9341.
+# Settings for the systemd units. You can set every flag of `hpc-exporter --help` here.
+# Without changes, the exporter reads Slurm through squeue, and listens on 127.0.0.1:9341.
 
 #web:
 #  listen-address: ":9341"

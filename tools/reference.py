@@ -16,10 +16,11 @@ SETTINGS_HEADING = "## Every setting\n"
 
 _INTRODUCTION = """# Metrics
 
-Written by `make generate` from the declarations in the code. The field that a value comes from is in brackets.
+`make generate` writes this page from the code. The brackets at the end of a help text name the field of Slurm or CCTools
+that the value comes from.
 
-Units are seconds and bytes, and names of instants end in `_time_seconds`. A value that is unknown has no series, and
-an unknown label is empty. Free text in a label is cut to 64 characters. `cluster` is a target label.
+Units are seconds and bytes. A name that ends in `_time_seconds` is a Unix time. An unknown value has no series, and an
+unknown label is empty. The label `cluster` is not set by the exporter, but by Prometheus's scrape job.
 """  # noqa: E501
 
 
@@ -60,7 +61,7 @@ def _settings() -> str:
         for flag in loading.flags()
     ]
     table = _table(["Flag", "Default", "Meaning"], rows)
-    return f"{SETTINGS_HEADING}\nWritten by `make generate`.\n\n{table}"
+    return f"{SETTINGS_HEADING}\n`make generate` writes this table.\n\n{table}"
 
 
 def _default(flag: loading.Flag) -> str:

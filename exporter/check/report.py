@@ -66,5 +66,7 @@ def _access(policy: Policy, address: Address) -> Finding:
     if address.host in _LOOPBACK or (asked and policy.context):
         return Finding("ok", "access", text)
     if asked:
-        return Finding("note", "access", f"{text}, sent in the clear", "add tls_server_config")
+        return Finding(
+            "note", "access", f"{text}, sent without encryption", "add tls_server_config"
+        )
     return Finding("note", "access", f"{text}, and is open to the network", "use --web.config.file")

@@ -97,7 +97,7 @@ async def _usage(slurm: Slurm, config: SlurmConfig) -> Finding:
     if not slurm.can(Ability.USAGE):
         return note("none: compute nodes accept no token", f"use munge; or {_HELPER_FIX}")
     if not config.gathers_usage:
-        return note("none: Slurm gathers none", "set JobAcctGatherType in slurm.conf")
+        return note("none: Slurm does not gather usage", "set JobAcctGatherType in slurm.conf")
     if slurm.settings.sstat_socket:
         return await _helper(slurm.settings.sstat_socket)
     if config.is_slurm_user:
@@ -118,7 +118,7 @@ async def _helper(socket: Path) -> Finding:
             f"run 'systemctl enable --now {_HELPER}.socket' as root, and run this check as the "
             f"exporter's account; 'journalctl -u {_HELPER}' shows the helper's errors"
         )
-        return Finding("FAULT", "job usage", str(error) or "the sstat helper is silent", fix)
+        return Finding("FAULT", "job usage", str(error) or "the sstat helper does not answer", fix)
     return Finding("ok", "job usage", "the sstat helper answers")
 
 

@@ -19,7 +19,7 @@ _FIXES = {
     "catalog:": "check the address (the usual port is 9097), and that catalog_server runs there",
     "manager:": "check that the manager runs and calls wait, its address, and the settings "
     "--workqueue.tls and --workqueue.password-file",
-    "file:": "give a readable file of the kind that its flag names",
+    "file:": "give a file that this account can read, of the kind that its flag expects",
     "log:": "give a log, a folder or a glob that this account can read",
     "slurmrestd": "check --slurm.rest-url, --slurm.token-file and --slurm.ca-file",
     "sstat": "let this host reach slurmd on the nodes, or set --slurm.usage-jobs-per-minute=0",
@@ -32,7 +32,7 @@ def describe(found: Measurement) -> Iterator[Finding]:
     for status in found.statuses.values():
         yield from _describe_source(status, found)
     for reason, names in found.withheld.items():
-        text = f"{reason}, so series of these are withheld: {', '.join(dict.fromkeys(names))}"
+        text = f"{reason}, so these collectors withhold series: {', '.join(dict.fromkeys(names))}"
         yield Finding("note", "withheld", text, withholding.FIX)
     for name in sorted(found.failed_collectors):
         yield Finding("FAULT", name, "a fault in the exporter", "report the traceback above")

@@ -13,7 +13,7 @@ from exporter.cli.options import load_settings, with_settings
 @click.command(cls=GroupedCommand)
 @with_settings
 def check(**_: Any) -> None:
-    """Tests each source, and names the fixes. Exits 1 on a fault."""
+    """Tests each source, and says how to fix what fails. Exits with 1 on a fault."""
     from exporter.check.report import examine
 
     sys.exit(0 if process.run(examine(load_settings(), click.echo)) else 1)

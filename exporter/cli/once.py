@@ -18,12 +18,12 @@ from exporter.settings.schema import Settings
 
 
 @click.command(cls=GroupedCommand)
-@click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Only this collector.")
-@click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Not this collector.")
-@click.option("--cluster", metavar="NAME", help="Read this entry of `clusters` instead.")
+@click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Run only this collector.")
+@click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Skip this collector.")
+@click.option("--cluster", metavar="NAME", help="Read this named cluster of the settings file.")
 @with_settings
 def once(collect: list[str], exclude: list[str], cluster: str | None, **_: Any) -> None:
-    """Prints the metrics one time. Exits 1 if a source failed."""
+    """Prints the metrics once. Exits with 1 if a source failed."""
     settings = load_settings()
     answer = process.run(_collect(settings, choose_collectors(collect, exclude), cluster))
     sys.stdout.buffer.writelines(Encoder().encode(answer.parts).pieces)

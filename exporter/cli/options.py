@@ -35,7 +35,8 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         type=Path,
         metavar="FILE",
         envvar=f"{loading.PREFIX}CONFIG_FILE",
-        help=f"Settings as YAML. {loading.PREFIX}* variables override it, and flags override both.",
+        help=f"A YAML file of settings. {loading.PREFIX}* variables override it, and flags "
+        "override both.",
     )(command)
 
 

@@ -25,7 +25,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """The file's text with plain spaces and line ends. SourceError if missing, special or large."""
     try:
         if not path.is_file():
-            raise SourceError(f"{path} is {'not a plain file' if path.exists() else 'missing'}")
+            raise SourceError(f"{path} is {'not a regular file' if path.exists() else 'missing'}")
         if path.stat().st_size > limit:
             raise SourceError(f"{path} is larger than the limit of {limit >> 20} MiB")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -41,7 +41,7 @@ def need_path(path: Path, *, folder_too: bool = False) -> None:
     except (OSError, ValueError) as error:
         raise SettingsError(f"{path}: {str(getattr(error, 'strerror', error)).lower()}") from None
     if not (folder_too or stat.S_ISREG(mode)):
-        raise SettingsError(f"{path} is not a plain file")
+        raise SettingsError(f"{path} is not a regular file")
 
 
 def add_saved(

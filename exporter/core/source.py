@@ -221,7 +221,7 @@ def explain(name: str, error: Exception) -> str:
     """A message that is safe to show. A fault in the exporter itself goes to the log."""
     if isinstance(error, SourceError | OSError):
         return str(error) or type(error).__name__
-    log.error("reading %s met a fault in the exporter", name, exc_info=error)
+    log.error("reading %s failed because of a fault in the exporter", name, exc_info=error)
     return f"a fault in the exporter ({type(error).__name__}): see its log"
 
 

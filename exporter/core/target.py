@@ -99,7 +99,7 @@ class Target:
             else:
                 samples = await scrape.get(collector.whole)
         except Exception as error:
-            log.error("collector %s met a fault", collector.name, exc_info=error)
+            log.error("collector %s failed", collector.name, exc_info=error)
             return Outcome(collector.name, succeeded=False)
         # A repeated scrape repeats the duration too, so that the encoded body can be used again.
         last = self._last.get(collector)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from exporter.core.metrics import Metric, Samples
 
 FIX = (
-    "ask for a password or client certificate with --web.config.file; "
+    "require a password or client certificate with --web.config.file; "
     "or give --slurm.publish-private"
 )
 

@@ -31,7 +31,7 @@ class TlsConfig(Struct, frozen=True):
     def __post_init__(self) -> None:
         if (self.client_auth_type == "NoClientCert") != (self.client_ca_file is None):
             raise ValueError(
-                "client_ca_file and client_auth_type: RequireAndVerifyClientCert go together"
+                "client_ca_file and client_auth_type: RequireAndVerifyClientCert need each other"
             )
         if self.client_allowed_sans and not self.requires_certificate:
             raise ValueError(

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import logging
 import resource
 import signal
@@ -87,7 +88,10 @@ async def _bind(address: Address) -> list[socket.socket]:
         for listener in listeners:
             listener.listen(socket.SOMAXCONN)
     except OSError as error:
-        raise SettingsError(f"cannot listen on {address}: {error.strerror}") from None
+        cause = error.strerror
+        if error.errno == errno.EADDRINUSE:
+            cause = "the address is already in use; choose another port with --web.listen-address"
+        raise SettingsError(f"cannot listen on {address}: {cause}") from None
     return listeners
 
 

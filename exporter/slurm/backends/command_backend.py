@@ -84,7 +84,7 @@ class CommandBackend(Backend):
         )
         listed = time.time()
         if "Invalid user" in stderr:  # squeue then lists nothing, and exits 0
-            raise SourceError(f"squeue knows no user {user!r} (--slurm.user)")
+            raise SourceError(f"squeue does not know the user {user!r} (--slurm.user)")
         try:
             jobs = listing.finish()
         except ValueError as error:

@@ -43,7 +43,7 @@ class MarkedJobs:
             position, self._is_first = end, False
         self._rest = text[position:]
         if len(self._rest) > MAX_RECORD_CHARACTERS:
-            raise ValueError(f"a record is past the limit of {MAX_RECORD_CHARACTERS >> 20} MiB")
+            raise ValueError(f"a record exceeds the limit of {MAX_RECORD_CHARACTERS >> 20} MiB")
 
     def _take(self, above: str, own: str) -> None:
         ids = _JOB_ID.findall(above)

@@ -19,7 +19,7 @@ def index_ranges(text: str) -> list[range]:
     """The ranges of `0-3,8` or `1-99:2%4`. ValueError if the list is cut short or too large."""
     ranges = [_range(item) for item in text.partition("%")[0].split(",")]
     if max(sum(map(len, ranges)), *(each[-1] for each in ranges)) > MAX_INDEX:
-        raise ValueError(f"a range is past the limit of {MAX_INDEX} indices")
+        raise ValueError(f"a range exceeds the limit of {MAX_INDEX} indices")
     return ranges
 
 

@@ -115,7 +115,7 @@ def read_each(
     if not errors:
         return found
     cause = (
-        f"slurmrestd cannot ask slurmdbd ({_describe(errors)}), but its reply is whole; "
+        f"slurmrestd cannot ask slurmdbd ({_describe(errors)}), but its reply is complete; "
         "fix: check that slurmdbd runs, and that slurmrestd can reach it"
     )
     return replace(found, faults=(*found.faults, cause))
@@ -134,7 +134,7 @@ def _decode(text: Body | str, shape: type[Shape]) -> Shape:
     except msgspec.DecodeError as error:
         raise ValueError(str(error)[:200]) from None
     except RecursionError:
-        raise ValueError("it is nested past the limit of about 1000 levels") from None
+        raise ValueError("it is nested deeper than the limit of about 1000 levels") from None
     return found
 
 

@@ -41,7 +41,7 @@ def open_plain(path: str) -> BinaryIO:
     file = open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))  # noqa: SIM115
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
-        raise OSError(0, "not a plain file")
+        raise OSError(0, "not a regular file")
     return file
 
 
@@ -80,7 +80,7 @@ def find(pattern: str) -> dict[str, os.stat_result]:
     for count, path in enumerate(paths):
         if count >= MAX_ENTRIES:
             raise SourceError(
-                f"leads to more than the limit of {MAX_ENTRIES} files: name a folder further down"
+                f"matches more than the limit of {MAX_ENTRIES} files: name a subfolder"
             )
         try:
             status = os.lstat(path)

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 UNFINISHED_SECONDS = 86400  # a manager that waits for workers or long tasks writes nothing
 MAX_FILES = 5000
-NO_RUN = "leads to no log of a run that is going on, or that ended within --workqueue.log-retention"
+NO_RUN = "has no log of a run that is active, or that ended within --workqueue.log-retention"
 
 _SEARCH_PAUSE_FACTOR = 20
 _QUICK_SEARCH_SECONDS = 0.25

@@ -45,7 +45,7 @@ class Intake:
         """SourceError if the reply passes a limit that cannot be shared out."""
         self._received += len(chunk)
         if self._received > MAX_RECEIVED_BYTES:
-            raise SourceError(f"the reply passes the limit of {MAX_RECEIVED_BYTES >> 30} GiB")
+            raise SourceError(f"the reply exceeds the limit of {MAX_RECEIVED_BYTES >> 30} GiB")
         whole, newline, rest = chunk.rpartition(b"\n")
         if newline:
             for line in (bytes(self._unfinished) + whole).split(b"\n"):
@@ -53,9 +53,11 @@ class Intake:
             self._unfinished.clear()
         self._unfinished += rest
         if self._other_bytes + len(self._unfinished) > MAX_REPLY_BYTES:
-            raise SourceError(f"the reply passes the limit of {MAX_REPLY_BYTES >> 20} MiB")
+            raise SourceError(f"the reply exceeds the limit of {MAX_REPLY_BYTES >> 20} MiB")
         if len(self._others) > MAX_OTHER_LINES:
-            raise SourceError(f"the reply has more than {MAX_OTHER_LINES} lines that are no record")
+            raise SourceError(
+                f"the reply has more than {MAX_OTHER_LINES} lines that are not records"
+            )
         if self._cost > MAX_REPLY_BYTES * 1.25:  # cutting for each line would take quadratic time
             self._cut()
 

@@ -38,7 +38,7 @@ def manager(record: Record, read_time: float, selection: Selection) -> Manager:
     numbers = fields.read(record, fields.MANAGER)
     port = numbers.pop("port", 0)
     if not 0 < port < 65536 or port % 1:
-        raise ValueError("port is missing, or is no port")
+        raise ValueError("port is missing, or is not a port number")
     heard = heard_time(record)
     rows = _items(record, "categories")
     totals = [row for row in rows if _is_old_total(row)]

@@ -110,7 +110,7 @@ class Line:
         return connection
 
     def _hung_up_on(self) -> QueryError:
-        hint = "" if self._tls else ": if it speaks TLS, give --workqueue.tls"
+        hint = "" if self._tls else ": if it uses TLS, give --workqueue.tls"
         return QueryError("refusing", f"the manager closed the connection{hint}")
 
 
@@ -121,7 +121,7 @@ def _shake_hands(connection: ssl.SSLSocket) -> None:
         message = f"the manager's certificate is not trusted: {error.verify_message}"
         raise QueryError("refusing", message) from None
     except (ssl.SSLError, ConnectionError):
-        message = "the TLS handshake failed: does the manager speak TLS?"
+        message = "the TLS handshake failed: does the manager use TLS?"
         raise QueryError("refusing", message, is_costly=True) from None
 
 
@@ -134,14 +134,16 @@ def _authenticate(connection: socket.socket, stream: io.BufferedReader, password
 
     # The manager speaks first: one without a password would count our greeting as a lost worker.
     if stream.readline(_LONGEST_LINE) != _GREETING:
-        raise QueryError("refusing", "the manager asked for no password: has it one, or TLS?")
+        raise QueryError(
+            "refusing", "the manager asked for no password: it has none, or it uses TLS"
+        )
     connection.settimeout(REPLY_SECONDS)
     ours = secrets.token_hex(16).encode()
     connection.sendall(_GREETING + ours + b"\n")
     theirs = line()
     # It proves itself first, so that an impostor learns nothing about the password.
     if theirs == ours or not hmac.compare_digest(line(), proof(ours)):
-        raise PasswordError("the manager has another password (a last newline counts)")
+        raise PasswordError("the manager has another password (a newline at the end counts)")
     connection.sendall(proof(theirs) + b"\nok\n")
     if line() != b"ok":
         raise PasswordError("the manager did not accept the password")
@@ -164,5 +166,5 @@ def _read_reply(connection: socket.socket, stream: io.BufferedReader) -> str:
         reply += chunk
         if len(reply) > MAX_REPLY_BYTES or time.monotonic() > deadline:
             limits = f"{MAX_REPLY_BYTES >> 20} MiB or {REPLY_SECONDS:g} s"
-            raise QueryError("refusing", f"the reply passes the limit of {limits}")
+            raise QueryError("refusing", f"the reply exceeds the limit of {limits}")
     return reply.decode(errors="replace")

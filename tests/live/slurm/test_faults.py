@@ -77,5 +77,8 @@ def test_a_commands_path_and_arguments_stay_text(awkward, tmp_path):
     flags = ("once", "--collect=queue", f"--slurm.command-folder={folder}")
     env = {"SLURM_CONF": awkward.env["SLURM_CONF"], "PATH": os.environ["PATH"]}
     assert exporter.once(*flags[1:], env=env).total("slurm_queue_jobs", state="running") == 9
-    assert f"knows no user {text!r}" in exporter.run(*flags, f"--slurm.user={text}", env=env).stderr
+    assert (
+        f"does not know the user {text!r}"
+        in exporter.run(*flags, f"--slurm.user={text}", env=env).stderr
+    )
     assert not (tmp_path / "ran").exists()

@@ -178,7 +178,7 @@ def test_a_certificate_is_checked_against_the_ca_file(certificate, tmp_path):
     trustme.CA().cert_pem.write_to_path(other := tmp_path / "other")
     with Manager(tls=certificate[:2]) as manager:
         flag = f"--workqueue.manager={manager.address}"
-        assert "if it speaks TLS" in run("once", flag).stderr
+        assert "if it uses TLS" in run("once", flag).stderr
         assert "not trusted" in run("once", flag, "--workqueue.ca-file", other).stderr
         got = once(flag, "--workqueue.ca-file", certificate[2])
         assert got.value("workqueue_manager_connection_info", tls="true") == 1
@@ -195,7 +195,7 @@ def test_tls_to_a_plain_manager_is_not_tried_at_each_scrape(engine):
     ):
         for _ in range(10):
             exporter.scrape_until(lambda got: state(got, manager) == ["refusing"])
-        assert "does the manager speak TLS?" in exporter.log
+        assert "does the manager use TLS?" in exporter.log
         assert manager.stats()["workers_lost"] in (1, 2)
 
 

@@ -21,4 +21,4 @@ def test_control_characters_do_not_reach_the_terminal(tmp_path):
 def test_an_open_or_unencrypted_endpoint_is_noted(certificates):
     everywhere = ("--demo", "--web.listen-address=:9341")
     assert "is open to the network" in check(*everywhere)
-    assert "sent in the clear" in check(*everywhere, certificates.web_config(USERS))
+    assert "sent without encryption" in check(*everywhere, certificates.web_config(USERS))

@@ -101,7 +101,7 @@ def test_a_bad_file(tmp_path, text, cause):
         (["--demo", "--web.listen-address=a..b:1"], "is not HOST:PORT"),
         (["--slurm.rest-url=http://a..b:1"], "--slurm.rest-url takes"),
         ([f"--slurm.token-file=/{'x' * 300}"], "name too long"),
-        (["--slurm.conf=/"], "not a plain file"),
+        (["--slurm.conf=/"], "not a regular file"),
         (["--demo", "--slurm.user=a,b"], "one name"),
     ],
 )

@@ -62,7 +62,7 @@ def test_partitions_of_hidden_jobs_are_withheld_where_partitions_are_private(bus
 def test_check_says_what_is_kept_back_and_how_to_allow_it(busy):
     busy.config["PrivateData"] = "reservations"
     report = " ".join(run("check", env=busy.env).stdout.split())
-    assert "has reservations, so series of these are withheld: reservation fix:" in report
+    assert "has reservations, so these collectors withhold series: reservation fix:" in report
     assert "--slurm.publish-private" in report
     got = once("--slurm.publish-private", env=busy.env)
     assert named(got, "reservation")

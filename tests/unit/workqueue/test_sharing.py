@@ -65,7 +65,7 @@ def test_a_reply_is_the_same_however_it_arrives(size):
 
 def test_an_endless_reply_is_refused(monkeypatch):
     monkeypatch.setattr(intake, "MAX_RECEIVED_BYTES", 1000)
-    with pytest.raises(SourceError, match="passes the limit"):
+    with pytest.raises(SourceError, match="exceeds the limit"):
         intake.Intake(Selection()).feed(listing(OTHER).encode())
 
 
