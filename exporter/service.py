@@ -27,9 +27,9 @@ from exporter.slurm.system import Slurm, open_slurm, resolve_user
 from exporter.workqueue.system import WorkQueue
 
 NO_SOURCE = (
-    "nothing to read: put squeue on PATH, set CATALOG_HOST, or name a source with "
-    "--slurm.rest-url, --slurm.jobs-file, --workqueue.catalog, --workqueue.manager, "
-    "--workqueue.log or --workqueue.file; --demo needs none"
+    "nothing to read: put squeue on PATH or give --slurm.command-folder, set CATALOG_HOST, or name "
+    "a source with --slurm.rest-url, --slurm.jobs-file, --workqueue.catalog, --workqueue.manager, "
+    "--workqueue.log or --workqueue.file. To try the exporter without a cluster, give --demo"
 )
 
 

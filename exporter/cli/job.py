@@ -18,7 +18,7 @@ def job(job_id: str, as_json: bool, cluster: str, **_: Any) -> None:
     """Says what happened to a job, or what it waits for.
 
     ID is a job such as 123, an array task such as 10_4, or a component such as 12+1. The id of an
-    array gives a summary of its tasks. Exits 1 if the job is not found.
+    array gives a summary of its tasks. Exits with 1 if the job is not found.
     """
     from exporter.views import gather
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 cluster_option = click.option(
-    "--cluster", metavar="NAME", default="", help="Read this entry of `clusters` instead."
+    "--cluster", metavar="NAME", default="", help="Read this named cluster of the settings file."
 )
 
 

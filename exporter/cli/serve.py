@@ -18,10 +18,10 @@ from exporter.cli.options import load_settings, with_settings
 @click.version_option(__version__, prog_name="hpc-exporter")
 @with_settings
 def serve(**_: Any) -> None:
-    """Watches Slurm, Work Queue and TaskVine.
+    """Monitors Slurm, Work Queue and TaskVine.
 
-    Without a command, it serves metrics to Prometheus and pages to people. To try it without a
-    cluster, run `hpc-exporter status --demo`.
+    Without a command, it serves metrics for Prometheus and web pages for people. To try it without
+    a cluster, run `hpc-exporter status --demo`.
     """
     if click.get_current_context().invoked_subcommand is None:
         from exporter.web import server  # `once` starts faster without the web server

@@ -19,11 +19,11 @@ from exporter.settings.values import Duration
 @reporting.cluster_option
 @with_settings
 def status(manager: str | None, as_json: bool, cluster: str, **_: Any) -> None:
-    """Says what is wrong and why, and how everything stands.
+    """Says what is wrong and why, and shows the state of the cluster.
 
     It shows nodes, partitions, jobs and runs. With --slurm.user=me it shows only your own.
     With --workqueue.log it reports on the newest run in those logs, however long ago that ended.
-    Exits 1 if a source gave no answer.
+    Exits with 1 if a source gave no answer.
     """
     from exporter.explain.reports.sources import SOURCE_DOWN
     from exporter.views import gather

@@ -64,63 +64,90 @@ class ManagerSettings(Section, frozen=True):
 
 
 class WorkQueueSettings(Section, frozen=True):
-    enabled: Annotated[bool, Meta(description="Read Work Queue and TaskVine.")] = True
+    enabled: Annotated[bool, Meta(description="Read Work Queue, TaskVine and Makeflow.")] = True
     catalog: Annotated[
         tuple[Catalog, ...],
         Meta(
-            description="A catalog server, as HOST:PORT. Default: CATALOG_HOST and CATALOG_PORT, "
-            "unless saved files are read."
+            description="Read this catalog server, given as HOST:PORT. Default: CATALOG_HOST and "
+            "CATALOG_PORT, unless saved files are read."
         ),
     ] = ()
     file: Annotated[
         tuple[Path, ...],
-        Meta(description="A saved reply (JSON) or a catalog's detail table: a file or a folder."),
+        Meta(
+            description="Read a file or folder with saved JSON replies, or with a catalog's table "
+            "of one manager."
+        ),
     ] = ()
     log: Annotated[
         tuple[Path, ...],
         Meta(
-            description="A transactions, performance or Makeflow log, a folder such as "
-            "vine-run-info or runinfo, or a glob. New runs there are found without a restart."
+            description="Follow a transactions, performance or Makeflow log. Give a file, a "
+            "folder such as vine-run-info or runinfo, or a glob. New runs are found without a "
+            "restart."
         ),
     ] = ()
     log_retention: Annotated[
-        Duration, Meta(description="How long the series of a finished run's logs stay.")
+        Duration, Meta(description="How long a finished run from a log keeps its series.")
     ] = Duration(3600)
     manager: Annotated[
         tuple[Peer, ...], Meta(description="A manager to query directly, as HOST:PORT.")
     ] = ()
     probe_manager: Annotated[
         tuple[Peer, ...],
-        Meta(description="The same, but served at /probe?manager= and listed at /sd."),
+        Meta(
+            description="A manager to query directly, which is served at /probe?manager= and "
+            "listed at /sd, and not at /metrics."
+        ),
     ] = ()
-    tls: Annotated[bool, Meta(description="The managers named by those two flags speak TLS.")] = (
-        False
-    )
+    tls: Annotated[
+        bool,
+        Meta(
+            description="Use TLS for the managers of --workqueue.manager and "
+            "--workqueue.probe-manager."
+        ),
+    ] = False
     ca_file: Annotated[
         Path | None,
-        Meta(description="Who signed their certificates. Without it, none is checked."),
+        Meta(
+            description="The certificate of the authority that signed the managers' certificates. "
+            "Without it, they are not checked."
+        ),
     ] = None
     password_file: Annotated[
-        Path | None, Meta(description="Their password: the whole file, as CCTools reads it.")
+        Path | None,
+        Meta(
+            description="A file with the managers' password. The whole file is the password, as "
+            "in CCTools."
+        ),
     ] = None
     targets: tuple[ManagerSettings, ...] = ()
     allow: Annotated[
         tuple[Network, ...],
-        Meta(description="Also query the catalog's managers in this network, such as 10.0.0.0/8."),
+        Meta(
+            description="Also query directly each manager of the catalog that is in this network, "
+            "such as 10.0.0.0/8."
+        ),
     ] = ()
     project: Annotated[
         Pattern | None,
-        Meta(description="Only managers whose whole project name matches this regular expression."),
+        Meta(
+            description="Show only the managers whose whole project name matches this regular "
+            "expression."
+        ),
     ] = None
     user: Annotated[
         Pattern | None,
-        Meta(description="The same for the owner of managers, factories and worker jobs."),
+        Meta(
+            description="Show only the managers, factories and worker jobs whose owner matches "
+            "this regular expression."
+        ),
     ] = None
     worker_job_name: Annotated[
         tuple[Pattern, ...],
         Meta(
-            description="Slurm jobs whose name matches this regular expression are workers, "
-            "beside the stock names. Its first group, if any, is their project."
+            description="Slurm jobs whose name matches this regular expression also count as "
+            "workers. Its first group, if it has one, is their project, as in 'pilot-(.*)'."
         ),
     ] = ()
     job_directory: Annotated[
@@ -131,33 +158,45 @@ class WorkQueueSettings(Section, frozen=True):
         ),
     ] = None
     max_managers: Annotated[
-        int, Meta(description="Managers that get series; likewise factories.", ge=0)
+        int, Meta(description="The most managers that have series, and the most factories.", ge=0)
     ] = 10000
     max_categories: Annotated[
-        int, Meta(description="Categories of one manager that get series.", ge=0)
+        int, Meta(description="The most categories of one manager that have series.", ge=0)
     ] = 100
     max_worker_hosts: Annotated[
         int,
-        Meta(description="Worker hosts of one manager that get series; 0 asks for none.", ge=0),
+        Meta(
+            description="The most worker hosts of one manager that have series. With 0, managers "
+            "are not asked for their workers.",
+            ge=0,
+        ),
     ] = 100
     max_series: Annotated[
         int,
-        Meta(description="Series of all managers and factories, shared out by user.", ge=0),
+        Meta(
+            description="The most series of all managers and factories together. Users get equal "
+            "shares.",
+            ge=0,
+        ),
     ] = 100_000
     max_listed_tasks: Annotated[
         int,
         Meta(
-            description="A queried manager with at most this many unfinished tasks is asked how "
-            "long they have run; 0 never asks.",
+            description="A manager that is queried directly is asked how long its tasks have run, "
+            "if it has at most this many unfinished ones. With 0, it is never asked.",
             ge=0,
         ),
     ] = 1000
     straggler_after: Annotated[
         Duration,
-        Meta(description="No task is a straggler, and no workflow is stuck, sooner than this."),
+        Meta(
+            description="The shortest time after which a task can count as a straggler, or a "
+            "workflow as stuck."
+        ),
     ] = Duration(900)
     max_queried: Annotated[
-        int, Meta(description="Managers that --workqueue.allow may have queried.", ge=0)
+        int,
+        Meta(description="The most managers that are queried because of --workqueue.allow.", ge=0),
     ] = 200
 
     def __post_init__(self) -> None:

@@ -13,30 +13,33 @@ from exporter.workqueue.model import Roster
 _run = Table("workqueue", manager.LABELS)
 CAUSE = _run.gauge(
     "workqueue_manager_cause_info",
-    "1 for each reason why the run is stalled, failing or wasteful, such as workers_timed_out or "
-    "bad_host. A healthy run has none.",
+    "Always 1, for each cause that makes the run stall, fail or waste work, such as "
+    "workers_timed_out or bad_host. A healthy run has none.",
     "cause",
 )
 SUBJECT = _run.gauge(
     "workqueue_manager_cause_subject_info",
-    "The host or the category that a cause is about; at most five for each cause.",
+    "Always 1. The label subject is the host or the category that a cause of the run is about. "
+    "Each cause has at most five.",
     "cause subject",
 )
 TIME_TO_FINISH = _run.gauge(
     "workqueue_time_to_finish_seconds",
-    "An estimate from the run's recent pace. Absent if the run has a cause, if its pace is not "
-    "steady, or if its total is not known.",
+    "The estimated time until the run finishes, from its recent pace. It is absent if the run has "
+    "a problem, if its pace is not steady, or if its total number of tasks is unknown.",
 )
 
 _workflow = Table("workqueue", workflow.LABELS)
 WORKFLOW_CAUSE = _workflow.gauge(
     "workqueue_workflow_cause_info",
-    "1 for each reason why the workflow does not complete, such as workflow_stuck.",
+    "Always 1, for each cause that keeps a Makeflow workflow from completing, such as "
+    "workflow_stuck.",
     "cause",
 )
 WORKFLOW_TIME_TO_FINISH = _workflow.gauge(
     "workqueue_workflow_time_to_finish_seconds",
-    "An estimate for all its rules. Absent if it has a cause, or if its pace is not steady.",
+    "The estimated time until all rules of the workflow finish. It is absent if the workflow has "
+    "a problem, or if its pace is not steady.",
 )
 
 # A manager at /probe has these there. /metrics adds what only Slurm, a catalog or a log can tell.

@@ -9,28 +9,67 @@ from exporter.workqueue.collectors.manager import LABELS, labels_of
 from exporter.workqueue.model import Manager
 
 FIELDS = FieldMetrics("workqueue_category_", f"{LABELS} category")
-FIELDS.add("tasks_waiting", "tasks_waiting", "Tasks that are ready, and not on a worker.")
-FIELDS.add("tasks_running", "tasks_running", "Tasks dispatched and not yet finished.")
-FIELDS.add("tasks_on_workers", "tasks_on_workers", "Tasks dispatched, not fetched; Work Queue.")
+FIELDS.add(
+    "tasks_waiting",
+    "tasks_waiting",
+    "Tasks of the category that are ready to run, and wait for a worker.",
+)
+FIELDS.add(
+    "tasks_running",
+    "tasks_running",
+    "Tasks of the category that were sent to workers, and have not finished.",
+)
+FIELDS.add(
+    "tasks_on_workers",
+    "tasks_on_workers",
+    "Tasks of the category that were sent to workers, and whose results are not yet fetched. Only "
+    "Work Queue reports it.",
+)
 FIELDS.add(
     "tasks_done_total",
     "tasks_done",
-    "Tasks that succeeded. The manager's figure has failed attempts too.",
+    "Tasks of the category that succeeded. Unlike workqueue_tasks_done_total, it leaves out "
+    "failed attempts.",
 )
 FIELDS.add(
     "tasks_failed_total",
     "tasks_failed",
-    "Attempts that failed. A manager does not list a category whose tasks have all failed.",
+    "Task attempts of the category that failed. A manager does not list a category whose tasks "
+    "have all failed.",
 )
-FIELDS.add("tasks_successful_total", "tasks_successful", "Tasks that succeeded; TaskVine 7.17.")
-FIELDS.add("workers_able", "workers_able", "Workers that fit the category's limits.")
-FIELDS.add("first_allocation_tasks", "first_allocation_count", "Tasks at their first allocation.")
-FIELDS.add("retry_allocation_tasks", "max_allocation_count", "Tasks at the largest allocation.")
-FIELDS.add_resources("limit_{}", "max_{}", "{} declared as the limit for one task.")
-FIELDS.add_resources("peak_{}", "max_seen.{}", "{} that one task used at most, if monitored.")
-FIELDS.add_resources("first_allocation_{}", "first_allocation.{}", "{} that a task gets at first.")
+FIELDS.add(
+    "tasks_successful_total",
+    "tasks_successful",
+    "Tasks of the category that succeeded. TaskVine reports it from 7.17.",
+)
+FIELDS.add(
+    "workers_able", "workers_able", "Workers that are large enough for the category's limits."
+)
+FIELDS.add(
+    "first_allocation_tasks",
+    "first_allocation_count",
+    "Tasks of the category that have the first allocation of resources.",
+)
+FIELDS.add(
+    "retry_allocation_tasks",
+    "max_allocation_count",
+    "Tasks of the category that have the largest allocation of resources.",
+)
 FIELDS.add_resources(
-    "retry_allocation_{}", "max_allocation.{}", "{} that a task gets after it ran out."
+    "limit_{}", "max_{}", "{} that one task of the category may use, as the application declared."
+)
+FIELDS.add_resources(
+    "peak_{}", "max_seen.{}", "{} that the category's largest task used, if monitoring is on."
+)
+FIELDS.add_resources(
+    "first_allocation_{}",
+    "first_allocation.{}",
+    "{} that a task of the category gets for its first attempt.",
+)
+FIELDS.add_resources(
+    "retry_allocation_{}",
+    "max_allocation.{}",
+    "{} that a task of the category gets after it exceeded its first allocation.",
 )
 
 

@@ -11,25 +11,38 @@ LABELS = "factory project user"
 _table = Table("workqueue", LABELS)
 INFO = _table.gauge(
     "workqueue_factory_info",
-    "1 for each factory. `factory` is its key in the catalog, and `project` its pattern "
-    "(factory_name, type, version, project_regex).",
+    "Always 1, for each factory. The label factory is its key in the catalog, and project is the "
+    "pattern of the projects that it serves (factory_name, type, version, project_regex).",
     "name engine version",
 )
 REPORTING = _table.gauge(
     "workqueue_factory_reporting",
-    "0 after 5 minutes of silence; the factory's figures then go (lastheardfrom).",
+    "1 while the factory reports. It is 0 after 5 minutes without a report, and the factory's "
+    "other figures are then absent (lastheardfrom).",
 )
 LAST_REPORT = _table.gauge(
     "workqueue_factory_last_report_time_seconds", "When the factory last reported (lastheardfrom)."
 )
 
 FIELDS = FieldMetrics("workqueue_factory_", LABELS)
-FIELDS.add("workers_needed", "workers_needed", "Workers that the factory aims for.")
-FIELDS.add("workers_submitted", "workers_submitted", "Its batch jobs that have not ended.")
-FIELDS.add("workers_requested", "workers_requested", "Jobs that it asked for in its last cycle.")
-FIELDS.add("workers_to_connect", "workers_to_connect", "Submitted workers yet to connect.")
-FIELDS.add("workers_maximum", "max_workers", "The most workers that it may keep.")
-FIELDS.add("managers", "managers", "Managers that it serves.")
+FIELDS.add(
+    "workers_needed", "workers_needed", "The number of workers that the factory wants to have."
+)
+FIELDS.add(
+    "workers_submitted", "workers_submitted", "Worker jobs of the factory that have not ended."
+)
+FIELDS.add(
+    "workers_requested",
+    "workers_requested",
+    "Worker jobs that the factory requested in its last cycle.",
+)
+FIELDS.add(
+    "workers_to_connect",
+    "workers_to_connect",
+    "Workers that the factory has submitted, and that have not yet connected.",
+)
+FIELDS.add("workers_maximum", "max_workers", "The most workers that the factory may keep.")
+FIELDS.add("managers", "managers", "Managers that the factory serves.")
 
 
 def fill(samples: Samples, factories: Sequence[Factory]) -> None:

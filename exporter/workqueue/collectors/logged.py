@@ -20,70 +20,77 @@ from exporter.workqueue.sharing import share_out
 _run = Table("workqueue", LABELS)
 END = _run.gauge(
     "workqueue_end_time_seconds",
-    "When the run ended, or its process was found to have gone (log: MANAGER END).",
+    "When the manager ended, or when the exporter found that its process had gone (log: MANAGER "
+    "END).",
 )
 DEPARTURES = _run.counter(
     "workqueue_worker_departures_total",
-    "Workers that left. `failure` is a broken connection, as at a job's time limit; `explicit` "
-    "means that the manager sent it away (log: DISCONNECTION).",
+    "Workers that left the manager, by reason. failure is a broken connection, such as at a job's "
+    "time limit, and explicit means that the manager released the worker (log: DISCONNECTION).",
     "reason",
 )
 LIBRARIES_RUNNING = _run.gauge(
-    "workqueue_libraries_running", "Library instances on workers; TaskVine (log: LIBRARY)."
+    "workqueue_libraries_running", "TaskVine library instances that are on workers (log: LIBRARY)."
 )
 LIBRARIES_SENT = _run.counter(
-    "workqueue_libraries_sent_total", "Library instances sent to workers; TaskVine (log: LIBRARY)."
+    "workqueue_libraries_sent_total",
+    "TaskVine library instances that were sent to workers (log: LIBRARY).",
 )
 LIBRARIES_FAILED = _run.counter(
     "workqueue_libraries_failed_total",
-    "Library instances that exited while their worker stayed; TaskVine (log: LIBRARY).",
+    "TaskVine library instances that exited while their worker stayed (log: LIBRARY).",
 )
 HOST_RESULTS = _run.counter(
     "workqueue_worker_task_results_total",
-    "Attempts by the worker's IP address: `success` is exit code 0, and all else is `failure`. "
-    "The hosts with most failures get series first (log: RETRIEVED).",
+    "Task attempts by the worker's IP address. success is exit code 0, and anything else is "
+    "failure. The hosts with the most failures get series first (log: RETRIEVED).",
     "host outcome",
 )
 
 _category = Table("workqueue", f"{LABELS} category")
 RESULTS = _category.counter(
     "workqueue_task_results_total",
-    "Each task once, as the application received it: `success` is exit code 0, `nonzero_exit` any "
-    "other code, and the rest are the engine's words in lower case (log: DONE).",
+    "Finished tasks, by result. Each counts once, when the application receives it. success is "
+    "exit code 0, nonzero_exit is any other code, and other results are the engine's words in "
+    "lower case (log: DONE).",
     "result",
 )
 LIMITS_EXCEEDED = _category.counter(
     "workqueue_task_limits_exceeded_total",
-    "Attempts that were stopped at a limit (log: RETRIEVED).",
+    "Task attempts that were stopped because they exceeded a limit of this resource (log: "
+    "RETRIEVED).",
     "resource",
 )
 RUN_TIME = _category.histogram(
     "workqueue_task_run_seconds",
-    "From dispatch to result, of attempts with exit code 0 (log: RUNNING, WAITING_RETRIEVAL).",
+    "How long successful task attempts took, from dispatch to result (log: RUNNING, "
+    "WAITING_RETRIEVAL).",
 )
 OLDEST = _category.gauge(
     "workqueue_oldest_task_seconds",
-    "How long the oldest running task has run (log: RUNNING; or task_status).",
+    "How long the oldest running task of the category has run (log: RUNNING; or task_status).",
 )
 LOST_ATTEMPTS = _category.counter(
     "workqueue_task_lost_attempts_total",
-    "Attempts that had to start again because their worker left (log: DISCONNECTION).",
+    "Task attempts that had to start again because their worker left (log: DISCONNECTION).",
 )
 LOST_SECONDS = _category.counter(
     "workqueue_task_lost_seconds_total",
-    "Wall time of the attempts whose worker left (log: DISCONNECTION).",
+    "Wall time that was lost because workers left while tasks ran on them (log: DISCONNECTION).",
 )
 # The limit and the measured use of the last attempt that was stopped, by unit.
 _LIMIT_AND_USE = {
     unit: (
         _category.gauge(
             f"workqueue_task_exceeded_limit_{unit}",
-            f"The limit of {what} that last stopped an attempt (log: RETRIEVED).",
+            f"The limit of {what} at which a task of the category was last stopped (log: "
+            "RETRIEVED).",
             "resource",
         ),
         _category.gauge(
             f"workqueue_task_exceeded_use_{unit}",
-            f"The measured {what} of the last attempt stopped at that limit (log: RETRIEVED).",
+            f"The measured {what} of the category's last task that was stopped at a limit (log: "
+            "RETRIEVED).",
             "resource",
         ),
     )

@@ -11,17 +11,26 @@ FIELDS = FieldMetrics("workqueue_worker_", f"{LABELS} host")
 FIELDS.add(
     "connections",
     "workers",
-    "Workers on the host. Foremen are left out, and hosts are capped by "
-    "--workqueue.max-worker-hosts.",
+    "Workers of the manager on this host. Foremen are left out, and --workqueue.max-worker-hosts "
+    "limits the hosts.",
 )
 FIELDS.add("tasks_running", "total_tasks_running", "Tasks assigned to the host's workers.")
 FIELDS.add(
     "tasks_done_total",
     "total_tasks_complete",
-    "Attempts fetched from the host; a worker that left counts as it was last seen.",
+    "Task attempts that the manager fetched from this host. A worker that has left counts with "
+    "its last known figure.",
 )
-FIELDS.add("transferred_bytes_total", "total_bytes_transferred", "Files to and from the host.")
-FIELDS.add("transfer_seconds_total", "total_transfer_time", "Time spent on those transfers.")
+FIELDS.add(
+    "transferred_bytes_total",
+    "total_bytes_transferred",
+    "Bytes of the files that the manager transferred to and from this host.",
+)
+FIELDS.add(
+    "transfer_seconds_total",
+    "total_transfer_time",
+    "Time that the manager spent transferring files to and from this host.",
+)
 FIELDS.add_resources("provided_{}", "{}_total", "{} that the host's workers have.")
 FIELDS.add_resources("allocated_{}", "{}_inuse", "{} allocated to tasks on the host.")
 

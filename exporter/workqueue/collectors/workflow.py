@@ -12,26 +12,29 @@ LABELS = "workflow project user"
 _table = Table("workqueue", LABELS)
 INFO = _table.gauge(
     "workqueue_workflow_info",
-    "1 for each run of Makeflow. `manager` runs its rules; `outcome` is completed, failed or "
-    "aborted once it has finished. What is unknown is empty (batch_type).",
+    "Always 1, for each run of Makeflow. The label manager is the manager that runs its rules. "
+    "When it has finished, outcome is completed, failed or aborted (batch_type).",
     "batch_system manager outcome",
 )
 RULES = _table.gauge(
     "workqueue_workflow_rules",
-    "Makeflow's rules: waiting, running, completed, failed or aborted. Running means submitted to "
-    "the batch system (its log or its catalog record).",
+    "The rules of a Makeflow workflow, by state: waiting, running, completed, failed or aborted. "
+    "A rule is running as soon as it is submitted to the batch system (its log or its catalog "
+    "record).",
     "state",
 )
 REPORTING = _table.gauge(
     "workqueue_workflow_reporting",
-    "0 once Makeflow has finished, its process has gone, or its record is 5 minutes old. Its rules "
-    "then stay as they last were (its log, lastheardfrom).",
+    "1 while Makeflow runs. It is 0 when Makeflow has finished, its process has gone, or its "
+    "catalog record is 5 minutes old. Its rules then keep their last counts (its log, "
+    "lastheardfrom).",
 )
 START = _table.gauge(
     "workqueue_workflow_start_time_seconds", "When Makeflow started (log: STARTED, time_started)."
 )
 LAST_PROGRESS = _table.gauge(
-    "workqueue_workflow_last_progress_time_seconds", "When a rule last started or ended (its log)."
+    "workqueue_workflow_last_progress_time_seconds",
+    "When a rule of the workflow last started or ended (its log).",
 )
 
 
