@@ -22,7 +22,8 @@ _FIXES = {
     "file:": "give a file that this account can read, of the kind that its flag expects",
     "log:": "give a log, a folder or a glob that this account can read",
     "slurmrestd": "check --slurm.rest-url, --slurm.token-file and --slurm.ca-file",
-    "sstat": "let this host reach slurmd on the nodes, or set --slurm.usage-jobs-per-minute=0",
+    "sstat": "first fix any fault of 'job usage' above; then let this host reach slurmd on the "
+    "nodes, or set --slurm.usage-jobs-per-minute=0",
     "sacct": "check that slurmdbd runs, and that this host can reach it",
 }
 _COMMAND_FIX = "make '{}' work for this account on this host, with the same slurm.conf"
