@@ -15,7 +15,7 @@ _SERVING = "Serving"
 _LIMITS = "Limits on load and on series"
 # An option is in the first group whose pattern its name has.
 _GROUPS = {
-    _LIMITS: r"[.-]max-|-per-minute|-parallel-|interval|-hold|-retention|-after",
+    _LIMITS: r"[.-]max-|-per-minute|-parallel-|interval|-hold|-controller-time|-retention|-after",
     _SERVING: r"^--(web|collectors|state)\.|publish-private",
     "Reading Slurm": r"^--slurm",
     "Reading Work Queue, TaskVine and Makeflow": r"^--workqueue",

@@ -19,7 +19,7 @@ from exporter.settings.values import Duration
 @reporting.cluster_option
 @with_settings
 def status(manager: str | None, as_json: bool, cluster: str, **_: Any) -> None:
-    """Says what is wrong and why, and shows the state of the cluster.
+    """Says what is wrong and why, and shows the current state.
 
     It shows nodes, partitions, jobs and runs. With --slurm.user=me it shows only your own.
     With --workqueue.log it reports on the newest run in those logs, however long ago that ended.

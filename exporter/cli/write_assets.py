@@ -16,7 +16,10 @@ import click
 )
 @click.option("--overwrite", is_flag=True, help="Replace files that differ from the new ones.")
 def write_assets(folder: Path, config_file: Path | None, overwrite: bool) -> None:
-    """Writes the dashboards, rules, example configurations and systemd units into FOLDER."""
+    """Writes rules, dashboards and examples into FOLDER.
+
+    The examples are systemd units, and settings for Prometheus, Alertmanager and the exporter.
+    """
     from exporter import assets
     from exporter.rules import config
     from exporter.rules.tuning import Tuning
