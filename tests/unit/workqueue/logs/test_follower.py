@@ -134,7 +134,7 @@ def test_a_run_whose_process_holds_the_log_is_alive_until_it_lets_go(tmp_path):
     [
         (b"2027/01/02 16:16:39.91 vine_manager[22]vine: manager start\n", "debug log"),
         (b'[{"type":"wq_master"}]', "--workqueue.file"),
-        (gzip.compress(b"# time manager_pid MANAGER START|END\n"), "compressed"),
+        (gzip.compress(b"# time manager_pid MANAGER START|END\n", mtime=0), "compressed"),
         ("# time manager_pid MANAGER\n".encode("utf-16"), "UTF-16"),
         (b"out: in\n\tcp in out\n", "is not a transactions, performance or Makeflow log"),
     ],
