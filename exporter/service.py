@@ -15,6 +15,7 @@ from exporter.core.inputs import SERVING, constant
 from exporter.core.scrape import Providers, Wiring
 from exporter.core.source import Sources
 from exporter.core.target import Target
+from exporter.demo import activity
 from exporter.pilots import inputs as pilots
 from exporter.pilots.endings import PilotEndings
 from exporter.settings.schema import Settings
@@ -50,7 +51,7 @@ class Service:
         except ValueError as error:
             raise SettingsError(f"--collectors.disable: {error}") from None
         self._collectors = [each for each in registry.COLLECTORS if each.name in self.enabled]
-        self._authenticated = authenticated
+        self._authenticated, self._is_demo = authenticated, settings.demo
         self._worker_names = settings.workqueue.worker_job_name
         self._state_directory = None if once else _state_directory(settings)
         self._histories: list[HistoryWiring] = []
@@ -119,13 +120,16 @@ class Service:
         if self._state_directory and slurm.can(Ability.LIVE):
             file = StateFile(self._state_directory, name, slurm.settings.user)
         self._histories.append(history := HistoryWiring(slurm.settings, tallies, file))
-        return slurm.wire(
+        providers = slurm.wire(
             sources,
             queries,
             history,
             authenticated=self._authenticated,
             with_comments=with_comments,
         )
+        if self._is_demo and not name:
+            providers |= activity.providers(providers, tallies)
+        return providers
 
 
 def _state_directory(settings: Settings) -> Path | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.rules import recording, vpenso
+from exporter.rules import recording, reports, vpenso
 from exporter.rules.alerts import cluster, exporter, jobs, nodes, workqueue
 from exporter.rules.model import Alert, Record, rule_file
 from exporter.rules.thresholds import Thresholds
@@ -28,7 +28,9 @@ def rules(tuning: Tuning) -> dict[str, str]:
     inputs = {"jobs": jobs.RECORDS, "cluster": nodes.records(tuning.thresholds)}
     for name, alerts in alert_groups(tuning.thresholds).items():
         groups[name] = [*inputs.get(name, ()), *alerts]
-    return {f"rules/{name}.yml": rule_file(name, group, tuning) for name, group in groups.items()}
+    files = {f"rules/{name}.yml": rule_file(name, group, tuning) for name, group in groups.items()}
+    files["rules/reports.yml"] = rule_file("reports", reports.RECORDS, tuning, reports.INTERVAL)
+    return files
 
 
 def optional_rules(tuning: Tuning, folder: str = "optional") -> dict[str, str]:

@@ -67,9 +67,11 @@ class Alert:
         }
 
 
-def rule_file(name: str, rules: Sequence[Record | Alert], tuning: Tuning) -> str:
+def rule_file(name: str, rules: Sequence[Record | Alert], tuning: Tuning, interval: int = 0) -> str:
+    """Without an `interval`, the group is evaluated at the site's own pace."""
+    pace = {"interval": promql.duration(interval)} if interval else {}
     kept = [rule.as_rule(tuning) for rule in rules if rule.name not in tuning.disabled]
-    return as_yaml({"groups": [{"name": f"hpc-exporter-{name}", "rules": kept}]})
+    return as_yaml({"groups": [{"name": f"hpc-exporter-{name}", **pace, "rules": kept}]})
 
 
 def as_yaml(document: Mapping[str, Any], header: str = HEADER) -> str:

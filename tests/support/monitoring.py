@@ -31,13 +31,20 @@ def dashboards():
     return {path.stem: json.loads(path.read_text()) for path in paths}
 
 
-def targets(dashboard):
-    return [(panel, each) for panel in dashboard["panels"] for each in panel.get("targets", ())]
+def panels(dashboard, collapsed=True):
+    """Without `collapsed`, only those that Grafana loads when the dashboard is opened."""
+    inner = (each for row in dashboard["panels"] for each in row.get("panels", ()) if collapsed)
+    return [panel for panel in (*dashboard["panels"], *inner) if panel["type"] != "row"]
+
+
+def targets(dashboard, collapsed=True):
+    return [(panel, each) for panel in panels(dashboard, collapsed) for each in panel["targets"]]
 
 
 def interpolated(expression, **variables):
     """As Grafana sends it. A variable that is not given is at "All"."""
-    values = {"__range": "1h", "__rate_interval": "1m", "scrape_job": "hpc-exporter"} | variables
+    spans = {"__range": "1h", "__range_s": "3600", "__rate_interval": "1m", "__interval": "1m"}
+    values = spans | {"scrape_job": "hpc-exporter"} | variables
     return re.sub(r"\$([a-z_]+)", lambda found: values.get(found[1], ".*"), expression)
 
 

@@ -1,6 +1,7 @@
 """A dashboard: its variables, and the matchers that they add to every query."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,15 +11,25 @@ from grafana_foundation_sdk.cog.builder import Builder
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from exporter.rules import promql, recording
+from exporter.rules import promql, recording, reports
 from tools.dashboards.panels import DATASOURCE, Panel, heading, uid
 from tools.published import published
 
 TAG = "hpc-exporter"
 
 _LABELS = published() | {each.name: tuple(each.labels.split()) for each in recording.RECORDS}
+_LABELS |= {reports.thinned(counter): _LABELS[counter] for counter in reports.COUNTERS}
 # Some Grafana versions do not escape a quote in a variable's value, so such values are not offered.
 _WITHOUT_QUOTES = '/^[^"]*$/'
+
+
+class Collapsed(list[Panel]):
+    """The panels of a row that is closed at first. Grafana sends no query until it is opened."""
+
+
+def unfiltered(label: str) -> str:
+    """The matcher that exempts a selector from the variable of this label."""
+    return f'{label}=~".*"'
 
 
 @dataclass(frozen=True)
@@ -26,8 +37,9 @@ class Board:
     """`rows` maps a heading to its panels; the first has none, and holds the answer.
 
     `filters` maps a label to the metric that lists its values. Each becomes a variable, which
-    narrows every metric that has the label, except where the query asks for `label=""`. With
-    `typed`, the user types that label's one value.
+    narrows every metric that has the label, except where the query asks for `label=""` or is
+    `unfiltered`. `fixed` maps a label to the one value that it must have, which comes from the
+    board's own `variables`.
     """
 
     name: str
@@ -35,7 +47,10 @@ class Board:
     description: str
     rows: Mapping[str, Sequence[Panel]]
     filters: Mapping[str, str] = field(default_factory=dict)
-    typed: str | None = None
+    fixed: Mapping[str, str] = field(default_factory=dict)
+    variables: Sequence[Builder[model.VariableModel]] = ()
+    time_range: str = "6h"
+    refresh: str = "1m"
 
     def as_json(self) -> dict[str, Any]:
         others = dashboard.DashboardLink("HPC dashboards").type(model.DashboardLinkType.DASHBOARDS)
@@ -44,37 +59,54 @@ class Board:
             .uid(uid(self.name))
             .description(self.description)
             .tags([TAG])
-            .time("now-6h", "now")
-            .refresh("1m")
+            .time(f"now-{self.time_range}", "now")
+            .refresh(self.refresh)
             .tooltip(model.DashboardCursorSync.CROSSHAIR)
             .link(others.tags([TAG]).as_dropdown(True).keep_time(True).include_vars(True))
             .variables(list(self._variables()))
         )
         for title, panels in self.rows.items():
+            row = dashboard.Row(title)
+            if isinstance(panels, Collapsed):
+                for panel in panels:
+                    row.with_panel(panel)
+                board.with_row(row)
+                continue
             if title:
-                board.with_row(dashboard.Row(title))
+                board.with_row(row)
             for panel in panels:
                 board.with_panel(panel)
         document: dict[str, Any] = json.loads(JSONEncoder(sort_keys=True).encode(board.build()))
-        for number, each in enumerate(document["panels"], 1):
+        every = (each for top in document["panels"] for each in (top, *top.get("panels", ())))
+        for number, each in enumerate(every, 1):
             each["id"] = number
             each.get("options", {}).pop("footer", None)  # the SDK's; Grafana's schema has none
             for target in each.get("targets", ()):
-                target["expr"] = promql.select(target["expr"], self._matchers)
+                target["expr"] = self._narrowed(target["expr"])
         for variable in document["templating"]["list"]:
             for key in ("auto", "auto_count", "auto_min"):  # likewise
                 variable.pop(key, None)
+            if variable["query"].startswith("query_result"):
+                variable["query"] = " ".join(self._narrowed(variable["query"]).split())
+                variable["skipUrlSync"] = True
+        for link in document["links"]:
+            link.pop("placement")  # the SDK's default hides the link in a menu
         return document
 
+    def _narrowed(self, expression: str) -> str:
+        return re.sub(r', \w+=~"\.\*"', "", promql.select(expression, self._matchers))
+
     def _matchers(self, metric: str, own: str) -> Iterator[str]:
-        if ":" not in metric:  # recorded series have no scrape job
+        if ":" not in metric:  # recorded series need no scrape job
             yield 'job=~"$scrape_job"'
         yield 'cluster=~"$cluster"'
         for label in _LABELS[metric]:
+            if unfiltered(label) in own:
+                continue
             if label in self.filters and f'{label}=""' not in own:
                 yield f'{label}=~"${label}"'
-            if label == self.typed and not own.startswith(f"{label}!="):
-                yield f'{label}="${label}"'
+            if label in self.fixed:
+                yield f'{label}="{self.fixed[label]}"'
 
     def _variables(self) -> Iterator[Builder[model.VariableModel]]:
         yield dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus")
@@ -87,8 +119,19 @@ class Board:
         for label, metric in self.filters.items():
             selector = f'{metric}{{job=~"$scrape_job", cluster=~"$cluster"}}'
             yield _choice(label, label, selector).all_value(".*")
-        if self.typed:
-            yield dashboard.TextBoxVariable(self.typed).label(heading(self.typed)).default_value("")
+        yield from self.variables
+
+
+def computed(name: str, expression: str, pattern: str) -> dashboard.QueryVariable:
+    """A hidden variable: what the pattern's group finds in the expression's result."""
+    return (
+        dashboard.QueryVariable(name)
+        .datasource(DATASOURCE)
+        .query(f"query_result({expression})")
+        .regex(f"/{pattern}/")
+        .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
+        .hide(model.VariableHide.HIDE_VARIABLE)
+    )
 
 
 def _choice(name: str, label: str, selector: str) -> dashboard.QueryVariable:

@@ -10,12 +10,25 @@ from tools.dashboards.boards import (
     nodes,
     pilots,
     queue,
+    reports,
     scheduler,
     users,
     workqueue,
 )
 
-_MODULES = (cluster, queue, users, job, efficiency, nodes, scheduler, workqueue, pilots, exporter)
+_MODULES = (
+    cluster,
+    queue,
+    users,
+    job,
+    efficiency,
+    reports,
+    nodes,
+    scheduler,
+    workqueue,
+    pilots,
+    exporter,
+)
 
 
 def dashboards() -> dict[str, str]:

@@ -4,19 +4,32 @@ import string
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from grafana_foundation_sdk.builders import (
+    bargauge,
+    dashboard,
+    prometheus,
+    statetimeline,
+    table,
+    timeseries,
+)
 from grafana_foundation_sdk.builders import common as common_builders
-from grafana_foundation_sdk.builders import dashboard, prometheus, table, timeseries
 from grafana_foundation_sdk.builders import stat as stat_builders
 from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
 
 from exporter.rules.promql import by, nested, total
 
-Panel = stat_builders.Panel | timeseries.Panel | table.Panel
-P = TypeVar("P", stat_builders.Panel, timeseries.Panel, table.Panel)
+Panel = stat_builders.Panel | timeseries.Panel | table.Panel | statetimeline.Panel | bargauge.Panel
+P = TypeVar(
+    "P", stat_builders.Panel, timeseries.Panel, table.Panel, statetimeline.Panel, bargauge.Panel
+)
 Levels = Sequence[tuple[float | None, str]]  # from each value on, a colour
 
 DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
+
+KEPT_IN_LINKS = "${datasource:queryparam}&${cluster:queryparam}&${__url_time_range}"
+MOST_POINTS = 240  # of a line. A query costs in proportion, and Grafana's default is one a pixel
+UNNAMED = "(not named)"  # PrivateData or a cap has emptied the label
 
 # Grafana's ids of units. An instant is in milliseconds.
 COUNT, PLAIN, RATIO, BYTES, SECONDS = "locale", "none", "percentunit", "bytes", "s"
@@ -25,6 +38,7 @@ PER_MINUTE, PER_SECOND = "suffix:/min", "suffix:/s"
 
 NEUTRAL: Levels = [(None, "text")]
 ANY_IS_BAD: Levels = [(None, "green"), (1, "red")]
+YES_IS_GOOD: Levels = [(None, "red"), (1, "green")]
 ANY_IS_NOTABLE: Levels = [(None, "green"), (1, "orange")]
 
 _HEADINGS = {
@@ -34,19 +48,22 @@ _HEADINGS = {
     "qos": "QOS",
     "gpu_type": "GPU type",
     "gpu_index": "GPU index",
+    "alertname": "Alert",
+    "gres": "GRES",
     "license": "Licence",
     "tls": "TLS",
     "het_job_id": "Het job",
     "preferred_connection": "Connect",
 }
-_STATE_COLOURS = {
-    **dict.fromkeys(("running", "completed", "allocated"), "green"),
+STATE_COLOURS = {
+    **dict.fromkeys(("running", "completed", "allocated", "success"), "green"),
     **dict.fromkeys(("pending", "timeout"), "yellow"),
     **dict.fromkeys(("failed", "down"), "red"),
     **dict.fromkeys(("out_of_memory", "drained"), "orange"),
     **dict.fromkeys(("node_fail", "maintenance"), "purple"),
     **dict.fromkeys(("cancelled", "idle"), "blue"),
     "mixed": "super-light-green",
+    "power_saving": "gray",
 }
 
 
@@ -84,6 +101,16 @@ def in_range(counter: str) -> str:
     return f"increase({counter}[$__range])"
 
 
+def named(expression: str, label: str) -> str:
+    """Grafana would show a series without its label as "Value"."""
+    return f'label_replace({expression}, "{label}", "{UNNAMED}", "{label}", "")'
+
+
+def quantile(share: float, buckets: str, labels: str = "") -> str:
+    """`buckets` are increases. Where nothing was observed, there is no series."""
+    return f"histogram_quantile({share}, {summed(buckets, f'le {labels}')}) >= 0"
+
+
 def query(number: int, expression: str, legend: str = "") -> prometheus.Dataquery:
     target = prometheus.Dataquery().datasource(DATASOURCE).expr(expression)
     return target.ref_id(string.ascii_uppercase[number]).legend_format(legend)
@@ -103,7 +130,11 @@ def setting(name: str, value: object) -> model.DynamicConfigValue:
     return model.DynamicConfigValue(id_val=name, value=value)
 
 
-def _numbers(title: str, description: str, width: int, height: int) -> stat_builders.Panel:
+def fixed_colour(colour: str) -> list[model.DynamicConfigValue]:
+    return [setting("color", {"mode": "fixed", "fixedColor": colour})]
+
+
+def numbers(title: str, description: str, width: int, height: int) -> stat_builders.Panel:
     return (
         framed(stat_builders.Panel(), title, description, width, height)
         .reduce_options(common_builders.ReduceDataOptions().calcs(["lastNotNull"]))
@@ -121,19 +152,28 @@ def stat(
     unit: str = COUNT,
     levels: Levels = NEUTRAL,
     width: int = 4,
+    trend_while: str = "",
 ) -> Panel:
-    """One number, as of the end of the time range."""
-    panel = _numbers(title, description, width, 4).unit(unit).thresholds(thresholds(levels))
+    """One number, as of the end of the time range.
+
+    With `trend_while`, a sparkline of the last hour is behind it. Grafana then shows the line's
+    last point however old it is, so it is drawn only if that selector has a series at the end.
+    """
+    panel = numbers(title, description, width, 4).unit(unit).thresholds(thresholds(levels))
     if unit in (COUNT, RATIO):
         panel.decimals(int(unit == RATIO))
     panel.text_mode(common.BigValueTextMode.VALUE)
-    return panel.with_target(query(0, expression, title).instant())
+    if not trend_while:
+        return panel.with_target(query(0, expression, title).instant())
+    line = f"{nested(expression)}\nand on () {trend_while} @ end()"
+    panel.graph_mode(common.BigValueGraphMode.AREA).time_from("1h").hide_time_override(True)
+    return panel.min(0).max_data_points(120).with_target(query(0, line, title).range())
 
 
 def word(title: str, description: str, expression: str, label: str, width: int = 4) -> Panel:
     """The values of a label."""
     return (
-        _numbers(title, description, width, 4)
+        numbers(title, description, width, 4)
         .unit(PLAIN)
         .text_mode(common.BigValueTextMode.NAME)
         .orientation(common.VizOrientation.HORIZONTAL)
@@ -146,7 +186,7 @@ def facts(
 ) -> Panel:
     """A list of named numbers: each has an expression and a unit."""
     panel = (
-        _numbers(title, description, width, 9)
+        numbers(title, description, width, 9)
         .unit(COUNT)
         .text_mode(common.BigValueTextMode.VALUE_AND_NAME)
         .orientation(common.VizOrientation.HORIZONTAL)
@@ -166,8 +206,12 @@ def graph(
     lines: Mapping[str, str],
     width: int = 8,
     stacked: bool = False,
-) -> Panel:
-    """`lines` maps a legend, in which `{{label}}` stands for a label's value, to an expression."""
+    step: str = "",
+) -> timeseries.Panel:
+    """`lines` maps a legend, in which `{{label}}` stands for a label's value, to an expression.
+
+    `step` is the least time between two points. The window of a rate is at least four times that.
+    """
     stacking = common.StackingMode.NORMAL if stacked else common.StackingMode.NONE
     legend = common_builders.VizLegendOptions().show_legend(True)
     tooltip = common_builders.VizTooltipOptions().sort(common.SortOrder.DESCENDING)
@@ -175,22 +219,24 @@ def graph(
         framed(timeseries.Panel(), title, description, width, 8)
         .unit(unit)
         .min(0)
+        .max_data_points(MOST_POINTS)
         .color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.PALETTE_CLASSIC))
         .stacking(common_builders.StackingConfig().mode(stacking))
         .fill_opacity(50 if stacked else 0)
         .line_width(1 if stacked else 2)
-        .show_points(common.VisibilityMode.NEVER)
+        .show_points(common.VisibilityMode.AUTO)
+        .point_size(3)
         .legend(legend.display_mode(common.LegendDisplayMode.LIST))
         .tooltip(tooltip.mode(common.TooltipDisplayMode.MULTI))
     )
     if unit in (RATIO, COUNT, PER_MINUTE):
         panel.axis_soft_max(0.01 if unit == RATIO else 1)
     for number, (name, expression) in enumerate(lines.items()):
-        panel.with_target(query(number, expression, name).range())
-    if not lines.keys().isdisjoint(("{{state}}", "{{status}}")):
-        for state, colour in _STATE_COLOURS.items():
-            fixed = {"mode": "fixed", "fixedColor": colour}
-            panel.override_by_name(state, [setting("color", fixed)])
+        target = query(number, expression, name).range()
+        panel.with_target(target.interval(step) if step else target)
+    if not lines.keys().isdisjoint(("{{state}}", "{{status}}", "{{result}}")):
+        for state, colour in STATE_COLOURS.items():
+            panel.override_by_name(state, fixed_colour(colour))
     return panel
 
 
@@ -202,9 +248,25 @@ def split(
     return graph(title, description, unit, lines, width, stacked=True)
 
 
+def at_end(function: str, metric: str) -> str:
+    """One figure for the whole time range, which is the same at each point of a graph."""
+    return f"{function}({metric}[$__range] @ end())"
+
+
+def first_ten(lines: str, score: str, labels: str, choose: str = "topk") -> str:
+    """The same ten lines at every point. topk over the lines would choose anew at each."""
+    return f"{lines}\nand on ({', '.join(labels.split())}) {choose}(10, {score})"
+
+
 def leaders(
-    title: str, description: str, unit: str, expression: str, label: str, width: int = 8
+    title: str, description: str, unit: str, metric: str, label: str, width: int = 8, step: str = ""
 ) -> Panel:
-    """The ten largest parts of a sum at each moment."""
-    lines = {f"{{{{{label}}}}}": f"topk(10, {summed(expression, label)} > 0)"}
-    return graph(title, f"{description} The ten largest at each moment.", unit, lines, width)
+    """The ten largest parts of the sum of a gauge, or of the rate of a counter."""
+    is_counter = metric.endswith("_total")
+    score = at_end("increase" if is_counter else "sum_over_time", metric)
+    parts = summed(rate(metric) if is_counter else metric, label)
+    lines = {
+        f"{{{{{label}}}}}": named(first_ten(parts, f"{summed(score, label)} > 0", label), label)
+    }
+    description += " The ten largest over the time range."
+    return graph(title, description, unit, lines, width, step=step)

@@ -26,6 +26,8 @@ _BOARD_OF_LABEL = {
 _DECIMALS = {COUNT: 0, RATIO: 0, panels.PLAIN: 2}
 _WIDE_LABELS = {
     "name": 150,
+    "alertname": 240,
+    "cause": 180,
     "manager": 200,
     "factory": 200,
     "instance": 180,
@@ -37,7 +39,10 @@ _WIDE_LABELS = {
 
 @dataclass(frozen=True)
 class Column:
-    """`expression` is summed for each row, within one replica. With no title it is not shown."""
+    """`expression` is summed for each row, within one replica. With no title it is not shown.
+
+    A ratio with `levels` is drawn as a bar.
+    """
 
     title: str
     expression: str
@@ -53,16 +58,25 @@ def table(
     *,
     about: str = "",
     lowest_first: bool = False,
+    is_cut: bool = False,
+    keeps_all_rows: bool = False,
+    when_empty: str = "",
     width: int = 24,
     height: int = 8,
 ) -> Panel:
-    """The first column chooses and orders the rows, and brings the further labels `about`."""
+    """The first column chooses and orders the rows, and brings the further labels `about`.
+
+    With `is_cut`, only the first rows are fetched. With `keeps_all_rows`, any column can add a row,
+    which spares the others the first one's query.
+    """
     first, labels = columns[0], ["cluster", *keys.split(), *about.split()]
-    choose = "bottomk" if lowest_first else "topk"
-    rows = f"{choose}({MOST_ROWS}, {total(first.expression, f'{keys} {about}')})"
-    same_row = f"on ({', '.join(['cluster', *keys.split()])})"
+    rows = total(first.expression, f"{keys} {about}")
+    if is_cut:
+        rows = _cut(rows, lowest_first)
+    same_row = f"\nand on ({', '.join(['cluster', *keys.split()])}) {nested(rows)}"
     expressions = [rows] + [
-        f"{total(column.expression, keys)}\nand {same_row} {nested(rows)}" for column in columns[1:]
+        total(column.expression, keys) + ("" if keeps_all_rows else same_row)
+        for column in columns[1:]
     ]
     order = common_builders.TableSortByFieldState().display_name(first.title or heading(labels[1]))
     panel = (
@@ -71,10 +85,14 @@ def table(
         .cell_height(common.TableCellHeight.SM)
         .cell_options(common.TableAutoCellOptions())
         .min_width(80)
+        .filterable(True)
         .thresholds(panels.thresholds(panels.NEUTRAL))
         .with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
         .with_transformation(_organize(labels, columns))
     )
+    if when_empty:
+        panel.no_value(when_empty)
+        panel.override_by_regexp("/.*/", [setting("noValue", "-")])
     for number, expression in enumerate(expressions):
         panel.with_target(panels.query(number, expression).instant().format(PromQueryFormat.TABLE))
     for label in labels:
@@ -84,6 +102,17 @@ def table(
         if column.title:
             panel.override_by_name(column.title, _column_settings(column))
     return panel
+
+
+def _cut(rows: str, lowest_first: bool) -> str:
+    """The first rows, and all that tie with the last of them.
+
+    Each column repeats this, and topk alone may break a tie differently each time. The margin is
+    for sums whose last digit depends on the order of their terms.
+    """
+    if lowest_first:
+        return f"{rows}\n<= scalar(max(bottomk({MOST_ROWS}, {rows}))) + 1e-6"
+    return f"{rows}\n>= scalar(min(topk({MOST_ROWS}, {rows}))) - 1e-6"
 
 
 def _organize(labels: Sequence[str], columns: Sequence[Column]) -> model.DataTransformerConfig:
@@ -103,7 +132,7 @@ def _label_settings(label: str) -> list[model.DynamicConfigValue]:
     if label in _WIDE_LABELS:
         settings.append(setting("custom.minWidth", _WIDE_LABELS[label]))
     if board := _BOARD_OF_LABEL.get(label):
-        kept = "${datasource:queryparam}&${cluster:queryparam}&${__url_time_range}"
+        kept = panels.KEPT_IN_LINKS
         url = f"/d/{panels.uid(board)}?var-{label}=${{__value.raw:percentencode}}&{kept}"
         settings.append(setting("links", [{"title": f"Open the {board} dashboard", "url": url}]))
     return settings
@@ -114,8 +143,17 @@ def _column_settings(column: Column) -> list[model.DynamicConfigValue]:
     if column.unit in _DECIMALS:
         settings.append(setting("decimals", _DECIMALS[column.unit]))
     needed = 170 if column.unit == panels.INSTANT else 24 + 8 * len(column.title)
-    settings.append(setting("custom.minWidth", max(needed, 110 if column.unit == CLOCK else 0)))
-    if column.levels:
+    settings.append(
+        setting("custom.minWidth", max(needed, 110 if column.unit in (CLOCK, RATIO) else 0))
+    )
+    if column.levels and column.unit == RATIO:
+        # Grafana draws an empty cell in the first colour, where it would look like 0.
+        (_, lowest), *higher = column.levels
+        levels: Levels = [(None, "transparent"), (0, lowest), *higher]
+        settings.append(setting("thresholds", panels.thresholds(levels).build()))
+        settings.append(setting("custom.cellOptions", {"type": "gauge", "mode": "basic"}))
+        settings += [setting("min", 0), setting("max", 1)]
+    elif column.levels:
         settings.append(setting("thresholds", panels.thresholds(column.levels).build()))
         settings.append(setting("custom.cellOptions", {"type": "color-text"}))
     return settings

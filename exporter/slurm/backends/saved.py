@@ -35,7 +35,8 @@ class SavedBackend(Backend):
         if not (self._recordings and query.recording):
             return None
         path, parse = self._recordings / query.recording, query.command.parse
-        return make_reader(f"file:{path}", lambda: asyncio.to_thread(read_text, path), parse)
+        name = query.command.source_name
+        return make_reader(name, lambda: asyncio.to_thread(read_text, path), parse)
 
 
 def providers(settings: SlurmSettings, sources: Sources) -> Providers:

@@ -51,7 +51,7 @@ def from_wheel(tmp_path_factory):
         command = (home / "venv/bin/hpc-exporter", "write-assets", ".", "--rules.config=site.yml")
         output(*command, cwd=folder, env=environment())
         example = folder / "examples/prometheus.yml"
-        assert "5 rule files found" in run_tool("promtool", "check", "config", example)
+        assert "6 rule files found" in run_tool("promtool", "check", "config", example)
         paths = [*sorted(folder.glob("rules/*")), *folder.glob("optional-rules/*")]
         groups = [yaml.safe_load(path.read_text())["groups"][0] for path in paths]
         boards = [json.loads(path.read_text()) for path in sorted(folder.glob("dashboards/*"))]

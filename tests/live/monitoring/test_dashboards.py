@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import zlib
 from urllib.parse import parse_qsl, urlsplit
 
 import jsonschema
@@ -12,12 +13,13 @@ import yaml
 from tests.lab import exporter, programs
 from tests.lab.sandbox import REPOSITORY
 from tests.support import monitoring as support
-from tests.support.monitoring import GRAFANA, interpolated, selectors
+from tests.support.monitoring import GRAFANA, interpolated, panels, selectors
 from tools.published import published
 
 DASHBOARDS = support.dashboards()
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
+ENDINGS = "slurm_jobs_ended_total"
 GRAFANA_VERSION = "13.2.3"
 _PANEL_TYPES = "@grafana/schema/dist/esm/raw/composable"
 TYPES = f"""
@@ -26,8 +28,12 @@ import type {{Options as S}} from '{_PANEL_TYPES}/stat/panelcfg/x/StatPanelCfg_t
 import type {{Options as B}} from '{_PANEL_TYPES}/table/panelcfg/x/TablePanelCfg_types.gen';
 import type {{Options as T}}
   from '{_PANEL_TYPES}/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen';
+import type {{Options as G}} from '{_PANEL_TYPES}/bargauge/panelcfg/x/BarGaugePanelCfg_types.gen';
+import type {{Options as L, FieldConfig as F}}
+  from '{_PANEL_TYPES}/statetimeline/panelcfg/x/StateTimelinePanelCfg_types.gen';
 export interface All {{
-  dashboard?: Dashboard; stat?: S; table?: B; timeseries?: T;
+  dashboard?: Dashboard; stat?: S; table?: B; timeseries?: T; bargauge?: G;
+  'state-timeline'?: L; 'state-timelineCustom'?: F;
   timeseriesCustom?: GraphFieldConfig; tableCustom?: TableFieldOptions;
 }}
 """
@@ -47,7 +53,7 @@ def validator():
             --no-type-check --expose none -o schema.json
         rm -r node_modules
     """
-    name = f"grafana-schema-{GRAFANA_VERSION}"
+    name = f"grafana-schema-{GRAFANA_VERSION}-{zlib.crc32(TYPES.encode()):x}"
     folder = programs.cached(name, lambda into: ["sh", "-c", script, "-", into, TYPES, config])
     return jsonschema.Draft7Validator(json.loads((folder / "schema.json").read_text()))
 
@@ -67,10 +73,6 @@ def faults(validator, dashboard):
                 parts.append({f"{panel['type']}Custom": custom | changed})
     errors = (jsonschema.exceptions.best_match(validator.iter_errors(part)) for part in parts)
     return {f"{error.json_path}: {error.message[:200]}" for error in errors if error}
-
-
-def panels(dashboard):
-    return [panel for panel in dashboard["panels"] if panel["type"] != "row"]
 
 
 def settings(panel, name):
@@ -106,7 +108,8 @@ def test_the_schema_catches_a_wrong_option(validator):
 
 @each_dashboard
 def test_it_uses_exactly_the_variables_that_it_has(dashboard):
-    used = set(re.findall(r"\$\{?([a-z][a-z_]*)", json.dumps(dashboard["panels"])))
+    queries = [variable["query"] for variable in dashboard["templating"]["list"]]
+    used = set(re.findall(r"\$\{?([a-z][a-z_]*)", json.dumps([dashboard["panels"], queries])))
     assert used == set(variables_of(dashboard)) >= {"datasource", "cluster"}
     for panel, target in support.targets(dashboard):
         assert panel["datasource"]["uid"] == target["datasource"]["uid"] == "${datasource}"
@@ -126,8 +129,10 @@ def test_every_panel_has_a_description_and_units(dashboard):
 
 @each_dashboard
 def test_the_answer_comes_first_and_panels_tile_the_page(dashboard):
-    places = [(panel["type"], panel["gridPos"]) for panel in dashboard["panels"]]
-    assert {kind for kind, place in places if place["y"] == 0} == {"stat"}
+    rows = [panel for panel in dashboard["panels"] if panel["type"] == "row"]
+    places = [(panel["type"], panel["gridPos"]) for panel in (*panels(dashboard), *rows)]
+    leads_with = "table" if dashboard["uid"] == "hpc-job" else "stat"  # the picker
+    assert {kind for kind, place in places if place["y"] == 0} == {leads_with}
     cells = [
         (place["x"] + x, place["y"] + y)
         for _, place in places
@@ -136,6 +141,28 @@ def test_the_answer_comes_first_and_panels_tile_the_page(dashboard):
     ]
     height = max(y for _, y in cells) + 1
     assert sorted(cells) == [(x, y) for x in range(24) for y in range(height)]
+
+
+@each_dashboard
+def test_only_an_instant_or_one_job_reads_the_series_of_jobs(dashboard):
+    for panel, target in support.targets(dashboard):
+        for node in support.nodes_of(interpolated(target["expr"], id="7")):
+            over_time = target.get("range") or hasattr(node, "range")
+            for selector in selectors(str(node)) if over_time and is_series(node) else ():
+                if selector.name.startswith("slurm_job") and selector.name != ENDINGS:
+                    matchers = {(each.name, each.value) for each in selector.matchers.matchers}
+                    assert ("job_id", "7") in matchers, panel["title"]
+
+
+def is_series(node):
+    return type(node).__name__ in ("VectorSelector", "MatrixSelector", "SubqueryExpr")
+
+
+@each_dashboard
+def test_the_menu_of_dashboards_is_in_sight_and_lines_share_one_axis(dashboard):
+    (link,) = dashboard["links"]
+    assert "placement" not in link
+    assert not any(settings(panel, "custom.axisPlacement") for panel in panels(dashboard))
 
 
 @each_dashboard

@@ -45,7 +45,7 @@ def test_the_calm_cases_notice_a_false_alarm(tmp_path):
 
 def test_promtool_and_amtool_accept_the_examples():
     strict = ("promtool", "check", "config", "--lint-fatal", PROMETHEUS / "prometheus.yml")
-    assert "5 rule files found" in run_tool(*strict)
+    assert "6 rule files found" in run_tool(*strict)
     run_tool("promtool", "check", "rules", "--lint-fatal", PROMETHEUS / "optional/vpenso.yml")
     run_tool("amtool", "check-config", PROMETHEUS / "alertmanager.yml")
 

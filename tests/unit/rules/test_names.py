@@ -34,7 +34,7 @@ def labels_within_reach(expression):
         if selector.name in RECORDED:
             own = labels_within_reach(RECORDED[selector.name])
         elif selector.name == "ALERTS":
-            own = {"alertname", *PUBLISHED["slurm_job_info"]}
+            own = {"alertname", "alertstate", "severity", *PUBLISHED["slurm_job_info"]}
         else:
             own = DCGM_LABELS if selector.name.startswith("DCGM_") else PUBLISHED[selector.name]
         matched = {matcher.name for matcher in selector.matchers.matchers}
@@ -98,5 +98,5 @@ def test_dashboards_name_only_published_metrics_and_labels(name):
             needed = {"cluster", "job"} if selector.name in PUBLISHED else {"cluster"}
             assert needed <= {matcher.name for matcher in selector.matchers.matchers}
     for variable in dashboard["templating"]["list"]:
-        if variable["type"] == "query":
+        if variable["query"].startswith("label_values"):
             assert_known_labels(*support.label_values_arguments(variable))

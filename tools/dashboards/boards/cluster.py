@@ -1,7 +1,8 @@
 from exporter.rules.promql import NO_JOBS, once
 from tools.dashboards.board import Board
 from tools.dashboards.boards import common
-from tools.dashboards.boards.common import RUNNING
+from tools.dashboards.boards.common import JOBS_ARE_READ, NEAR_FULL, RUNNING
+from tools.dashboards.boards.node_panels import Nodes
 from tools.dashboards.panels import (
     ANY_IS_BAD,
     COUNT,
@@ -16,6 +17,8 @@ from tools.dashboards.panels import (
 )
 from tools.dashboards.tables import Column, table
 
+_NODES = Nodes(by_partition=False)
+
 _ANSWER = [
     stat(
         "Sources down",
@@ -29,15 +32,19 @@ _ANSWER = [
         """,
         levels=ANY_IS_BAD,
     ),
-    common.nodes_down(),
-    common.allocated("CPUs allocated", "cpus"),
-    common.allocated("GPUs allocated", "gpus"),
+    _NODES.count_unusable(),
+    _NODES.allocated("CPUs allocated", "cpus"),
+    _NODES.allocated("GPUs allocated", "gpus"),
     stat(
         "Jobs running",
         "Jobs in the state running.",
         summed_or(NO_JOBS, f"slurm_queue_jobs{RUNNING}"),
+        trend_while=JOBS_ARE_READ,
     ),
     common.jobs_pending(),
+    common.firing_alerts("Alerts for operators: those that name no user.", 'user=""', "", 10),
+    _NODES.unusable_table(14),
+    _NODES.grid(),
 ]
 
 _FULLNESS = [
@@ -46,25 +53,36 @@ _FULLNESS = [
         "What jobs hold, of all that the nodes have.",
         RATIO,
         {
-            "CPUs": common.allocated_share("cpus"),
-            "Memory": common.allocated_share("memory_bytes"),
-            "GPUs": common.allocated_share("gpus"),
+            "CPUs": _NODES.allocated_share("cpus"),
+            "Memory": _NODES.allocated_share("memory_bytes"),
+            "GPUs": _NODES.allocated_share("gpus"),
         },
-        width=12,
     ),
-    split("Jobs", "Jobs that have not ended, by state.", COUNT, "slurm_queue_jobs", "state", 12),
+    split("Jobs", "Jobs that have not ended, by state.", COUNT, "slurm_queue_jobs", "state"),
+    _NODES.by_status(8),
     table(
         "Partitions",
         "Partitions may share nodes and pending jobs, so these rows do not add up. Free means not "
-        "allocated, on a node in service.",
+        "allocated, on a node in service. A stranded GPU is free, but its node lacks the CPUs or "
+        "the memory for a job.",
         "partition",
         [
             Column("", "slurm_partition_state"),
             Column("Nodes", "slurm_partition_capacity_nodes"),
-            Column("CPUs", "slurm_partition_capacity_cpus"),
+            Column(
+                "Out of service",
+                'slurm_partition_state_nodes{state=~"down|drained|draining|maintenance"}',
+            ),
+            Column(
+                "Not free",
+                "1 - slurm_partition_available_cpus / (slurm_partition_capacity_cpus > 0)",
+                RATIO,
+                NEAR_FULL,
+            ),
             Column("Free CPUs", "slurm_partition_available_cpus"),
             Column("GPUs", "slurm_partition_capacity_gpus"),
             Column("Free GPUs", "slurm_partition_available_gpus"),
+            Column("Stranded", "slurm_partition_stranded_gpus"),
             Column("Running", f"slurm_queue_jobs{RUNNING}"),
             Column("Pending", "slurm_partition_waiting_jobs"),
             Column("Longest wait", "slurm_partition_longest_wait_seconds", SECONDS),
@@ -111,7 +129,6 @@ BOARD = Board(
     "Is it healthy and full? What is down, and why?",
     {
         "": _ANSWER,
-        "Health": [common.nodes_out_of_service(14), common.nodes_by_status(10)],
         "How full": _FULLNESS,
         "Reservations and licences": _SET_ASIDE,
     },

@@ -1,7 +1,10 @@
+"""Totals come from the exporter's sums by user. Only tables, at one instant, read each job."""
+
 from exporter.rules import promql
-from exporter.rules.promql import JOB_GPUS, SAME_JOB, nested, of_running_job
-from tools.dashboards.board import Board
+from exporter.rules.promql import JOB_GPUS, SAME_JOB, of_running_job
+from tools.dashboards.board import Board, Collapsed
 from tools.dashboards.boards.common import (
+    FIRST_JOBS,
     JOB_FILTERS,
     LOW_USE,
     MAYBE_CACHE,
@@ -9,15 +12,20 @@ from tools.dashboards.boards.common import (
     RUNNING,
     USAGE_COVERAGE,
     named_jobs,
+    share_column,
 )
 from tools.dashboards.panels import (
     BYTES,
     COUNT,
     PLAIN,
     RATIO,
+    Panel,
+    at_end,
+    first_ten,
     graph,
     highest,
-    leaders,
+    in_range,
+    named,
     stat,
     summed,
     word,
@@ -25,54 +33,183 @@ from tools.dashboards.panels import (
 from tools.dashboards.tables import Column, table
 
 _SAMPLED = " Of running jobs that have a usage sample."
-_MEASURED = " Needs DCGM or Slurm's gres/gpuutil, and the recording rules."
+_BY_SLURM = " Needs Slurm's gres/gpuutil, and the recording rules."
+_RESOURCES = {"CPUs": "cpus", "Memory": "memory_bytes", "GPUs": "gpus"}
 
 _GPU_USE = "slurm_job:gpu_utilization:ratio"
-_BUSY_GPUS = f"{JOB_GPUS} * on (cluster, job_id) group_left () {promql.once(_GPU_USE, 'job_id')}"
 _GPU_MEMORY = """
     slurm_job_gpu:dcgm_memory_used:bytes or on (cluster, job_id) slurm_job_gpu_memory_used_bytes
 """
-_USED_AND_HELD = {
-    "CPUs": ("slurm_job_cpu_used_cores", "slurm_job_cpus"),
-    "Memory": ("slurm_job_memory_used_bytes", "slurm_job_memory_bytes"),
-    "GPUs": (_BUSY_GPUS, JOB_GPUS),
-}
+# Where the driver cannot measure the GPUs, Slurm reports 0 for every job.
+_GPUS_ARE_MEASURED = "max_over_time(slurm_gpu_type:utilization:max[1d]) > 0"
+
+
+def _used(resource: str) -> str:
+    if resource == "gpus":
+        return f"(slurm_sampled_used_gpus and on (cluster) {_GPUS_ARE_MEASURED})"
+    return f"slurm_sampled_used_{resource}"
+
+
+def _held(resource: str) -> str:
+    return f"slurm_sampled_allocated_{resource}"
 
 
 def _share(resource: str) -> str:
-    """Only jobs with both figures count, on either side."""
-    used, held = map(nested, _USED_AND_HELD[resource])
-    above = summed(of_running_job(f"{used} and {SAME_JOB} {held} > 0"))
-    below = summed(of_running_job(f"{held} > 0 and {SAME_JOB} {used}"))
-    return f"{above}\n/ {below}"
+    return f"{summed(_used(resource))}\n/ {summed(_held(resource))}"
 
 
-def _unused(resource: str) -> str:
-    used, held = map(nested, _USED_AND_HELD[resource])
-    return f"clamp_min(({held} > 0) - {SAME_JOB} {used}, 0)"
+def _idle(resource: str) -> str:
+    return f"clamp_min({_held(resource)} - {_used(resource)}, 0)"
+
+
+def _share_now(name: str, more: str) -> Panel:
+    resource, description = _RESOURCES[name], f"Of what is held.{_SAMPLED}{more}"
+    gate = f"slurm_sampled_used_{resource}"
+    return stat(f"{name} used", description, _share(resource), RATIO, LOW_USE, trend_while=gate)
+
+
+def _idle_by_user(name: str) -> Panel:
+    resource = _RESOURCES[name]
+    held, used = (
+        at_end("sum_over_time", f"slurm_sampled_{each}_{resource}")
+        for each in ("allocated", "used")
+    )
+    lines = first_ten(summed(_idle(resource), "user"), summed(f"{held} - {used}", "user"), "user")
+    description = f"The ten with the most over the time range.{_SAMPLED}"
+    return graph(f"Idle {name} by user", description, PLAIN, {"{{user}}": named(lines, "user")})
+
+
+def _ended_share(title: str, used: str, held: str) -> Column:
+    part, whole = (in_range(f"slurm_accounted_{each}_seconds_total") for each in (used, held))
+    return share_column(title, part, whole, "account")
 
 
 _ANSWER = [
-    stat("CPUs used", "Of the CPUs held." + _SAMPLED, _share("CPUs"), RATIO, LOW_USE),
-    stat(
-        "Memory used",
-        "Of the memory held." + _SAMPLED + MAYBE_CACHE,
-        _share("Memory"),
-        RATIO,
-        LOW_USE,
-    ),
-    stat("GPUs used", "Mean utilization of GPUs held." + _MEASURED, _share("GPUs"), RATIO, LOW_USE),
-    stat("Idle CPUs", "Held and not used." + _SAMPLED, summed(of_running_job(_unused("CPUs")))),
-    stat("Idle GPUs", "Held and not used." + _MEASURED, summed(of_running_job(_unused("GPUs")))),
+    _share_now("CPUs", ""),
+    _share_now("Memory", MAYBE_CACHE),
+    _share_now("GPUs", _BY_SLURM),
+    stat("Idle CPUs", "Held and not used." + _SAMPLED, summed(_idle("cpus"))),
+    stat("Idle GPUs", "Held and not used." + _SAMPLED + _BY_SLURM, summed(_idle("gpus"))),
     stat(
         "Jobs sampled",
         "The share of running jobs that these figures cover. The variables do not apply.",
         f"min({promql.once(USAGE_COVERAGE)})",
         RATIO,
     ),
+    table(
+        "By user",
+        "The most idle CPUs first. Names that are withheld share a row." + _SAMPLED + MAYBE_CACHE,
+        "user",
+        [
+            Column("Idle CPUs", _idle("cpus"), PLAIN),
+            Column("Idle GPUs", _idle("gpus"), PLAIN),
+            Column("Jobs", "slurm_sampled_jobs"),
+            *(
+                share_column(f"{name} used", _used(resource), _held(resource), "user")
+                for name, resource in _RESOURCES.items()
+            ),
+        ],
+        keeps_all_rows=True,
+    ),
+    graph(
+        "Use of what is held",
+        "Over all running jobs that have a sample.",
+        RATIO,
+        {name: _share(resource) for name, resource in _RESOURCES.items()},
+    ),
+    _idle_by_user("CPUs"),
+    _idle_by_user("GPUs"),
 ]
 
-_CPUS_AND_MEMORY = [
+_GPUS = [
+    table(
+        "Jobs with idle GPUs",
+        "The most GPUs held and not used first. Needs DCGM or Slurm's gres/gpuutil, and the "
+        "recording rules. Every job with such a figure is listed.",
+        "job_id",
+        [
+            Column(
+                "Idle GPUs",
+                named_jobs(
+                    f"{JOB_GPUS} * on (cluster, job_id) group_left () "
+                    f"(1 - {promql.once(_GPU_USE, 'job_id')})"
+                ),
+                PLAIN,
+            ),
+            Column("GPUs", "slurm_job_gpus"),
+            Column("Used", _GPU_USE, RATIO, LOW_USE),
+            Column("GPU memory", _GPU_MEMORY, BYTES),
+            Column("Power", "slurm_job_gpu:dcgm_power:watts", "watt"),
+            RAN_FOR,
+        ],
+        about="name user partition",
+    ),
+    table(
+        "GPU jobs that nothing measures",
+        "A job that keeps no core busy is likely to leave its GPUs idle too.",
+        "job_id",
+        [
+            Column(
+                "GPUs",
+                named_jobs(of_running_job(f"{JOB_GPUS} unless on (cluster, job_id) {_GPU_USE}")),
+            ),
+            Column("Busy cores", "slurm_job_cpu_used_cores", PLAIN),
+        ],
+        about="name user",
+        width=14,
+    ),
+    graph(
+        "GPUs by type",
+        "Held by running jobs, beside all that are installed. DCGM's figure is of the whole "
+        "cluster, and needs the recording rules.",
+        COUNT,
+        {
+            "Held {{gpu_type}}": summed(f"slurm_queue_gpus{RUNNING}", "gpu_type"),
+            "Installed {{gpu_type}}": summed("slurm_node_capacity_gpus", "gpu_type"),
+            "Busy, by DCGM": 'sum(node_gpu:dcgm_utilization:ratio{cluster=~"$cluster|"})',
+        },
+        width=10,
+    ),
+]
+
+_IDLE_CPUS = [
+    table(
+        "Jobs with idle CPUs",
+        "The most CPUs held and not used first." + FIRST_JOBS,
+        "job_id",
+        [
+            Column(
+                "Idle CPUs",
+                named_jobs(f"slurm_job_cpus - {SAME_JOB} slurm_job_cpu_used_cores > 0"),
+                PLAIN,
+            ),
+            Column("Used", promql.CPU_EFFICIENCY, RATIO, LOW_USE),
+            RAN_FOR,
+        ],
+        about="name user partition",
+        is_cut=True,
+    ),
+]
+
+_MEMORY = [
+    table(
+        "Jobs with unused memory",
+        "The most memory held and not used first. A job may need more at its peak."
+        + FIRST_JOBS
+        + MAYBE_CACHE,
+        "job_id",
+        [
+            Column(
+                "Unused",
+                named_jobs(f"slurm_job_memory_bytes - {SAME_JOB} slurm_job_memory_used_bytes > 0"),
+                BYTES,
+            ),
+            Column("Used", promql.MEMORY_EFFICIENCY, RATIO, LOW_USE),
+            RAN_FOR,
+        ],
+        about="name user partition",
+        is_cut=True,
+    ),
     *(
         word(
             f"Memory of {jobs} jobs is measured as",
@@ -87,85 +224,22 @@ _CPUS_AND_MEMORY = [
             ("ended", "hpc_exporter_accounted_memory_info"),
         )
     ),
-    table(
-        "Jobs with idle CPUs",
-        "The most CPUs held and not used first." + _SAMPLED,
-        "job_id",
-        [
-            Column("Idle CPUs", named_jobs(_unused("CPUs"))),
-            Column("Held", "slurm_job_cpus"),
-            Column("Used", promql.CPU_EFFICIENCY, RATIO, LOW_USE),
-            RAN_FOR,
-        ],
-        about="name user partition",
-    ),
-    table(
-        "Jobs with unused memory",
-        "The most memory held and not used first. A job may need more at its peak."
-        + _SAMPLED
-        + MAYBE_CACHE,
-        "job_id",
-        [
-            Column("Unused", named_jobs(_unused("Memory")), BYTES),
-            Column("Held", "slurm_job_memory_bytes", BYTES),
-            Column("Used", promql.MEMORY_EFFICIENCY, RATIO, LOW_USE),
-            RAN_FOR,
-        ],
-        about="name user partition",
-    ),
-    graph(
-        "Use of what is held",
-        "Over all running jobs that have a sample.",
-        RATIO,
-        {resource: _share(resource) for resource in _USED_AND_HELD},
-    ),
-    leaders("Idle CPUs by user", _SAMPLED.strip(), PLAIN, of_running_job(_unused("CPUs")), "user"),
-    table(
-        "Ended jobs by account",
-        "From accounting, of runs that ended in the time range. Memory is the peak over what was "
-        "held." + MAYBE_CACHE + " Only the account variable applies.",
-        "account",
-        [
-            Column("CPUs used", promql.account_efficiency("cpu", "$__range"), RATIO, LOW_USE),
-            Column("Memory used", promql.account_efficiency("memory", "$__range"), RATIO, LOW_USE),
-        ],
-        lowest_first=True,
-        width=8,
-    ),
 ]
 
-_GPUS = [
+_ENDED = [
     table(
-        "Jobs that hold GPUs",
-        "Where nothing measures the GPUs, a job that keeps no core busy is likely to leave them "
-        "idle too. GPU use and power need the recording rules.",
-        "job_id",
+        "Ended jobs by account",
+        "From accounting, of runs that ended in the time range. Memory and GPUs are the peak over "
+        "what was held." + MAYBE_CACHE + " The partition variable does not apply.",
+        "account",
         [
-            Column("GPUs", named_jobs(of_running_job(JOB_GPUS))),
-            Column("GPUs used", _GPU_USE, RATIO, LOW_USE),
-            Column("GPU memory", _GPU_MEMORY, BYTES),
-            Column("Power", "slurm_job_gpu:dcgm_power:watts", "watt"),
-            Column("Busy cores", "slurm_job_cpu_used_cores", PLAIN),
-            RAN_FOR,
+            _ended_share("CPUs used", "cpu_used", "cpu_allocated"),
+            _ended_share("Memory used", "memory_peak_byte", "memory_allocated_byte"),
+            _ended_share("GPUs used", "gpu_peak", "gpu_allocated"),
+            _ended_share("Time limit used", "runtime", "time_limit"),
         ],
-        about="name user partition",
-    ),
-    graph(
-        "GPUs by type",
-        "Held by running jobs, beside all that are installed.",
-        COUNT,
-        {
-            "Held {{gpu_type}}": summed(f"slurm_queue_gpus{RUNNING}", "gpu_type"),
-            "Installed {{gpu_type}}": summed("slurm_node_capacity_gpus", "gpu_type"),
-        },
-        width=12,
-    ),
-    graph(
-        "Least used GPUs",
-        "The ten jobs with the lowest utilization at each moment." + _MEASURED,
-        RATIO,
-        {"Job {{job_id}} of {{user}}": f"bottomk(10, {highest(_GPU_USE, 'job_id user')})"},
-        width=12,
+        lowest_first=True,
+        keeps_all_rows=True,
     ),
 ]
 
@@ -173,6 +247,12 @@ BOARD = Board(
     "efficiency",
     "Efficiency and GPUs",
     "Which jobs hold CPUs, memory or GPUs that they do not use?",
-    {"": _ANSWER, "CPUs and memory": _CPUS_AND_MEMORY, "GPUs": _GPUS},
+    {
+        "": _ANSWER,
+        "GPUs": _GPUS,
+        "CPUs": _IDLE_CPUS,
+        "Ended jobs": _ENDED,
+        "Memory": Collapsed(_MEMORY),
+    },
     JOB_FILTERS,
 )

@@ -5,13 +5,18 @@ from tools.dashboards.boards.common import USAGE_COVERAGE
 from tools.dashboards.panels import (
     ANY_IS_BAD,
     ANY_IS_NOTABLE,
+    BYTES,
     COUNT,
     RATIO,
     SECONDS,
+    YES_IS_GOOD,
     YES_NO,
+    at_end,
+    first_ten,
     graph,
     highest,
     in_range,
+    rate,
     stat,
 )
 from tools.dashboards.tables import Column, table
@@ -20,7 +25,13 @@ _SOURCE = "hpc_exporter_source_"
 _NOT_MANAGERS = '{source!~"manager:.*"}'
 _AGE = f"time() - {_SOURCE}last_success_time_seconds"
 _STALE = [(None, "green"), (Thresholds().source_age, "red")]
-_YES_IS_GOOD = [(None, "red"), (1, "green")]
+_OURS = '{job=~"$scrape_job", cluster=~"$cluster"}'  # the generator knows only the exporter's names
+
+
+def _highest_ten(metric: str, label: str) -> dict[str, str]:
+    score = highest(at_end("avg_over_time", metric), label)
+    return {f"{{{{{label}}}}}": first_ten(highest(metric, label), score, label)}
+
 
 _ANSWER = [
     stat(
@@ -62,7 +73,7 @@ _SOURCES = [
         "Those that are down first. The exporter's own page at / gives each one's last error.",
         "instance source",
         [
-            Column("Up", f"{_SOURCE}up", YES_NO, _YES_IS_GOOD),
+            Column("Up", f"{_SOURCE}up", YES_NO, YES_IS_GOOD),
             Column("Age", _AGE, SECONDS, _STALE),
             Column("Last reading took", f"{_SOURCE}duration_seconds", SECONDS),
             Column("Errors in range", in_range(f"{_SOURCE}errors_total")),
@@ -86,11 +97,12 @@ _SOURCES = [
                     "hpc_exporter_build_info or on (cluster, instance) up",
                 ),
                 YES_NO,
-                _YES_IS_GOOD,
+                YES_IS_GOOD,
             ),
             Column("Series", "scrape_samples_scraped"),
             Column("Scrape took", "scrape_duration_seconds", SECONDS),
             Column("Collectors failing", "1 - hpc_exporter_collector_success", levels=ANY_IS_BAD),
+            Column("Collectors withheld", "hpc_exporter_withheld"),
             Column("Names withheld", "hpc_exporter_names_withheld", YES_NO),
         ],
         about="version python",
@@ -102,21 +114,35 @@ _SOURCES = [
 _COST = [
     graph(
         "Reading a source",
-        "How long each one's last reading took. The five slowest at each moment.",
+        "How long each one's last reading took. The ten slowest over the time range.",
         SECONDS,
-        {"{{source}}": f"topk(5, {highest(f'{_SOURCE}duration_seconds', 'source')})"},
+        _highest_ten(f"{_SOURCE}duration_seconds", "source"),
     ),
     graph(
         "Scrapes",
-        "The ten slowest targets at each moment.",
+        "The ten slowest targets over the time range.",
         SECONDS,
-        {"{{instance}}": f"topk(10, {highest('scrape_duration_seconds', 'instance')})"},
+        _highest_ten("scrape_duration_seconds", "instance"),
     ),
     graph(
         "Series",
-        "The ten largest targets at each moment. Lower --slurm.max-jobs for fewer.",
+        "The ten largest targets over the time range. Lower --slurm.max-jobs for fewer.",
         COUNT,
-        {"{{instance}}": f"topk(10, {highest('scrape_samples_scraped', 'instance')})"},
+        _highest_ten("scrape_samples_scraped", "instance"),
+    ),
+    graph(
+        "CPU",
+        "The exporter's own, without Slurm's commands. 100% is one core.",
+        RATIO,
+        {"{{instance}}": highest(rate(f"process_cpu_seconds_total{_OURS}"), "instance")},
+        width=12,
+    ),
+    graph(
+        "Memory",
+        "The exporter's resident memory.",
+        BYTES,
+        {"{{instance}}": highest(f"process_resident_memory_bytes{_OURS}", "instance")},
+        width=12,
     ),
 ]
 

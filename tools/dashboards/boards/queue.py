@@ -1,6 +1,7 @@
 from exporter.rules.promql import ENDED_BADLY, FAILED, NO_JOBS, SAME_JOB, labelled
 from tools.dashboards.board import Board
 from tools.dashboards.boards.common import (
+    FIRST_JOBS,
     JOB_FILTERS,
     PENDING,
     RAN_FOR,
@@ -19,6 +20,7 @@ from tools.dashboards.panels import (
     highest,
     in_range,
     per_minute,
+    quantile,
     split,
     stat,
     summed,
@@ -28,18 +30,18 @@ from tools.dashboards.tables import Column, table
 
 _BY_PARTITION = " Of the variables, only the partition applies."
 _NOT_BY_USER = " The user variable does not apply."
-_CAPPED = " Only jobs under --slurm.max-jobs are listed."
 
 _ENDED = in_range("slurm_jobs_ended_total")
 _FAILED = in_range(f"slurm_jobs_ended_total{{{FAILED}}}")
 _SUBMITTED = f"1000 * slurm_job_submit_time_seconds and {SAME_JOB} slurm_job_state{PENDING}"
-_REASONS = f"slurm_job_reason_info or {SAME_JOB} slurm_job_state"
+_REASONS = f"slurm_job_reason_info or {SAME_JOB} slurm_job_state{PENDING}"
 _BAD = f"slurm_job_state{{{ENDED_BADLY}}}"
+_ENDED_BADLY_AT = labelled("1000 * slurm_job_end_time_seconds", "job_id", "state", _BAD)
+_CAUSES = f"slurm_job_cause_info or {SAME_JOB} {_BAD}"
 
 
 def _quantile(share: float, histogram: str, window: str) -> str:
-    buckets = summed(f"increase({histogram}_bucket[{window}])", "le")
-    return f"histogram_quantile({share}, {buckets}) >= 0"
+    return quantile(share, f"increase({histogram}_bucket[{window}])")
 
 
 def _spread(histogram: str) -> dict[str, str]:
@@ -101,7 +103,8 @@ _WAITING = [
     ),
     table(
         "Oldest pending jobs",
-        "By time of submission." + _CAPPED,
+        "By time of submission. The place is by priority in the job's partition, and the start is "
+        "Slurm's forecast." + FIRST_JOBS,
         "job_id",
         [
             Column(
@@ -111,11 +114,12 @@ _WAITING = [
             ),
             Column("Array tasks", "slurm_job_array_pending_tasks"),
             Column("CPUs", "slurm_job_cpus"),
-            Column("GPUs", "slurm_job_gpus"),
-            Column("Priority", "slurm_job_priority"),
+            Column("Place", "slurm_job_queue_position"),
+            Column("Expected start", "1000 * slurm_job_expected_start_time_seconds", INSTANT),
         ],
         about="name user partition reason",
         lowest_first=True,
+        is_cut=True,
     ),
     graph(
         "Longest wait",
@@ -152,19 +156,19 @@ _ENDINGS = [
     table(
         "Jobs that have just ended badly",
         "Slurm lists an ended job for MinJobAge, 5 minutes by default. To look further back, move "
-        "the end of the time range." + _CAPPED,
+        "the end of the time range.",
         "job_id",
         [
             Column(
                 "Ended",
-                labelled(named_jobs("1000 * slurm_job_end_time_seconds"), "job_id", "state", _BAD),
+                labelled(named_jobs(_ENDED_BADLY_AT), "job_id", "cause", _CAUSES),
                 INSTANT,
             ),
             RAN_FOR,
             Column("Exit code", "slurm_job_exit_code"),
             Column("Signal", "slurm_job_exit_signal"),
         ],
-        about="name user partition state",
+        about="name user partition state cause",
     ),
 ]
 

@@ -7,6 +7,8 @@ from tools.dashboards.panels import (
     PER_SECOND,
     RATIO,
     SECONDS,
+    YES_IS_GOOD,
+    YES_NO,
     Levels,
     Panel,
     graph,
@@ -14,7 +16,6 @@ from tools.dashboards.panels import (
     in_range,
     leaders,
     per_minute,
-    rate,
     stat,
     summed,
     word,
@@ -107,7 +108,7 @@ _LOAD = [
         "Time spent, by user",
         "100% is one thread kept busy.",
         RATIO,
-        rate(_USER_SECONDS),
+        _USER_SECONDS,
         "user",
         width=12,
     ),
@@ -115,7 +116,7 @@ _LOAD = [
         "Requests, by type",
         "Requests that slurmctld served.",
         PER_SECOND,
-        rate("slurm_controller_requests_total"),
+        "slurm_controller_requests_total",
         "type",
         width=12,
     ),
@@ -169,9 +170,29 @@ _CYCLES = [
     ),
 ]
 
+_CONTROLLERS = [
+    table(
+        "Controllers",
+        "Each SlurmctldHost, and whether it answers scontrol ping.",
+        "controller role",
+        [Column("Up", "slurm_controller_up", YES_NO, YES_IS_GOOD)],
+        lowest_first=True,
+        width=12,
+        height=5,
+    ),
+    table(
+        "Release",
+        "The cluster's name in slurm.conf, and the release of its controller.",
+        "cluster_name version",
+        [Column("", "slurm_controller_info")],
+        width=12,
+        height=5,
+    ),
+]
+
 BOARD = Board(
     "scheduler",
     "Scheduler",
     "Is slurmctld struggling, and who loads it?",
-    {"": _ANSWER, "Who loads it": _LOAD, "Scheduling": _CYCLES},
+    {"": _ANSWER, "Who loads it": _LOAD, "Scheduling": _CYCLES, "Controllers": _CONTROLLERS},
 )

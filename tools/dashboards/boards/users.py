@@ -1,7 +1,7 @@
 from exporter.rules.promql import LIMIT, LIMIT_FULLNESS, NO_JOBS, once, total
 from exporter.rules.thresholds import Thresholds
 from tools.dashboards.board import Board
-from tools.dashboards.boards.common import NEAR_FULL, PENDING, RUNNING
+from tools.dashboards.boards.common import JOBS_ARE_READ, NEAR_FULL, PENDING, RUNNING, firing_alerts
 from tools.dashboards.panels import (
     ANY_IS_NOTABLE,
     BYTES,
@@ -10,6 +10,8 @@ from tools.dashboards.panels import (
     RATIO,
     SECONDS,
     Panel,
+    at_end,
+    first_ten,
     graph,
     highest,
     in_range,
@@ -21,20 +23,21 @@ from tools.dashboards.panels import (
 from tools.dashboards.tables import Column, table
 
 _CPUS, _GPUS = f"slurm_queue_cpus{RUNNING}", f"slurm_queue_gpus{RUNNING}"
-_ENDED = " of runs that ended in the time range. The user variable does not apply."
+_HELD = " times the time that jobs held them within the time range, as sreport counts."
 _RUNNING_USERS = total('slurm_queue_jobs{state="running", user!=""}', "user")
 _WITHHELD = once("hpc_exporter_names_withheld")
 _AT_LIMIT = Thresholds().limit_share
 
 
 def _hours(resource: str) -> str:
-    return f"{in_range(f'slurm_ended_job_allocated_{resource}_seconds_total')} / 3600"
+    return f"{in_range(f'slurm_allocated_{resource}_seconds_total')} / 3600"
 
 
 def _use(label: str) -> Panel:
     return table(
         f"By {label}",
-        "What running jobs hold, and how many more wait.",
+        "What running jobs hold, how many more wait, and the hours within the time range. Names "
+        "that are withheld share a row.",
         label,
         [
             Column("CPUs", f"{_CPUS} or 0 * slurm_queue_jobs{PENDING}"),
@@ -42,8 +45,10 @@ def _use(label: str) -> Panel:
             Column("Memory", f"slurm_queue_memory_bytes{RUNNING}", BYTES),
             Column("Running", f"slurm_queue_jobs{RUNNING}"),
             Column("Pending", f"slurm_queue_jobs{PENDING}"),
+            Column("CPU hours", _hours("cpu")),
+            Column("GPU hours", _hours("gpu")),
         ],
-        width=12,
+        keeps_all_rows=True,
     )
 
 
@@ -67,10 +72,10 @@ _ANSWER = [
         "Users with a running job. Absent where names are withheld.",
         f"sum(count by (cluster) ({_RUNNING_USERS})\nor {NO_JOBS} unless {_WITHHELD} == 1)",
     ),
-    stat("CPUs held", "By running jobs.", summed_or(NO_JOBS, _CPUS)),
-    stat("GPUs held", "By running jobs.", summed_or(NO_JOBS, _GPUS)),
-    stat("CPU hours", "CPUs times run time" + _ENDED, summed(_hours("cpu"))),
-    stat("GPU hours", "GPUs times run time" + _ENDED, summed(_hours("gpu"))),
+    stat("CPUs held", "By running jobs.", summed_or(NO_JOBS, _CPUS), trend_while=JOBS_ARE_READ),
+    stat("GPUs held", "By running jobs.", summed_or(NO_JOBS, _GPUS), trend_while=JOBS_ARE_READ),
+    stat("CPU hours", "CPUs" + _HELD, summed(_hours("cpu"))),
+    stat("GPU hours", "GPUs" + _HELD, summed(_hours("gpu"))),
     stat(
         "Limits reached",
         f"Limits of which {_AT_LIMIT:.0%} or more is used.",
@@ -85,9 +90,11 @@ _USE = [
     leaders("CPUs by user", "Held by running jobs.", COUNT, _CPUS, "user"),
     leaders("GPUs by user", "Held by running jobs.", COUNT, _GPUS, "user"),
     leaders("CPUs by account", "Held by running jobs.", COUNT, _CPUS, "account"),
+    firing_alerts("Alerts that name a user.", 'user!="", user=~"$user"', "user", 24, 6),
 ]
 
 _OF_ACCOUNT, _OF_USER = '{user=""}', '{user!=""}'
+_FACTOR = f"slurm_share_factor{_OF_USER}"
 _FAIR_SHARE = [
     _shares(
         "Accounts",
@@ -99,15 +106,20 @@ _FAIR_SHARE = [
         "Users",
         "user account partition",
         _OF_USER,
-        Column("Factor", f"slurm_share_factor{_OF_USER}", PLAIN),
+        Column("Factor", _FACTOR, PLAIN),
     ),
     graph(
         "Lowest fair-share factors",
-        "The ten users whose jobs get the least priority from fair share, from 0 to 1.",
+        "The ten users whose jobs got the least priority from fair share over the time range, "
+        "from 0 to 1.",
         PLAIN,
         {
-            "{{user}} in {{account}}": "bottomk(10, "
-            f"{highest(f'slurm_share_factor{_OF_USER}', 'user account')})"
+            "{{user}} in {{account}}": first_ten(
+                highest(_FACTOR, "user account"),
+                highest(at_end("avg_over_time", _FACTOR), "user account"),
+                "user account",
+                "bottomk",
+            )
         },
         width=24,
     ),

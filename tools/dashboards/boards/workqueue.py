@@ -1,6 +1,7 @@
 from exporter.rules.promql import TASK_PACE, labelled
-from tools.dashboards.board import Board
+from tools.dashboards.board import Board, Collapsed
 from tools.dashboards.boards import managers
+from tools.dashboards.boards.common import PROGRESS
 from tools.dashboards.boards.managers import SAME_MANAGER, TIME_TO_FINISH
 from tools.dashboards.panels import (
     BYTES,
@@ -13,16 +14,18 @@ from tools.dashboards.panels import (
     facts,
     graph,
     highest,
-    per_minute,
+    quantile,
     rate,
-    setting,
     stat,
     summed,
     word,
 )
+from tools.dashboards.pictures import timeline
 from tools.dashboards.tables import Column, table
 
 _RESOURCES = {"cores": "Cores", "memory_bytes": "Memory", "disk_bytes": "Disk", "gpus": "GPUs"}
+_STEP = "2m"  # a catalog hears from a manager once a minute
+_FROM_LOGS = " Needs --workqueue.log."
 
 
 def _unit(name: str) -> str:
@@ -34,8 +37,19 @@ def _sums(**names: str) -> dict[str, str]:
     return {legend: summed(f"workqueue_{name}") for name, legend in names.items()}
 
 
+def _pace(counter: str) -> str:
+    """A figure moves only with a report, so it is divided by the time between the reports."""
+    reports = "delta(workqueue_last_report_time_seconds[$__rate_interval]) > 0"
+    return f"""(
+        increase({counter}[$__rate_interval]) / {SAME_MANAGER} group_left () ({reports})
+        or {rate(counter)}
+    )"""
+
+
 def _rates(**names: str) -> dict[str, str]:
-    return {text: summed(per_minute(f"workqueue_{name}_total")) for name, text in names.items()}
+    return {
+        text: "60 * " + summed(_pace(f"workqueue_{name}_total")) for name, text in names.items()
+    }
 
 
 def _facts(title: str, description: str, **names: str) -> Panel:
@@ -43,17 +57,14 @@ def _facts(title: str, description: str, **names: str) -> Panel:
     return facts(title, description, lines, width=6)
 
 
-def _resource(name: str) -> Panel:
-    kinds = {"provided": "Provided", "allocated": "Allocated", "demanded": "Demanded"}
-    panel = graph(
-        _RESOURCES[name],
-        "What the workers have, and what tasks are given. Demanded adds what waiting tasks "
-        "declare, and has the right axis.",
-        _unit(name),
-        _sums(**{f"{kind}_{name}": legend for kind, legend in kinds.items()}),
-        width=12,
-    )
-    return panel.override_by_name("Demanded", [setting("custom.axisPlacement", "right")])
+def _beside_provided(name: str, kind: str, description: str) -> Panel:
+    lines = _sums(**{f"provided_{name}": "Provided", f"{kind}_{name}": kind.capitalize()})
+    return graph(f"{_RESOURCES[name]} {kind}", description, _unit(name), lines, width=6)
+
+
+def _logged(title: str, description: str, name: str, label: str) -> Panel:
+    lines = {f"{{{{{label}}}}}": f"60 * {summed(rate(f'workqueue_{name}_total'), label)} > 0"}
+    return graph(title, description + _FROM_LOGS, PER_MINUTE, lines, stacked=True, step=_STEP)
 
 
 def _by_resource(title: str, metric: str) -> list[Column]:
@@ -91,12 +102,18 @@ _ANSWER = [
         f"{highest(TIME_TO_FINISH)}\nunless on () ({_WITHOUT_ESTIMATE})",
         SECONDS,
     ),
-    stat("Waiting", "Tasks that are on no worker.", summed("workqueue_tasks_waiting"), width=3),
-    stat("Running", "Tasks that are running.", summed("workqueue_tasks_running"), width=3),
-    stat("Workers", "Connected workers.", summed("workqueue_workers_connected")),
+    *(
+        stat(title, description, summed(metric), width=width, trend_while=metric)
+        for title, description, metric, width in (
+            ("Waiting", "Tasks that are on no worker.", "workqueue_tasks_waiting", 3),
+            ("Running", "Tasks that are running.", "workqueue_tasks_running", 3),
+            ("Workers", "Connected workers.", "workqueue_workers_connected", 4),
+        )
+    ),
     table(
         "Managers",
-        "Click one to see it alone. A catalog lists a silent manager for 30 minutes.",
+        "Click one to see it alone. A catalog lists a silent manager for 30 minutes. Progress is "
+        "of the tasks submitted so far.",
         "manager",
         [
             Column(
@@ -104,6 +121,12 @@ _ANSWER = [
                 labelled(
                     "workqueue_tasks_unfinished", "manager", "limited_by", managers.LIMITED_BY
                 ),
+            ),
+            Column(
+                "Progress",
+                "1 - workqueue_tasks_unfinished / (workqueue_tasks_submitted_total > 0) >= 0",
+                RATIO,
+                PROGRESS,
             ),
             Column("Done", "workqueue_tasks_done_total"),
             Column("Workers", "workqueue_workers_connected"),
@@ -125,7 +148,17 @@ _ANSWER = [
                 "or on (cluster, instance, manager, cause) workqueue_manager_cause_info",
             )
         ],
-        height=5,
+        when_empty="None is known",
+        width=14,
+        height=7,
+    ),
+    timeline(
+        "Causes over time",
+        "When each cause held.",
+        "{{project}}: {{cause}}",
+        highest("workqueue_manager_cause_info", "project cause"),
+        width=10,
+        height=7,
     ),
 ]
 
@@ -155,6 +188,7 @@ _PROGRESS = [
             tasks_failed="Failed",
             tasks_exhausted="Over a limit",
         ),
+        step=_STEP,
     ),
     graph(
         "Mean task time",
@@ -182,6 +216,7 @@ _PROGRESS = [
         "A worker that its batch system ends counts as lost.",
         PER_MINUTE,
         _rates(workers_joined="Joined", workers_removed="Removed", workers_lost="Lost"),
+        step=_STEP,
     ),
     graph(
         "The manager's time",
@@ -189,11 +224,19 @@ _PROGRESS = [
         RATIO,
         {"{{phase}}": f"{summed(_PHASES, 'phase')}\n/ on () group_left () ({summed(_PHASES)} > 0)"},
         stacked=True,
+        step=_STEP,
     ),
 ]
 
 _CAPACITY = [
-    *map(_resource, _RESOURCES),
+    *(
+        _beside_provided(name, kind, description)
+        for kind, description in (
+            ("allocated", "What tasks are given, of what the workers have."),
+            ("demanded", "What tasks are given or wait for, beside what the workers have."),
+        )
+        for name in _RESOURCES
+    ),
     graph(
         "Tasks that it could keep busy",
         "The manager's own estimates, from task time over its overhead for each task.",
@@ -210,9 +253,10 @@ _CAPACITY = [
         "Task files between the manager and its workers.",
         "binBps",
         {
-            "Sent": summed(rate("workqueue_sent_bytes_total")),
-            "Received": summed(rate("workqueue_received_bytes_total")),
+            "Sent": summed(_pace("workqueue_sent_bytes_total")),
+            "Received": summed(_pace("workqueue_received_bytes_total")),
         },
+        step=_STEP,
         width=12,
     ),
 ]
@@ -333,6 +377,13 @@ _WORKFLOWS = [
                 Column(state.capitalize(), f'{_WORKFLOW}rules{{state="{state}"}}')
                 for state in ("waiting", "running", "completed", "failed")
             ),
+            Column(
+                "Progress",
+                f'{_WORKFLOW}rules{{state="completed"}}\n/ on (cluster, instance, workflow) '
+                f"(sum by (cluster, instance, workflow) ({_WORKFLOW}rules) > 0)",
+                RATIO,
+                PROGRESS,
+            ),
             Column("Finishes in", f"{_WORKFLOW}time_to_finish_seconds", SECONDS),
         ],
         about="project user",
@@ -349,6 +400,54 @@ _WORKFLOWS = [
     ),
 ]
 
+_RUN_TIMES = "workqueue_task_run_seconds_bucket"
+_HOST_RESULTS = "workqueue_worker_task_results_total"
+_LOGS = [
+    _logged("Task results", "Each task once. Success is exit code 0.", "task_results", "result"),
+    _logged("Limits exceeded", "Attempts that were stopped.", "task_limits_exceeded", "resource"),
+    _logged("Why workers left", "Failure is a broken connection.", "worker_departures", "reason"),
+    table(
+        "Results by category",
+        "Since the manager started. Lost attempts began again because their worker left. Times of "
+        "successful tasks are estimated from buckets." + _FROM_LOGS,
+        "manager category",
+        [
+            Column("Not successful", 'workqueue_task_results_total{result!="success"}'),
+            Column("Successful", 'workqueue_task_results_total{result="success"}'),
+            Column("Over a limit", "workqueue_task_limits_exceeded_total"),
+            Column("Lost attempts", "workqueue_task_lost_attempts_total"),
+            Column("Lost time", "workqueue_task_lost_seconds_total", SECONDS),
+            Column("Median time", quantile(0.5, _RUN_TIMES, "cluster manager category"), SECONDS),
+            Column("Oldest running", "workqueue_oldest_task_seconds", SECONDS),
+        ],
+        keeps_all_rows=True,
+        height=6,
+    ),
+    table(
+        "Hosts on which tasks fail",
+        "Attempts since the manager started, by the worker's address." + _FROM_LOGS,
+        "manager host",
+        [
+            Column("Failed", f'{_HOST_RESULTS}{{outcome="failure"}} > 0'),
+            Column("Successful", f'{_HOST_RESULTS}{{outcome="success"}}'),
+        ],
+        width=12,
+        height=6,
+    ),
+    table(
+        "Libraries",
+        "TaskVine's library instances." + _FROM_LOGS,
+        "manager",
+        [
+            Column("Failed", "workqueue_libraries_failed_total"),
+            Column("Sent", "workqueue_libraries_sent_total"),
+            Column("Running", "workqueue_libraries_running"),
+        ],
+        width=12,
+        height=6,
+    ),
+]
+
 BOARD = Board(
     "workqueue",
     "Work Queue",
@@ -356,10 +455,11 @@ BOARD = Board(
     {
         "": _ANSWER,
         "Progress": _PROGRESS,
+        "Failures, from logs": Collapsed(_LOGS),
         "Resources": _CAPACITY,
         "Categories and hosts": _CATEGORIES,
         "Makeflow": _WORKFLOWS,
-        "The whole run": _SINCE_START,
+        "The whole run": Collapsed(_SINCE_START),
     },
     managers.FILTERS,
 )

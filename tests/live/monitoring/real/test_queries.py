@@ -1,6 +1,5 @@
 """The dashboards' queries, on a real Prometheus that scrapes the real exporter."""
 
-import re
 import time
 from collections import Counter
 
@@ -9,36 +8,46 @@ import pytest
 from tests.live.monitoring.real import history
 from tests.live.monitoring.real.world import eventually_equal
 from tests.support import monitoring as support
+from tests.support.grafana import Page, unmatched_rows
 from tests.support.monitoring import interpolated, selectors
 
 DASHBOARDS = support.dashboards()
-# The lab's GPUs are empty files without shards, and its machine may not tell a CPU frequency.
-NEEDS_HARDWARE = {
-    "slurm_job_gpu_memory_used_bytes",
-    "slurm_job_gres",
-    "slurm_job_cpu_frequency_hertz",
+# The lab's GPUs are empty files without shards, and it measures neither power nor CPU frequency.
+NEEDS_HARDWARE = (
+    "gres",
+    "energy",
+    "power_watts",
+    "cpu_frequency",
+    "gpu_memory",
+    "gpu_peak",
+    "sampled_used_gpus",
+)
+# These need runs that go wrong, or logs. tests/live/workqueue has those, and checks their series.
+# Alerts for operators wait some minutes; test_panels.py has them.
+CHECKED_ELSEWHERE = {
+    "cluster": {"Firing alerts"},
+    "workqueue": {
+        *("Causes", "Causes over time", "Workflows", "Causes of workflows", "Libraries"),
+        *("Task results", "Limits exceeded", "Why workers left"),
+        *("Results by category", "Hosts on which tasks fail"),
+    },
 }
-# These need runs that go wrong. tests/live/workqueue/test_causes.py has those, and checks them.
-CHECKED_ELSEWHERE = ("Causes", "Workflows", "Causes of workflows")
 
 
 def needs_hardware(target):
-    return any(each.name in NEEDS_HARDWARE for each in selectors(interpolated(target["expr"])))
+    names = (each.name for each in selectors(interpolated(target["expr"])))
+    return any(part in name for name in names for part in NEEDS_HARDWARE)
 
 
-def answer(prometheus, target, moment, **variables):
-    """The series that Grafana would get, with their values."""
-    query = interpolated(target["expr"], **variables)
-    if target.get("instant"):
-        result = prometheus.api("query", query=query, time=moment)["result"]
-        values = [[each["value"][1]] for each in result]
-    else:
-        span = {"start": moment - 1200, "end": moment, "step": 10}
-        result = prometheus.api("query_range", query=query, **span)["result"]
-        values = [[value for _, value in each["values"]] for each in result]
-    return [
-        (each["metric"], list(map(float, own))) for each, own in zip(result, values, strict=True)
-    ]
+def page(store, name, moment=None, **variables):
+    """Reports has a month. The others have the few minutes for which the cluster has run."""
+    span = None if name == "reports" else 3600
+    return Page(store, DASHBOARDS[name], moment or time.time(), span, finest_step=5, **variables)
+
+
+def answers(store, name, moment=None, **variables):
+    shown = page(store, name, moment, **variables)
+    return [shown.answer(*each) for each in support.targets(DASHBOARDS[name])]
 
 
 def variants(name, world):
@@ -46,51 +55,45 @@ def variants(name, world):
 
 
 def without_data(world, name):
+    found = (answers(world.prometheus, name, **each) for each in variants(name, world))
     return [
         (panel["title"], target["refId"])
-        for panel, target in support.targets(DASHBOARDS[name])
-        if not needs_hardware(target)
-        and panel["title"] not in CHECKED_ELSEWHERE
-        and not any(
-            answer(world.prometheus, target, time.time(), **each) for each in variants(name, world)
-        )
+        for (panel, target), *results in zip(support.targets(DASHBOARDS[name]), *found, strict=True)
+        if not (any(results) or needs_hardware(target))
+        and panel["title"] not in CHECKED_ELSEWHERE.get(name, ())
     ]
 
 
+@pytest.fixture(scope="module")
+def deadline(world):
+    return time.monotonic() + 90
+
+
 @pytest.mark.parametrize("name", DASHBOARDS)
-def test_every_query_returns_data(world, name):
-    deadline = time.monotonic() + 90
+def test_every_query_returns_data(world, deadline, name):
     while (empty := without_data(world, name)) and time.monotonic() < deadline:
         time.sleep(3)
-    assert not empty
+    assert not empty, empty
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_every_variable_offers_values_that_narrow_the_panels(world, name):
-    queries = [target for _, target in support.targets(DASHBOARDS[name])]
     moment = time.time() - 5
 
-    def answers(**variables):
-        job = {"job_id": world.probed[0]}
-        return [answer(world.prometheus, each, moment, **job, **variables) for each in queries]
+    def narrowed(**variables):
+        return answers(world.prometheus, name, moment, job_id=world.probed[0], **variables)
 
     for variable in DASHBOARDS[name]["templating"]["list"]:
-        if variable["type"] == "query":
+        if variable["query"].startswith("label_values"):
             selector, label = support.label_values_arguments(variable)
             offered = world.prometheus.api(f"label/{label}/values", **{"match[]": selector})
             assert offered, variable["name"]
-            nobody = answers(**{variable["name"]: "nobody"})
-            assert any(answers(**{variable["name"]: each}) != nobody for each in offered), label
+            nobody = narrowed(**{variable["name"]: "nobody"})
+            assert any(narrowed(**{variable["name"]: each}) != nobody for each in offered), label
 
 
 def figure(world, board, title):
-    (target,) = (
-        target
-        for panel, target in support.targets(DASHBOARDS[board])
-        if (panel["type"], panel["title"]) == ("stat", title)
-    )
-    ((labels, (value,)),) = answer(world.prometheus, target, time.time(), job_id=world.probed[1])
-    return labels or value
+    return page(world.prometheus, board, job_id=world.probed[1]).figure(title)
 
 
 def test_the_first_rows_agree_with_slurm(world):
@@ -103,7 +106,8 @@ def test_the_first_rows_agree_with_slurm(world):
 
     eventually_equal(lambda: figure(world, "cluster", "Jobs running"), lambda: states()["RUNNING"])
     eventually_equal(lambda: figure(world, "cluster", "CPUs allocated"), allocated)
-    assert figure(world, "cluster", "Nodes down") == figure(world, "nodes", "Nodes drained") == 1
+    assert figure(world, "nodes", "Of those, down") == figure(world, "nodes", "Drained") == 1
+    assert figure(world, "cluster", "Out of service") == 2
     assert figure(world, "cluster", "GPUs allocated") == 1
     assert figure(world, "cluster", "Sources down") == 0
     assert figure(world, "job", "State")["state"] == "failed"
@@ -125,16 +129,11 @@ def test_managers_whose_workers_are_all_at_work_are_limited_by_their_count(world
 
 def test_the_job_dashboard_shows_a_job_that_slurm_has_forgotten(world, replay):
     prometheus, moment = replay
-    shown = {
-        panel["title"]: answer(
-            prometheus, target, moment + 1800, job_id=world.probed[1], cluster="one"
-        )
-        for panel, target in support.targets(DASHBOARDS["job"])
-        if panel["gridPos"]["y"] == 0
-    }
-    assert [labels["state"] for labels, _ in shown["State"]] == ["failed"]
-    assert [labels["reason"] for labels, _ in shown["Reason"]] == ["RaisedSignal"]
-    assert shown["Signal"] == [({}, [9])]
+    shown = page(prometheus, "job", moment + 1800, job_id=world.probed[1], cluster="one")
+    assert shown.figure("State")["state"] == "failed"
+    assert shown.figure("Cause") == {"cause": "killed_by_signal"}
+    assert shown.figure("Reason") == {"reason": "RaisedSignal"}
+    assert shown.figure("Signal") == 9
 
 
 @pytest.fixture(scope="module")
@@ -160,23 +159,42 @@ def replay(world):
 def test_neither_a_replica_nor_a_missing_cluster_label_changes_a_figure(world, replay, name):
     prometheus, moment = replay
 
-    def figures(target, **variables):
-        found = answer(prometheus, target, moment, **variables)
-        return {str(sorted((labels | {"cluster": ""}).items())): values for labels, values in found}
+    def figures(**variables):
+        return [
+            {str(sorted((labels | {"cluster": ""}).items())): values for labels, values in found}
+            for found in answers(prometheus, name, moment, **variables)
+        ]
 
-    for panel, target in support.targets(DASHBOARDS[name]):
-        # The Exporter dashboard shows each target. Among ties, topk picks any.
-        is_by_target = name == "exporter" and "instance" in str(panel)
-        has_ties = re.search(r"k\((5|10),", target["expr"])
-        for variables in variants(name, world):
-            one, two, unnamed = (
-                figures(target, cluster=c, **variables) for c in ("one", "two", "")
-            )
+    for variables in variants(name, world):
+        copies = (figures(cluster=cluster, **variables) for cluster in ("one", "two", ""))
+        targets = support.targets(DASHBOARDS[name])
+        for (panel, target), one, two, unnamed in zip(targets, *copies, strict=True):
+            # The Exporter dashboard shows each target. Among ties, topk picks any.
+            is_by_target = name == "exporter" and "instance" in str(panel)
             for other in (unnamed,) if is_by_target else (two, unnamed):
-                if has_ties:
-                    assert sum(map(sum, other.values())) == pytest.approx(
-                        sum(map(sum, one.values()))
-                    )
+                if "k(10," in target["expr"]:
+                    assert len(other) == len(one), panel["title"]
                 else:
                     assert other == {k: pytest.approx(v) for k, v in one.items()}, panel["title"]
-            answer(prometheus, target, moment, **variables)  # all together: no join is ambiguous
+        figures(**variables)  # all together: no join is ambiguous
+
+
+@pytest.mark.parametrize("kind", history.STORES)
+def test_each_store_answers_every_query_and_its_table_rows_match(world, kind):
+    series = history.scraped(world.prometheus)
+    moment = max(each["values"][-1][0] for each in series) - 5
+    with history.STORES[kind](series) as store:
+        for name, dashboard in DASHBOARDS.items():
+            job = {"job_id": world.probed[0]}
+            theirs, ours = (
+                answers(each, name, moment, **job) for each in (store, world.prometheus)
+            )
+            lost = [
+                (panel["title"], target["refId"])
+                for (panel, target), their, our in zip(
+                    support.targets(dashboard), theirs, ours, strict=True
+                )
+                if our and not their
+            ]
+            assert not lost, name
+            assert not unmatched_rows(page(store, name, moment, **job)), name

@@ -86,7 +86,7 @@ def test_no_join_fails_while_a_label_has_its_old_and_its_new_value(world):
         each for board in support.dashboards().values() for _, each in support.targets(board)
     )
     queries = [rule["query"] for rule in rules]
-    queries += [support.interpolated(each["expr"], job_id=world.probed[0]) for each in targets]
+    queries += [support.interpolated(each["expr"], id=world.probed[0]) for each in targets]
     failed = []
     with history.Replay(series + renamed) as prometheus:
         for query in queries:

@@ -1,0 +1,1 @@
+"""What `--demo` serves: recordings, and made-up activity on top of them."""

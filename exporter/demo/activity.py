@@ -1,0 +1,124 @@
+"""Makes the recorded cluster seem at work, since rates and reports need counters that grow.
+
+The recorded jobs stay as they are. Those that run get a made-up usage, and hold their resources
+as time passes. In each round, a copy of every job that has started runs and ends.
+"""
+
+import time
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from exporter.core.inputs import SERVING, Derived, OnlyIf, constant
+from exporter.core.scrape import Input, Providers, Scrape
+from exporter.slurm.cluster_model import Requests, Statistics
+from exporter.slurm.history.inputs import HISTORY, LEDGER, History
+from exporter.slurm.history.ledger import Ledger
+from exporter.slurm.history.position import Position
+from exporter.slurm.history.runs import Accounted, Amounts, Part, size_of
+from exporter.slurm.history.tally import Limits, Tally
+from exporter.slurm.history.wiring import MakeTally
+from exporter.slurm.inputs import LISTING, STATISTIC_RECORDS, STATISTICS, WHOLE_CLUSTER
+from exporter.slurm.model import ENDED_STATES, Job, Usage
+from exporter.slurm.queue import Queue
+
+ROUND = 10  # seconds
+_SHARES_USED = (0.55, 0.95, 0.8, 0.05)  # by job id
+_WAITS = (5, 40, 200, 1500, 9000)
+_WATTS_A_CPU = 12
+_RECORDED_SPAN = 600  # the seconds in which slurmctld serves its recorded requests once more
+
+_RECORDED_LISTING: Input[Queue] = Input()
+_RECORDED_STATISTICS = OnlyIf(WHOLE_CLUSTER, STATISTIC_RECORDS)
+_HISTORY: Input[History] = Input()
+_AGE: Input[int] = Input()
+
+
+def providers(recorded: Providers, tallies: Iterable[MakeTally]) -> Providers:
+    activity = _Activity([make(Limits(hold=0, groups=1000)) for make in tallies])
+    return {
+        _RECORDED_LISTING: recorded[LISTING],
+        LISTING: Derived(_with_usage, _RECORDED_LISTING),
+        STATISTICS: Derived(_with_more_requests, _RECORDED_STATISTICS, _AGE),
+        _AGE: activity.age,
+        _HISTORY: activity.advance,
+        HISTORY: OnlyIf(SERVING, _HISTORY),
+        LEDGER: constant(activity.ledger),
+    }
+
+
+class _Activity:
+    """Tells the ledger's tallies what has happened since the last scrape."""
+
+    def __init__(self, tallies: list[Tally]) -> None:
+        self._kinds, self._began = list(map(type, tallies)), time.monotonic()
+        self._told_until = -ROUND  # the first scrape has every series
+        self.ledger = Ledger(Position.at(time.time()), tallies)
+
+    async def age(self, scrape: Scrape) -> int:
+        return int(time.monotonic() - self._began)
+
+    async def advance(self, scrape: Scrape) -> History | None:
+        queue, now = await scrape.get(LISTING), await self.age(scrape)
+        if queue is None:
+            return None
+        since, self._told_until = self._told_until, now
+        for kind in self._kinds:
+            self.ledger.use(kind, lambda tally: _tell(tally, queue.placed, since, now))
+        return History(queue.time, {})
+
+
+def _tell(tally: Tally, jobs: list[Job], since: int, until: int) -> None:
+    rounds = min(until // ROUND - since // ROUND, 10)
+    for job in jobs:
+        size = size_of(job.resources)
+        if job.state == "running":
+            tally.held(job, Amounts(*(amount * (until - since) for amount in size)))
+        for _ in range(rounds):
+            tally.started(replace(job, eligible_time=1, start_time=1 + _WAITS[job.id % 5]))
+            tally.ended(job, job.state if job.state in ENDED_STATES else "completed", 1)
+            if job.state == "running":
+                tally.measured(_one_round_of(job, size))
+
+
+def _one_round_of(job: Job, size: Amounts) -> Accounted:
+    usage = _usage(job)
+    return Accounted(
+        replace(job, run_time=ROUND, time_limit=2 * ROUND),
+        parts=(Part(0, ROUND, ROUND, size),),
+        cpu_seconds=ROUND * (usage.cpu_cores or 0),
+        memory_peak_bytes=int(usage.memory_bytes or 0),
+        busy_gpus=usage.busy_gpus,
+        energy_joules=ROUND * _WATTS_A_CPU * size.cpus,
+    )
+
+
+def _usage(job: Job) -> Usage:
+    share, size = _SHARES_USED[job.id % 4], size_of(job.resources)
+    return Usage(
+        cpu_cores=share * size.cpus,
+        memory_bytes=round(0.7 * share * size.memory_bytes),
+        task_memory_peak_bytes=round(0.8 * share * size.memory_bytes),
+        busy_gpus=share * size.gpus if size.gpus else None,
+    )
+
+
+def _with_usage(queue: Queue) -> Queue:
+    jobs = [
+        replace(job, usage=_usage(job)) if job.state == "running" and not job.usage else job
+        for job in queue.jobs
+    ]
+    return replace(queue, jobs=jobs)
+
+
+def _with_more_requests(statistics: Statistics, age: int) -> Statistics:
+    def grown(requests: list[Requests]) -> list[Requests]:
+        factor = 1 + age / _RECORDED_SPAN
+        return [
+            replace(
+                each, count=int(each.count * factor), microseconds=int(each.microseconds * factor)
+            )
+            for each in requests
+        ]
+
+    return replace(statistics, by_type=grown(statistics.by_type), by_user=grown(statistics.by_user))

@@ -1,0 +1,169 @@
+"""A month at a time, from the counters that the recording rules thin out."""
+
+from exporter.rules.reports import thinned
+from tools.dashboards.board import Board
+from tools.dashboards.boards.common import MAYBE_CACHE, share_column
+from tools.dashboards.panels import (
+    COUNT,
+    PLAIN,
+    RATIO,
+    SECONDS,
+    Panel,
+    graph,
+    in_range,
+    leaders,
+    quantile,
+    rate,
+    stat,
+    summed,
+)
+from tools.dashboards.tables import Column, table
+
+_RULES = " It needs the recording rules."
+_HELD = " times the time that jobs held them within the time range, as sreport counts." + _RULES
+_ENDED = " From accounting, of runs that ended in the time range."
+_WHOLE_CLUSTER = " The variables do not apply."
+_YOUNG = 7200  # seconds; until then a target has too few recorded samples, and its own are read
+_STEP = "1h"
+
+
+def _added(counter: str) -> str:
+    return f"""(
+        increase({counter}[{_YOUNG}s])
+        and on () vector($__range_s) >= {_YOUNG}
+        unless on (cluster, instance) last_over_time(up[$__range] offset {_YOUNG}s)
+        or {in_range(thinned(counter))}
+    )"""
+
+
+def _seconds(name: str) -> str:
+    return _added(f"slurm_{name}_seconds_total")
+
+
+def _hours(name: str) -> str:
+    return f"{_seconds(name)} / 3600"
+
+
+def _of_capacity(kind: str, resource: str, labels: str = "") -> str:
+    part, whole = (
+        rate(thinned(f"slurm_{each}_{resource}_seconds_total")) for each in (kind, "capacity")
+    )
+    return f"{summed(part, labels)}\n/ on () group_left () ({summed(whole)} > 0)"
+
+
+def _utilization(name: str) -> Panel:
+    held, capacity = (
+        summed(_seconds(f"{each}_{name.lower()}")) for each in ("allocated", "capacity")
+    )
+    description = f"Those {name} hours, of all that the nodes had. Nodes out of service count too."
+    return stat(f"{name} utilization", description, f"{held}\n/ ({capacity} > 0)", RATIO)
+
+
+_WASTED_CPUS = f"({_seconds('accounted_cpu_allocated')} - {_seconds('accounted_cpu_used')}) / 3600"
+_WASTED_GPUS = f"({_seconds('accounted_gpu_allocated')} - {_seconds('accounted_gpu_peak')}) / 3600"
+_KILOWATT_HOURS = f"{_added('slurm_accounted_energy_joules_total')} / 3.6e6"
+
+
+def _by(label: str) -> Panel:
+    def used(title: str, part: str, whole: str) -> Column:
+        above, below = _seconds(f"accounted_{part}"), _seconds(f"accounted_{whole}")
+        return share_column(title, above, below, label)
+
+    return table(
+        f"By {label}",
+        "Hours are as sreport counts. The other columns are from accounting, of runs that ended in "
+        "the time range. Slurm stores only the peak of GPU use, so at least that many GPU hours "
+        f"were idle. Names that are withheld share a row.{MAYBE_CACHE}{_RULES}",
+        label,
+        [
+            Column("CPU hours", _hours("allocated_cpu")),
+            Column("GPU hours", _hours("allocated_gpu")),
+            Column("Billed hours", _hours("allocated_billing")),
+            Column("Idle CPU hours", f"clamp_min({_WASTED_CPUS}, 0)"),
+            Column("Idle GPU hours", f"clamp_min({_WASTED_GPUS}, 0)"),
+            used("CPUs used", "cpu_used", "cpu_allocated"),
+            used("Memory used", "memory_peak_byte", "memory_allocated_byte"),
+            used("Time limit used", "runtime", "time_limit"),
+            Column("kWh", _KILOWATT_HOURS, PLAIN),
+        ],
+        keeps_all_rows=True,
+    )
+
+
+def _waits(label: str, title: str) -> Panel:
+    runs, waited, buckets = (
+        _added(f"slurm_queue_wait_seconds_{each}") for each in ("count", "sum", "bucket")
+    )
+    keys = f"cluster {label}"
+    return table(
+        title,
+        "From eligibility to start, of runs that started in the time range. The median and the "
+        "90th percentile are estimated from buckets." + _WHOLE_CLUSTER + _RULES,
+        label,
+        [
+            Column("Runs", f"{runs} > 0"),
+            Column("Mean", f"{summed(waited, keys)}\n/ {summed(runs, keys)}", SECONDS),
+            Column("Median", quantile(0.5, buckets, keys), SECONDS),
+            Column("90%", quantile(0.9, buckets, keys), SECONDS),
+        ],
+        width=12,
+        height=7,
+    )
+
+
+_ANSWER = [
+    stat("CPU hours", "CPUs" + _HELD, summed(_hours("allocated_cpu"))),
+    _utilization("CPU"),
+    stat("GPU hours", "GPUs" + _HELD, summed(_hours("allocated_gpu"))),
+    _utilization("GPU"),
+    stat("Idle CPU hours", "Held and not used." + _ENDED, summed(f"clamp_min({_WASTED_CPUS}, 0)")),
+    stat(
+        "Energy",
+        "Where the site gathers it. Jobs that share a node each get all of its energy, so this can "
+        "be more than the nodes drew." + _ENDED,
+        summed(_KILOWATT_HOURS),
+        "kwatth",
+    ),
+    _by("account"),
+    _by("user"),
+]
+
+_OVER_TIME = [
+    graph(
+        "Utilization",
+        "What jobs held, of all that the nodes had." + _RULES,
+        RATIO,
+        {"CPUs": _of_capacity("allocated", "cpu"), "GPUs": _of_capacity("allocated", "gpu")},
+        step=_STEP,
+    ),
+    graph(
+        "CPUs that jobs could not use",
+        "Of all that the nodes had." + _WHOLE_CLUSTER + _RULES,
+        RATIO,
+        {"{{state}}": _of_capacity("unavailable", "cpu", "state")},
+        stacked=True,
+        step=_STEP,
+    ),
+    leaders(
+        "CPUs by account",
+        "Held on average." + _RULES,
+        COUNT,
+        thinned("slurm_allocated_cpu_seconds_total"),
+        "account",
+        step=_STEP,
+    ),
+]
+
+BOARD = Board(
+    "reports",
+    "Reports",
+    "Who used the cluster this month, how well, and how long did jobs wait?",
+    {
+        "": _ANSWER,
+        "Waits": [_waits("qos", "By QOS"), _waits("size", "By size in CPUs")],
+        "Over time": _OVER_TIME,
+    },
+    dict.fromkeys(("account", "user"), "slurm_allocated_cpu_seconds_total"),
+    time_range="30d",
+    refresh="",
+)
