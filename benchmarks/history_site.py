@@ -101,6 +101,7 @@ def scraped(start: int, end: int) -> Iterator[Series]:
         yield from _of_job(job)
     yield from _node_states(start, end)
     yield from _endings(start, end)
+    yield _series("slurm_gpu_type:utilization:max", {"gpu_type": "a100"}, Line(start, end, 1))
     for name in published():
         if not name.startswith("slurm_job_") and name not in _TOLD:
             yield from _filled(name, name, start, end, SCRAPE)
@@ -187,6 +188,7 @@ def _endings(start: int, end: int) -> Iterator[Series]:
         yield _series("slurm_jobs_ended_total", labels, *lines)
 
 
+_published = functools.cache(published)
 _TOLD = {"slurm_jobs_ended_total"} | {
     f"slurm_node_{name}"
     for name in ("state", "flag", "reason_info", "reason_time_seconds", "partition_info")
@@ -214,7 +216,7 @@ _VALUES = {
 
 
 def _label_sets(name: str) -> list[dict[str, str]]:
-    labels = published_labels()[name]
+    labels = _published()[name]
     if "node" in labels:
         things = [{"node": node} for node in (_NODES_OF["gpu"] if "gpu" in name else NODES)]
     elif name.startswith("workqueue"):
@@ -231,9 +233,6 @@ def _label_sets(name: str) -> list[dict[str, str]]:
         for thing in dict.fromkeys(tuple(each[label] for label in own) for each in things)
         for rest in itertools.product(*(values.get(label, ["example"]) for label in others))
     ]
-
-
-published_labels = functools.cache(published)
 
 
 def _filled(name: str, stored_as: str, start: int, end: int, step: int) -> Iterator[Series]:

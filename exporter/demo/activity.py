@@ -1,7 +1,8 @@
 """Makes the recorded cluster seem at work, since rates and reports need counters that grow.
 
 The recorded jobs stay as they are. Those that run get a made-up usage, and hold their resources
-as time passes. In each round, a copy of every job that has started runs and ends.
+as time passes. In each round, a copy of every job that has started runs and ends. One more job
+waits for GPUs, since none of the recorded ones is eligible to start.
 """
 
 import time
@@ -19,14 +20,14 @@ from exporter.slurm.history.runs import Accounted, Amounts, Part, size_of
 from exporter.slurm.history.tally import Limits, Tally
 from exporter.slurm.history.wiring import MakeTally
 from exporter.slurm.inputs import LISTING, STATISTIC_RECORDS, STATISTICS, WHOLE_CLUSTER
-from exporter.slurm.model import ENDED_STATES, Job, Usage
+from exporter.slurm.model import ENDED_STATES, Job, Resources, Usage
 from exporter.slurm.queue import Queue
 
 ROUND = 10  # seconds
 _SHARES_USED = (0.55, 0.95, 0.8, 0.05)  # by job id
 _WAITS = (5, 40, 200, 1500, 9000)
 _WATTS_A_CPU = 12
-_RECORDED_SPAN = 600  # the seconds in which slurmctld serves its recorded requests once more
+_RECORDED_SPAN = 10  # the seconds in which slurmctld serves its recorded requests once more
 
 _RECORDED_LISTING: Input[Queue] = Input()
 _RECORDED_STATISTICS = OnlyIf(WHOLE_CLUSTER, STATISTIC_RECORDS)
@@ -38,7 +39,7 @@ def providers(recorded: Providers, tallies: Iterable[MakeTally]) -> Providers:
     activity = _Activity([make(Limits(hold=0, groups=1000)) for make in tallies])
     return {
         _RECORDED_LISTING: recorded[LISTING],
-        LISTING: Derived(_with_usage, _RECORDED_LISTING),
+        LISTING: Derived(_livelier, _RECORDED_LISTING),
         STATISTICS: Derived(_with_more_requests, _RECORDED_STATISTICS, _AGE),
         _AGE: activity.age,
         _HISTORY: activity.advance,
@@ -72,12 +73,13 @@ def _tell(tally: Tally, jobs: list[Job], since: int, until: int) -> None:
     rounds = min(until // ROUND - since // ROUND, 10)
     for job in jobs:
         size = size_of(job.resources)
-        if job.state == "running":
+        is_at_work = job.usage is not None and job.usage.cpu_cores is not None
+        if is_at_work:
             tally.held(job, Amounts(*(amount * (until - since) for amount in size)))
         for _ in range(rounds):
             tally.started(replace(job, eligible_time=1, start_time=1 + _WAITS[job.id % 5]))
             tally.ended(job, job.state if job.state in ENDED_STATES else "completed", 1)
-            if job.state == "running":
+            if is_at_work:
                 tally.measured(_one_round_of(job, size))
 
 
@@ -103,12 +105,27 @@ def _usage(job: Job) -> Usage:
     )
 
 
-def _with_usage(queue: Queue) -> Queue:
+def _livelier(queue: Queue) -> Queue:
     jobs = [
         replace(job, usage=_usage(job)) if job.state == "running" and not job.usage else job
         for job in queue.jobs
     ]
-    return replace(queue, jobs=jobs)
+    submitted = int(queue.time) - 1500
+    waiting = Job(
+        20,
+        "pending",
+        reason="Resources",
+        user="user5",
+        account="account5",
+        partition="gpu",
+        resources=Resources(cpus=8, memory_bytes=64 << 30, nodes=1, gpus=(("a100", 4),)),
+        name="train",
+        priority=1,
+        time_limit=7200,
+        submit_time=submitted,
+        eligible_time=submitted,
+    )
+    return replace(queue, jobs=[*jobs, waiting])
 
 
 def _with_more_requests(statistics: Statistics, age: int) -> Statistics:

@@ -1,4 +1,4 @@
-"""Recording rules that keep one sample in 15 minutes of the counters that reports add up.
+"""Recording rules that keep one sample in 30 minutes of the counters that reports add up.
 
 A month of scrapes is 86,400 samples a series, and all must be read to find the restarts. An
 interval's highest value is the last before a restart, so `increase()` still counts all of it.
@@ -7,7 +7,7 @@ interval's highest value is the last before a restart, so `increase()` still cou
 from exporter.rules.model import Record
 from exporter.rules.promql import duration
 
-INTERVAL = 900
+INTERVAL = 1800
 COUNTERS = (
     "slurm_allocated_cpu_seconds_total",
     "slurm_allocated_gpu_seconds_total",

@@ -153,6 +153,7 @@ def stat(
     levels: Levels = NEUTRAL,
     width: int = 4,
     trend_while: str = "",
+    decimals: int = 0,
 ) -> Panel:
     """One number, as of the end of the time range.
 
@@ -161,7 +162,7 @@ def stat(
     """
     panel = numbers(title, description, width, 4).unit(unit).thresholds(thresholds(levels))
     if unit in (COUNT, RATIO):
-        panel.decimals(int(unit == RATIO))
+        panel.decimals(1 if unit == RATIO else decimals)
     panel.text_mode(common.BigValueTextMode.VALUE)
     if not trend_while:
         return panel.with_target(query(0, expression, title).instant())

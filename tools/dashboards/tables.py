@@ -48,6 +48,7 @@ class Column:
     expression: str
     unit: str = COUNT
     levels: Levels | None = None
+    decimals: int | None = None  # else the unit's
 
 
 def table(
@@ -140,8 +141,8 @@ def _label_settings(label: str) -> list[model.DynamicConfigValue]:
 
 def _column_settings(column: Column) -> list[model.DynamicConfigValue]:
     settings = [setting("unit", column.unit)]
-    if column.unit in _DECIMALS:
-        settings.append(setting("decimals", _DECIMALS[column.unit]))
+    if (decimals := column.decimals or _DECIMALS.get(column.unit)) is not None:
+        settings.append(setting("decimals", decimals))
     needed = 170 if column.unit == panels.INSTANT else 24 + 8 * len(column.title)
     settings.append(
         setting("custom.minWidth", max(needed, 110 if column.unit in (CLOCK, RATIO) else 0))

@@ -76,11 +76,11 @@ def _by(label: str) -> Panel:
         f"were idle. Names that are withheld share a row.{MAYBE_CACHE}{_RULES}",
         label,
         [
-            Column("CPU hours", _hours("allocated_cpu")),
-            Column("GPU hours", _hours("allocated_gpu")),
-            Column("Billed hours", _hours("allocated_billing")),
-            Column("Idle CPU hours", f"clamp_min({_WASTED_CPUS}, 0)"),
-            Column("Idle GPU hours", f"clamp_min({_WASTED_GPUS}, 0)"),
+            Column("CPU hours", _hours("allocated_cpu"), decimals=1),
+            Column("GPU hours", _hours("allocated_gpu"), decimals=1),
+            Column("Billed hours", _hours("allocated_billing"), decimals=1),
+            Column("Idle CPU hours", f"clamp_min({_WASTED_CPUS}, 0)", decimals=1),
+            Column("Idle GPU hours", f"clamp_min({_WASTED_GPUS}, 0)", decimals=1),
             used("CPUs used", "cpu_used", "cpu_allocated"),
             used("Memory used", "memory_peak_byte", "memory_allocated_byte"),
             used("Time limit used", "runtime", "time_limit"),
@@ -112,11 +112,16 @@ def _waits(label: str, title: str) -> Panel:
 
 
 _ANSWER = [
-    stat("CPU hours", "CPUs" + _HELD, summed(_hours("allocated_cpu"))),
+    stat("CPU hours", "CPUs" + _HELD, summed(_hours("allocated_cpu")), decimals=1),
     _utilization("CPU"),
-    stat("GPU hours", "GPUs" + _HELD, summed(_hours("allocated_gpu"))),
+    stat("GPU hours", "GPUs" + _HELD, summed(_hours("allocated_gpu")), decimals=1),
     _utilization("GPU"),
-    stat("Idle CPU hours", "Held and not used." + _ENDED, summed(f"clamp_min({_WASTED_CPUS}, 0)")),
+    stat(
+        "Idle CPU hours",
+        "Held and not used." + _ENDED,
+        summed(f"clamp_min({_WASTED_CPUS}, 0)"),
+        decimals=1,
+    ),
     stat(
         "Energy",
         "Where the site gathers it. Jobs that share a node each get all of its energy, so this can "

@@ -45,8 +45,8 @@ def _use(label: str) -> Panel:
             Column("Memory", f"slurm_queue_memory_bytes{RUNNING}", BYTES),
             Column("Running", f"slurm_queue_jobs{RUNNING}"),
             Column("Pending", f"slurm_queue_jobs{PENDING}"),
-            Column("CPU hours", _hours("cpu")),
-            Column("GPU hours", _hours("gpu")),
+            Column("CPU hours", _hours("cpu"), decimals=1),
+            Column("GPU hours", _hours("gpu"), decimals=1),
         ],
         keeps_all_rows=True,
     )
@@ -74,8 +74,8 @@ _ANSWER = [
     ),
     stat("CPUs held", "By running jobs.", summed_or(NO_JOBS, _CPUS), trend_while=JOBS_ARE_READ),
     stat("GPUs held", "By running jobs.", summed_or(NO_JOBS, _GPUS), trend_while=JOBS_ARE_READ),
-    stat("CPU hours", "CPUs" + _HELD, summed(_hours("cpu"))),
-    stat("GPU hours", "GPUs" + _HELD, summed(_hours("gpu"))),
+    stat("CPU hours", "CPUs" + _HELD, summed(_hours("cpu")), decimals=1),
+    stat("GPU hours", "GPUs" + _HELD, summed(_hours("gpu")), decimals=1),
     stat(
         "Limits reached",
         f"Limits of which {_AT_LIMIT:.0%} or more is used.",

@@ -75,6 +75,7 @@ def _by_resource(title: str, metric: str) -> list[Column]:
 
 
 _WORKFLOW = "workqueue_workflow_"
+_UNFINISHED_SHARE = "workqueue_tasks_unfinished / (workqueue_tasks_submitted_total > 0)"
 _WITHOUT_ESTIMATE = f"""
     workqueue_tasks_waiting + workqueue_tasks_running > 0
     unless {SAME_MANAGER} workqueue_tasks_unfinished == 0
@@ -113,7 +114,7 @@ _ANSWER = [
     table(
         "Managers",
         "Click one to see it alone. A catalog lists a silent manager for 30 minutes. Progress is "
-        "of the tasks submitted so far.",
+        "of the tasks submitted so far, rounded down.",
         "manager",
         [
             Column(
@@ -124,7 +125,7 @@ _ANSWER = [
             ),
             Column(
                 "Progress",
-                "1 - workqueue_tasks_unfinished / (workqueue_tasks_submitted_total > 0) >= 0",
+                f"1 - ceil(100 * {_UNFINISHED_SHARE}) / 100 >= 0",
                 RATIO,
                 PROGRESS,
             ),
@@ -191,15 +192,6 @@ _PROGRESS = [
         step=_STEP,
     ),
     graph(
-        "Mean task time",
-        "Of attempts that ended in the 15 minutes before each point.",
-        SECONDS,
-        {
-            "Mean": f"{summed('increase(workqueue_execute_seconds_total[15m])')}\n"
-            f"/ ({summed('increase(workqueue_tasks_done_total[15m])')} > 0)"
-        },
-    ),
-    graph(
         "Workers",
         "Able workers fit the largest limits that any category declares.",
         COUNT,
@@ -210,6 +202,15 @@ _PROGRESS = [
             workers_able="Able",
             workers_blocked="Hosts turned away",
         ),
+    ),
+    graph(
+        "Mean task time",
+        "Of attempts that ended in the 15 minutes before each point.",
+        SECONDS,
+        {
+            "Mean": f"{summed('increase(workqueue_execute_seconds_total[15m])')}\n"
+            f"/ ({summed('increase(workqueue_tasks_done_total[15m])')} > 0)"
+        },
     ),
     graph(
         "Workers coming and going",
