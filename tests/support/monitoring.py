@@ -1,6 +1,7 @@
 """The shipped files, and the real programs set up from them."""
 
 import contextlib
+import functools
 import json
 import re
 import subprocess
@@ -48,6 +49,7 @@ def interpolated(expression, **variables):
     return re.sub(r"\$([a-z_]+)", lambda found: values.get(found[1], ".*"), expression)
 
 
+@functools.cache
 def nodes_of(expression):
     """Every node of the expression's syntax tree."""
     found = []
@@ -111,6 +113,13 @@ def alerting(folder, limits, *scrape_configs):
         config = {"rule_files": [f"{folder}/rules/*.yml"], "alerting": {"alertmanagers": receivers}}
         with Prometheus(*scrape_configs, interval="2s", config=config) as prometheus:
             yield prometheus, webhook
+
+
+def quick_rule_files(folder):
+    """Copies of the shipped rules in which no group has a long interval of its own."""
+    for path in PROMETHEUS.glob("*/*.yml"):
+        (folder / path.name).write_text(re.sub(r"(?m)^  interval: .*\n", "", path.read_text()))
+    return [f"{folder}/*.yml"]
 
 
 def failing_rules(prometheus):

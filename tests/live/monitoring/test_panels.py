@@ -39,6 +39,7 @@ def jobs():
         yield made(
             "slurm_job:gpu_utilization:ratio", 0 if is_idle else 0.95, job_id=number, user="ann"
         )
+    yield from job(6, gpus=2)
     yield from job(7, "failed", 2 * HOUR + 300, 2 * HOUR, exit_code=3)
     yield from job(7, "pending", 2 * HOUR - 30, HOUR)
     yield from job(8, "running", 2 * DAY + 2000, 2 * DAY + 1820, memory_used_bytes=5e9)
@@ -136,6 +137,8 @@ def test_the_gpu_table_leads_with_every_idle_job(page):
     rows, *_ = page("efficiency").series("Jobs with idle GPUs", "table")
     first = sorted(rows, key=lambda row: -row[1][NOW])[:17]
     assert {int(labels["job_id"]) for labels, _ in first} == set(range(1000, 1017))
+    ((unmeasured, _),), _ = page("efficiency").series("GPU jobs that nothing measures", "table")
+    assert unmeasured["job_id"] == "6"
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,13 @@ _GPU_USE = "slurm_job:gpu_utilization:ratio"
 _GPU_MEMORY = """
     slurm_job_gpu:dcgm_memory_used:bytes or on (cluster, job_id) slurm_job_gpu_memory_used_bytes
 """
+# DCGM's targets need no cluster label.
+_BUSY_BY_DCGM = """
+    sum(
+      max by (node, gpu_index) (node_gpu:dcgm_utilization:ratio{cluster=~"$cluster|"})
+      and on (node) slurm_node_capacity_gpus
+    )
+"""
 # Where the driver cannot measure the GPUs, Slurm reports 0 for every job.
 _GPUS_ARE_MEASURED = "max_over_time(slurm_gpu_type:utilization:max[1d]) > 0"
 
@@ -166,7 +173,7 @@ _GPUS = [
         {
             "Held {{gpu_type}}": summed(f"slurm_queue_gpus{RUNNING}", "gpu_type"),
             "Installed {{gpu_type}}": summed("slurm_node_capacity_gpus", "gpu_type"),
-            "Busy, by DCGM": 'sum(node_gpu:dcgm_utilization:ratio{cluster=~"$cluster|"})',
+            "Busy, by DCGM": _BUSY_BY_DCGM,
         },
         width=10,
     ),

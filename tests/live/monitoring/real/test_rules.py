@@ -61,7 +61,7 @@ def test_every_rule_runs_and_says_the_same_as_on_prometheus_3(world, engine):
 
     targets = [{"targets": [world.exporter.address], "labels": {"cluster": "main"}}]
     scrape = {"job_name": "hpc-exporter", "static_configs": targets}
-    patterns = [f"{support.PROMETHEUS}/{folder}/*.yml" for folder in ("rules", "optional")]
+    patterns = world.rule_files
     with engine(scrape, patterns) as (storage, evaluator):
         assert len(said(world.prometheus)) == 2
         eventually_equal(lambda: said(evaluator), lambda: said(world.prometheus))

@@ -11,7 +11,7 @@ from tests.lab.exporter import Exporter
 from tests.lab.processes import Process, free_port, wait_for
 from tests.lab.prometheus import Prometheus, scrape_job
 from tests.lab.slurm import Cluster
-from tests.support.monitoring import PROMETHEUS, example
+from tests.support.monitoring import example, quick_rule_files
 
 CONF = """
     PriorityType=priority/multifactor
@@ -51,7 +51,7 @@ def eventually_equal(ours, theirs):
 
 
 class World(contextlib.ExitStack):
-    """`probed` has the ids of a running GPU job, a killed job and a pending array."""
+    """`probed` has jobs' ids: running with a GPU, killed, held, waiting, cancelled, completed."""
 
     def __init__(self):
         super().__init__()
@@ -65,9 +65,13 @@ class World(contextlib.ExitStack):
 
     def stir(self):
         """Makes jobs start and end, so that counters move while Prometheus watches."""
-        self.cluster.submit("-J", "short", "--wrap", f"timeout 7 {HOLDS_MEMORY}; true", user=3)
+        self._short()
         self.cluster.submit("-J", "broken", "--wrap", "exit 2", user=4)
         self.cluster.submit("-J", "wqWorker", "--wrap", "true", user=2)
+
+    def _short(self):
+        script = f"timeout 7 {HOLDS_MEMORY}; true"
+        return self.cluster.submit("-J", "short", "--wrap", script, user=3)
 
     def rows(self, *command):
         return [tuple(line.split("|")) for line in self.cluster.run(*command).splitlines()]
@@ -91,8 +95,9 @@ class World(contextlib.ExitStack):
         self.cluster.wait_state(train, "RUNNING")
         run("scontrol", "suspend", train)
         run("scontrol", "resume", train)
-        self.cluster.submit("-J", "large", "-p", "gpu", "--gres=gpu:4", "--wrap", "true", user=5)
-        self.probed = [train, ids["killed"], ids["stepped"]]
+        run("scontrol", "update", "nodename=c1", "AvailableFeatures=fast", "ActiveFeatures=fast")
+        large = self.cluster.submit("-p", "gpu", "--gres=gpu:4", "--wrap", "true", user=5)
+        self.probed = [train, ids["killed"], ids["stepped"], large, ids["cancelled"], self._short()]
 
     def _start_managers(self):
         self.catalog = self.enter_context(cctools.Catalog())
@@ -122,7 +127,8 @@ class World(contextlib.ExitStack):
         text = json.dumps(example("prometheus.yml")["scrape_configs"])
         whole, probe = json.loads(text.replace("localhost:9341", self.exporter.address))
         probe["static_configs"][0]["targets"] = self.probed
-        rules = {"rule_files": [f"{PROMETHEUS}/rules/*.yml", f"{PROMETHEUS}/optional/*.yml"]}
+        self.rule_files = quick_rule_files(cctools.new_folder())
+        rules = {"rule_files": self.rule_files}
         scrapes = (whole, probe, self._start_dcgm())
         self.prometheus = self.enter_context(Prometheus(*scrapes, interval="4s", config=rules))
 
