@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from statistics import median
 
+from benchmarks.living_queue import Environment, slurm
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
 from exporter.slurm.backends.command_backend import HEAP, SQUEUE
 from exporter.slurm.backends.commands import FIXED
@@ -34,12 +35,6 @@ GOALS = {
     "repeated, gzip": 0.02,
     HEALTH: 0.15,
 }
-
-Environment = dict[str, str]
-
-
-def slurm(env: Environment, *command: str) -> str:
-    return subprocess.run(command, env=env, capture_output=True, check=True, text=True).stdout
 
 
 def time_command(env: Environment, command: list[str]) -> float:

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import itertools
+import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
@@ -20,7 +22,7 @@ from exporter.workqueue.roster import Merger
 from exporter.workqueue.selection import Selection
 from tests.lab import sandbox
 from tests.lab.cctools import ENGINES, Catalog, Manager
-from tests.lab.exporter import COMMAND, Exporter, Exposition, environment
+from tests.lab.exporter import COMMAND, Exporter, Exposition, environment, run
 from tests.lab.processes import cpu_seconds
 from tests.support.workqueue import HEADERS, Server, listing, listings, record
 
@@ -123,6 +125,35 @@ def scale() -> None:
     for name in figures[1000]:
         small, large = (own.median(name) for own in figures.values())
         print(f"  {name}: {small:.2f} at 1,000, {large:.2f} at 10,000: {large / small:.1f} times")
+
+
+def growth(runs: int) -> list[float]:
+    """In each run, a fresh scrape of 10,000 managers over the mean of ten of 1,000 around it."""
+    with contextlib.ExitStack() as stack:
+
+        def scraper(count: int) -> Callable[[], float]:
+            server, replies = stack.enter_context(Server("")), itertools.cycle(_replies(count))
+            flags = (EACH_SCRAPE, "--workqueue.catalog", server.address)
+            has_cap = "max-series" in run("--help").stdout  # an older release may have none
+            exporter = stack.enter_context(Exporter(*flags, *([ALL_SERIES] if has_cap else [])))
+
+            def scrape() -> float:
+                server.reply = next(replies)
+                return seconds(functools.partial(fetch, exporter))
+
+            scrape()
+            return scrape
+
+        small, large, ratios = scraper(1000), scraper(10_000), []
+        for _ in range(runs):
+            times = [scrape() for scrape in (*[small] * 5, large, *[small] * 5)]
+            ratios.append(times.pop(5) / statistics.mean(times))
+        return ratios
+
+
+@functools.cache
+def _replies(count: int) -> list[str]:
+    return [HEADERS + listing(*managers(count, step)) for step in range(2)]
 
 
 def _once(catalog_address: str) -> None:
