@@ -19,20 +19,20 @@ from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.model import Job, Usage
 from exporter.slurm.parse import records, saved_text, values
-from exporter.slurm.parse.scontrol_job import Fields, parse_record
+from exporter.slurm.parse.scontrol_job import Fields, key_pattern, parse_record
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _HEAD = re.compile(r"^[^\S\n]*+(JobId=[0-9]++\s++(?:\w++=\S++\s++){0,6}?)(?:Job)?Name=", _FLAGS)
 _BODY = re.compile(
-    r"(?<!\S)(?:SLUID=\S{1,20}+\s++)?(?:HetJobIdSet=\S{1,200}+\s++)?"
-    r"UserId=[^\n=]{1,300}\sGroupId=[^\n=]{1,300}(?:\sMCS_label=\S*+)?\s++Priority=[0-9]++\s++Nice=",
-    _FLAGS,
+    key_pattern("UserId")
+    + r"(?i:[^\n=]{1,300}\sGroupId=[^\n=]{1,300}(?:\sMCS_label=\S*+)?\s++Priority=[0-9]++\s++Nice=)"
 )
+_ABOVE_BODY = re.compile(r"(?<!\S)(?:SLUID=\S{1,20}\s+)?(?:HetJobIdSet=\S{1,200}\s+)?\Z", _FLAGS)
 _STATE = re.compile(r"\sJobState=", _FLAGS)
-_COMMAND = re.compile(r"(?<!\S)Command=", _FLAGS)
-_WORK_DIR = re.compile(r"(?<!\S)WorkDir=", _FLAGS)
-_STD_OUT = re.compile(r"(?<!\S)StdOut=", _FLAGS)
-_BATCH = re.compile(r"\sBatchFlag=[1-9]", _FLAGS)
+_COMMAND = re.compile(key_pattern("Command"))
+_WORK_DIR = re.compile(key_pattern("WorkDir"))
+_STD_OUT = re.compile(key_pattern("StdOut"))
+_BATCH = re.compile(key_pattern("BatchFlag") + "[1-9]")
 _NEXT_KEY = re.compile(r"\n|\s(?:SLUID|HetJobIdSet|UserId|JobState)=", _FLAGS)
 
 _KEY_LINE = re.compile(r"^[^\S\n]*+[A-Za-z][\w:/]{0,31}=.*+", _FLAGS)
@@ -42,7 +42,7 @@ _SIZES = re.compile(
     r"\s(?:NumCPUs=.{0,999}+\n|MinCPUsNode=)|^[^\w\n]{0,40}?(?:\.\.\.|…)[^\w\n]{0,40}+$", _FLAGS
 )
 
-_HEADING = re.compile(r"JOB DETAILS FOR JOB\s++([0-9]++)", _FLAGS)
+_HEADING = re.compile(r"[Jj](?i:OB DETAILS FOR JOB)\s++([0-9]++)")
 _CAPTURED = re.compile(r"captured:?[^\S\n]++([^\n]{1,80})", _FLAGS)
 _DATE_OUTPUT = re.compile(
     r"\w+,? +(?:(\w{3})\w* +(\d\d?)|(\d\d?) +(\w{3})\w*) +"
@@ -116,6 +116,8 @@ def _whole_records(text: str, heads: list[re.Match[str]], bodies: list[int]) -> 
         if first_body == len(bodies):
             return
         body = bodies[first_body]
+        if above_body := _ABOVE_BODY.search(text, head.end(), body):
+            body = above_body.start()
         command = _COMMAND.search(text, body)
         body_end = command.start() if command else len(text)
         paths = [_WORK_DIR.search(text, body_end)]
@@ -181,7 +183,7 @@ def _job(record: _Record, above: str, saved_time: float) -> Job:
     captured = _CAPTURED.search(page)
     printed = _captured_time(captured[1].strip()) if captured else None
     job = parse_record(record.head[1], record.name, record.body, record.tail, printed, saved_time)
-    if shown := Fields((key.lower(), value) for key, value in _USAGE.findall(page)):
+    if page and (shown := Fields((key.lower(), value) for key, value in _USAGE.findall(page))):
         job.usage = Usage(
             time=printed or saved_time,
             # Pages round to whole gibibytes: "0G" is some size below that, not none.

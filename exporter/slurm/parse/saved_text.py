@@ -1,7 +1,6 @@
 """Undoes what a browser or a terminal did to scontrol's output before someone saved it."""
 
 import html
-import itertools
 import re
 
 TERMINAL_WIDTHS = range(40, 501)
@@ -19,9 +18,9 @@ _HEAD = re.compile(r"\s*+(?:JobId|NodeName)=", re.I)
 _CAPITAL_KEY = re.compile(r"\s[A-Z][a-z]++[A-Z][a-z]++=")
 _SMALL_START = re.compile(r"\n[a-z]")
 # A line that begins in the middle of a value, or ends in the middle of a key.
-_BROKEN_LINE = re.compile(
-    r"\n[^\S\n]*+(?![A-Za-z][\w:/]{0,31}=)(?:[\w,:=(/]|\[[0-9])| [A-Z][A-Za-z]{0,31}+\n\w"
-)
+_BROKEN_VALUE = re.compile(r"\n[^\S\n]*+(?![A-Za-z][\w:/]{0,31}=)(?:[\w,:=(/]|\[[0-9])")
+_BROKEN_KEY = re.compile(r" [A-Z][A-Za-z]{0,31}+\n\w")
+_NOT_INDENTED = re.compile(r"\n\w")
 
 
 def restore(text: str) -> str:
@@ -31,8 +30,11 @@ def restore(text: str) -> str:
 
 def refuse_broken_lines(own_fields: str) -> None:
     """ValueError unless each line begins with a key, as all lines of Slurm's own fields do."""
-    is_list_cut = _CAPITAL_KEY.search(own_fields) and _SMALL_START.search(own_fields)
-    if is_list_cut or _BROKEN_LINE.search(own_fields):
+    is_word_cut = _NOT_INDENTED.search(own_fields) and (
+        _BROKEN_KEY.search(own_fields)
+        or (_CAPITAL_KEY.search(own_fields) and _SMALL_START.search(own_fields))
+    )
+    if is_word_cut or _BROKEN_VALUE.search(own_fields):
         raise ValueError(
             "a line is wrapped, or mixed with other text: save scontrol's output with '> FILE'"
         )
@@ -57,22 +59,28 @@ def _unwrap(text: str) -> str:
     width = max((len(line) for line in lines if "=" in line), default=0)
     if width not in TERMINAL_WIDTHS:
         return text
-    cuts, early_breaks = [], 0
-    for at, (line, below) in enumerate(itertools.pairwise(lines)):
-        if not below or _HEAD.match(below):
-            continue
-        if width in (len(line), len(line.encode())):  # a terminal counts characters, and fold bytes
-            cuts.append(at)
-        elif width / 2 < len(line) < width - 2 and "=" in line and not below[0].isspace():
-            early_breaks += 1
-    if early_breaks > len(cuts):  # wrapped between words, or it has lost its indentation
-        return text
+    in_bytes = lines if text.isascii() else map(str.encode, lines)
+    sizes = enumerate(zip(map(len, lines), map(len, in_bytes), strict=True))
+    # A terminal counts characters, and fold counts bytes.
+    cuts = [at for at, size in sizes if width in size and _goes_on(lines, at)]
     certain = [at for at in cuts if _splits_value(lines[at], lines[at + 1])]
     if len(certain) < 2 and not any(lines[at].startswith("   ") for at in certain):
+        return text
+    early_breaks = {
+        at
+        for at, line in enumerate(lines)
+        if width / 2 < len(line) < width - 2 and "=" in line and _goes_on(lines, at)
+        if not lines[at + 1][0].isspace()
+    }
+    if len(early_breaks.difference(cuts)) > len(cuts):  # wrapped between words, or not indented
         return text
     # Where both sides are whole fields, the break took the place of a space.
     joined = {at for at in cuts if not _parts_fields(lines[at], lines[at + 1])}
     return "".join(line if at in joined else line + "\n" for at, line in enumerate(lines))[:-1]
+
+
+def _goes_on(lines: list[str], at: int) -> bool:
+    return at + 1 < len(lines) and bool(lines[at + 1]) and not _HEAD.match(lines[at + 1])
 
 
 def _splits_value(line: str, below: str) -> bool:

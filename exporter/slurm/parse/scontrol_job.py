@@ -1,5 +1,7 @@
 """The fields of one `scontrol show job` record."""
 
+import functools
+import itertools
 import re
 
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Job
@@ -7,10 +9,19 @@ from exporter.slurm.parse import job_times, values, waits
 from exporter.slurm.parse.ranges import count_hosts, count_indices, count_tasks
 from exporter.slurm.parse.resources import GpuRequest, allocation, resources
 
+
+def key_pattern(name: str) -> str:
+    """`name=` at the start of a word, in any case.
+
+    With a plain set of characters at its front, a search is several times faster.
+    """
+    return rf"[{name[0].upper()}{name[0].lower()}](?<!\S.)(?i:{name[1:]})="
+
+
 _KEY = re.compile(r"(?<!\S)([A-Za-z][\w:/]{0,31}+)=")
 _NODE_LINE = re.compile(
-    r"(?<!\S)Nodes=(\S++)\s++CPU_IDs=(\S*+)\s++Mem=(\S*+)(?:\s++GRES(?:_IDX)?=(\S*+))?",
-    re.IGNORECASE,
+    key_pattern("Nodes")
+    + r"(?i:(\S++)\s++CPU_IDs=(\S*+)\s++Mem=(\S*+)(?:\s++GRES(?:_IDX)?=(\S*+))?)"
 )
 _REQUEST = re.compile(r"(?<!\S)(?:Tres|Ntasks)Per(Job|Node|Socket|Task|TRES)=(\S*+)", re.IGNORECASE)
 _CUT_CPU_LIST = (126, 127)  # the length at which Slurm before 25.05.4 stops printing CPU_IDs
@@ -25,12 +36,17 @@ class Fields(dict[str, str]):
 
 def fields(text: str) -> Fields:
     """ValueError if a key is repeated: free text has then imitated one."""
-    parts = _KEY.split(text)
-    first_lines = (value.partition("\n")[0].strip() for value in parts[2::2])
-    found = Fields(zip(map(str.lower, parts[1::2]), first_lines, strict=True))
-    if len(found) != len(parts) // 2:
+    pairs = list(itertools.chain.from_iterable(map(_line_fields, text.split("\n"))))
+    found = Fields(pairs)
+    if len(found) != len(pairs):
         raise ValueError("a key is repeated")
     return found
+
+
+@functools.lru_cache(maxsize=1 << 11)  # most lines are the same in many records
+def _line_fields(line: str) -> list[tuple[str, str]]:
+    parts = _KEY.split(line)
+    return list(zip(map(str.lower, parts[1::2]), map(str.strip, parts[2::2]), strict=True))
 
 
 def allocations(body: str) -> tuple[Allocation, ...]:
@@ -55,7 +71,8 @@ def parse_record(
     `saved_time` stands in where nothing tells when the record was printed.
     ValueError if the record is not whole.
     """
-    field = fields(f"{identity} {_NODE_LINE.sub('', body)}")
+    has_nodes = "cpu_ids=" in body.lower()
+    field = fields(f"{identity}\n{_NODE_LINE.sub('', body) if has_nodes else body}")
     per = Fields((kind.lower(), value) for kind, value in _REQUEST.findall(tail))
     tasks = values.count(field["numtasks"])
     sockets = values.integer(field["socks/node"])
@@ -69,7 +86,7 @@ def parse_record(
         values.count(per["tres"]),
     )
     state = values.state(field["jobstate"])
-    held = allocations(body)
+    held = allocations(body) if has_nodes else ()
     tres = _tres(field, state) or _plain_tres(field, held)
     times = job_times.read(field, state, captured_time)
     task_id = field["arraytaskid"]

@@ -162,9 +162,9 @@ class ListingParser:
         job = Job(
             int(own.id),
             state,
-            _reason(text.reason),
+            values.reason(text.reason),
             self._names.get(own.uid, ""),
-            _text(text.account),
+            values.text(text.account),
             values.name_list(text.partition),
             values.name_list(text.qos),
             size,
@@ -216,7 +216,3 @@ def _state_and_size(cells: str, separator: str) -> tuple[str, Resources, int | N
 @functools.lru_cache(maxsize=1 << 12)
 def _epoch(text: str) -> int | None:
     return int(text) if text.isdecimal() else None
-
-
-_reason = functools.lru_cache(maxsize=1024)(values.reason)
-_text = functools.lru_cache(maxsize=1 << 14)(values.text)

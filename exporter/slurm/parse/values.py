@@ -3,6 +3,7 @@
 import functools
 import re
 import secrets
+import time
 from datetime import datetime
 
 from exporter.core.metrics import label_text
@@ -38,6 +39,7 @@ def new_separator() -> str:
     return "S" + secrets.token_urlsafe(6)
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def text(value: str) -> str:
     return "" if value in NO_VALUES else label_text(value)
 
@@ -53,6 +55,7 @@ def job_name(value: str) -> str:
     return label_text(value).partition("\n")[0]
 
 
+@functools.lru_cache(maxsize=1 << 10)
 def integer(value: str) -> int | None:
     digits = value.removeprefix("-")
     return int(value) if digits.isascii() and digits.isdigit() and len(digits) < 20 else None
@@ -107,6 +110,11 @@ def instants(value: str) -> tuple[int, ...]:
     """
     if value.isdecimal():
         return tuple(filter(None, [integer(value)]))
+    return _instants_of_date(value, time.tzname)
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _instants_of_date(value: str, _zone: tuple[str, str]) -> tuple[int, ...]:
     found = _DATE.fullmatch(value)
     if not found:
         return ()
@@ -135,6 +143,7 @@ def exit_status(value: str) -> tuple[int | None, int | None]:
     return (0, status & 0x7F) if status & 0x7F else (status >> 8 & 0xFF, 0)
 
 
+@functools.lru_cache(maxsize=1 << 8)
 def state(value: str) -> str:
     """`CANCELLED by 1234` gives `cancelled`. ValueError if it cannot be a state."""
     word = value.partition(" ")[0].lower()
@@ -143,6 +152,7 @@ def state(value: str) -> str:
     return word
 
 
+@functools.lru_cache(maxsize=1 << 10)
 def reason(value: str) -> str:
     """The code alone: no nodes, signal, user or script output."""
     spaced = value.replace("_", " ")
