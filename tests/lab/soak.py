@@ -1,8 +1,9 @@
-"""Many clients scrape while jobs come and go and every source misbehaves in turn."""
+"""Many clients scrape and read pages while jobs come and go and every source misbehaves in turn."""
 
 import contextlib
 import gzip
 import itertools
+import json
 import os
 import random
 import re
@@ -82,11 +83,12 @@ class Soak(contextlib.ExitStack):
         self._cluster = cluster = self.enter_context(Cluster(accounting=True, conf="MinJobAge=5"))
         for _ in range(HELD_JOBS):
             cluster.submit("--hold", "--wrap", "true", user=8)
-        cluster.submit("-p", "gpu", "--gres=gpu:2", "--wrap", "sleep 3600", user=7)
+        job = cluster.submit("-p", "gpu", "--gres=gpu:2", "--wrap", "sleep 3600", user=7)
         self._catalog = self.enter_context(cctools.Catalog())
         self._relay = self.enter_context(_FaultyRelay(self._catalog.port))
         self._manager = self.enter_context(cctools.Manager())
         self.enter_context(cctools.Worker(self._manager))
+        self._pages = ["/", f"/job/{job}", "/job/70", f"/manager/{self._manager.address}"]
         self._reports = itertools.count()
         self._report()
         for name, text in {"fault": "", "offset": "0"}.items():
@@ -101,6 +103,8 @@ class Soak(contextlib.ExitStack):
             "--slurm.new-counter-hold=0s",
             f"--workqueue.catalog=127.0.0.1:{self._relay.server_address[1]}",
             f"--workqueue.manager={self._manager.address}",
+            f"--workqueue.log={self._manager.folder}",
+            f"--state.directory={self._folder / 'state'}",
         ]
         self.exporter = self.enter_context(Exporter(*flags, env=cluster.env | env))
         return self
@@ -132,6 +136,7 @@ class Soak(contextlib.ExitStack):
         wait_for(lambda: not children(self.exporter.pid))
         time.sleep(1)
         assert "Traceback" not in self.exporter.log, self.exporter.log
+        assert json.loads(gzip.decompress((self._folder / "state/ledger.json.gz").read_bytes()))
         return len(os.listdir(f"/proc/{self.exporter.pid}/fd"))
 
     def _scrape(self, running):
@@ -142,10 +147,18 @@ class Soak(contextlib.ExitStack):
                 with socket.create_connection(("127.0.0.1", self.exporter.port)) as impatient:
                     impatient.sendall(f"GET {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
                 self.outcomes["hang-ups"] += 1
+            if dice.random() < 0.1:
+                self._read_page(dice.choice(self._pages))
             headers = {"X-Prometheus-Scrape-Timeout-Seconds": "1.5", "Accept-Encoding": "gzip"}
             status, _, body = self.exporter.get(path, headers, timeout=60)
             assert status == 200
             self._judge(Exposition(gzip.decompress(body).decode()), highest)
+
+    def _read_page(self, path):
+        status, _, body = self.exporter.get(path, timeout=60)
+        self.outcomes[f"pages with status {status}"] += 1
+        assert status in (200, 404, 429, 503), body
+        assert body.rstrip().endswith(b"</html>"), body
 
     def _judge(self, got, highest):
         self.outcomes["scrapes"] += 1
@@ -160,6 +173,7 @@ class Soak(contextlib.ExitStack):
         listed = len(got.select("workqueue_tasks_done_total", project="listed"))
         self.outcomes["catalog down"] += not listed
         assert listed in (0, MANAGERS), listed
+        self.outcomes["with a log's results"] += bool(got.select("workqueue_task_results_total"))
         for name, series in got.series.items():
             if re.search("_(total|bucket|count|sum)$", name) and not name.startswith(_RESTARTING):
                 for labels, value in series:

@@ -8,3 +8,5 @@ def test_one_round_of_every_fault(tmp_path):
         assert soak.settle() == descriptors
     assert soak.outcomes["squeue down"] > 0
     assert soak.outcomes["catalog down"] > 0
+    assert soak.outcomes["pages with status 200"] > 0
+    assert soak.outcomes["with a log's results"] > 0
