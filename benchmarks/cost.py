@@ -184,7 +184,8 @@ def main() -> None:
         stack.callback(figures.print)
         for name in options.only or parts:
             exporter.COMMAND[:] = [RELEASES[OWN]]
-            parts[name](env, figures)
+            taken = seconds(partial(parts[name], env, figures))
+            print(f"{name}: {taken:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ def scale() -> None:
 
 
 def growth(runs: int) -> list[float]:
-    """In each run, a fresh scrape of 10,000 managers over the mean of ten of 1,000 around it."""
+    """In each run, a fresh scrape of 10,000 managers over the mean of six of 1,000 around it."""
     with contextlib.ExitStack() as stack:
 
         def scraper(count: int) -> Callable[[], float]:
@@ -146,8 +146,8 @@ def growth(runs: int) -> list[float]:
 
         small, large, ratios = scraper(1000), scraper(10_000), []
         for _ in range(runs):
-            times = [scrape() for scrape in (*[small] * 5, large, *[small] * 5)]
-            ratios.append(times.pop(5) / statistics.mean(times))
+            times = [scrape() for scrape in (*[small] * 3, large, *[small] * 3)]
+            ratios.append(times.pop(3) / statistics.mean(times))
         return ratios
 
 

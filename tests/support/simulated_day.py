@@ -48,7 +48,7 @@ class Day:
     new_series: int = 0
     new_jobs: int = 0
     returns: int = 0  # jobs that lost their series, and got them again in the same state
-    series: list[int] = field(default_factory=list)  # of each scrape
+    series: list[int] = field(default_factory=list)  # of each hour
     calls: int = 0
     held: Counter[str] = field(default_factory=Counter)  # summed over the scrapes
     bad_endings: set[int] = field(default_factory=set)
@@ -75,7 +75,7 @@ async def _simulate(site, settings, clock, step, seconds):
 
     backend, admission = SimpleNamespace(steps=steps), Admission()
     poller = polling.UsagePoller(backend, Sources(RefreshSettings()), None, settings)
-    day, seen, last_shown = Day(), set(), {}
+    day, seen, last_shown, last_shapes = Day(), set(), {}, {}
     for queue in _listings(site, step, WARM_UP + seconds):
         if queue.time == BEGIN + WARM_UP:
             day = Day()
@@ -83,7 +83,12 @@ async def _simulate(site, settings, clock, step, seconds):
         chosen = admission.choose(queue, settings, frozenset())
         snapshot = poller.snapshot()
         sampled = {each.id: u for each in chosen if (u := snapshot.get(polling.sample_key(each)))}
-        _count_series(day, seen, _series(queue, chosen, sampled, settings))
+        shapes = {id(each): _shape(sampled.get(each.id)) for each in chosen}
+        changed = [each for each in chosen if shapes[id(each)] != last_shapes.get(id(each))]
+        _count_new_series(day, seen, _series(queue, changed, sampled, settings))
+        if (queue.time - BEGIN) % 3600 == 0:
+            day.series.append(sum(part.count for part in _series(queue, chosen, sampled, settings)))
+        last_shapes = shapes
         _count_jobs(day, last_shown, queue, chosen, sampled, step)
         per_minute = sampling.calls_per_minute(queue, settings)
         poller.allow(per_minute)
@@ -97,13 +102,17 @@ async def _simulate(site, settings, clock, step, seconds):
     return day
 
 
-def _count_series(day, seen, parts):
+def _shape(sample):
+    """A record's series are new only when the record is, or when its sample gains a figure."""
+    return sample is None, sample is None or sample.cpu_cores is None
+
+
+def _count_new_series(day, seen, parts):
     before = len(seen)
     for part in parts:
         for metric, series in part.items():
             seen.update(hash((metric.name, labels)) for labels in series)
     day.new_series += len(seen) - before
-    day.series.append(sum(part.count for part in parts))
 
 
 def _count_jobs(day, last_shown, queue, chosen, sampled, step):
