@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,17 +13,27 @@ from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse import values
 
 CLOCK_WIDTH, PRIORITY_WIDTH = 12, 10
+CLOCKS_WIDTH = CLOCK_WIDTH + PRIORITY_WIDTH
 
 
 class Clocks(NamedTuple):
-    """Each job's run time and priority, as squeue printed them, in `width` bytes.
+    """Each job's run time and priority, as squeue printed them.
 
     These two change by themselves. They are kept beside the records, so that a job's record stays
     the same object from one listing to the next, and they are parsed only where they are needed.
     """
 
-    text: bytearray
-    width: int
+    text: bytes
+    places: dict[int, int]  # where each job's bytes begin, by job id
+
+
+class Changes(NamedTuple):
+    """What became of one list of records in the next. A changed job is added and removed."""
+
+    before: list[Job]
+    after: list[Job]
+    added: list[Job]
+    removed: list[Job]
 
 
 class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
@@ -34,7 +44,8 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
     serial: int = field(default_factory=itertools.count().__next__)
     has_details: bool = True  # names, time limits, exit codes and priorities
     is_partial: bool | None = False  # PrivateData hides some jobs; None if that is not known
-    clocks: Clocks | None = None  # in the order of `jobs`; without it, the records have them
+    clocks: Clocks | None = None  # without it, the records have them
+    known_changes: Changes | None = None  # a parser can tell them while squeue still prints
 
     @cached_property
     def placed(self) -> list[Job]:
@@ -43,57 +54,55 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
 
     def run_time(self, job: Job) -> int | None:
         """Of one of this queue's records, less suspensions."""
-        if self.clocks and job.start_time and job.state in RUNNING_STATES:
-            return _run_time(self._clock(job, self.clocks))
-        return job.run_time
+        if not (self.clocks and job.start_time and job.state in RUNNING_STATES):
+            return job.run_time
+        text, places = self.clocks
+        end = (start := places[job.id]) + CLOCK_WIDTH
+        minutes, seconds = _minutes_in_seconds(text[start : end - 2]), text[end - 2 : end]
+        return minutes + int(seconds) if minutes is not None and seconds.isdigit() else None
 
     def current(self, jobs: Iterable[Job]) -> list[Job]:
         """Copies of some of this queue's records, with their run time and priority filled in."""
-        if not (clocks := self.clocks):
-            return list(jobs)
-        copies = []
-        for job in jobs:
-            clock = self._clock(job, clocks)
-            is_running = job.start_time and job.state in RUNNING_STATES
-            run_time = _run_time(clock) if is_running else job.run_time
-            priority = values.integer(clock[CLOCK_WIDTH:].lstrip())
-            copies.append(replace(job, run_time=run_time, priority=priority))
-        return copies
-
-    def priorities(self, jobs: Iterable[Job]) -> list[int]:
-        """Of some of this queue's records, much faster than `current`. 0 where it is not known."""
         if not self.clocks:
-            return [job.priority or 0 for job in jobs]
-        (text, width), places = self.clocks, self._places
-        ends = ((places[id(job)] + 1) * width for job in jobs)
-        cells = (text[end - PRIORITY_WIDTH : end].lstrip() for end in ends)
-        return [int(cell) if cell.isdigit() else 0 for cell in cells]
+            return list(jobs)
+        jobs = list(jobs)
+        return [
+            replace(job, run_time=self.run_time(job), priority=priority)
+            for job, priority in zip(jobs, self.priorities(jobs), strict=True)
+        ]
+
+    def priorities(self, jobs: Iterable[Job]) -> list[int | None]:
+        """Of some of this queue's records, much faster than `current`."""
+        if not self.clocks:
+            return [job.priority for job in jobs]
+        text, places = self.clocks
+        starts = (places[job.id] for job in jobs)
+        cells = (text[start + CLOCK_WIDTH : start + CLOCKS_WIDTH].lstrip() for start in starts)
+        return [int(cell) if cell.isdigit() else None for cell in cells]
 
     def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
         """The records that are new, and those that are gone. A changed job is in both."""
         if since is None:
             return self.jobs, []
+        known = self.known_changes
+        if known and known.before is since.jobs and known.after is self.jobs:
+            return known.added, known.removed
         if since not in self._changes:
-            old, new = since._places, self._places
-            added = [self.jobs[new[each]] for each in itertools.filterfalse(old.__contains__, new)]
-            all_stayed = len(old) == len(new) - len(added)
-            gone = () if all_stayed else itertools.filterfalse(new.__contains__, old)
-            self._changes[since] = added, [since.jobs[old[each]] for each in gone]
+            self._changes[since] = _without(self.jobs, since.jobs), _without(since.jobs, self.jobs)
         return self._changes[since]
-
-    def _clock(self, job: Job, clocks: Clocks) -> str:
-        start = self._places[id(job)] * clocks.width
-        return clocks.text[start : start + clocks.width].decode(errors="replace")
 
     @cached_property
     def _changes(self) -> "WeakKeyDictionary[Queue, tuple[list[Job], list[Job]]]":
         return WeakKeyDictionary()
 
-    @cached_property
-    def _places(self) -> dict[int, int]:
-        """Where each record is in `jobs`, by its identity."""
-        return dict(zip(map(id, self.jobs), itertools.count()))
+
+def _without(jobs: list[Job], others: list[Job]) -> list[Job]:
+    identities = set(map(id, others))
+    return [job for job in jobs if id(job) not in identities]
 
 
-def _run_time(clock: str) -> int | None:
-    return values.seconds(clock[:CLOCK_WIDTH].lstrip())
+@lru_cache(maxsize=1 << 14)
+def _minutes_in_seconds(clock: bytes) -> int | None:
+    """`1:05:` gives 3900. Far more jobs share this than the whole clock."""
+    seconds = values.duration(clock.decode(errors="replace").lstrip() + "00")
+    return None if seconds is None else int(seconds)

@@ -25,7 +25,7 @@ def positions(queue: Queue, wanted: Sequence[Job]) -> dict[int, int]:
     if not wanted_ids or queue.is_partial is not False:
         return {}
     jobs = sorted(_eligible(queue.jobs, queue.time), key=attrgetter("submit_time", "id"))
-    priorities = queue.priorities(jobs)
+    priorities = [priority or 0 for priority in queue.priorities(jobs)]
     found: dict[int, int] = {}
     ahead: defaultdict[str, float] = defaultdict(int)
     for place in sorted(range(len(jobs)), key=priorities.__getitem__, reverse=True):

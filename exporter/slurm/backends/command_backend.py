@@ -95,7 +95,7 @@ class CommandBackend(Backend):
         for job in listing.unnamed:
             job.user = names[job.user]
         self._last = listing
-        return Reading(Queue(jobs, listed, clocks=listing.clocks), listing.skipped)
+        return Reading(listing.queue(listed), listing.skipped)
 
     async def config(self) -> SlurmConfig:
         """After the settings, scontrol pings each controller. One that hangs is not waited for.

@@ -68,14 +68,17 @@ class Totals:
         self._last: Queue | None = None
         self._kinds: Counter[Any] = Counter()
         self._eligible: Counter[tuple[str, int]] = Counter()
+        self._totals = _totals_of(self._kinds)
 
     def build(self, queue: Queue) -> Samples:
         with self._lock:
             added, removed = queue.changes(self._last)
             self._last = queue
-            _update(self._kinds, map(_kind_of_job, added), map(_kind_of_job, removed))
-            _update(self._eligible, _eligible(added), _eligible(removed))
-            samples = _totals_of(self._kinds)
+            if added or removed:
+                _update(self._kinds, map(_kind_of_job, added), map(_kind_of_job, removed))
+                _update(self._eligible, _eligible(added), _eligible(removed))
+                self._totals = _totals_of(self._kinds)
+            samples = self._totals.extended()
             samples[LONGEST_WAIT] = _longest_waits(self._eligible, queue.time)
             return samples
 

@@ -13,7 +13,7 @@ from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values, waits
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
-from exporter.slurm.queue import CLOCK_WIDTH, PRIORITY_WIDTH, Clocks
+from exporter.slurm.queue import CLOCK_WIDTH, CLOCKS_WIDTH, PRIORITY_WIDTH, Changes, Clocks, Queue
 
 MAX_ROW_BYTES = 32 << 20
 _HELD = b"0".rjust(PRIORITY_WIDTH)
@@ -98,8 +98,8 @@ class ListingParser:
     """Parses one listing as it streams.
 
     A row that `earlier` had too gives the same record, whatever its run time and priority are now:
-    those are in `clocks`. Only a held job has its priority, 0, in its record too. `names` has
-    users' names by id. Jobs of other users are in `unnamed`, and hold the id as `user`.
+    those are in the queue's `clocks`. Only a held job has its priority, 0, in its record too.
+    `names` has users' names by id. Other users' jobs are in `unnamed`, and hold the id as `user`.
     """
 
     def __init__(
@@ -111,7 +111,11 @@ class ListingParser:
     ) -> None:
         self.skipped = 0
         self.unnamed: list[Job] = []
-        self.clocks = Clocks(bytearray(), CLOCK_WIDTH + PRIORITY_WIDTH)
+        self._clocks, self._places = bytearray(), dict[int, int]()
+        self._jobs: list[Job] = []
+        self._added: list[Job] = []
+        self._removed: list[Job] = []
+        self._earlier_jobs = earlier._jobs if earlier else []
         self._names = names
         self._detail, self._separator = detail, separator
         self._numbers, self._texts = len(_columns(_Numbers, detail)), len(_columns(_Text, detail))
@@ -128,32 +132,46 @@ class ListingParser:
         if len(self._rest) > MAX_ROW_BYTES:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
         # Popping frees each earlier row as its twin arrives.
-        take_earlier, keep, width = self._earlier_rows.pop, self._rows.setdefault, self.clocks.width
-        steady = map(itemgetter(slice(width, None)), rows)
-        kept = []
+        take_earlier, keep, places = self._earlier_rows.pop, self._rows.setdefault, self._places
+        steady = map(itemgetter(slice(CLOCKS_WIDTH, None)), rows)
+        kept, place = [], len(self._clocks)
         for row, key in zip(rows, map(hash, steady), strict=True):
             if is_held := row.startswith(_HELD, CLOCK_WIDTH):
                 key = ~key
             try:
-                job = take_earlier(key, None) or self._parse(
-                    row[width:], row[:CLOCK_WIDTH], is_held
-                )
+                job = (earlier := take_earlier(key, None)) or self._parse(row, is_held)
             except ValueError:
                 self.skipped += 1
-            else:
-                if keep(key, job) is job:
-                    kept.append(row)
-        self.clocks.text.extend(b"".join(map(itemgetter(slice(width)), kept)))
+                continue
+            if keep(key, job) is job:
+                kept.append(row)
+                places[job.id] = place
+                place += CLOCKS_WIDTH
+                if not earlier:
+                    self._added.append(job)
+        self._clocks += b"".join(map(itemgetter(slice(CLOCKS_WIDTH)), kept))
 
     def finish(self) -> list[Job]:
         """ValueError if the output stopped in mid-row."""
         if self._rest:
             raise ValueError("its output is cut short, or not in the format asked for")
+        self._jobs, self._removed = list(self._rows.values()), list(self._earlier_rows.values())
         self._earlier_rows.clear()
-        return list(self._rows.values())
+        return self._jobs
 
-    def _parse(self, row: bytes, time_used: bytes, is_held: bool) -> Job:
-        cells = row.decode(errors="replace").split(self._separator, self._texts + 1)
+    def queue(self, time: float) -> Queue:
+        """Call it once, after `finish`."""
+        before, added, removed = self._earlier_jobs, self._added, self._removed
+        # Not so if the earlier listing had other fields, or a failed one took some of its rows.
+        adds_up = len(before) - len(removed) + len(added) == len(self._jobs)
+        are_few = len(removed) <= len(before) / 4  # they stay in memory with the queue
+        changes = Changes(before, self._jobs, added, removed) if adds_up and are_few else None
+        clocks = Clocks(bytes(self._clocks), self._places)
+        self._earlier_jobs, self._removed, self._clocks = [], [], bytearray()
+        return Queue(self._jobs, time, clocks=clocks, known_changes=changes)
+
+    def _parse(self, row: bytes, is_held: bool) -> Job:
+        cells = row[CLOCKS_WIDTH:].decode(errors="replace").split(self._separator, self._texts + 1)
         numbers = cells[0].split("|")
         if len(numbers) != self._numbers or len(cells) != self._texts + 2:
             raise ValueError("a row has other columns")
@@ -181,7 +199,7 @@ class ListingParser:
             job.start_time, job.end_time = _epoch(own.start), _epoch(own.end)
             job.node_list = own.nodes
             if state not in RUNNING_STATES:
-                job.run_time = values.seconds(time_used.decode().lstrip())
+                job.run_time = values.seconds(row[:CLOCK_WIDTH].decode().lstrip())
             job.drop_forecasts()
         if self._detail:
             job.name = values.job_name(text.name)

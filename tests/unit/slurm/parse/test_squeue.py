@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.slurm.parse.squeue import Detail, ListingParser, field_list
-from exporter.slurm.queue import Queue
 from tests.lab import sandbox
 from tests.lab.generated import squeue_row
 
@@ -70,7 +69,7 @@ def test_unchanged_rows_give_the_same_records():
 
 def test_run_time_and_priority_move_on_while_the_records_stay_as_they_were():
     def now(listing, jobs):
-        current = Queue(jobs, 0, clocks=listing.clocks).current(jobs)
+        current = listing.queue(0).current(jobs)
         return [(job.run_time, job.priority) for job in current]
 
     running = {"JobId": 1, "State": "RUNNING", "StartTime": 1700000000}
@@ -81,6 +80,19 @@ def test_run_time_and_priority_move_on_while_the_records_stay_as_they_were():
     assert list(map(id, after)) == list(map(id, before))
     assert now(second, after) == [(31453209, 1), (None, 4294967293)]
     assert (now(first, before), before) == ([(3599, 1), (None, 1)], copies)
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_changes_are_the_same_whether_or_not_the_parser_could_tell_them(is_interrupted):
+    steady = [row(JobId=n) for n in range(3, 12)]
+    first, _ = parse(row(JobId=1), row(JobId=2), *steady)
+    before = first.queue(0)
+    if is_interrupted:
+        ListingParser(Detail.COMMENTS, SEPARATOR, NAMES, first).feed(row(JobId=1))
+    second, _ = parse(row(JobId=2, State="FAILED"), *steady, row(JobId=12), earlier=first)
+    after = second.queue(1)
+    assert (after.known_changes is None) == is_interrupted
+    assert [[job.id for job in jobs] for jobs in after.changes(before)] == [[2, 12], [1, 2]]
 
 
 def test_a_change_of_name_reaches_unchanged_rows():
