@@ -139,8 +139,8 @@ WORK.add(
 WORK.add(
     "tasks_running",
     "tasks_running",
-    "Tasks that are running. Work Queue gives the number that the workers last reported. Without "
-    "a log, TaskVine also counts each library.",
+    "Tasks that are running. Work Queue gives the number that the workers last reported. "
+    "TaskVine's libraries count only while workqueue_tasks_unfinished is absent.",
 )
 WORK.add(
     "tasks_with_results",

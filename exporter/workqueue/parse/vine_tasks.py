@@ -12,7 +12,7 @@ _NEEDED = ("submitted", "done", "failed", "cancelled", "waiting", "on_workers")
 
 
 def separate_libraries(numbers: Numbers, category_successes: float | None) -> None:
-    """Corrects `tasks_failed` and `tasks_unfinished`, and adds `attempts_of_no_task`."""
+    """Corrects the failed, unfinished and running tasks, and adds `attempts_of_no_task`."""
     if not all(f"tasks_{name}" in numbers for name in _NEEDED):
         numbers.pop("tasks_failed", None)
         return
@@ -42,5 +42,8 @@ def separate_libraries(numbers: Numbers, category_successes: float | None) -> No
         least = max(waiting, not_successful - most_given_up)
         if least >= most:
             numbers["tasks_unfinished"] = max(most, waiting)
+            libraries = waiting + on_workers - numbers["tasks_unfinished"]
+            if "tasks_running" in numbers:
+                numbers["tasks_running"] = max(numbers["tasks_running"] - libraries, 0)
         else:
             del numbers["tasks_unfinished"]

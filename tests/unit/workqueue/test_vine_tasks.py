@@ -25,6 +25,7 @@ def counted(
         tasks_submitted=good + failed + cancelled + waiting + running,
         tasks_waiting=waiting,
         tasks_on_workers=running + alive,
+        tasks_running=running + alive,
         tasks_done=good + attempts,
         tasks_cancelled=cancelled,
         tasks_exhausted_attempts=retried,
@@ -42,6 +43,10 @@ def numbers(*args, **counts):
 
 def test_an_idle_library_is_no_unfinished_task():
     assert series(sample("7.16.4-vine-idle-library.json")).value("workqueue_tasks_unfinished") == 0
+
+
+def test_an_idle_library_is_no_running_task():
+    assert series(sample("7.16.4-vine-idle-library.json")).value("workqueue_tasks_running") == 0
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -83,6 +88,7 @@ def test_unfinished_tasks_are_right_or_absent_and_no_failure_is_invented(release
     got, count = numbers(release, **counts), lambda kind: counts.get(kind, 0)
     unfinished = count("waiting") + count("running")
     assert got.get("tasks_unfinished", unfinished) == unfinished
+    assert got["tasks_running"] == count("running") or "tasks_unfinished" not in got
     assert got["tasks_failed"] == max(count("failed") - count("alive"), 0)
     if not any(map(count, ("alive", "crashed", "evicted"))):
         assert "tasks_unfinished" in got
