@@ -170,8 +170,9 @@ def test_a_requeued_job_has_no_exit_code(page):
 
 
 def test_a_short_job_has_its_memory_line_in_a_week(page):
-    ((_, values),), *_ = page("job", 7 * DAY, job_id="8").series("Memory", "timeseries")
-    assert set(values.values()) == {5e9}
+    for days in range(7, 15):  # each has another step, and one might fall within the job
+        ((_, values),), *_ = page("job", days * DAY, job_id="8").series("Memory", "timeseries")
+        assert set(values.values()) == {5e9}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """A month at a time, from the counters that the recording rules thin out."""
 
 from exporter.rules.reports import thinned
-from tools.dashboards.board import Board
+from tools.dashboards.board import Board, Collapsed
 from tools.dashboards.boards.common import MAYBE_CACHE, share_column
 from tools.dashboards.panels import (
     COUNT,
@@ -64,29 +64,41 @@ _WASTED_GPUS = f"({_seconds('accounted_gpu_allocated')} - {_seconds('accounted_g
 _KILOWATT_HOURS = f"{_added('slurm_accounted_energy_joules_total')} / 3.6e6"
 
 
-def _by(label: str) -> Panel:
-    def used(title: str, part: str, whole: str) -> Column:
-        above, below = _seconds(f"accounted_{part}"), _seconds(f"accounted_{whole}")
-        return share_column(title, above, below, label)
+def _used(title: str, part: str, whole: str, label: str) -> Column:
+    return share_column(title, _seconds(f"accounted_{part}"), _seconds(f"accounted_{whole}"), label)
 
+
+def _by(label: str) -> Panel:
     return table(
         f"By {label}",
         "Hours are as sreport counts. The other columns are from accounting, of runs that ended in "
         "the time range. Slurm stores only the peak of GPU use, so at least that many GPU hours "
-        f"were idle. Names that are withheld share a row.{MAYBE_CACHE}{_RULES}",
+        f"were idle. Names that are withheld share a row.{_RULES}",
         label,
         [
             Column("CPU hours", _hours("allocated_cpu"), decimals=1),
             Column("GPU hours", _hours("allocated_gpu"), decimals=1),
-            Column("Billed hours", _hours("allocated_billing"), decimals=1),
             Column("Idle CPU hours", f"clamp_min({_WASTED_CPUS}, 0)", decimals=1),
             Column("Idle GPU hours", f"clamp_min({_WASTED_GPUS}, 0)", decimals=1),
-            used("CPUs used", "cpu_used", "cpu_allocated"),
-            used("Memory used", "memory_peak_byte", "memory_allocated_byte"),
-            used("Time limit used", "runtime", "time_limit"),
+            _used("CPUs used", "cpu_used", "cpu_allocated", label),
             Column("kWh", _KILOWATT_HOURS, PLAIN),
         ],
         keeps_all_rows=True,
+    )
+
+
+def _more_by(label: str) -> Panel:
+    return table(
+        f"More by {label}",
+        f"Memory is the peak over what was held.{_ENDED}{MAYBE_CACHE}{_RULES}",
+        label,
+        [
+            Column("Billed hours", _hours("allocated_billing"), decimals=1),
+            _used("Memory used", "memory_peak_byte", "memory_allocated_byte", label),
+            _used("Time limit used", "runtime", "time_limit", label),
+        ],
+        keeps_all_rows=True,
+        width=12,
     )
 
 
@@ -166,7 +178,8 @@ BOARD = Board(
     {
         "": _ANSWER,
         "Waits": [_waits("qos", "By QOS"), _waits("size", "By size in CPUs")],
-        "Over time": _OVER_TIME,
+        "Over time": Collapsed(_OVER_TIME),
+        "Billing, memory and time limits": Collapsed([_more_by("account"), _more_by("user")]),
     },
     dict.fromkeys(("account", "user"), "slurm_allocated_cpu_seconds_total"),
     time_range="30d",
