@@ -38,6 +38,7 @@ WORK_AFTER_SCRAPE = 300
 PATIENCE, FIRST_PATIENCE = 2.0, 5.0  # how long a scrape waits, with and without an earlier answer
 _FOREGROUND_SECONDS = 1.0
 _BACKLOG_PATIENCE = 5.0
+_FRESH_SECONDS = 10
 _BUILD_SECONDS = 1.5
 _RUNS_A_TURN = 2000  # a scrape waits for the ledger while it takes so many
 _USAGE_ATTEMPTS = 3
@@ -139,8 +140,10 @@ class AccountingReader(Source[int]):
         """How many messages slurmctld has not yet sent to slurmdbd. None if it does not tell."""
         if not self._statistics:
             return None
-        reading = await self._statistics.get(time.monotonic() + _BACKLOG_PATIENCE)
-        if reading is None or self._statistics.busy:  # an earlier reading would not do
+        now, source = time.monotonic(), self._statistics
+        is_fresh = source.started > now - _FRESH_SECONDS  # as when this scrape has read it
+        reading = await (source.settled if is_fresh else source.get)(now + _BACKLOG_PATIENCE)
+        if reading is None or source.busy:  # an earlier reading would not do
             return None
         return reading.value.numbers.get("dbd_agent_queue_size")
 
