@@ -141,10 +141,11 @@ def scrapes(env: Environment, figures: Figures) -> None:
 
 
 def commands(env: Environment, figures: Figures) -> None:
-    for command in ("once", "check") * 2:
+    """On this cluster sstat is slow, because each step looks through one host's 2,000 processes."""
+    for command in ("once", "check", "once --slurm.usage-jobs-per-minute=0"):
         for release in each_release():
             floor = time_command(env, FLOOR)
-            taken = time_command(env, [*exporter.COMMAND, command])
+            taken = time_command(env, [*exporter.COMMAND, *command.split()])
             figures[f"{command}, in floors"][release].append(taken / floor)
 
 

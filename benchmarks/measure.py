@@ -54,7 +54,7 @@ def time_interfaces(timings: Timings, *, env: dict[str, str], job: int, rounds: 
         timings.take(command, lambda c=command: run(c, env=env).check_returncode())
     fresh = ("--refresh.min-interval=0s", "--slurm.slow-interval=0s")
     with Exporter(*fresh, env=env) as serving:
-        paths = [f"/metrics?collect[]={name}" for name in NAMES[:-2]]
+        paths = [f"/metrics?collect[]={name}" for name in NAMES[: NAMES.index("workqueue")]]
         for path in [*paths, "/metrics", f"/probe?job={job}"] * rounds:
             timings.take(path, partial(fetch, serving, path))
 

@@ -1,8 +1,9 @@
 """One reading of the jobs."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -23,8 +24,8 @@ class Clocks(NamedTuple):
     the same object from one listing to the next, and they are parsed only where they are needed.
     """
 
-    text: bytes
-    places: dict[int, int]  # where each job's bytes begin, by job id
+    text: bytes  # in the order of the queue's jobs
+    places: dict[int, int]  # where the bytes of each job that has started begin, by job id
 
 
 class Changes(NamedTuple):
@@ -71,11 +72,13 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
             for job, priority in zip(jobs, self.priorities(jobs), strict=True)
         ]
 
-    def priorities(self, jobs: Iterable[Job]) -> list[int | None]:
+    def priorities(self, jobs: Sequence[Job]) -> list[int | None]:
         """Of some of this queue's records, much faster than `current`."""
         if not self.clocks:
             return [job.priority for job in jobs]
         text, places = self.clocks
+        if not all(job.start_time for job in jobs):
+            places = self._places_of_all
         starts = (places[job.id] for job in jobs)
         cells = (text[start + CLOCK_WIDTH : start + CLOCKS_WIDTH].lstrip() for start in starts)
         return [int(cell) if cell.isdigit() else None for cell in cells]
@@ -90,6 +93,10 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
         if since not in self._changes:
             self._changes[since] = _without(self.jobs, since.jobs), _without(since.jobs, self.jobs)
         return self._changes[since]
+
+    @cached_property
+    def _places_of_all(self) -> dict[int, int]:
+        return dict(zip(map(attrgetter("id"), self.jobs), itertools.count(0, CLOCKS_WIDTH)))
 
     @cached_property
     def _changes(self) -> "WeakKeyDictionary[Queue, tuple[list[Job], list[Job]]]":

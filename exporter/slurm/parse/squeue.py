@@ -134,7 +134,7 @@ class ListingParser:
         # Popping frees each earlier row as its twin arrives.
         take_earlier, keep, places = self._earlier_rows.pop, self._rows.setdefault, self._places
         steady = map(itemgetter(slice(CLOCKS_WIDTH, None)), rows)
-        kept, place = [], len(self._clocks)
+        kept: list[bytes] = []
         for row, key in zip(rows, map(hash, steady), strict=True):
             if is_held := row.startswith(_HELD, CLOCK_WIDTH):
                 key = ~key
@@ -144,9 +144,9 @@ class ListingParser:
                 self.skipped += 1
                 continue
             if keep(key, job) is job:
+                if job.start_time:
+                    places[job.id] = len(self._clocks) + len(kept) * CLOCKS_WIDTH
                 kept.append(row)
-                places[job.id] = place
-                place += CLOCKS_WIDTH
                 if not earlier:
                     self._added.append(job)
         self._clocks += b"".join(map(itemgetter(slice(CLOCKS_WIDTH)), kept))
