@@ -4,9 +4,9 @@ import functools
 import re
 import time
 from collections.abc import Awaitable
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
-import jinja2
 from aiohttp import web
 from markupsafe import Markup
 
@@ -15,6 +15,9 @@ from exporter.explain.reports.model import NoReportError, Report
 from exporter.service import Service
 from exporter.views import gather
 from exporter.views.printable import printable
+
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 PATIENCE = 4.0  # then a person gets what is known, and the readings go on for the next request
 
@@ -106,7 +109,9 @@ def _shown(value: object) -> object:
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def _template() -> "Template":
+    import jinja2  # a server that shows no page starts sooner and stays smaller
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("exporter.web"),
         autoescape=True,
