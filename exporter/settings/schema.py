@@ -51,7 +51,11 @@ class StateSettings(Section, frozen=True):
 
 class Settings(Section, frozen=True):
     demo: Annotated[
-        bool, Meta(description="Read recorded example data in place of a real cluster.")
+        bool,
+        Meta(
+            description="Read a recorded example cluster in place of a real one. Its usage, one "
+            "waiting job and the growth of its counters are made up."
+        ),
     ] = False
     log: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
