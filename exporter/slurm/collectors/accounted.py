@@ -14,42 +14,48 @@ from exporter.slurm.history.tally import Limits, Tally
 _owner = Table("queue", "account user")
 CPU_USED = _owner.counter(
     "slurm_accounted_cpu_used_seconds_total",
-    "CPU time used by ended runs whose usage accounting has (sacct TotalCPU).",
+    "CPU time that ended jobs really used, according to accounting (sacct TotalCPU).",
 )
 CPU_ALLOCATED = _owner.counter(
     "slurm_accounted_cpu_allocated_seconds_total",
-    "CPUs times run time of those runs: the divisor of CPU efficiency (sacct AllocTRES, Elapsed).",
+    "CPU time that was allocated to ended jobs with usage in accounting. Divide "
+    "slurm_accounted_cpu_used_seconds_total by it to get CPU efficiency (sacct AllocTRES, "
+    "Elapsed).",
 )
 MEMORY_PEAK = _owner.counter(
     "slurm_accounted_memory_peak_byte_seconds_total",
-    "The largest step's memory times run time of those runs. It may include the file cache: see "
-    "hpc_exporter_accounted_memory_info (sacct TRESUsageInTot mem).",
+    "The peak memory of each ended job's largest step, multiplied by the job's run time. It may "
+    "include the file cache: see hpc_exporter_accounted_memory_info (sacct TRESUsageInTot mem).",
 )
 MEMORY_ALLOCATED = _owner.counter(
     "slurm_accounted_memory_allocated_byte_seconds_total",
-    "Memory held times run time of those runs: the divisor of memory efficiency (sacct AllocTRES).",
+    "The allocated memory of each ended job with usage in accounting, multiplied by its run time. "
+    "Divide slurm_accounted_memory_peak_byte_seconds_total by it to get memory efficiency (sacct "
+    "AllocTRES).",
 )
 GPU_PEAK = _owner.counter(
     "slurm_accounted_gpu_peak_seconds_total",
-    "The busiest step's peak GPU use times run time, of ended runs whose GPU use accounting has. "
-    "Slurm stores no mean, so the true use is at most this (sacct TRESUsageInTot gres/gpuutil).",
+    "The peak number of busy GPUs of each ended job, multiplied by its run time. Slurm stores no "
+    "mean, so the true use is at most this (sacct TRESUsageInTot gres/gpuutil).",
 )
 GPU_ALLOCATED = _owner.counter(
     "slurm_accounted_gpu_allocated_seconds_total",
-    "GPUs times run time of those runs: the divisor of GPU efficiency (sacct AllocTRES).",
+    "GPU time that was allocated to ended jobs with GPU use in accounting. Divide "
+    "slurm_accounted_gpu_peak_seconds_total by it to get peak GPU efficiency (sacct AllocTRES).",
 )
 RUNTIME = _owner.counter(
     "slurm_accounted_runtime_seconds_total",
-    "Run time of ended runs that had a time limit (sacct Elapsed).",
+    "Run time of the ended jobs that had a time limit (sacct Elapsed).",
 )
 TIME_LIMIT = _owner.counter(
     "slurm_accounted_time_limit_seconds_total",
-    "Time limits of those runs: the divisor of the share of it that they used (sacct Timelimit).",
+    "The sum of the time limits of ended jobs. Divide slurm_accounted_runtime_seconds_total by it "
+    "to see how much of their limits they used (sacct Timelimit).",
 )
 ENERGY = _owner.counter(
     "slurm_accounted_energy_joules_total",
-    "Energy of ended runs. Slurm measures whole nodes, so jobs that share one each get all of its "
-    "energy (sacct AllocTRES energy).",
+    "Energy that ended jobs used. Slurm measures whole nodes, so each job on a shared node gets "
+    "all of that node's energy (sacct AllocTRES energy).",
 )
 
 

@@ -14,20 +14,23 @@ from exporter.slurm.model import RUNNING_STATES, Job
 _owner = Table("queue", "partition account user")
 CPU_SECONDS = _owner.counter(
     "slurm_allocated_cpu_seconds_total",
-    "CPUs times the time that jobs have held them, less suspensions. It grows while jobs run "
-    "(TRES cpu, as in sreport).",
+    "CPU time allocated to jobs, without suspended time. It grows while jobs run; divide by 3600 "
+    "for CPU hours (TRES cpu, as in sreport).",
 )
 GPU_SECONDS = _owner.counter(
     "slurm_allocated_gpu_seconds_total",
-    "GPUs times the time that jobs have held them. A suspended job keeps its GPUs (gres/gpu).",
+    "GPU time allocated to jobs. It grows while jobs run, and a suspended job keeps its GPUs "
+    "(gres/gpu).",
 )
 MEMORY_SECONDS = _owner.counter(
     "slurm_allocated_memory_byte_seconds_total",
-    "Memory times the time that jobs have held it. A suspended job keeps its memory (TRES mem).",
+    "The memory of jobs, multiplied by the time that they held it. It grows while jobs run, and a "
+    "suspended job keeps its memory (TRES mem).",
 )
 BILLING_SECONDS = _owner.counter(
     "slurm_allocated_billing_seconds_total",
-    "Billing times the time from jobs' start to their end, or to now (TRES billing).",
+    "The billing units of jobs, multiplied by the time that they held their resources. It grows "
+    "while jobs run (TRES billing).",
 )
 
 _COLUMNS = [(each, ()) for each in (CPU_SECONDS, GPU_SECONDS, MEMORY_SECONDS, BILLING_SECONDS)]

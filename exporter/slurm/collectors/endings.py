@@ -13,18 +13,25 @@ from exporter.slurm.model import Job
 _pair = Table("queue", "partition account")
 ENDED = _pair.counter(
     "slurm_jobs_ended_total",
-    "Runs that ended since the exporter started, each once. Without accounting, 'unknown' is a job "
-    "that vanished between readings (JobState, sacct State).",
+    "Jobs that ended, by final state. A requeued job counts once for each run. The state is "
+    "'unknown' for a job that left the queue between two readings and is not in accounting "
+    "(JobState, sacct State).",
     "state",
 )
 CPU_SECONDS = _pair.counter(
-    "slurm_ended_job_allocated_cpu_seconds_total", "CPUs times run time of ended runs (TRES cpu)."
+    "slurm_ended_job_allocated_cpu_seconds_total",
+    "CPU time allocated to jobs. Each job adds its CPUs multiplied by its run time when it ends "
+    "(TRES cpu).",
 )
 GPU_SECONDS = _pair.counter(
-    "slurm_ended_job_allocated_gpu_seconds_total", "GPUs times run time of ended runs (gres/gpu)."
+    "slurm_ended_job_allocated_gpu_seconds_total",
+    "GPU time allocated to jobs. Each job adds its GPUs multiplied by its run time when it ends "
+    "(gres/gpu).",
 )
 BILLING_SECONDS = _pair.counter(
-    "slurm_ended_job_billing_seconds_total", "Billing times run time of ended runs (TRES billing)."
+    "slurm_ended_job_billing_seconds_total",
+    "Billing of jobs. Each job adds its billing units multiplied by its run time when it ends "
+    "(TRES billing).",
 )
 
 _SECONDS = [(metric, ()) for metric in (CPU_SECONDS, GPU_SECONDS, BILLING_SECONDS)]

@@ -17,15 +17,15 @@ MAX_NODES = 20_000
 _node = Table("queue", "node")
 ENDED = _node.counter(
     "slurm_node_jobs_ended_total",
-    "Runs that ended on the node: completed, failed (also node_fail and boot_fail) or other. A "
-    "run counts on each of its nodes (JobState, NodeList).",
+    "Jobs that ended on this node. The outcome is completed, failed (which includes node_fail and "
+    "boot_fail) or other. A job counts on each of its nodes (JobState, NodeList).",
     "outcome",
 )
 FAILING_USERS = _node.gauge(
     "slurm_node_failing_users",
-    "Users whose jobs failed on the node within 2 minutes of their start, in the last 30 minutes "
-    "and with no success there since. Users whose jobs fail elsewhere too are left out. Absent "
-    "where it is 0 (JobState, NodeList).",
+    "The number of users whose jobs failed on this node within 2 minutes of their start, in the "
+    "last 30 minutes. A job that then completes there resets it. Users whose jobs also fail "
+    "elsewhere are left out. It is absent when it is 0 (JobState, NodeList).",
 )
 
 _FAILED = ("failed", "node_fail", "boot_fail")

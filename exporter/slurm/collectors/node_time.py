@@ -16,27 +16,34 @@ from exporter.slurm.inputs import NODE_RECORDS, NODES
 _cluster = Table("node")
 CAPACITY = (
     _cluster.counter(
-        "slurm_capacity_node_seconds_total", "Nodes times time, in whatever state (NodeName)."
+        "slurm_capacity_node_seconds_total",
+        "Node time of the cluster: each node adds one each second, whatever its state (NodeName).",
     ),
     _cluster.counter(
         "slurm_capacity_cpu_seconds_total",
-        "CPUs of those nodes times time: the divisor of utilization (CPUEfctv).",
+        "CPU time of all nodes, whatever their state. Divide slurm_allocated_cpu_seconds_total by "
+        "it to get utilization (CPUEfctv).",
     ),
-    _cluster.counter("slurm_capacity_gpu_seconds_total", "GPUs of those nodes times time (Gres)."),
+    _cluster.counter(
+        "slurm_capacity_gpu_seconds_total",
+        "GPU time of all nodes, whatever their state. Divide slurm_allocated_gpu_seconds_total by "
+        "it to get utilization (Gres).",
+    ),
 )
 _state = Table("node", "state")
 UNAVAILABLE = (
     _state.counter(
         "slurm_unavailable_node_seconds_total",
-        "Nodes times the time that they were down, drained or reserved (State).",
+        "Time that nodes were down, drained or reserved, added up over the nodes (State).",
     ),
     _state.counter(
         "slurm_unavailable_cpu_seconds_total",
-        "CPUs of those nodes that no job held, times that time (CPUEfctv, CPUAlloc).",
+        "CPU time that no job held, on nodes that were down, drained or reserved (CPUEfctv, "
+        "CPUAlloc).",
     ),
     _state.counter(
         "slurm_unavailable_gpu_seconds_total",
-        "GPUs of those nodes that no job held, times that time (Gres, GresUsed).",
+        "GPU time that no job held, on nodes that were down, drained or reserved (Gres, GresUsed).",
     ),
 )
 

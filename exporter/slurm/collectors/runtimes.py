@@ -11,7 +11,9 @@ from exporter.slurm.history.tally import Tally, first
 from exporter.slurm.model import Job
 
 RUNTIME = Table("queue", "partition").histogram(
-    "slurm_ended_job_runtime_seconds", "Run time of each ended run that had started (RunTime)."
+    "slurm_ended_job_runtime_seconds",
+    "How long jobs ran before they ended or were requeued. Jobs that never started are left out "
+    "(RunTime).",
 )
 _BUCKETS = Buckets(RUNTIME, (10, 60, 300, 900, 3600, 14400, 43200, 86400, 3 * 86400, 7 * 86400))
 

@@ -12,8 +12,8 @@ from exporter.slurm.model import WAITING_STATES, Job
 
 WAIT = Table("queue", "partition qos size").histogram(
     "slurm_queue_wait_seconds",
-    "From eligibility to start, of each run. `size` is its CPUs: 1, 2-8, 9-64, 65-512 or 513+ "
-    "(EligibleTime, StartTime).",
+    "How long jobs waited, from when they were eligible until they started. The label size is the "
+    "job's number of CPUs: 1, 2-8, 9-64, 65-512 or 513+ (EligibleTime, StartTime).",
 )
 
 _MINUTES = (1, 2, 5, 10, 15, 30)
