@@ -83,6 +83,9 @@ networkPolicy:
   from: [] # who may scrape, as NetworkPolicy peers. Default: the release's namespace
   egress: [] # NetworkPolicy rules; DNS is added. Default: no limit
 
+# A PersistentVolumeClaim for --state.directory. With it, a restart loses no job's ending or hours.
+stateClaim: ""
+
 replicaCount: 1 # each replica adds its own load on Slurm
 
 resources:

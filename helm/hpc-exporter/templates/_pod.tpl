@@ -27,6 +27,12 @@ Folders, not single files: only so does the kubelet renew certificates and token
   source: { emptyDir: { medium: Memory, sizeLimit: 1Mi } }
   {{- end }}
 {{- end }}
+{{- with .Values.stateClaim }}
+- name: state
+  path: /var/lib/hpc-exporter
+  writable: true
+  source: { persistentVolumeClaim: { claimName: {{ quote . }} } }
+{{- end }}
 {{- range list
   (list "token" $slurm.tokenSecret "token")
   (list "slurm-ca" $slurm.caSecret "ca.crt")
@@ -58,6 +64,9 @@ Folders, not single files: only so does the kubelet renew certificates and token
 - --web.listen-address=:9341
 {{- if include "hpc-exporter.isSecured" . }}
 - --web.config.file=/etc/hpc-exporter/web/web.yml
+{{- end }}
+{{- if .Values.stateClaim }}
+- --state.directory=/var/lib/hpc-exporter
 {{- end }}
 {{- if .Values.demo }}
 - --demo

@@ -4,6 +4,10 @@
 {{- $web := .Values.web -}}
 {{- $monitor := .Values.serviceMonitor -}}
 
+{{- if and .Values.stateClaim (gt (int .Values.replicaCount) 1) -}}
+  {{- fail "stateClaim needs replicaCount 1: two exporters cannot share one state" -}}
+{{- end -}}
+
 {{- $given := merge (omit $slurm "mode" "munge") (dict "munge.keySecret" $slurm.munge.keySecret "munge.hostFolder" $slurm.munge.hostFolder) -}}
 {{- $needed := get (dict
   "none" list

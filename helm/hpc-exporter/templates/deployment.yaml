@@ -6,6 +6,10 @@ kind: Deployment
 {{ include "hpc-exporter.metadata" (dict "root" .) }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  {{- if .Values.stateClaim }}
+  # The state is locked against a second exporter, so the old pod must end first.
+  strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } }
+  {{- end }}
   selector:
     matchLabels:
       {{- include "hpc-exporter.selector" . | nindent 6 }}
@@ -46,7 +50,7 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           volumeMounts:
             {{- range $mounts }}
-            - {{ merge (dict "mountPath" .path "readOnly" true) (pick . "name" "subPath") | toJson }}
+            - {{ merge (dict "mountPath" .path "readOnly" (not .writable)) (pick . "name" "subPath") | toJson }}
             {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}

@@ -335,3 +335,17 @@ def test_wrong_values_are_refused(api, values, cause):
 def test_the_chart_passes_lint_and_has_the_packages_version(api):
     assert "0 chart(s) failed" in api.helm("lint", "--strict", CHART)
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_a_claim_keeps_the_state_for_one_pod_at_a_time(release):
+    release.helm("install", {"demo": True})
+    release.helm("upgrade", {"demo": True, "stateClaim": "ledger"})
+    release.admit_pod()
+    pod = release.template["spec"]
+    [container] = pod["containers"]
+    assert "--state.directory=/var/lib/hpc-exporter" in container["args"]
+    assert {"name": "state", "mountPath": "/var/lib/hpc-exporter"} in container["volumeMounts"]
+    assert {"name": "state", "persistentVolumeClaim": {"claimName": "ledger"}} in pod["volumes"]
+    assert release.get("deployment", NAME)["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
+    with pytest.raises(Exception, match="stateClaim needs replicaCount 1"):
+        release.helm("upgrade", {"demo": True, "stateClaim": "ledger", "replicaCount": 2})
