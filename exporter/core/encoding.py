@@ -6,6 +6,7 @@ cluster. So the lines are written here, and a test compares them with the librar
 
 import functools
 import math
+import re
 import threading
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -19,6 +20,7 @@ _Series = dict[Labels, float]
 
 _GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 _NOT_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
+_NEEDS_ESCAPE = re.compile(r'[\\\n"]')
 _SERVE_NOTHING = make_wsgi_app(CollectorRegistry())
 
 
@@ -175,8 +177,18 @@ def _histogram_lines(name: str, names: Labels, series: _Series) -> Iterable[str]
 
 
 def _label_set(names: Labels, values: Labels) -> str:
-    pairs = [f'{name}="{_escape(text)}"' for name, text in sorted(zip(names, values, strict=True))]
-    return f"{{{','.join(pairs)}}}" if pairs else ""
+    if len(names) != len(values):
+        raise ValueError(f"{len(values)} values for the labels {names}")
+    if _NEEDS_ESCAPE.search("".join(values)):
+        values = tuple(map(_escape, values))
+    return _label_template(names).format(*values)
+
+
+@functools.cache
+def _label_template(names: Labels) -> str:
+    """For str.format. The labels are in the order of their names."""
+    pairs = [f'{name}="{{{names.index(name)}}}"' for name in sorted(names)]
+    return "{{" + ",".join(pairs) + "}}" if pairs else ""
 
 
 def _escape(text: str) -> str:
