@@ -83,17 +83,7 @@ def load(env: Environment, figures: Figures) -> None:
     a_listing = totals.microseconds[LISTING] / totals.requests[LISTING] / 1e6
     totals_alone = totals.controller_seconds(a_listing) / 3
     figures["slurmctld's time a minute, totals alone, s"][OWN].append(totals_alone)
-    for release in each_release():
-        with Exporter(env=env) as serving:
-            fetch(serving)
-            next_reading = time.monotonic() + 10
-            LivingQueue(env).replace(REPLACED)
-            sleep_until(next_reading)
-            before, start = Load.so_far(env), time.monotonic()
-            for second in (30, 60):
-                fetch(serving)
-                sleep_until(start + second)
-            minute = Load.so_far(env).since(before)
+    for release, minute in _minutes(env).items():
         controller = minute.controller_seconds(a_listing)
         for row, value in {
             "slurmctld's time a minute, s": controller,
@@ -103,6 +93,28 @@ def load(env: Environment, figures: Figures) -> None:
             "requests to slurmdbd a minute": minute.count("DBD_"),
         }.items():
             figures[row][release].append(value)
+
+
+def _minutes(env: Environment) -> dict[str, Load]:
+    """Each includes the readings that are made once a minute, such as that of accounting."""
+    with contextlib.ExitStack() as stack:
+        started = {release: stack.enter_context(Exporter(env=env)) for release in each_release()}
+        for serving in started.values():
+            fetch(serving)
+            serving.signal(signal.SIGSTOP)
+        next_scrape = time.monotonic() + 31
+        LivingQueue(env).replace(REPLACED)
+        sleep_until(next_scrape)
+        minutes = {}
+        for release, serving in started.items():
+            before, start = Load.so_far(env), time.monotonic()
+            serving.signal(signal.SIGCONT)
+            for second in (30, 60):
+                fetch(serving)
+                sleep_until(start + second)
+            serving.stop()
+            minutes[release] = Load.so_far(env).since(before)
+        return minutes
 
 
 def scrapes(env: Environment, figures: Figures) -> None:

@@ -1,4 +1,4 @@
-"""Per-job series and sstat calls of three sites, on a generated day of jobs."""
+"""Per-job series and sstat calls of four sites, on a generated day of jobs."""
 
 from statistics import mean
 
@@ -9,12 +9,14 @@ SITES = {
     "small": Site(jobs_a_day=1000, running=150, pending=100, users=30),
     "medium": Site(jobs_a_day=12_000, running=1500, pending=3000, users=150),
     "large": Site(jobs_a_day=72_000, running=10_000, pending=40_000, users=400),
+    "large, short jobs": Site(jobs_a_day=72_000, running=2000, pending=2000, users=400),
 }
 
 
 def main() -> None:
     runs = [(name, site, SlurmSettings()) for name, site in SITES.items()]
-    runs.append(("large, no limit", SITES["large"], SlurmSettings(max_new_jobs_per_hour=10**9)))
+    no_limit = SlurmSettings(max_new_jobs_per_hour=10**9)
+    runs += [(f"{name}, no limit", site, no_limit) for name, site in list(SITES.items())[2:]]
     for name, site, settings in runs:
         day = simulate(site, settings)
         print(
