@@ -178,7 +178,7 @@ def managers(_: Environment, figures: Figures) -> None:
 
 
 def day(_: Environment, figures: Figures) -> None:
-    large = simulate(SITES["large"])
+    large = simulate(SITES["large, short jobs"])  # the site with the most new series
     figures["new series a day, thousands (generated)"][OWN].append(large.new_series / 1000)
     figures["GPUs of older jobs with a sample, % (generated)"][OWN].append(100 * large.gpu_coverage)
 

@@ -11,7 +11,7 @@ from exporter.slurm.settings import SlurmSettings
 # To find one job's steps, slurmctld walks its whole job list under a lock. Measured with sdiag.
 SECONDS_A_CALL, SECONDS_A_RECORD = 1e-4, 4.5e-8
 TURN_MINUTES = 20  # a followed job is asked about this often at least, so its sample never expires
-YOUNG_SECONDS = 300
+YOUNG_SECONDS = 600
 GPU_SHARE = 0.9
 
 _user = attrgetter("user")
