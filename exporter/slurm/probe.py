@@ -16,27 +16,30 @@ MAX_RUNS = 100
 
 FOUND = Table("job").gauge(
     "hpc_exporter_probe_job_found",
-    "On /probe?job=: 1 if the controller or accounting has the job, 0 if neither has; absent if "
-    "one of them gave no reading. While hpc_exporter_withheld is 1, accounting is not asked.",
+    "1 if the controller or accounting has the job of /probe?job=, and 0 if neither has it. It is "
+    "absent if one of them did not answer. While hpc_exporter_withheld is 1, accounting is not "
+    "asked.",
 )
 FACTOR = Table("job", "job_id").gauge(
     "slurm_job_priority_factor",
-    "On /probe?job=: the points that age, association, fair_share, job_size, partition, qos, site, "
-    "tres and nice add to a waiting job's priority (sprio).",
+    "The points that each factor adds to a pending job's priority: age, association, fair_share, "
+    "job_size, partition, qos, site, tres and nice. Only /probe?job= has it (sprio).",
     "factor",
 )
 _run = Table("job", "job_id run")
 RUN = _run.gauge(
     "slurm_job_run_info",
-    f"On /probe?job=: each of the job's last {MAX_RUNS} finished runs; run 1 is the oldest "
-    "(sacct State, NodeList).",
+    f"Always 1, for each of the job's last {MAX_RUNS} finished runs. Run 1 is the oldest. Only "
+    "/probe?job= has it (sacct State, NodeList).",
     "state node_list",
 )
 RUN_START = _run.gauge(
-    "slurm_job_run_start_time_seconds", "On /probe?job=: when that run started (sacct Start)."
+    "slurm_job_run_start_time_seconds",
+    "When this run of the job started. Only /probe?job= has it (sacct Start).",
 )
 RUN_END = _run.gauge(
-    "slurm_job_run_end_time_seconds", "On /probe?job=: when that run ended (sacct End)."
+    "slurm_job_run_end_time_seconds",
+    "When this run of the job ended. Only /probe?job= has it (sacct End).",
 )
 
 

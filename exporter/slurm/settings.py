@@ -13,69 +13,120 @@ class SlurmSettings(Section, frozen=True):
     user: Annotated[
         str | None,
         Meta(
-            description="A name, or 'me': ask only for this user's jobs, and turn the cluster's "
-            "collectors off. It is also the default of --workqueue.user.",
+            description="Read only this user's jobs, and nothing about nodes, shares or limits. "
+            "Give a user name, or 'me'. It is also the default of --workqueue.user.",
         ),
     ] = None
     conf: Annotated[
-        Path | None, Meta(description="The slurm.conf that the commands use. Default: Slurm's own.")
+        Path | None,
+        Meta(
+            description="The slurm.conf that Slurm's commands use. Default: the one that they "
+            "find themselves."
+        ),
     ] = None
     command_folder: Annotated[
-        Path | None, Meta(description="Where squeue and the other commands are. Default: PATH.")
+        Path | None,
+        Meta(
+            description="The folder that holds squeue and Slurm's other commands. Default: search "
+            "PATH."
+        ),
     ] = None
     rest_url: Annotated[
         str | None,
-        Meta(description="Read slurmrestd instead of the commands: http://, https:// or unix://."),
+        Meta(
+            description="Read slurmrestd at this URL in place of Slurm's commands. It begins with "
+            "http://, https:// or unix://."
+        ),
     ] = None
     token_file: Annotated[
         Path | None,
-        Meta(description="A JWT for slurmrestd or the commands; read again when it changes."),
+        Meta(
+            description="A file with a token from 'scontrol token', for slurmrestd or the "
+            "commands. It is read again when it changes."
+        ),
     ] = None
     ca_file: Annotated[
-        Path | None, Meta(description="Who signed slurmrestd's certificate. Default: the system's.")
+        Path | None,
+        Meta(
+            description="The certificate of the authority that signed slurmrestd's certificate. "
+            "Default: the system's authorities."
+        ),
     ] = None
     rest_max_mebibytes: Annotated[
-        int, Meta(description="A larger reply from slurmrestd is refused.", ge=1)
+        int, Meta(description="The largest reply from slurmrestd that is accepted, in MiB.", ge=1)
     ] = 512
     jobs_file: Annotated[
         tuple[Path, ...],
-        Meta(description="Saved 'scontrol show job' text or job pages: a file or a folder."),
+        Meta(
+            description="Read jobs from a file or folder with saved 'scontrol show job' output or "
+            "job pages."
+        ),
     ] = ()
     nodes_file: Annotated[
-        tuple[Path, ...], Meta(description="Saved 'scontrol show node' text: a file or a folder.")
+        tuple[Path, ...],
+        Meta(
+            description="Read nodes from a file or folder with saved 'scontrol show node' output."
+        ),
     ] = ()
     max_jobs: Annotated[
-        int, Meta(description="Jobs that get their own series. Totals cover every job.", ge=0)
+        int,
+        Meta(
+            description="The most jobs that have series of their own. Totals always cover all "
+            "jobs.",
+            ge=0,
+        ),
     ] = 5000
     max_new_jobs_per_hour: Annotated[
         int,
         Meta(
-            description="Jobs that may start to have series of their own, on average. Bad endings "
-            "and managers' jobs come first. Totals and /probe?job= cover every job.",
+            description="The most jobs that begin to have series of their own in an hour, on "
+            "average. Jobs that ended badly and the jobs of managers come first. Totals always "
+            "cover all jobs.",
             ge=1,
         ),
     ] = 1000
     max_job_nodes: Annotated[
-        int, Meta(description="Series of slurm_job_node_info, and of slurm_job_gpu_info.", ge=0)
+        int,
+        Meta(
+            description="The most series of slurm_job_node_info, and the most of "
+            "slurm_job_gpu_info.",
+            ge=0,
+        ),
     ] = 20000
     max_users: Annotated[
-        int, Meta(description="Users with their own share, limit and scheduler series.", ge=0)
+        int,
+        Meta(
+            description="The most users that have their own series of shares, limits and requests "
+            "to the controller.",
+            ge=0,
+        ),
     ] = 1000
     slow_interval: Annotated[
         Duration,
-        Meta(description="Shares, limits, licences and reservations are read at most this often."),
+        Meta(
+            description="The shortest time between two readings of shares, limits, licences and "
+            "reservations."
+        ),
     ] = Duration(300)
     usage_jobs_per_minute: Annotated[
-        int, Meta(description="The most jobs that sstat is asked about; 0 turns it off.", ge=0)
+        int,
+        Meta(
+            description="The most sstat calls a minute. Each call samples the usage of one job. 0 "
+            "turns sampling off.",
+            ge=0,
+        ),
     ] = 300
     usage_controller_time: Annotated[
         Duration,
         Meta(
-            description="How much of slurmctld's time sstat may take each minute. A call takes "
-            "longer on a longer queue, so 150ms allows 300 calls at 8,000 jobs and 63 at 50,000."
+            description="How much of slurmctld's time the sstat calls may take each minute. A "
+            "call takes longer on a longer queue: 150ms allows 300 calls with 8,000 jobs, and 63 "
+            "with 50,000."
         ),
     ] = Duration(0.15)
-    usage_parallel_calls: Annotated[int, Meta(description="Calls of sstat at once.", ge=1)] = 4
+    usage_parallel_calls: Annotated[
+        int, Meta(description="The most sstat calls that run at the same time.", ge=1)
+    ] = 4
     sstat_socket: Annotated[
         Path | None,
         Meta(
@@ -84,26 +135,40 @@ class SlurmSettings(Section, frozen=True):
         ),
     ] = None
     placement_calls_per_minute: Annotated[
-        int, Meta(description="Calls to slurmctld for GPU indices; 0 turns them off.", ge=0)
+        int,
+        Meta(
+            description="The most calls a minute that ask slurmctld which GPUs a job holds. 0 "
+            "turns them off.",
+            ge=0,
+        ),
     ] = 30
     probes_per_minute: Annotated[
-        int, Meta(description="Requests to /probe?job= that may ask Slurm for details.", ge=1)
+        int,
+        Meta(
+            description="The most jobs a minute whose details /probe?job= and the job pages may "
+            "ask Slurm for.",
+            ge=1,
+        ),
     ] = 30
     new_counter_hold: Annotated[
         Duration,
         Meta(
-            description="How long a new counter of runs or hours stays at 0, so that "
-            "every Prometheus sees its first step. Set it above your scrape interval."
+            description="How long a new counter of jobs or hours stays at 0, so that Prometheus "
+            "sees its first increase. Set it above your scrape interval."
         ),
     ] = Duration(120)
     max_counter_groups: Annotated[
         int,
         Meta(
-            description="Sets of partition, account and user with counters of their own. One user "
-            "gets about a twentieth of them. Totals cover every job.",
+            description="The most combinations of partition, account and user that have counters "
+            "of their own. One user gets about a twentieth of them. Totals always cover all jobs.",
             ge=0,
         ),
     ] = 5000
     publish_private: Annotated[
-        bool, Meta(description="Name jobs and users although PrivateData hides them from users.")
+        bool,
+        Meta(
+            description="Publish what Slurm's PrivateData hides from users, even without a "
+            "password. Use it only if something else, such as a proxy, protects the exporter."
+        ),
     ] = False

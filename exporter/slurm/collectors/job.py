@@ -13,26 +13,33 @@ from exporter.slurm.model import WAITING_STATES, Job
 _job = Table("job", "job_id")
 INFO = _job.gauge(
     "slurm_job_info",
-    "A job's identity (JobName, UserId, Account, Partition, QOS, ArrayJobId, ArrayTaskId, "
-    "HetJobId). Jobs with series of their own are capped by --slurm.max-jobs.",
+    "Always 1. The labels identify the job. At most --slurm.max-jobs jobs have series of their "
+    "own (JobName, UserId, Account, Partition, QOS, ArrayJobId, ArrayTaskId, HetJobId).",
     "name user account partition qos array_job_id array_task_id het_job_id",
 )
 STATE = _job.gauge(
     "slurm_job_state", "1 for the job's current state (JobState).", "state user account partition"
 )
-REASON = _job.gauge("slurm_job_reason_info", "Why the job waits or ended (Reason).", "reason")
+REASON = _job.gauge(
+    "slurm_job_reason_info",
+    "Always 1. The label is Slurm's reason why the job waits or ended (Reason).",
+    "reason",
+)
 GPUS = _job.gauge(
-    "slurm_job_gpus", "GPUs held, else requested (TRES gres/gpu, JOB_GRES, TresPer*).", "gpu_type"
+    "slurm_job_gpus",
+    "GPUs that the job holds, or requests while it waits (TRES gres/gpu, JOB_GRES, TresPer*).",
+    "gpu_type",
 )
 GRES = _job.gauge(
     "slurm_job_gres",
-    "Shards, MPS shares and each other generic resource but GPUs, held, else requested (TRES gres, "
-    "JOB_GRES, TresPer*).",
+    "Generic resources other than GPUs, such as shards and MPS shares, that the job holds, or "
+    "requests while it waits (TRES gres, JOB_GRES, TresPer*).",
     "gres type",
 )
 PENDING_TASKS = _job.gauge(
     "slurm_job_array_pending_tasks",
-    "Tasks that a pending array's record stands for; its sizes are of one task (ArrayTaskId).",
+    "The number of pending tasks in this job array. The array's CPUs, memory and GPUs are those "
+    "of one task (ArrayTaskId).",
 )
 
 
@@ -41,30 +48,65 @@ def _by_attribute(*rows: tuple[str, str, str]) -> dict[Metric, "attrgetter[Any]"
 
 
 _VALUES = _by_attribute(
-    ("cpus", "resources.cpus", "CPUs held, else requested (TRES cpu, NumCPUs)."),
-    ("memory_bytes", "resources.memory_bytes", "Memory held, else requested (TRES mem)."),
-    ("nodes", "resources.nodes", "Nodes held, else requested (TRES node, NumNodes)."),
-    ("billing", "resources.billing", "What the job is billed for a second (TRES billing)."),
-    ("priority", "priority", "Scheduling priority; 0 is held (Priority)."),
-    ("restarts", "restarts", "Times the job was requeued (Restarts)."),
-    ("submit_time_seconds", "submit_time", "When it was submitted or requeued (SubmitTime)."),
-    ("start_time_seconds", "start_time", "When it started, once it has (StartTime)."),
-    ("end_time_seconds", "end_time", "When it ended, once it has (EndTime)."),
-    ("time_limit_seconds", "time_limit", "Its time limit; absent if unlimited (TimeLimit)."),
-    ("runtime_seconds", "run_time", "How long it has run, less suspensions (RunTime)."),
-    ("exit_code", "exit_code", "An ended job's exit status (ExitCode)."),
-    ("exit_signal", "exit_signal", "The signal that ended it, or 0; 125 is memory (ExitCode)."),
+    (
+        "cpus",
+        "resources.cpus",
+        "CPUs that the job holds, or requests while it waits (TRES cpu, NumCPUs).",
+    ),
+    (
+        "memory_bytes",
+        "resources.memory_bytes",
+        "Memory that the job holds, or requests while it waits (TRES mem).",
+    ),
+    (
+        "nodes",
+        "resources.nodes",
+        "Nodes that the job holds, or requests while it waits (TRES node, NumNodes).",
+    ),
+    (
+        "billing",
+        "resources.billing",
+        "The billing units that the job is charged for each second (TRES billing).",
+    ),
+    ("priority", "priority", "The job's scheduling priority. A held job has 0 (Priority)."),
+    ("restarts", "restarts", "How many times the job was requeued (Restarts)."),
+    (
+        "submit_time_seconds",
+        "submit_time",
+        "When the job was submitted, or last requeued (SubmitTime).",
+    ),
+    (
+        "start_time_seconds",
+        "start_time",
+        "When the job started. It is absent until then (StartTime).",
+    ),
+    ("end_time_seconds", "end_time", "When the job ended. It is absent until then (EndTime)."),
+    (
+        "time_limit_seconds",
+        "time_limit",
+        "The job's time limit. It is absent if there is none (TimeLimit).",
+    ),
+    ("runtime_seconds", "run_time", "How long the job has run, without suspended time (RunTime)."),
+    ("exit_code", "exit_code", "The exit code of an ended job (ExitCode)."),
+    (
+        "exit_signal",
+        "exit_signal",
+        "The signal that ended the job, or 0. Slurm gives 125 for a job that ran out of memory "
+        "(ExitCode).",
+    ),
 )
 
-_DETAILED = " From saved files and /probe?job= only."
+_DETAILED = " Only saved files and /probe?job= have it."
 DETAIL_INFO = _job.gauge(
     "slurm_job_detail_info",
-    "More about a job (GroupId, Scheduler, NodeList, BatchHost, Dependency, Features, Licenses)."
-    + _DETAILED,
+    "Always 1. The labels give more details of the job (GroupId, Scheduler, NodeList, BatchHost, "
+    "Dependency, Features, Licenses)." + _DETAILED,
     "group scheduler node_list batch_host dependency features licenses",
 )
 REQUESTED_GPUS = _job.gauge(
-    "slurm_job_requested_gpus", "GPUs requested (ReqTRES, TresPer*)." + _DETAILED, "gpu_type"
+    "slurm_job_requested_gpus",
+    "GPUs that the job requested (ReqTRES, TresPer*)." + _DETAILED,
+    "gpu_type",
 )
 _DETAILS = _by_attribute(
     *(
@@ -72,17 +114,53 @@ _DETAILS = _by_attribute(
         for name, path, help in (
             ("batch", "is_batch", "1 for a batch job, 0 for an interactive one (BatchFlag)."),
             ("requeue_allowed", "can_requeue", "1 if the job may be requeued (Requeue)."),
-            ("nice", "nice", "What was taken off its priority (Nice)."),
-            ("tasks", "tasks", "Tasks requested (NumTasks)."),
-            ("cpus_per_task", "cpus_per_task", "CPUs for each task (CPUs/Task)."),
-            ("step_exit_code", "step_exit_code", "Its steps' worst status (DerivedExitCode)."),
-            ("step_exit_signal", "step_exit_signal", "Its steps' signal (DerivedExitCode)."),
-            ("eligible_time_seconds", "eligible_time", "From when it may start (EligibleTime)."),
-            ("accrue_time_seconds", "accrue_time", "From when its age counts (AccrueTime)."),
-            ("deadline_time_seconds", "deadline_time", "By when it must end (Deadline)."),
-            ("suspend_time_seconds", "suspend_time", "Its last suspend or resume (SuspendTime)."),
-            ("evaluated_time_seconds", "evaluated_time", "When last considered (LastSchedEval)."),
-            ("captured_time_seconds", "captured_time", "When the details were read (captured)."),
+            (
+                "nice",
+                "nice",
+                "The nice value, which Slurm subtracts from the job's priority (Nice).",
+            ),
+            ("tasks", "tasks", "The number of tasks that the job requested (NumTasks)."),
+            ("cpus_per_task", "cpus_per_task", "CPUs for each task of the job (CPUs/Task)."),
+            (
+                "step_exit_code",
+                "step_exit_code",
+                "The highest exit code of the job's steps (DerivedExitCode).",
+            ),
+            (
+                "step_exit_signal",
+                "step_exit_signal",
+                "The signal that ended a step of the job, or 0 (DerivedExitCode).",
+            ),
+            (
+                "eligible_time_seconds",
+                "eligible_time",
+                "When the job became eligible to start, or will become so (EligibleTime).",
+            ),
+            (
+                "accrue_time_seconds",
+                "accrue_time",
+                "When the job began to gain priority by age (AccrueTime).",
+            ),
+            (
+                "deadline_time_seconds",
+                "deadline_time",
+                "The deadline by which the job must end (Deadline).",
+            ),
+            (
+                "suspend_time_seconds",
+                "suspend_time",
+                "When the job was last suspended or resumed (SuspendTime).",
+            ),
+            (
+                "evaluated_time_seconds",
+                "evaluated_time",
+                "When the scheduler last looked at the job (LastSchedEval).",
+            ),
+            (
+                "captured_time_seconds",
+                "captured_time",
+                "When the job's details were read from Slurm (captured).",
+            ),
         )
     )
 )
@@ -90,10 +168,10 @@ _REQUESTS = _by_attribute(
     *(
         (f"requested_{name}", f"details.requested.{name}", f"{what} (ReqTRES).{_DETAILED}")
         for name, what in (
-            ("cpus", "CPUs requested"),
-            ("memory_bytes", "Memory requested"),
-            ("nodes", "Nodes requested"),
-            ("billing", "The billing of the request"),
+            ("cpus", "CPUs that the job requested"),
+            ("memory_bytes", "Memory that the job requested"),
+            ("nodes", "Nodes that the job requested"),
+            ("billing", "Billing units that the job requested"),
         )
     )
 )

@@ -15,13 +15,15 @@ from exporter.slurm.query import SHOW, Command, Query
 _limit = Table("limit", "qos account user partition limit resource")
 MAXIMUM = _limit.gauge(
     "slurm_limit_maximum",
-    "A limit that is set, of an association where qos is empty. limit is sacctmgr's name for it; "
-    "resource is a TRES, jobs or time. Memory is in bytes and minutes are in seconds. Users are "
-    "capped by --slurm.max-users, the nearest to a limit first (scontrol show assoc_mgr).",
+    "The value of a limit of a QOS or, if qos is empty, of an association. The label limit is "
+    "sacctmgr's name, such as GrpTRES, and resource is a TRES, jobs or time. Memory is in bytes, "
+    "and time in seconds. --slurm.max-users keeps the users who are nearest to a limit (scontrol "
+    "show assoc_mgr).",
 )
 USED = _limit.gauge(
     "slurm_limit_used",
-    "What counts against that limit, with the same labels and unit (scontrol show assoc_mgr).",
+    "The use that counts against a limit. It has the labels and the unit of slurm_limit_maximum "
+    "(scontrol show assoc_mgr).",
 )
 
 

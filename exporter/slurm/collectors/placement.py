@@ -17,27 +17,29 @@ from exporter.slurm.settings import SlurmSettings
 _node = Table("placement", "job_id node")
 NODE = _node.gauge(
     "slurm_job_node_info",
-    "A node that a running job holds (NodeList). Capped by --slurm.max-job-nodes.",
+    "Always 1, for each node that a running job holds. --slurm.max-job-nodes limits these series "
+    "(NodeList).",
 )
 GPU = _node.gauge(
     "slurm_job_gpu_info",
-    "A GPU that a running job holds, whole or in part, by its place in the node's GRES list (GRES "
-    "IDX). Capped by --slurm.max-job-nodes.",
+    "Always 1, for each GPU that a running job holds, whole or in part. gpu_index is the GPU's "
+    "place in the node's GRES list. --slurm.max-job-nodes limits these series (GRES IDX).",
     "gpu_index gpu_type",
 )
 LAST_GPU = _node.gauge(
     "slurm_job_last_run_gpu_info",
-    "A GPU that an ended job held in an earlier snapshot. From saved files only (GRES IDX).",
+    "Always 1, for each GPU that an ended job held in an earlier snapshot. Only saved files give "
+    "it (GRES IDX).",
     "gpu_index gpu_type",
 )
 NODE_CPUS = _node.gauge(
     "slurm_job_node_cpus",
-    "Hardware threads of the cores that the job holds on the node (CPU_IDs). From saved files and "
-    "/probe?job= only.",
+    "Hardware threads of the cores that the job holds on the node (CPU_IDs). Only saved files and "
+    "/probe?job= have it.",
 )
 NODE_MEMORY = _node.gauge(
     "slurm_job_node_memory_bytes",
-    "Memory that the job holds on the node (Mem). From saved files and /probe?job= only.",
+    "Memory that the job holds on the node (Mem). Only saved files and /probe?job= have it.",
 )
 
 

@@ -14,24 +14,29 @@ from exporter.slurm.query import Command, Query, RestPath
 _share = Table("share", "account user partition")
 SHARES = _share.gauge(
     "slurm_share_assigned",
-    "Shares given to the user, or to the account where user is empty. Users are capped by "
-    "--slurm.max-users, the heaviest first (RawShares).",
+    "Fair-share shares of the user, or of the account if user is empty. --slurm.max-users keeps "
+    "the users with the most usage (RawShares).",
 )
 NORMALIZED_SHARES = _share.gauge(
     "slurm_share_assigned_ratio",
-    "Those shares as a part of their siblings', or without Fair Tree of all (NormShares).",
+    "The fair-share shares of the user or account, as a fraction of all shares on its level. "
+    "Without Fair Tree, it is a fraction of the whole cluster's (NormShares).",
 )
 USAGE = _share.gauge(
     "slurm_share_usage_seconds",
-    "Billing units times seconds, which decay. An account's includes all below it, so these "
-    "overlap (RawUsage).",
+    "The fair-share usage of the user or account, in billing units multiplied by seconds. It "
+    "decays over time. An account includes everything below it, so do not add levels up "
+    "(RawUsage).",
 )
 NORMALIZED_USAGE = _share.gauge(
-    "slurm_share_usage_ratio", "That usage as a part of the cluster's (NormUsage)."
+    "slurm_share_usage_ratio",
+    "The fair-share usage of the user or account, as a fraction of the cluster's usage "
+    "(NormUsage).",
 )
 EFFECTIVE_USAGE = _share.gauge(
     "slurm_share_effective_usage_ratio",
-    "The usage that is compared with slurm_share_assigned_ratio (EffectvUsage).",
+    "The effective usage of the user or account, which Slurm compares with "
+    "slurm_share_assigned_ratio (EffectvUsage).",
 )
 FACTOR = _share.gauge(
     "slurm_share_factor",
@@ -40,11 +45,13 @@ FACTOR = _share.gauge(
 )
 LEVEL_FACTOR = _share.gauge(
     "slurm_share_level_factor",
-    "With Fair Tree, shares over usage among siblings: below 1 is overserved, +Inf has used "
-    "nothing (LevelFS).",
+    "With Fair Tree, the shares of the user or account divided by its usage, on its level. Below "
+    "1 means that it used more than its share, and +Inf that it used nothing (LevelFS).",
 )
 PARENT = Table("share").gauge(
-    "slurm_share_account_info", "The account that this one is under (Account).", "account parent"
+    "slurm_share_account_info",
+    "Always 1. The label parent is the account above this one (Account).",
+    "account parent",
 )
 
 

@@ -19,9 +19,9 @@ from exporter.slurm.pollers.usage import Sampled, readable, sample_key
 from exporter.slurm.queue import Queue
 
 _job = Table("usage", "job_id")
-_LOWER_BOUND = " A lower bound: what a step uses after its last sample is missed."
+_LOWER_BOUND = " It is a lower bound, because what a step uses after its last sample is missed."
 _KIND = " It may include the file cache: see hpc_exporter_usage_memory_info."
-_WHOLE_GPUS = " Absent for MIG slices, shards and MPS."
+_WHOLE_GPUS = " It is absent for MIG slices, shards and MPS."
 _VALUES = {
     metric: attrgetter(attribute)
     for attribute, metric in {
@@ -30,45 +30,48 @@ _VALUES = {
         ),
         "cpu_cores": _job.gauge(
             "slurm_job_cpu_used_cores",
-            "Cores kept busy between the last two samples, if they saw the same steps "
-            "(TRESUsageInTot cpu).",
+            "The number of cores that the job kept busy between its last two usage samples. It is "
+            "absent if its steps changed between them (TRESUsageInTot cpu).",
         ),
         "cpu_seconds": _job.counter(
-            "slurm_job_cpu_seconds_total", "CPU time used (TRESUsageInTot cpu)." + _LOWER_BOUND
+            "slurm_job_cpu_seconds_total",
+            "CPU time that the job has used (TRESUsageInTot cpu)." + _LOWER_BOUND,
         ),
         "memory_bytes": _job.gauge(
-            "slurm_job_memory_used_bytes", "Memory of all tasks (TRESUsageInTot mem)." + _KIND
+            "slurm_job_memory_used_bytes",
+            "Memory that all tasks of the job use (TRESUsageInTot mem)." + _KIND,
         ),
         "task_memory_peak_bytes": _job.gauge(
             "slurm_job_task_memory_peak_bytes",
-            "The most memory that one task has had (MaxRSS, MaxRAM)." + _KIND,
+            "The peak memory of the job's largest task (MaxRSS, MaxRAM)." + _KIND,
         ),
         "task_virtual_memory_peak_bytes": _job.gauge(
             "slurm_job_task_virtual_memory_peak_bytes",
-            "The most virtual memory that one task has had (MaxVMSize).",
+            "The peak virtual memory of the job's largest task (MaxVMSize).",
         ),
         "disk_read_bytes": _job.counter(
             "slurm_job_disk_read_bytes_total",
-            "Bytes read (TRESUsageInTot fs/disk, AveDiskRead)." + _LOWER_BOUND,
+            "Bytes that the job has read (TRESUsageInTot fs/disk, AveDiskRead)." + _LOWER_BOUND,
         ),
         "disk_written_bytes": _job.counter(
             "slurm_job_disk_written_bytes_total",
-            "Bytes written (TRESUsageOutTot fs/disk, AveDiskWrite)." + _LOWER_BOUND,
+            "Bytes that the job has written (TRESUsageOutTot fs/disk, AveDiskWrite)."
+            + _LOWER_BOUND,
         ),
         "cpu_frequency_hertz": _job.gauge(
             "slurm_job_cpu_frequency_hertz",
-            "Mean CPU frequency of the step that used the most CPU time (AveCPUFreq).",
+            "The mean CPU frequency of the job's step that used the most CPU time (AveCPUFreq).",
         ),
     }.items()
 }
 GPU_UTILIZATION = _job.gauge(
     "slurm_job_gpu_utilization_ratio",
-    "Mean utilization of the job's GPUs, where the site gathers it (TRESUsageInTot gres/gpuutil)."
-    + _WHOLE_GPUS,
+    "The mean utilization of the job's GPUs, from 0 to 1, if Slurm gathers it (TRESUsageInTot "
+    "gres/gpuutil)." + _WHOLE_GPUS,
 )
 GPU_MEMORY = _job.gauge(
     "slurm_job_gpu_memory_used_bytes",
-    "GPU memory in use, where the site gathers it (TRESUsageInTot gres/gpumem)." + _WHOLE_GPUS,
+    "GPU memory that the job uses, if Slurm gathers it (TRESUsageInTot gres/gpumem)." + _WHOLE_GPUS,
 )
 _FRESH = " a usage sample from the last 30 minutes."
 COVERAGE = Table("usage").gauge(

@@ -7,9 +7,10 @@ from exporter.slurm.inputs import CONFIG
 
 KIND = Table("usage").gauge(
     "hpc_exporter_usage_memory_info",
-    "What a job's memory figure, used or peak, measures: resident, proportional, unshared, "
-    "without_cache, with_cache, maybe_with_cache or unknown. The last three are upper bounds of "
-    "what the job needs (JobAcctGatherType, JobAcctGatherParams, CgroupPlugin).",
+    "The label kind says what a running job's used or peak memory measures: resident, "
+    "proportional, unshared, without_cache, with_cache, maybe_with_cache or unknown. The last "
+    "three are upper bounds of what the job needs (JobAcctGatherType, JobAcctGatherParams, "
+    "CgroupPlugin).",
     "figure kind",
 )
 

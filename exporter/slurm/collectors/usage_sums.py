@@ -13,24 +13,27 @@ from exporter.slurm.pollers.usage import Sampled, sample_key
 _sum = Table("usage", "partition account user", total=SUM)
 JOBS = _sum.gauge(
     "slurm_sampled_jobs",
-    "Running jobs that have a usage sample. Only jobs under --slurm.max-jobs are sampled (sstat).",
+    "Running jobs that have a usage sample. Only jobs with series of their own are sampled "
+    "(sstat).",
 )
 
 
 def _pair(name: str, used: str, held: str) -> tuple[Metric, Metric]:
     return (
         _sum.gauge(
-            f"slurm_sampled_used_{name}", f"{used}, of the jobs whose sample has it (sstat)."
+            f"slurm_sampled_used_{name}",
+            f"{used} of the running jobs that have a usage sample with this figure (sstat).",
         ),
         _sum.gauge(
-            f"slurm_sampled_allocated_{name}", f"{held} that the same jobs hold (AllocTRES)."
+            f"slurm_sampled_allocated_{name}",
+            f"{held} allocated to the jobs that slurm_sampled_used_{name} covers (AllocTRES).",
         ),
     )
 
 
-CPUS = _pair("cpus", "Cores kept busy", "CPUs")
-MEMORY = _pair("memory_bytes", "Resident memory", "Memory")
-GPUS = _pair("gpus", "GPU utilization in whole GPUs", "GPUs")
+CPUS = _pair("cpus", "Busy cores", "CPUs")
+MEMORY = _pair("memory_bytes", "Used memory, which may include the file cache,", "Memory")
+GPUS = _pair("gpus", "Busy GPUs (utilization multiplied by GPUs)", "GPUs")
 
 
 def build(choice: Choice, sampled: Sampled | None, nodes: GpuNodes | None) -> Samples:
