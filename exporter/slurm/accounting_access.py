@@ -1,6 +1,7 @@
 """Finds out what slurmdbd's own PrivateData hides, from users and from the exporter's account."""
 
 import heapq
+import math
 import time
 
 from exporter.core.source import Policy, Reading, Source, Sources
@@ -10,7 +11,7 @@ from exporter.slurm.model import Job
 from exporter.slurm.privacy import AccountingAccess
 from exporter.slurm.queue import Queue
 
-INTERVAL = 60
+INTERVAL, SHORTEST_INTERVAL = 60, 10
 WITNESSES = 5
 FIRST_WINDOWS: tuple[int, ...] = (3600, 86400, 30 * 86400)  # where no listed job can be tried
 SURELY_ACCOUNTED_SECONDS = 30  # a younger job may just not have reached slurmdbd yet
@@ -32,14 +33,19 @@ class AccessSource(Source[AccountingAccess]):
         listing: Source[Queue],
         user: str | None,
     ) -> None:
-        super().__init__("sacctmgr-config", self._ask, sources, Policy(pace=self._pace))
+        policy = Policy(self._pace, lambda: SHORTEST_INTERVAL, self._wait_until)
+        super().__init__("sacctmgr-config", self._ask, sources, policy)
         self._backend, self._config, self._listing, self._user = backend, config, listing, user
         self._may_learn_more = False
         self._proven: bool | None = None
         self._windows = FIRST_WINDOWS
 
     def _pace(self, _: float) -> float:
-        return INTERVAL / 6 if self._may_learn_more else INTERVAL
+        return SHORTEST_INTERVAL if self._may_learn_more else INTERVAL
+
+    def _wait_until(self) -> float:
+        """The setting changes rarely, so a scrape does not wait while it is checked again."""
+        return 0 if self.reading and not self._may_learn_more else math.inf
 
     async def _ask(self) -> Reading[AccountingAccess]:
         config = (await self._config.settled() or Reading(SlurmConfig())).value
@@ -58,7 +64,7 @@ class AccessSource(Source[AccountingAccess]):
         return Reading(AccountingAccess(is_public, None if is_public is None else True))
 
     async def _try(self, account: str, *, as_nobody: bool) -> bool | None:
-        listed = await self._listing.settled()
+        listed = self._listing.reading or await self._listing.settled()
         others = (
             job
             for job in (listed.value.placed if listed else ())

@@ -14,7 +14,7 @@ from exporter.slurm.privacy import NAMES_ALLOWED
 from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
 
-# On a queue this small, a scrape can afford to wait a moment for new jobs' GPU indices.
+# On a queue this small, a scrape can afford to wait a moment for GPU indices and accounting.
 SMALL_QUEUE = 1000
 
 PLACEMENT_POLLER: Input[Poller[Job, tuple[Allocation, ...]]] = Input()

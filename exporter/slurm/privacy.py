@@ -31,7 +31,7 @@ class AccountingAccess(NamedTuple):
 OPEN = Restriction(frozenset())
 RESTRICTION: Input[Restriction] = Input()
 ACCOUNTING_ACCESS: Input[AccountingAccess] = Input()
-ACCOUNTING_IS_PRIVATE: Input[bool] = Input()
+ACCOUNTING_RESTRICTION: Input[Restriction] = Input()
 
 
 def restriction(config: SlurmConfig | None) -> Restriction:
@@ -41,16 +41,21 @@ def restriction(config: SlurmConfig | None) -> Restriction:
     return Restriction(config.private_data)
 
 
-def accounting_is_private(config: SlurmConfig | None, access: AccountingAccess | None) -> bool:
-    has_none = config is not None and not config.has_accounting
-    return not (has_none or (access and access.is_public))
+def accounting_restriction(
+    config: SlurmConfig | None, access: AccountingAccess | None
+) -> Restriction:
+    if (config and not config.has_accounting) or (access and access.is_public):
+        return OPEN
+    if access and access.is_public is False:
+        return Restriction(frozenset({"jobs"}))
+    return Restriction(None, is_temporary=access is None)
 
 
 # For a live cluster whose endpoint asks for no password or certificate.
 WITHOUT_AUTHENTICATION: Providers = {
     RESTRICTION: Derived(restriction, Maybe(CONFIG), is_cheap=True),
-    ACCOUNTING_IS_PRIVATE: Derived(
-        accounting_is_private, Maybe(CONFIG), Maybe(ACCOUNTING_ACCESS), is_cheap=True
+    ACCOUNTING_RESTRICTION: Derived(
+        accounting_restriction, Maybe(CONFIG), Maybe(ACCOUNTING_ACCESS), is_cheap=True
     ),
 }
 
@@ -82,17 +87,19 @@ def _jobs(found: Restriction) -> Withheld:
     return _hiding(found, {**owners, "partitions": ["partition", "node"], "nodes": ["node"]})
 
 
-def _accounting(found: Restriction, is_private: bool) -> Withheld:
-    jobs = _jobs(found)
-    if jobs.labels or not is_private:
+def _accounting(controller: Restriction, database: Restriction) -> Withheld:
+    jobs = _jobs(controller)
+    if jobs.labels or database == OPEN:
         return jobs
-    reason = "slurmdbd's PrivateData has jobs, or cannot be read by this account"
-    return Withheld(frozenset(_OWNER), reason)
+    reason = "slurmdbd's PrivateData has jobs"
+    if database.words is None:
+        reason = "this account cannot tell whether slurmdbd's PrivateData has jobs"
+    return Withheld(frozenset(_OWNER), reason, database.is_temporary)
 
 
 JOBS: Input[Withheld] = Derived(_jobs, RESTRICTION, is_cheap=True)
 ACCOUNTING: Input[Withheld] = Derived(
-    _accounting, RESTRICTION, ACCOUNTING_IS_PRIVATE, is_cheap=True
+    _accounting, RESTRICTION, ACCOUNTING_RESTRICTION, is_cheap=True
 )
 NODES = _class(nodes=["node", "partition"], partitions=["node", "partition"])
 PARTITIONS = _class(partitions=["partition"])

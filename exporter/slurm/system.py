@@ -110,7 +110,7 @@ class Slurm:
         providers: Providers = {
             inputs.SETTINGS: constant(settings),
             privacy.RESTRICTION: constant(privacy.OPEN),
-            privacy.ACCOUNTING_IS_PRIVATE: constant(False),
+            privacy.ACCOUNTING_RESTRICTION: constant(privacy.OPEN),
         }
         if not settings.user:
             providers[inputs.WHOLE_CLUSTER] = constant(True)
@@ -140,6 +140,8 @@ class Slurm:
             providers[_ACCESS_NOW] = sources.adopt(access)
             now = OnlyIf(inputs.HAS_ACCOUNTING, _ACCESS_NOW)
             providers[privacy.ACCOUNTING_ACCESS] = LastKnown(now, ACCESS_PATIENCE)
+        else:
+            providers[privacy.ACCOUNTING_ACCESS] = constant(privacy.AccountingAccess(None, None))
         if self.can(Ability.JOB_DETAILS) and (calls := settings.placement_calls_per_minute):
             placements = sources.adopt(PlacementPoller(backend, sources, rate, calls))
             providers[job_inputs.PLACEMENT_POLLER] = constant(placements)

@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import TypeVar
 
 from exporter.core.background import Tasks
@@ -24,7 +24,8 @@ from exporter.slurm.history.archive import (
 )
 from exporter.slurm.history.ledger import Ledger
 from exporter.slurm.history.runs import Accounted, join_resized
-from exporter.slurm.inputs import STATISTIC_RECORDS
+from exporter.slurm.inputs import LISTING, STATISTIC_RECORDS
+from exporter.slurm.job_inputs import SMALL_QUEUE
 from exporter.slurm.model import Job
 from exporter.slurm.rate_share import RateShare
 
@@ -68,7 +69,7 @@ class AccountingReader(Source[int]):
         self._work: asyncio.Task[None] | None = None
         self._is_under_way = asyncio.Event()
 
-    async def provide(self, scrape: Scrape, hides_jobs: bool | None) -> int | None:
+    async def provide(self, scrape: Scrape, hiding: Awaitable[bool | None]) -> int | None:
         """A slow slurmdbd must not hold up the series that follow from the listing."""
         if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
             self._statistics = shared
@@ -78,7 +79,13 @@ class AccountingReader(Source[int]):
         until = min(
             (now if self.due else self.started) + patience, scrape.deadline - _BUILD_SECONDS
         )
-        reading = await self.get(scrape.deadline if self._once else until)
+        await self.get(now)
+        if self.reading and LISTING in scrape.inputs:
+            queue = await scrape.get(LISTING)
+            if queue and len(queue.jobs) > SMALL_QUEUE:  # the next scrape has the answer
+                until = now
+        reading = await self.settled(scrape.deadline if self._once else until)
+        hides_jobs = await hiding
         if reading and not reading.partial:
             reading = dataclasses.replace(reading, partial=hides_jobs)
         if self.is_offered:

@@ -1,5 +1,6 @@
 """Puts together one cluster's ledger, its reader of accounting and its state file."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable
 
@@ -38,12 +39,9 @@ class HistoryWiring:
         reader = sources.adopt(AccountingReader(backend, sources, rate, self._ledger, self._user))
 
         async def read_accounting(scrape: Scrape) -> AccountingView | None:
-            access, config = await scrape.get(ACCOUNTING_ACCESS), await scrape.get(CONFIG)
-            hides_jobs = access.hides_jobs if access else None
-            if hides_jobs is None and config and config.is_operator:
-                hides_jobs = False
-            reading = await reader.provide(scrape, hides_jobs)
-            return AccountingView(reading, hides_jobs) if reader.is_offered else None
+            hiding = asyncio.create_task(_hides_jobs(scrape))
+            reading = await reader.provide(scrape, hiding)
+            return AccountingView(reading, await hiding) if reader.is_offered else None
 
         return {
             LEDGER: self._provide_ledger,
@@ -59,3 +57,9 @@ class HistoryWiring:
         if self._keeper:
             self._keeper.follow(scrape)
         return self._ledger
+
+
+async def _hides_jobs(scrape: Scrape) -> bool | None:
+    access, config = await scrape.get(ACCOUNTING_ACCESS), await scrape.get(CONFIG)
+    hides_jobs = access.hides_jobs if access else None
+    return False if hides_jobs is None and config and config.is_operator else hides_jobs
