@@ -1,7 +1,9 @@
 """Shares out a limit among users, so that none can crowd out another."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import accumulate
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -24,17 +26,20 @@ def share_out(
     user_of: Callable[[T], Hashable],
     most: float = math.inf,
     had: Mapping[Any, int] | None = None,
+    cost: Callable[[T], int] | None = None,
 ) -> list[T]:
-    """At most `places` items, in their order: each user's best, then each one's second best...
+    """The items that fit, in their order: each user's best, then each one's second best...
 
     What one user does not need goes to the others, but nobody gets more than `most`. `had` counts
-    the places that users got earlier.
+    the places that users got earlier. An item takes one place, or as many as its `cost`.
     """
     items, counts, turns = list(ranked), dict(had or {}), []
-    if len(items) <= min(places, most) and not had:
+    costs = list(map(cost, items)) if cost else [1] * len(items)
+    if sum(costs) <= min(places, most) and not had:
         return items
-    for user in map(user_of, items):
-        turn = counts[user] = counts.get(user, 0) + 1
+    for user, taken in zip(map(user_of, items), costs, strict=True):
+        turn = counts[user] = counts.get(user, 0) + taken
         turns.append(turn)
-    chosen = sorted(range(len(items)), key=turns.__getitem__)[:places]
-    return [items[place] for place in sorted(chosen) if turns[place] <= most]
+    in_turn = sorted(range(len(items)), key=turns.__getitem__)
+    fitting = bisect_right(list(accumulate(map(costs.__getitem__, in_turn))), places)
+    return [items[place] for place in sorted(in_turn[:fitting]) if turns[place] <= most]

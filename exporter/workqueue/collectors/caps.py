@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from exporter.core.shares import share_out
 from exporter.workqueue.model import Factory, Manager
 from exporter.workqueue.settings import WorkQueueSettings
-from exporter.workqueue.sharing import share_out
 
 R = TypeVar("R", Manager, Factory)
 
@@ -38,7 +38,7 @@ def choose(
     parts = [_Part(each, False, len(each.numbers) + _SERIES_WITHOUT_A_FIELD) for each in records]
     parts += [_Part(each, True, _detail_series(each)) for each in managers.values()]
     kept = share_out(
-        parts, settings.max_series, lambda part: part.record.user, lambda part: part.series
+        parts, settings.max_series, lambda part: part.record.user, cost=lambda part: part.series
     )
     shown = {part.record for part in kept}
     detailed = {part.record for part in kept if part.is_detail}
@@ -73,7 +73,7 @@ def _detail_series(manager: Manager) -> int:
 def _liveliest(records: Sequence[R], cap: int) -> list[R]:
     """Those that report go first, then those with unfinished tasks."""
     ranked = sorted(records, key=lambda each: (not each.reporting, not _has_work(each)))
-    return share_out(ranked, cap, lambda each: each.user, lambda _: 1)
+    return share_out(ranked, cap, lambda each: each.user)
 
 
 def _has_work(record: Manager | Factory) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from exporter.core.metrics import Labels, Samples, Table
+from exporter.core.shares import share_out
 from exporter.workqueue.collectors.manager import LABELS, labels_of
 from exporter.workqueue.logs.model import (
     NONZERO_EXIT,
@@ -15,7 +16,6 @@ from exporter.workqueue.logs.model import (
 )
 from exporter.workqueue.model import Manager
 from exporter.workqueue.settings import WorkQueueSettings
-from exporter.workqueue.sharing import share_out
 
 _run = Table("workqueue", LABELS)
 END = _run.gauge(
@@ -136,7 +136,7 @@ def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSetti
             parts.append(_Part(manager.user, 2, Samples({HOST_RESULTS: outcomes})))
     parts.sort(key=lambda part: part.rank)
     room = max(0, settings.max_series - samples.count)
-    kept = share_out(parts, room, lambda part: part.user, lambda part: part.samples.count)
+    kept = share_out(parts, room, lambda part: part.user, cost=lambda part: part.samples.count)
     for part in kept:
         for metric, series in part.samples.items():
             samples[metric].update(series)

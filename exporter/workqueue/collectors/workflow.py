@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from exporter.core.metrics import Samples, Table, label_text
+from exporter.core.shares import share_out
 from exporter.workqueue.logs.model import Workflow
 from exporter.workqueue.selection import Selection
-from exporter.workqueue.sharing import share_out
 
 LABELS = "workflow project user"
 
@@ -42,7 +42,7 @@ def chosen(workflows: Sequence[Workflow], selection: Selection, cap: int) -> lis
     """The cap is shared out by user. Those that report go first, then the newest."""
     wanted = [each for each in workflows if selection.has_run(each.user, each.project)]
     wanted.sort(key=lambda each: (not each.reporting, -each.start_time))
-    return share_out(wanted, cap, lambda each: each.user, lambda _: 1)
+    return share_out(wanted, cap, lambda each: each.user)
 
 
 def labels_of(workflow: Workflow) -> tuple[str, str, str]:

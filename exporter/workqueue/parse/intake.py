@@ -4,9 +4,9 @@ import re
 from typing import NamedTuple
 
 from exporter.core.errors import SourceError
+from exporter.core.shares import share_out
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.selection import Selection
-from exporter.workqueue.sharing import share_out
 
 MAX_RECEIVED_BYTES = 1 << 30
 MAX_RECORDS = 50_000
@@ -82,7 +82,7 @@ class Intake:
 
     def _cut(self) -> None:
         kept = share_out(
-            self._records, MAX_REPLY_BYTES, lambda each: each.owner, lambda each: each.cost
+            self._records, MAX_REPLY_BYTES, lambda each: each.owner, cost=lambda each: each.cost
         )
         places = {each.place for each in kept}
         self.cut_users.update(each.owner for each in self._records if each.place not in places)

@@ -3,11 +3,11 @@
 import operator
 from collections.abc import Iterator, Sequence
 
+from exporter.core.shares import share_out
 from exporter.core.source import Source, Sources
 from exporter.workqueue.model import Listing, Manager
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import ManagerSettings, Peer, WorkQueueSettings
-from exporter.workqueue.sharing import share_out
 from exporter.workqueue.sources.direct import DirectManager
 
 LOWEST_PORT = 1024  # below it are a host's own services, which a false record could name
@@ -50,7 +50,7 @@ class ListedManagers:
             records, key=lambda each: (not records[each].reporting, each not in self.by_address)
         )
         cap = self._settings.max_queried
-        kept = share_out(ranked, cap, lambda each: records[each].user, lambda _: 1)
+        kept = share_out(ranked, cap, lambda each: records[each].user)
         return {address: records[address] for address in kept}
 
     def _replace(self, wanted: dict[Peer, Manager], *, is_whole: bool) -> list[DirectManager]:

@@ -6,12 +6,12 @@ import json
 import pytest
 
 from exporter.core.errors import SourceError
+from exporter.core.shares import share_out
 from exporter.settings.values import Address, Pattern
 from exporter.workqueue.parse import intake
 from exporter.workqueue.parse.replies import parse_catalog
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
-from exporter.workqueue.sharing import share_out
 from exporter.workqueue.sources.catalog import read_catalog
 from tests.lab.exporter import once
 from tests.support.workqueue import HEADERS, Server, listing, record, series
@@ -25,8 +25,8 @@ def crowd(count, **changes):
 
 def test_small_owners_keep_everything_and_the_others_share_the_rest():
     items = [*"aaaaaaaa", *"bbbbbb", "c"]
-    assert share_out(items, 7, str, lambda _: 1) == [*"aaabbbc"]
-    assert share_out(items, 0, str, lambda _: 1) == []
+    assert share_out(items, 7, str) == [*"aaabbbc"]
+    assert share_out(items, 0, str) == []
 
 
 @pytest.mark.parametrize("user", [None, Pattern("other")])

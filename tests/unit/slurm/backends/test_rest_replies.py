@@ -159,7 +159,7 @@ FAULTS = {
         b"HTTP/1.1 511 No\r\nConnection: Close\r\nContent-Length: 2\r\n\r\n{}" * 2
     ),
     "answered 302": lambda out: out.write(head(302, "Location: /elsewhere")),
-    "nested past the limit": b'{"jobs": [' + b"[" * 1_000_000,
+    "nested deeper than the limit": b'{"jobs": [' + b"[" * 1_000_000,
     "larger than the limit of 2 MiB": _endless,
     "limit of 2 MiB (--slurm.rest-max": lambda out: out.write(
         head(200, f"Content-Length: {1 << 40}")
