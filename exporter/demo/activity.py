@@ -13,20 +13,21 @@ from msgspec.structs import replace
 from exporter.core.inputs import SERVING, Derived, OnlyIf, constant
 from exporter.core.scrape import Input, Providers, Scrape
 from exporter.slurm.cluster_model import Requests, Statistics
+from exporter.slurm.collectors import accounted
 from exporter.slurm.history.inputs import HISTORY, LEDGER, History
 from exporter.slurm.history.ledger import Ledger
 from exporter.slurm.history.position import Position
 from exporter.slurm.history.runs import Accounted, Amounts, Part, size_of
 from exporter.slurm.history.tally import Limits, Tally
 from exporter.slurm.history.wiring import MakeTally
-from exporter.slurm.inputs import LISTING, STATISTIC_RECORDS, STATISTICS, WHOLE_CLUSTER
+from exporter.slurm.inputs import LISTING, NODES, STATISTIC_RECORDS, STATISTICS, WHOLE_CLUSTER
 from exporter.slurm.model import ENDED_STATES, Job, Resources, Usage
 from exporter.slurm.queue import Queue
 
 ROUND = 10  # seconds
 _SHARES_USED = (0.55, 0.95, 0.8, 0.05)  # by job id
 _WAITS = (5, 40, 200, 1500, 9000)
-_WATTS_A_CPU = 12
+_WATTS_A_NODE = 900
 _RECORDED_SPAN = 10  # the seconds in which slurmctld serves its recorded requests once more
 
 _RECORDED_LISTING: Input[Queue] = Input()
@@ -64,6 +65,8 @@ class _Activity:
         if queue is None:
             return None
         since, self._told_until = self._told_until, now
+        if accounted.Usage in self._kinds and (nodes := await scrape.get(NODES)):
+            self.ledger.use(accounted.Usage, lambda tally: tally.nodes_passed(nodes, since, now))
         for kind in self._kinds:
             self.ledger.use(kind, lambda tally: _tell(tally, queue.placed, since, now))
         return History(queue.time, {})
@@ -91,7 +94,7 @@ def _one_round_of(job: Job, size: Amounts) -> Accounted:
         cpu_seconds=ROUND * (usage.cpu_cores or 0),
         memory_peak_bytes=int(usage.memory_bytes or 0),
         busy_gpus=usage.busy_gpus,
-        energy_joules=ROUND * _WATTS_A_CPU * size.cpus,
+        energy_joules=ROUND * _WATTS_A_NODE * (job.resources.nodes or 1),
     )
 
 

@@ -12,7 +12,7 @@ from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, make_reader
-from exporter.slurm.backends.rest_client import RestClient
+from exporter.slurm.backends.rest_client import NotAuthenticatedError, RestClient
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.history.archive import NotOfferedError, RunQuery
 from exporter.slurm.history.runs import Accounted
@@ -89,7 +89,15 @@ class RestBackend(Backend):
 
     async def pings(self) -> Reading[pings.Pings]:
         body, self._pings = self._pings, None
-        return pings.parse_rest(body or await self.client.get("ping/"))
+        reading = pings.parse_rest(body or await self.client.get("ping/"))
+        if not any(reading.value.values()):  # a controller that refuses the token reads as down too
+            try:
+                await self.client.get("diag/")
+            except NotAuthenticatedError:
+                raise
+            except SourceError:
+                pass
+        return reading
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         options = {

@@ -30,6 +30,10 @@ class _FirstReply(ResponseHandler):
         super().data_received(data[: second.start()] if second else data)
 
 
+class NotAuthenticatedError(SourceError):
+    """The token is missing or was refused."""
+
+
 class RestClient:
     def __init__(self, settings: SlurmSettings) -> None:
         """SettingsError if the URL or the certificate authority cannot be used."""
@@ -90,7 +94,7 @@ class RestClient:
         if status != 200 and not (
             api == "slurm" and await asyncio.to_thread(rest.lacks_only_accounting, body)
         ):
-            raise SourceError(self._explain(status, await asyncio.to_thread(rest.faults, body)))
+            raise self._error(status, await asyncio.to_thread(rest.faults, body))
         self.version = version
         return body
 
@@ -129,15 +133,16 @@ class RestClient:
             "which also accept --slurm.token-file"
         )
 
-    def _explain(self, status: int, said: str) -> str:
+    def _error(self, status: int, said: str) -> SourceError:
         message = f"{self._where} answered {status}{': ' if said else ''}{said}"
         if status not in _NOT_AUTHENTICATED and "authentication" not in said:
-            return message
+            return SourceError(message)
+        cause = f"the token in {self._token_file} has expired, or is not this cluster's"
         if not self._token_file:
-            return f"{message} (it wants a token: give --slurm.token-file)"
-        if status == 401:  # it did not get as far as asking slurmctld
-            return f"{message} (it refuses the token, or is older than 23.11)"
-        return f"{message} (the token in {self._token_file} has expired, or is not this cluster's)"
+            cause = "it wants a token: give --slurm.token-file"
+        elif status == 401:  # it did not get as far as asking slurmctld
+            cause = "it refuses the token, or is older than 23.11"
+        return NotAuthenticatedError(f"{message} ({cause})")
 
 
 def _parse_url(text: str) -> tuple[URL, str]:

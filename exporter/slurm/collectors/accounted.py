@@ -10,6 +10,8 @@ from exporter.slurm.gpus import GpuNodes, gpu_nodes, may_hold_slices
 from exporter.slurm.history.inputs import Count, Counted
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.history.tally import Limits, Tally
+from exporter.slurm.model import Job
+from exporter.slurm.parse.ranges import expand_hosts
 
 _owner = Table("queue", "account user")
 CPU_USED = _owner.counter(
@@ -54,8 +56,8 @@ TIME_LIMIT = _owner.counter(
 )
 ENERGY = _owner.counter(
     "slurm_accounted_energy_joules_total",
-    "Energy that ended jobs used. Slurm measures whole nodes, so each job on a shared node gets "
-    "all of that node's energy (sacct AllocTRES energy).",
+    "Energy that ended jobs used. Slurm measures whole nodes, so a job counts with its share of "
+    "the nodes' CPUs (sacct AllocTRES energy).",
 )
 
 
@@ -67,6 +69,7 @@ class Usage(Tally):
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits)
         self._gpu_nodes: GpuNodes = {}
+        self._cpus: dict[str, int] = {}  # by node
 
     @staticmethod
     def fold(labels: Labels) -> Labels:
@@ -74,6 +77,7 @@ class Usage(Tally):
 
     def nodes_passed(self, nodes: Sequence[Node], since: int, until: int) -> None:
         self._gpu_nodes = gpu_nodes(nodes)
+        self._cpus = {node.name: node.cpus for node in nodes if node.cpus}
 
     def measured(self, run: Accounted) -> None:
         job, held = run.job, run.held
@@ -91,11 +95,19 @@ class Usage(Tally):
             amounts |= {GPU_PEAK: min(busy_gpus * seconds, held.gpus), GPU_ALLOCATED: held.gpus}
         if job.time_limit:
             amounts |= {RUNTIME: job.run_time or 0, TIME_LIMIT: job.time_limit}
-        if run.energy_joules:
-            amounts[ENERGY] = run.energy_joules
+        if run.energy_joules and (share := self._share_of_nodes(job)):
+            amounts[ENERGY] = run.energy_joules * share
         if amounts:
             columns = (((metric, ()), amount) for metric, amount in amounts.items())
             self.sums.add((job.account, job.user), job.user, columns)
+
+    def _share_of_nodes(self, job: Job) -> float | None:
+        """None if one of its nodes is not known."""
+        try:
+            installed = sum(self._cpus[name] for name in expand_hosts(job.node_list))
+        except (KeyError, ValueError):
+            return None
+        return min(1, job.resources.cpus / installed) if job.resources.cpus and installed else None
 
 
 COLLECTOR = Collector(

@@ -68,7 +68,8 @@ TIME_RATIO = _job.gauge(
 )
 ENERGY = _job.gauge(
     "slurm_job_final_energy_joules",
-    "Energy that the job's last finished run used, if Slurm gathers it (ConsumedEnergyRaw).",
+    "Energy that the job's nodes used during its last finished run, for all jobs on them "
+    "(ConsumedEnergyRaw).",
 )
 
 

@@ -1,6 +1,7 @@
 """Feeds the ledger from accounting, in windows of time that overlap."""
 
 import asyncio
+import contextlib
 import dataclasses
 import itertools
 import time
@@ -73,18 +74,16 @@ class AccountingReader(Source[int]):
         """A slow slurmdbd must not hold up the series that follow from the listing."""
         if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
             self._statistics = shared
-        now = time.monotonic()
-        self._work_until = now + WORK_AFTER_SCRAPE
-        patience = PATIENCE if self.reading or self.error else FIRST_PATIENCE
-        until = min(
-            (now if self.due else self.started) + patience, scrape.deadline - _BUILD_SECONDS
-        )
-        await self.get(now)
-        if self.reading and LISTING in scrape.inputs:
-            queue = await scrape.get(LISTING)
-            if queue and len(queue.jobs) > SMALL_QUEUE:  # the next scrape has the answer
-                until = now
-        reading = await self.settled(scrape.deadline if self._once else until)
+        self._work_until = time.monotonic() + WORK_AFTER_SCRAPE
+        queue = await scrape.get(LISTING) if self.reading and LISTING in scrape.inputs else None
+        if queue and len(queue.jobs) > SMALL_QUEUE:
+            reading = self.reading
+            self._background.start(self._read_after(scrape))
+        else:
+            patience = PATIENCE if self.reading or self.error else FIRST_PATIENCE
+            began = time.monotonic() if self.due else self.started
+            until = min(began + patience, scrape.deadline - _BUILD_SECONDS)
+            reading = await self.get(scrape.deadline if self._once else until)
         hides_jobs = await hiding
         if reading and not reading.partial:
             reading = dataclasses.replace(reading, partial=hides_jobs)
@@ -95,6 +94,13 @@ class AccountingReader(Source[int]):
     async def close(self) -> None:
         await super().close()
         await self._background.close()
+
+    async def _read_after(self, scrape: Scrape) -> None:
+        """On a large queue the reading would slow the scrape down, so the next one gets it."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(scrape.deadline - time.monotonic()):
+                await scrape.answered.wait()
+        await self.get(0)
 
     def _pace(self, duration: float) -> float:
         return usual_pace(duration) if self._work else max(INTERVAL, usual_pace(duration))

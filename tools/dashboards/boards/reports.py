@@ -136,8 +136,8 @@ _ANSWER = [
     ),
     stat(
         "Energy",
-        "Where the site gathers it. Jobs that share a node each get all of its energy, so this can "
-        "be more than the nodes drew." + _ENDED,
+        "Where the site gathers it. Jobs that share a node share its energy by their CPUs. Idle "
+        "nodes are not counted." + _ENDED,
         summed(_KILOWATT_HOURS),
         "kwatth",
     ),

@@ -169,7 +169,8 @@ def test_efficiency_by_user(slurm, exporter):
     for job in jobs:
         slurm.end_job(job, end=job.start + 100)
     got = later(slurm, exporter)
-    expected = {"cpu_used_seconds": 50, "cpu_allocated_seconds": 200, "energy_joules": 700}
+    # The first job has 2 of its node's 128 CPUs.
+    expected = {"cpu_used_seconds": 50, "cpu_allocated_seconds": 200, "energy_joules": 700 / 64}
     expected |= {"gpu_peak_seconds": 50, "gpu_allocated_seconds": 200}
     expected |= {"runtime_seconds": 100, "time_limit_seconds": 600}
     expected |= {"memory_peak_byte_seconds": 100 * (500 << 20)}
@@ -266,3 +267,23 @@ def test_what_a_new_counter_had_not_shown_yet_survives_a_restart(slurm, tmp_path
     with Exporter(flag, env=slurm.env) as second:
         assert by_state(second.scrape(PATH)) == {}
         assert by_state(later(slurm, second, 121)) == {"completed": 1}
+
+
+def test_on_a_large_queue_accounting_is_read_between_scrapes(slurm, exporter):
+    for _ in range(1001):
+        slurm.add_job("PENDING")
+    later(slurm, exporter)
+    slurm.clock.advance(5)
+    job = slurm.add_job()
+    slurm.clock.advance(5)
+    slurm.end_job(job, "TIMEOUT")
+    slurm.purge()
+    slurm.clock.advance(61)
+    slurm.hang("sacct")
+    path = "/metrics?collect[]=queue"
+    assert exporter.scrape(path).value("hpc_exporter_source_up", source="sacct") == 1
+    slurm.restore()
+    exporter.scrape_until(
+        lambda got: slurm.clock.advance(5) or got.total("slurm_jobs_ended_total", state="timeout"),
+        path,
+    )
