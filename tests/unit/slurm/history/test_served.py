@@ -272,16 +272,18 @@ def test_what_a_new_counter_had_not_shown_yet_survives_a_restart(slurm, tmp_path
 def test_on_a_large_queue_accounting_is_read_between_scrapes(slurm, exporter):
     for _ in range(1001):
         slurm.add_job("PENDING")
-    later(slurm, exporter)
-    slurm.clock.advance(5)
-    job = slurm.add_job()
+    job = slurm.add_job("PENDING")
+    later(slurm, exporter, 15)
+    slurm.start_job(job)
     slurm.clock.advance(5)
     slurm.end_job(job, "TIMEOUT")
     slurm.purge()
-    slurm.clock.advance(61)
+    slurm.clock.advance(45)
     slurm.hang("sacct")
     path = "/metrics?collect[]=queue"
-    assert exporter.scrape(path).value("hpc_exporter_source_up", source="sacct") == 1
+    got = exporter.scrape(path)
+    assert got.value("hpc_exporter_source_up", source="sacct") == 1
+    assert by_state(got) == {}
     slurm.restore()
     exporter.scrape_until(
         lambda got: slurm.clock.advance(5) or got.total("slurm_jobs_ended_total", state="timeout"),
