@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/hpc-exporter --demo
 
 test:
-	@echo "All tests take about 15 minutes as root on two cores. make test-quick takes under one."
+	@echo "All tests take about 20 minutes as root on two cores. make test-quick takes under one."
 	$(MAKE) test-quick
 	$(MAKE) test-live
 

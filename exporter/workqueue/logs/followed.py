@@ -71,7 +71,9 @@ class FollowedFile:
         return parser.skipped + self._tail.overlong - skipped
 
     def _writer(self, start_time: float, pid: int | None) -> Writer:
-        if start_time not in self._writers:
+        known = self._writers.get(start_time)
+        # The kernel's table of sockets can miss one while others open and close.
+        if not known or (pid and not known.ports and known.is_alive()):
             self._writers[start_time] = Writer(self.path, pid)
         return self._writers[start_time]
 
