@@ -124,19 +124,6 @@ TASK_PACE = "deriv(workqueue_tasks_done_total[15m])"
 JOB_TIME_LEFT = f"slurm_job_time_limit_seconds - {SAME_JOB} slurm_job_runtime_seconds"
 
 
-def account_efficiency(resource: str, window: str) -> str:
-    """Of the runs that ended within the window. `resource` is cpu or memory."""
-    used, held = {
-        "cpu": ("cpu_used", "cpu_allocated"),
-        "memory": ("memory_peak_byte", "memory_allocated_byte"),
-    }[resource]
-    of_account = "sum by (cluster, instance, account)"
-    return f"""
-        {of_account} (increase(slurm_accounted_{used}_seconds_total[{window}]))
-        / ({of_account} (increase(slurm_accounted_{held}_seconds_total[{window}])) > 0)
-    """
-
-
 def flagged(flags: str) -> str:
     return f'slurm_node_flag{{flag=~"{flags}"}}'
 

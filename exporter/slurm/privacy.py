@@ -114,6 +114,3 @@ ASSOCIATIONS = _class(
 )
 
 NAMES_ALLOWED: Input[bool] = Derived(lambda jobs: not jobs.labels, JOBS, is_cheap=True)
-ACCOUNTED_NAMES_ALLOWED: Input[bool] = Derived(
-    lambda accounting: not accounting.labels, ACCOUNTING, is_cheap=True
-)
