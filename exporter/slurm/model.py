@@ -112,7 +112,7 @@ class Wait(Struct, frozen=True, gc=False):
 class Job(Struct, gc=False):
     """One record of the queue. Readings share the records that did not change: never alter one.
 
-    The exceptions are `run_time` and `priority`, which each listing brings up to date in place.
+    In squeue's listing, `run_time` and `priority` are beside the record: see `Queue.current`.
     """
 
     id: int

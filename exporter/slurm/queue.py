@@ -1,31 +1,28 @@
 """One reading of the jobs."""
 
 import itertools
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
-from operator import attrgetter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from exporter.slurm.model import RUNNING_STATES, Job
-from exporter.slurm.parse import values
+from exporter.slurm.model import Job
 
-CLOCK_WIDTH, PRIORITY_WIDTH = 12, 10
-CLOCKS_WIDTH = CLOCK_WIDTH + PRIORITY_WIDTH
+PRIORITY_WIDTH = 10
 
 
 class Clocks(NamedTuple):
-    """Each job's run time and priority, as squeue printed them.
+    """Each job's run time and priority, which change by themselves.
 
-    These two change by themselves. They are kept beside the records, so that a job's record stays
-    the same object from one listing to the next, and they are parsed only where they are needed.
+    They are kept beside the records, so that a job's record stays the same object from one listing
+    to the next.
     """
 
-    text: bytes  # in the order of the queue's jobs
-    places: dict[int, int]  # where the bytes of each job that has started begin, by job id
+    run_times: Mapping[int, int | None]  # of the running jobs, by id
+    priorities: bytearray  # as squeue printed them, in the order of the queue's jobs
 
 
 class Changes(NamedTuple):
@@ -55,12 +52,7 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
 
     def run_time(self, job: Job) -> int | None:
         """Of one of this queue's records, less suspensions."""
-        if not (self.clocks and job.start_time and job.state in RUNNING_STATES):
-            return job.run_time
-        text, places = self.clocks
-        end = (start := places[job.id]) + CLOCK_WIDTH
-        minutes, seconds = _minutes_in_seconds(text[start : end - 2]), text[end - 2 : end]
-        return minutes + int(seconds) if minutes is not None and seconds.isdigit() else None
+        return self.clocks.run_times.get(job.id, job.run_time) if self.clocks else job.run_time
 
     def current(self, jobs: Iterable[Job]) -> list[Job]:
         """Copies of some of this queue's records, with their run time and priority filled in."""
@@ -76,11 +68,11 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
         """Of some of this queue's records, much faster than `current`."""
         if not self.clocks:
             return [job.priority for job in jobs]
-        text, places = self.clocks
-        if not all(job.start_time for job in jobs):
-            places = self._places_of_all
-        starts = (places[job.id] for job in jobs)
-        cells = (text[start + CLOCK_WIDTH : start + CLOCKS_WIDTH].lstrip() for start in starts)
+        starts, text = dict.fromkeys((job.id for job in jobs), 0), self.clocks.priorities
+        for job, start in zip(self.jobs, itertools.count(0, PRIORITY_WIDTH)):
+            if job.id in starts:
+                starts[job.id] = start
+        cells = (text[(start := starts[job.id]) : start + PRIORITY_WIDTH].lstrip() for job in jobs)
         return [int(cell) if cell.isdigit() else None for cell in cells]
 
     def changes(self, since: "Queue | None") -> tuple[list[Job], list[Job]]:
@@ -95,10 +87,6 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
         return self._changes[since]
 
     @cached_property
-    def _places_of_all(self) -> dict[int, int]:
-        return dict(zip(map(attrgetter("id"), self.jobs), itertools.count(0, CLOCKS_WIDTH)))
-
-    @cached_property
     def _changes(self) -> "WeakKeyDictionary[Queue, tuple[list[Job], list[Job]]]":
         return WeakKeyDictionary()
 
@@ -106,10 +94,3 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
 def _without(jobs: list[Job], others: list[Job]) -> list[Job]:
     identities = set(map(id, others))
     return [job for job in jobs if id(job) not in identities]
-
-
-@lru_cache(maxsize=1 << 14)
-def _minutes_in_seconds(clock: bytes) -> int | None:
-    """`1:05:` gives 3900. Far more jobs share this than the whole clock."""
-    seconds = values.duration(clock.decode(errors="replace").lstrip() + "00")
-    return None if seconds is None else int(seconds)

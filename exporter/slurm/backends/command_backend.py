@@ -1,6 +1,7 @@
 """Slurm by its own commands."""
 
 import asyncio
+import functools
 import os
 import time
 from collections.abc import Sequence
@@ -27,11 +28,26 @@ T = TypeVar("T")
 
 # squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
 SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local")
-# squeue unpacks the whole queue into fresh memory: huge pages spare it most page faults.
-HEAP = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}
+_PAGE_REPORTING = Path("/sys/module/page_reporting/parameters/page_reporting_order")
+_HUGE_PAGE_ORDER = 9
 SMALL_OUTPUT_BYTES = 16 << 20
 PING_SECONDS = 3
 LONGEST_PING_SECONDS = 60  # one scontrol at a time may wait to see which controller hangs
+
+
+@functools.cache
+def heap_settings() -> dict[str, str]:
+    """squeue unpacks the whole queue into fresh memory, and huge pages spare it most page faults.
+
+    But some virtual machines return each free huge page to their host. Getting one back then takes
+    four times as long as all the faults of small pages.
+    """
+    try:
+        are_returned = 0 <= int(_PAGE_REPORTING.read_text()) <= _HUGE_PAGE_ORDER
+    except OSError:
+        are_returned = False
+    huge_pages = 0 if are_returned else 1
+    return {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb={huge_pages}:glibc.malloc.top_pad=16777216"}
 
 
 class CommandBackend(Backend):
@@ -65,22 +81,30 @@ class CommandBackend(Backend):
         return make_reader(name, lambda: self._commands.text(*arguments, max_bytes=limit), parse)
 
     async def jobs_by_id(self, job_id: int) -> Reading[Queue]:
+        listing = squeue.ListingParser(squeue.Detail.JOBS, self._separator, self._users.known)
         try:
-            return await self.jobs(squeue.Detail.JOBS, None, f"--jobs={job_id}")
+            return await self._list(listing, None, f"--jobs={job_id}")
         except SourceError as error:
             if "Invalid job id" not in str(error):
                 raise
         return Reading(Queue([], time.time()))
 
-    async def jobs(self, detail: squeue.Detail, user: str | None, *filters: str) -> Reading[Queue]:
+    async def jobs(self, detail: squeue.Detail, user: str | None) -> Reading[Queue]:
         listing = squeue.ListingParser(detail, self._separator, self._users.known, self._last)
+        reading = await self._list(listing, user)
+        self._last = listing
+        return reading
+
+    async def _list(
+        self, listing: squeue.ListingParser, user: str | None, *filters: str
+    ) -> Reading[Queue]:
         stderr = await self._commands.stream(
             listing.feed,
             *SQUEUE,
             *filters,
             *([f"--user={user}"] if user else []),
             # Not an argument, which any user on this host could read the separator from.
-            environment={"SQUEUE_FORMAT2": squeue.field_list(detail, self._separator), **HEAP},
+            environment={"SQUEUE_FORMAT2": listing.fields, **heap_settings()},
         )
         listed = time.time()
         if "Invalid user" in stderr:  # squeue then lists nothing, and exits 0
@@ -94,7 +118,6 @@ class CommandBackend(Backend):
         names = await self._users.look_up({job.user for job in listing.unnamed})
         for job in listing.unnamed:
             job.user = names[job.user]
-        self._last = listing
         return Reading(listing.queue(listed), listing.skipped)
 
     async def config(self) -> SlurmConfig:

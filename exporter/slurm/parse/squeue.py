@@ -3,19 +3,22 @@
 import enum
 import functools
 import sys
+from array import array
 from collections.abc import Mapping
-from operator import itemgetter
 from typing import Annotated, NamedTuple, get_type_hints
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
 from exporter.slurm.parse import values, waits
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
-from exporter.slurm.queue import CLOCK_WIDTH, CLOCKS_WIDTH, PRIORITY_WIDTH, Changes, Clocks, Queue
+from exporter.slurm.queue import PRIORITY_WIDTH, Changes, Clocks, Queue
 
 MAX_ROW_BYTES = 32 << 20
+_TIME_WIDTH = 12
+_CLOCKS_WIDTH = _TIME_WIDTH + PRIORITY_WIDTH
 _HELD = b"0".rjust(PRIORITY_WIDTH)
 
 
@@ -32,45 +35,50 @@ class Column(NamedTuple):
     since: Detail = Detail.TOTALS
 
 
-# The table of fields. A row has these three parts, after the two columns of `Clocks`. Both the
+# The table of fields. A row has these four parts, after the two columns of `Clocks`. Both the
 # format and the parser follow the order here. In each part, fields of more detail come last.
 
 
 class _Numbers(Struct, gc=False):
     """Slurm writes these itself, so "|" can separate them."""
 
-    id: Annotated[str, Column("JobId")]
-    full_id: Annotated[str, Column("JobArrayId")]
-    uid: Annotated[str, Column("UserId")]
-    submit: Annotated[str, Column("SubmitTime")]
-    eligible: Annotated[str, Column("EligibleTime")]
-    start: Annotated[str, Column("StartTime")]
-    end: Annotated[str, Column("EndTime")]
-    nodes: Annotated[str, Column("NodeList")]
-    limit: Annotated[str, Column("TimeLimit", Detail.JOBS)] = ""
-    exit_status: Annotated[str, Column("exit_code", Detail.JOBS)] = ""
+    id: Annotated[bytes, Column("JobId")]
+    full_id: Annotated[bytes, Column("JobArrayId")]
+    uid: Annotated[bytes, Column("UserId")]
+    submit: Annotated[bytes, Column("SubmitTime")]
+    eligible: Annotated[bytes, Column("EligibleTime")]
+    start: Annotated[bytes, Column("StartTime")]
+    end: Annotated[bytes, Column("EndTime")]
+    nodes: Annotated[bytes, Column("NodeList")]
+    limit: Annotated[bytes, Column("TimeLimit", Detail.JOBS)] = b""
+    exit_status: Annotated[bytes, Column("exit_code", Detail.JOBS)] = b""
 
 
 class _Text(Struct, gc=False):
-    """Users can put any text into these, so a secret separates them."""
+    """Users can put any text into these and into all that follow, so a secret separates them."""
 
+    name: Annotated[bytes, Column("Name", Detail.JOBS)] = b""
+    comment: Annotated[bytes, Column("Comment", Detail.COMMENTS)] = b"(null)"
+
+
+class _Standing(Struct, gc=False):
+    """Many jobs have the same values from here to the row's end, which are then parsed once."""
+
+    state: Annotated[str, Column("State")]
     reason: Annotated[str, Column("Reason")]
     account: Annotated[str, Column("Account")]
     partition: Annotated[str, Column("Partition")]
     qos: Annotated[str, Column("QOS")]
-    name: Annotated[str, Column("Name", Detail.JOBS)] = ""
-    comment: Annotated[str, Column("Comment", Detail.COMMENTS)] = "(null)"
+    restarts: Annotated[str, Column("RestartCnt")]
 
 
 class _Size(Struct, gc=False):
-    """Many jobs have the same values in all of these, which are then parsed once."""
+    """Still more jobs share these."""
 
     per_job: Annotated[str, Column("tres-per-job")]
     per_node: Annotated[str, Column("tres-per-node")]
     per_socket: Annotated[str, Column("tres-per-socket")]
     per_task: Annotated[str, Column("tres-per-task")]
-    state: Annotated[str, Column("State")]
-    restarts: Annotated[str, Column("RestartCnt")]
     tasks: Annotated[str, Column("NumTasks")]
     sockets: Annotated[str, Column("Sockets")]
     tres: Annotated[str, Column("tres-alloc")]
@@ -78,10 +86,10 @@ class _Size(Struct, gc=False):
 
 def field_list(detail: Detail, separator: str) -> str:
     """The argument of -O."""
-    clocks = [f"TimeUsed:.{CLOCK_WIDTH}", f"PriorityLong:.{PRIORITY_WIDTH}"]
+    clocks = [f"TimeUsed:.{_TIME_WIDTH}", f"PriorityLong:.{PRIORITY_WIDTH}"]
     numbers = ",".join([*clocks, ":|,".join(_columns(_Numbers, detail))])
-    parts = [numbers, *_columns(_Text, detail), *_columns(_Size, detail)]
-    return f":{separator},".join(parts) + f":{_row_end(separator)}"
+    texts = (name for part in (_Text, _Standing, _Size) for name in _columns(part, detail))
+    return f":{separator},".join([numbers, *texts]) + f":{_row_end(separator)}"
 
 
 @functools.cache
@@ -109,21 +117,20 @@ class ListingParser:
         names: Mapping[str, str],
         earlier: "ListingParser | None" = None,
     ) -> None:
+        self.fields = field_list(detail, separator)
         self.skipped = 0
         self.unnamed: list[Job] = []
-        self._clocks, self._places = bytearray(), dict[int, int]()
+        self._detail, self._names = detail, names
+        self._separator, self._row_end = separator.encode(), f"{_row_end(separator)}\n".encode()
+        self._numbers, self._texts = len(_columns(_Numbers, detail)), len(_columns(_Text, detail))
+        self._rest = b""
         self._jobs: list[Job] = []
         self._added: list[Job] = []
-        self._removed: list[Job] = []
-        self._earlier_jobs = earlier._jobs if earlier else []
-        self._names = names
-        self._detail, self._separator = detail, separator
-        self._numbers, self._texts = len(_columns(_Numbers, detail)), len(_columns(_Text, detail))
-        self._row_end = f"{_row_end(separator)}\n".encode()
-        self._rest = b""
-        self._rows: dict[int, Job] = {}  # by keyed 64-bit hash: the rows would take as much again
+        self._hashes = array("q")  # of each job's row, keyed: the rows would take as much again
+        self._run_times: dict[int, int | None] = {}
+        self._priorities = bytearray()
         is_alike = earlier and earlier._detail == detail and earlier._names is names
-        self._earlier_rows = earlier._rows if earlier and is_alike else {}
+        self._earlier = earlier if is_alike else None
 
     def feed(self, chunk: bytes) -> None:
         """ValueError if a row is past MAX_ROW_BYTES."""
@@ -131,95 +138,113 @@ class ListingParser:
         self._rest = rows.pop()
         if len(self._rest) > MAX_ROW_BYTES:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
-        # Popping frees each earlier row as its twin arrives.
-        take_earlier, keep, places = self._earlier_rows.pop, self._rows.setdefault, self._places
-        steady = map(itemgetter(slice(CLOCKS_WIDTH, None)), rows)
-        kept: list[bytes] = []
-        for row, key in zip(rows, map(hash, steady), strict=True):
-            if is_held := row.startswith(_HELD, CLOCK_WIDTH):
+        take_earlier, jobs, hashes = self._unmet.pop, self._jobs, self._hashes
+        for row in rows:
+            priority = row[_TIME_WIDTH:_CLOCKS_WIDTH]
+            key = hash(row[_CLOCKS_WIDTH:])
+            if is_held := priority == _HELD:
                 key = ~key
-            try:
-                job = (earlier := take_earlier(key, None)) or self._parse(row, is_held)
-            except ValueError:
-                self.skipped += 1
-                continue
-            if keep(key, job) is job:
-                if job.start_time:
-                    places[job.id] = len(self._clocks) + len(kept) * CLOCKS_WIDTH
-                kept.append(row)
-                if not earlier:
-                    self._added.append(job)
-        self._clocks += b"".join(map(itemgetter(slice(CLOCKS_WIDTH)), kept))
+            if (job := take_earlier(key, None)) is None:
+                try:
+                    job = self._parse(row, is_held)
+                except ValueError:
+                    self.skipped += 1
+                    continue
+                self._added.append(job)
+            jobs.append(job)
+            hashes.append(key)
+            self._priorities += priority
+            if job.start_time and job.state in RUNNING_STATES:
+                self._run_times[job.id] = _run_time(row)
 
     def finish(self) -> list[Job]:
         """ValueError if the output stopped in mid-row."""
         if self._rest:
             raise ValueError("its output is cut short, or not in the format asked for")
-        self._jobs, self._removed = list(self._rows.values()), list(self._earlier_rows.values())
-        self._earlier_rows.clear()
         return self._jobs
 
     def queue(self, time: float) -> Queue:
         """Call it once, after `finish`."""
-        before, added, removed = self._earlier_jobs, self._added, self._removed
-        # Not so if the earlier listing had other fields, or a failed one took some of its rows.
-        adds_up = len(before) - len(removed) + len(added) == len(self._jobs)
+        before, removed = self._earlier._jobs if self._earlier else [], list(self._unmet.values())
+        adds_up = len(before) - len(removed) + len(self._added) == len(self._jobs)
         are_few = len(removed) <= len(before) / 4  # they stay in memory with the queue
-        changes = Changes(before, self._jobs, added, removed) if adds_up and are_few else None
-        clocks = Clocks(bytes(self._clocks), self._places)
-        self._earlier_jobs, self._removed, self._clocks = [], [], bytearray()
+        changes = Changes(before, self._jobs, self._added, removed) if adds_up and are_few else None
+        clocks = Clocks(self._run_times, self._priorities)
+        # The next parser needs only the jobs and their hashes.
+        self._earlier, self._added, self.unnamed = None, [], []
+        self._unmet.clear()
         return Queue(self._jobs, time, clocks=clocks, known_changes=changes)
 
+    @functools.cached_property
+    def _unmet(self) -> dict[int, Job]:
+        """The earlier listing's jobs whose rows have not come again, by hash."""
+        earlier = self._earlier
+        return dict(zip(earlier._hashes, earlier._jobs, strict=True)) if earlier else {}
+
     def _parse(self, row: bytes, is_held: bool) -> Job:
-        cells = row[CLOCKS_WIDTH:].decode(errors="replace").split(self._separator, self._texts + 1)
-        numbers = cells[0].split("|")
+        cells = row[_CLOCKS_WIDTH:].split(self._separator, self._texts + 1)
+        numbers = cells[0].split(b"|")
         if len(numbers) != self._numbers or len(cells) != self._texts + 2:
             raise ValueError("a row has other columns")
-        own, text = _Numbers(*numbers), _Text(*cells[1:-1])
-        state, size, restarts = _state_and_size(cells[-1], self._separator)
-        job = Job(
-            int(own.id),
-            state,
-            values.reason(text.reason),
-            self._names.get(own.uid, ""),
-            values.text(text.account),
-            values.name_list(text.partition),
-            values.name_list(text.qos),
-            size,
-            restarts,
-            submit_time=_epoch(own.submit),
-            eligible_time=_epoch(own.eligible),
-            priority=0 if is_held else None,
-        )
+        own = _Numbers(*numbers)
+        model, reason = _shared(cells[-1], self._separator)
+        job = replace(model, id=int(own.id))
+        job.submit_time, job.eligible_time = _epoch(own.submit), _epoch(own.eligible)
+        if is_held:
+            job.priority = 0
         if own.full_id != own.id:
-            job.array_job_id, job.array_task_id, job.tasks = array_tasks(own.full_id)
+            full_id = own.full_id.decode()
+            job.array_job_id, job.array_task_id, job.tasks = array_tasks(full_id)
             if job.array_job_id is None:  # a heterogeneous component's `12+1`
-                job.het_job_id = int(own.full_id.partition("+")[0])
-        if state not in WAITING_STATES:
+                job.het_job_id = int(full_id.partition("+")[0])
+        if job.state not in WAITING_STATES:
             job.start_time, job.end_time = _epoch(own.start), _epoch(own.end)
-            job.node_list = own.nodes
-            if state not in RUNNING_STATES:
-                job.run_time = values.seconds(row[:CLOCK_WIDTH].decode().lstrip())
+            job.node_list = _text(own.nodes)
+            if job.state not in RUNNING_STATES:
+                job.run_time = _run_time(row)
             job.drop_forecasts()
         if self._detail:
-            job.name = values.job_name(text.name)
-            job.time_limit = values.seconds(own.limit)
-            if state in WAITING_STATES:
-                job.wait = waits.parse(text.reason, _epoch(own.start))
+            text = _Text(*cells[1:-1])
+            job.name = values.job_name(text.name.decode(errors="replace"))
+            job.time_limit = _seconds(own.limit)
+            if job.state in WAITING_STATES:
+                job.wait = waits.parse(reason, _epoch(own.start))
             elif job.end_time:
-                job.exit_code, job.exit_signal = values.exit_status(own.exit_status)
-            if text.comment != "(null)":
-                job.comment = text.comment
+                job.exit_code, job.exit_signal = values.exit_status(_text(own.exit_status))
+            if text.comment != b"(null)":
+                job.comment = text.comment.decode(errors="replace")
+        job.user = self._names.get(uid := _uid(own.uid), "")
         if not job.user:
-            job.user = str(int(own.uid))
+            job.user = uid
             self.unnamed.append(job)
         return job
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _state_and_size(cells: str, separator: str) -> tuple[str, Resources, int | None]:
+def _shared(text: bytes, separator: bytes) -> tuple[Job, str]:
+    """A job with only what these cells tell, and its reason with all details."""
+    count = len(_columns(_Standing, Detail.TOTALS))
+    *cells, size = text.decode(errors="replace").split(separator.decode(), count)
+    if len(cells) != count:
+        raise ValueError("a row has other columns")
+    standing = _Standing(*cells)
+    model = Job(
+        0,
+        sys.intern(values.state(standing.state)),
+        values.reason(standing.reason),
+        account=values.text(standing.account),
+        partition=values.name_list(standing.partition),
+        qos=values.name_list(standing.qos),
+        resources=_resources(size, separator),
+        restarts=values.integer(standing.restarts),
+    )
+    return model, standing.reason
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _resources(text: str, separator: bytes) -> Resources:
     try:
-        size = _Size(*cells.split(separator))
+        size = _Size(*text.split(separator.decode()))
     except TypeError:
         raise ValueError("a row has other columns") from None
     request = GpuRequest(
@@ -227,10 +252,31 @@ def _state_and_size(cells: str, separator: str) -> tuple[str, Resources, int | N
         values.integer(size.sockets),
         values.count(size.tasks),
     )
-    state = sys.intern(values.state(size.state))
-    return state, resources(size.tres, request), values.integer(size.restarts)
+    return resources(size.tres, request)
+
+
+def _run_time(row: bytes) -> int | None:
+    """Far more jobs share the minutes, such as `1:05:`, than the whole time."""
+    minutes, seconds = _seconds(row[: _TIME_WIDTH - 2] + b"00"), row[_TIME_WIDTH - 2 : _TIME_WIDTH]
+    return minutes + int(seconds) if minutes is not None and seconds.isdigit() else None
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _seconds(cell: bytes) -> int | None:
+    seconds = values.duration(cell.decode(errors="replace").lstrip())
+    return None if seconds is None else int(seconds)
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _epoch(text: str) -> int | None:
-    return int(text) if text.isdecimal() else None
+def _epoch(cell: bytes) -> int | None:
+    return int(cell) if cell.isdigit() else None
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _text(cell: bytes) -> str:
+    return cell.decode(errors="replace")
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _uid(cell: bytes) -> str:
+    return str(int(cell))

@@ -76,14 +76,14 @@ def test_run_time_and_priority_move_on_while_the_records_stay_as_they_were():
     first, before = parse(row(**running, TimeUsed="59:59"), row(JobId=2))
     copies = copy.deepcopy(before)
     later = row(**running, TimeUsed="364-01:00:09"), row(JobId=2, PriorityLong=4294967293)
-    second, after = parse(row(JobId="bad"), later[0], *later, earlier=first)
+    second, after = parse(row(JobId="bad"), *later, earlier=first)
     assert list(map(id, after)) == list(map(id, before))
     assert now(second, after) == [(31453209, 1), (None, 4294967293)]
     assert (now(first, before), before) == ([(3599, 1), (None, 1)], copies)
 
 
 @pytest.mark.parametrize("is_interrupted", [False, True])
-def test_changes_are_the_same_whether_or_not_the_parser_could_tell_them(is_interrupted):
+def test_the_parser_tells_the_changes_also_after_a_listing_that_failed(is_interrupted):
     steady = [row(JobId=n) for n in range(3, 12)]
     first, _ = parse(row(JobId=1), row(JobId=2), *steady)
     before = first.queue(0)
@@ -91,7 +91,7 @@ def test_changes_are_the_same_whether_or_not_the_parser_could_tell_them(is_inter
         ListingParser(Detail.COMMENTS, SEPARATOR, NAMES, first).feed(row(JobId=1))
     second, _ = parse(row(JobId=2, State="FAILED"), *steady, row(JobId=12), earlier=first)
     after = second.queue(1)
-    assert (after.known_changes is None) == is_interrupted
+    assert after.known_changes
     assert [[job.id for job in jobs] for jobs in after.changes(before)] == [[2, 12], [1, 2]]
 
 
