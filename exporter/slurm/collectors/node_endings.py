@@ -48,6 +48,8 @@ class NodeEndings(Tally):
             self.sums.open((node,), node, _COLUMNS.values())
 
     def ended(self, job: Job, state: str, runs: int) -> None:
+        if not job.node_list:
+            return
         outcome = "failed" if state in _FAILED else state if state == "completed" else "other"
         amounts = [(column, runs if name == outcome else 0) for name, column in _COLUMNS.items()]
         nodes = _nodes(job.node_list)

@@ -12,20 +12,24 @@ FAILED_STEPS = 5
 
 
 class LastRuns:
-    """`listed` is the newest listing by job id, which the ledger keeps up to date."""
-
-    def __init__(self, listed: Mapping[int, Job]) -> None:
-        self._listed = listed
+    def __init__(self) -> None:
+        self._listed: dict[int, Job] = {}  # only those that can have had a run
         self._runs: dict[int, Accounted] = {}
         self._lacking: dict[int, Job] = {}
         self._snapshot: Mapping[int, Accounted] | None = None
 
-    def follow(self, came: Iterable[Job], went: Iterable[Job]) -> None:
-        for job in went:
-            if job.id not in self._listed:
-                self._lacking.pop(job.id, None)
-                if self._runs.pop(job.id, None):
+    def see(self, added: Iterable[Job], removed: Iterable[Job]) -> None:
+        """Takes the changes of a listing."""
+        went = [job.id for job in removed if self._listed.pop(job.id, None)]
+        self._listed.update({job.id: job for job in added if job.start_time or job.restarts})
+        for job_id in went:
+            if job_id not in self._listed:
+                self._lacking.pop(job_id, None)
+                if self._runs.pop(job_id, None):
                     self._snapshot = None
+
+    def follow(self, came: Iterable[Job]) -> None:
+        """These listed jobs are new, or in a new state."""
         for job in came:
             if job.id in self._runs:
                 self._snapshot = None

@@ -71,8 +71,7 @@ class Ledger:
         self._pruned = (position.listed_until, position.horizon)
         self._unanswered = 0  # for how long listings have come and accounting has not
         self._last: Queue | None = None
-        self._listed: dict[int, Job] = {}
-        self._last_runs = LastRuns(self._listed)
+        self._last_runs = LastRuns()
         self._ended = Marks(dict(position.ended))
         self._accounted = Marks(dict(position.accounted))
         self._measured = Marks(dict(position.measured))
@@ -184,6 +183,10 @@ class Ledger:
                 {name: tally.sums.unshown() for name, tally in self._tallies.items()},
             )
 
+    @property
+    def _listed(self) -> list[Job]:
+        return self._last.jobs if self._last else []
+
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         with self._lock:
@@ -195,36 +198,40 @@ class Ledger:
         added, removed = queue.changes(last)
         before = {job.id: job for job in (*self._inherited, *removed)}
         for job in removed:
-            self._listed.pop(job.id, None)
-            self._meters.stop(job)
-        self._listed.update(zip(map(_id, added), added, strict=True))
-        came = []
-        for job in added:
-            if last and (old := before.get(job.id)) and _standing(old) == _standing(job):
+            if job.start_time:
+                self._meters.stop(job)
+        self._last_runs.see(added, removed)
+        came = [] if last else added
+        for job in added if last else ():
+            if (old := before.get(job.id)) and _standing(old) == _standing(job):
                 del before[job.id]
                 if job.start_time and (meter := self._meters.get(job)):
                     self._meters.follow(meter, job)
             else:
                 came.append(job)
         self._tallies.meet(came)
-        self._last_runs.follow(came, before.values())
+        begun = [job for job in came if job.start_time or job.restarts or job.state in ENDED_STATES]
+        self._last_runs.follow(begun)
         # Slurm lists an ended job for MinJobAge: within that, a task that is gone never ran.
         saw_all = last is not None and queue.time - last.time < self._sight.min_job_age
         known = {each.job.id: each.job for each in self._departures if came} | before
         self._trace(before.values(), came, saw_all, now)
-        for job in came:
-            if job.start_time or job.restarts or job.state in ENDED_STATES:
-                self._arrived(job, known.get(job.id), queue)
+        for job in begun:
+            self._arrived(job, known.get(job.id), queue)
         self._meters.tick(queue)
         self._unanswered += max(0, min(now - self._listed_until, OVERLAP))
         self._last, self._listed_until, self._inherited = queue, now, []
 
     def _trace(self, went: Iterable[Job], came: Sequence[Job], saw_all: bool, now: int) -> None:
         """Finds what became of the records that went, and of those that vanished earlier."""
-        open_cases = []
-        for job in went:
-            if job.state not in ENDED_STATES:
-                open_cases.append(Departure(job, tasks_of(job), "unknown", now))
+        went = [job for job in went if job.state not in ENDED_STATES]
+        # Most jobs only change their state, which leaves nothing to find out.
+        plain = {job.id: job.submit_time for job in came if not job.array_job_id} if went else {}
+        open_cases = [
+            Departure(job, tasks_of(job), "unknown", now)
+            for job in went
+            if job.array_job_id or plain.get(job.id, -1) != job.submit_time
+        ]
         earlier, self._departures = self._departures, []
         families = set(map(family, came)) if earlier else set()
         for each in earlier:
@@ -352,12 +359,13 @@ class Ledger:
         arrays = {family(each.job) for each in self._cancelled_ranges}
         metered = (meter.job for meter in self._meters.by_run.values())
         alive: dict[int, Tasks] = defaultdict(dict)
-        for job in (*self._listed.values(), *metered):
+        by_id = {job.id: job for job in self._listed if family(job) in arrays}
+        for job in (*by_id.values(), *metered):
             if job.array_job_id in arrays and job.state not in ENDED_STATES:
                 marks.add(alive[family(job)], tasks_of(job))
         waiting = []
         for each in self._cancelled_ranges:
-            listed = self._listed.get(each.job.id)
+            listed = by_id.get(each.job.id)
             if each.since > now or (listed and is_range(listed) and not listed.end_time):
                 waiting.append(each)  # the listing is from before the cancellation
             elif tasks := marks.without(each.tasks, alive[family(each.job)]):
@@ -369,7 +377,7 @@ class Ledger:
         is_partial = self._last.is_partial if self._last else True
         own = {self._sight.account}
         if is_partial is None:  # not known: if it shows another user's job, it hides none
-            is_partial = all(job.user in own for job in self._listed.values())
+            is_partial = all(job.user in own for job in self._listed)
         return lambda job: bool(is_partial) and job.user not in own
 
     def _settled_until(self, departure: Departure) -> int:
@@ -394,7 +402,7 @@ class Ledger:
             return
         self._horizon = horizon = max(horizon, self._horizon)
         self._pruned = (now, horizon)
-        listed = self._listed.values()
+        listed = self._listed
         self._tallies.meet(listed)
         self._last_runs.forget_unlisted()
         waiting = (each.job for each in (*self._departures, *self._cancelled_ranges))
@@ -406,5 +414,4 @@ class Ledger:
                 self._meters.close(meter.job)
 
 
-_id = attrgetter("id")
 _standing = attrgetter("state", "submit_time", "start_time", "array_task_id")

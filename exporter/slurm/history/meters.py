@@ -101,17 +101,18 @@ class Meters:
         until = int(queue.time) - LAG
         grown: dict[tuple[str, str, str, Amounts], tuple[Job, list[int]]] = {}
         for meter in self._ticking.values():
-            job, part = meter.job, meter.parts[-1]
+            job, parts = meter.job, meter.parts
+            part = parts[-1]
             if (passed := until - part.end) <= 0:
                 continue
-            booked = part.seconds if len(meter.parts) == 1 else _run_time(meter.parts)
-            run_time = queue.run_time(job)
-            ran = passed if run_time is None else max(0, min(passed, run_time - LAG - booked))
+            ran, run_time = passed, queue.run_time(job)
+            if run_time is not None:
+                left = run_time - LAG - (part.seconds if len(parts) == 1 else _run_time(parts))
+                if left < passed:  # it was suspended for a while
+                    ran = max(0, left)
             part.end, part.seconds = until, part.seconds + ran
             kind = (job.partition, job.account, job.user, part.size)
-            if kind not in grown:
-                grown[kind] = (job, [0, 0])
-            seconds = grown[kind][1]
+            _, seconds = grown.get(kind) or grown.setdefault(kind, (job, [0, 0]))
             seconds[0] += ran
             seconds[1] += passed
         for (*_, size), (job, (ran, passed)) in grown.items():
