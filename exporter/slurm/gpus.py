@@ -32,7 +32,9 @@ def needs_nodes(queue: Queue, config: SlurmConfig | None) -> bool:
     if config and config.hides("nodes", "partitions"):
         return False
     is_untracked = config is not None and not config.tracks_gpus
-    return any(is_untracked or _lacks_type(job) for job in queue.placed)
+    if is_untracked:
+        return any(job.node_list for job in queue.jobs)
+    return any(map(_lacks_type, queue.placed))
 
 
 def gpu_nodes(nodes: Sequence[Node]) -> GpuNodes:

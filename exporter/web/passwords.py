@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-import bcrypt
-
 BCRYPT_BYTES = 72  # bcrypt reads no further
 COST = 10
 MAX_WAITING_A_CLIENT = 64
@@ -20,6 +18,8 @@ class BusyError(Exception):
 
 
 def hash_password(password: bytes) -> str:
+    import bcrypt  # a server without passwords stays smaller
+
     return bcrypt.hashpw(password, bcrypt.gensalt(COST)).decode()
 
 
@@ -49,6 +49,8 @@ class Passwords:
         return hmac.compare_digest(self._proven.get(hashed, b""), digest)
 
     async def _try(self, hashed: str, password: bytes, digest: bytes, client: str) -> None:
+        import bcrypt
+
         def prove() -> None:
             if hashed not in self._proven and bcrypt.checkpw(password, hashed.encode()):
                 self._proven[hashed] = digest

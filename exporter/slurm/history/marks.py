@@ -61,12 +61,12 @@ class Marks:
 
     def unmarked(self, job: Job, tasks: Tasks | None = None) -> Tasks:
         """Those of the job's tasks, or of `tasks`, that are not in the set."""
-        array, submit, entries = family(job), job.submit_time, self.entries
-        return {
-            block: left
-            for block, bits in (tasks or tasks_of(job)).items()
-            if (left := bits & ~entries.get((array, submit, block), (0, 0))[0])
-        }
+        array, unmarked = family(job), {}
+        for block, bits in (tasks or tasks_of(job)).items():
+            entry = self.entries.get((array, job.submit_time, block))
+            if left := bits & ~entry[0] if entry else bits:
+                unmarked[block] = left
+        return unmarked
 
     def mark(self, job: Job, time: int, tasks: Tasks | None = None) -> int:
         """Adds the job's tasks, or `tasks`. Returns how many were new."""

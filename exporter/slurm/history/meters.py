@@ -11,7 +11,6 @@ from exporter.slurm.history.runs import (
     Accounted,
     Amounts,
     Part,
-    RunKey,
     over_run_time,
     run_key,
     size_of,
@@ -27,7 +26,7 @@ LAG = 2
 _TICKING = RUNNING_STATES - {"configuring", "suspended"}
 
 
-class Meter(Struct, gc=False):
+class Meter(Struct, gc=False, eq=False):
     """What has been booked for one run: all that follows from `parts`."""
 
     job: Job
@@ -48,7 +47,7 @@ class Meters:
     def __init__(self, began: int, listener: Listener, meters: Iterable[Meter] = ()) -> None:
         self.by_run = {run_key(meter.job): meter for meter in meters}
         self._began, self._listener = began, listener
-        self._ticking: dict[RunKey, Meter] = {}
+        self._ticking: dict[Meter, None] = {}
 
     def get(self, job: Job) -> Meter | None:
         """A range of waiting tasks has none, although its array's last task will get its id."""
@@ -75,9 +74,9 @@ class Meters:
         if meter.ended_at is None:
             meter.job = job
             if job.state in _TICKING:
-                self._ticking[run_key(job)] = meter
+                self._ticking[meter] = None
             else:
-                self.stop(job)
+                self._ticking.pop(meter, None)
             if job.start_time and job.start_time > meter.parts[0].start:
                 self._rebook(meter, [Part(job.start_time, job.start_time, 0, size)])
             elif size != last.size and size._replace(gpus=0) != last.size._replace(gpus=0):
@@ -87,20 +86,21 @@ class Meters:
 
     def learn_gpus(self, meter: Meter, job: Job) -> None:
         """Where accounting does not track GPUs, a run may turn out to have held more all along."""
-        last, gpus = meter.parts[-1], size_of(job.resources).gpus
-        if gpus > last.size.gpus:
+        last = meter.parts[-1]
+        if job.resources.gpus and (gpus := job.resources.gpu_count) > last.size.gpus:
             larger = replace(last, size=last.size._replace(gpus=gpus))
             self._rebook(meter, [*meter.parts[:-1], larger])
 
     def stop(self, job: Job) -> None:
         """Books no more for the run until it is followed again."""
-        self._ticking.pop(run_key(job), None)
+        if meter := self.by_run.get(run_key(job)):
+            self._ticking.pop(meter, None)
 
     def tick(self, queue: Queue) -> None:
         """Books the time that the running jobs have had since the last listing."""
         until = int(queue.time) - LAG
         grown: dict[tuple[str, str, str, Amounts], tuple[Job, list[int]]] = {}
-        for meter in self._ticking.values():
+        for meter in self._ticking:
             job, parts = meter.job, meter.parts
             part = parts[-1]
             if (passed := until - part.end) <= 0:
