@@ -1,9 +1,8 @@
 """From the listing to what the job collectors declare: the queue, and the jobs under the cap."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
+from exporter.core.inputs import SERVING, Derived, Kept, Maybe, OnlyIf
 from exporter.core.poller import Polled, Poller
 from exporter.core.scrape import Input
 from exporter.slurm import gpus, selection
@@ -16,15 +15,29 @@ from exporter.slurm.settings import SlurmSettings
 
 # On a queue this small, a scrape can afford to wait a moment for GPU indices and accounting.
 SMALL_QUEUE = 1000
+LONG_QUEUE = 5000
 
 PLACEMENT_POLLER: Input[Poller[Job, tuple[Allocation, ...]]] = Input()
 USAGE_POLLER: Input[Poller[Job, Usage]] = Input()
 PINNED: Input[frozenset[int]] = Input()  # jobs that come first under the cap
 
 
-def placements_of(jobs: Input[list[Job]]) -> Input[Mapping[gpus.Run, tuple[Allocation, ...]]]:
+def fewer_if_once(per_minute: Input[int]) -> Input[int]:
+    """`once` and `check` wait for their calls, which on a long queue reach few jobs in any case."""
+
+    def calls(allowed: int, queue: Queue, is_serving: bool | None) -> int:
+        if is_serving or len(queue.jobs) <= LONG_QUEUE:
+            return allowed
+        return max(1, allowed * LONG_QUEUE // len(queue.jobs))
+
+    return Derived(calls, per_minute, LISTING, Maybe(SERVING), is_cheap=True)
+
+
+def placements_of(
+    jobs: Input[list[Job]], per_minute: Input[int] | None = None
+) -> Input[gpus.Placements]:
     patience = Derived(lambda q: 1 if len(q.jobs) <= SMALL_QUEUE else 0, LISTING, is_cheap=True)
-    return Polled(PLACEMENT_POLLER, jobs, LISTING, patience)
+    return Polled(PLACEMENT_POLLER, jobs, LISTING, patience, per_minute)
 
 
 _NEEDS_NODES: Input[bool] = Derived(gpus.needs_nodes, LISTING, Maybe(CONFIG))

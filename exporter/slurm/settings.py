@@ -120,10 +120,10 @@ class SlurmSettings(Section, frozen=True):
         Duration,
         Meta(
             description="How much of slurmctld's time the sstat calls may take each minute. A "
-            "call takes longer on a longer queue: 150ms allows 300 calls with 8,000 jobs, and 63 "
+            "call takes longer on a longer queue: 90ms allows 300 calls with 4,000 jobs, and 38 "
             "with 50,000."
         ),
-    ] = Duration(0.15)
+    ] = Duration(0.09)
     usage_parallel_calls: Annotated[
         int, Meta(description="The most sstat calls that run at the same time.", ge=1)
     ] = 4

@@ -1,6 +1,7 @@
 """The nodes and GPUs that running jobs hold."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from exporter.core.collector import Collector
 from exporter.core.inputs import Derived, Maybe
@@ -8,7 +9,7 @@ from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.slurm import privacy
 from exporter.slurm.gpus import Placements, run_of, with_allocations
 from exporter.slurm.inputs import SETTINGS
-from exporter.slurm.job_inputs import CHOICE, Choice, placements_of
+from exporter.slurm.job_inputs import CHOICE, Choice, fewer_if_once, placements_of
 from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.selection import largest_first
@@ -112,9 +113,11 @@ def _build_placed(choice: Choice, placed: Placements | None, settings: SlurmSett
     return build(jobs, settings.max_job_nodes)
 
 
+_PER_MINUTE = Derived[int](attrgetter("placement_calls_per_minute"), SETTINGS, is_cheap=True)
+_PLACED = placements_of(Derived(_gpu_holders, CHOICE), fewer_if_once(_PER_MINUTE))
 COLLECTOR = Collector(
     "placement",
-    inputs=[CHOICE, Maybe(placements_of(Derived(_gpu_holders, CHOICE))), SETTINGS],
+    inputs=[CHOICE, Maybe(_PLACED), SETTINGS],
     privacy=privacy.JOBS,
     build=_build_placed,
     part_of="job",

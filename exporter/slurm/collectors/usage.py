@@ -13,7 +13,7 @@ from exporter.slurm.collectors.job import set_attributes
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import GpuNodes, may_hold_slices
 from exporter.slurm.inputs import CONFIG, SETTINGS
-from exporter.slurm.job_inputs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice
+from exporter.slurm.job_inputs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice, fewer_if_once
 from exporter.slurm.model import RUNNING_STATES, Job, Usage
 from exporter.slurm.pollers.usage import Sampled, readable, sample_key
 from exporter.slurm.queue import Queue
@@ -148,7 +148,7 @@ def _followed(
     return sampling.followed(readable(choice.jobs, config), per_minute, queue.time)
 
 
-_PER_MINUTE: Input[int] = Derived(sampling.calls_per_minute, QUEUE, SETTINGS, is_cheap=True)
+_PER_MINUTE = fewer_if_once(Derived(sampling.calls_per_minute, QUEUE, SETTINGS, is_cheap=True))
 _FOLLOWED: Input[list[Job]] = Derived(_followed, CHOICE, QUEUE, CONFIG, _PER_MINUTE)
 SAMPLED = Polled(USAGE_POLLER, _FOLLOWED, QUEUE, patience=constant(0), per_minute=_PER_MINUTE)
 COLLECTOR = Collector(

@@ -3,17 +3,19 @@
 import pytest
 
 from exporter.slurm import sampling
+from exporter.slurm.job_inputs import LONG_QUEUE
 from exporter.slurm.model import Job, Resources
 from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
-from tests.lab.exporter import once
+from tests.lab.exporter import Exporter, once
+from tests.lab.processes import wait_for
 from tests.support.simulated_day import Site, simulate
 from tests.support.stand_in import Step
 
 GPU = Resources(cpus=1, gpus=(("", 1),))
 
 
-@pytest.mark.parametrize(("jobs", "calls"), [(0, 300), (8000, 300), (50_000, 63), (500_000, 6)])
+@pytest.mark.parametrize(("jobs", "calls"), [(0, 300), (4000, 300), (50_000, 38), (500_000, 3)])
 def test_the_budget_shrinks_as_the_queue_grows(jobs, calls):
     queue = Queue([Job(1, "pending")] * jobs, 0)
     assert sampling.calls_per_minute(queue, SlurmSettings()) == calls
@@ -53,3 +55,20 @@ def test_coverage_is_also_given_by_what_jobs_hold(slurm):
     assert len(slurm.calls("sstat")) == 1
     kinds = ("", "cpu_", "gpu_")
     assert [got.value(f"hpc_exporter_usage_{k}coverage_ratio") for k in kinds] == [0.2, 0.6, 0.75]
+
+
+def test_on_a_long_queue_a_single_run_makes_fewer_calls_than_a_server(slurm):
+    for node in ("g1", "g2") * 3:
+        slurm.add_job(gpus=1, nodes=node, steps=[Step()])
+    for _ in range(2 * LONG_QUEUE - 6):
+        slurm.add_job("PENDING")
+    flags = ("--slurm.usage-jobs-per-minute=6", "--slurm.placement-calls-per-minute=4")
+
+    def calls():
+        return len(slurm.calls("sstat")), len(slurm.calls("scontrol job"))
+
+    once("--collect=usage", "--collect=placement", *flags, env=slurm.env)
+    assert calls() == (3, 2)
+    with Exporter(*flags, env=slurm.env) as serving:
+        serving.get("/metrics?collect[]=usage&collect[]=placement")
+        wait_for(lambda: calls() == (3 + 6, 2 + 4))
