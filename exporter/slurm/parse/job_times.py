@@ -6,6 +6,7 @@ times and durations usually tell which. Where they do not, the time is unknown.
 
 import itertools
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES
 from exporter.slurm.parse import values
@@ -14,6 +15,7 @@ Times = dict[str, int]  # by lower-case key
 
 _AFTER_SUBMIT = ("eligibletime", "accruetime", "lastschedeval", "starttime", "suspendtime")
 _KEYS = ("submittime", *_AFTER_SUBMIT, "endtime", "deadline")
+_texts = itemgetter(*_KEYS)
 _ORDER = (
     *(("submittime", later) for later in _KEYS[1:]),
     *(("eligibletime", "starttime"), ("accruetime", "starttime"), ("starttime", "suspendtime")),
@@ -24,9 +26,10 @@ _TOLERANCE = 600  # for a Prolog or a slow page; clocks go back by 30 minutes or
 
 def read(field: Mapping[str, str], state: str, captured: float | None) -> Times:
     """The times that are known. `captured` is when the record was printed, if that is certain."""
-    choices = {key: found for key in _KEYS if (found := values.instants(field[key]))}
-    if all(len(found) == 1 for found in choices.values()):
-        return {key: found[0] for key, found in choices.items()}
+    instants = list(values.instants_of_each(_texts(field)))
+    if max(map(len, instants)) <= 1:
+        return {key: found[0] for key, found in zip(_KEYS, instants, strict=True) if found}
+    choices = {key: found for key, found in zip(_KEYS, instants, strict=True) if found}
     anchor = {"captured": int(captured)} if captured else {}
     readings = [
         dict(zip(choices, chosen, strict=True)) | anchor

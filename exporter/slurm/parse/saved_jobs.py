@@ -23,6 +23,7 @@ from exporter.slurm.parse.scontrol_job import Fields, key_pattern, parse_record
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _HEAD = re.compile(r"^[^\S\n]*+(JobId=[0-9]++\s++(?:\w++=\S++\s++){0,6}?)(?:Job)?Name=", _FLAGS)
+_ABOVE_HEAD = re.compile(r"\n(?=[^\S\n]*+(?i:JobId=))")
 _BODY = re.compile(
     key_pattern("UserId")
     + r"(?i:[^\n=]{1,300}\sGroupId=[^\n=]{1,300}(?:\sMCS_label=\S*+)?\s++Priority=[0-9]++\s++Nice=)"
@@ -75,9 +76,10 @@ def parse(text: str, saved_time: float) -> Reading[list[Job]]:
     bodies = [found.start() for found in _BODY.finditer(text)]
     has_paths = _COMMAND.search(text) and _WORK_DIR.search(text)
     whole = bodies and has_paths
-    jobs, cause = [], ""
+    jobs, cause, body_end = [], "", 0
     for record in _whole_records(text, heads, bodies) if whole else _short_records(text, heads):
-        above = text[before[record.head] : record.head.start()]
+        above = text[max(before[record.head], body_end) : record.head.start()]
+        body_end = record.head.end() + len(record.name) + len(record.body)
         try:
             if bodies and not whole:
                 _refuse_cut(record)
@@ -96,7 +98,7 @@ def _heads(text: str) -> list[re.Match[str]]:
     """Without the line in which a script printed its own id and name above its record."""
     return [
         head
-        for head, below in itertools.pairwise([*_HEAD.finditer(text), None])
+        for head, below in itertools.pairwise([*_all_heads(text), None])
         if head
         and not (
             below
@@ -104,6 +106,15 @@ def _heads(text: str) -> list[re.Match[str]]:
             and not _STATE.search(text, head.end(), below.start())
         )
     ]
+
+
+def _all_heads(text: str) -> Iterator[re.Match[str]]:
+    """As `_HEAD.finditer`, which is three times slower because it tries every character."""
+    end = 0
+    for start in (0, *(line.end() for line in _ABOVE_HEAD.finditer(text))):
+        if start >= end and (head := _HEAD.match(text, start)):
+            end = head.end()
+            yield head
 
 
 def _whole_records(text: str, heads: list[re.Match[str]], bodies: list[int]) -> Iterator[_Record]:
@@ -145,6 +156,8 @@ def _left_over(tail: str, own: re.Match[str], key: str) -> int:
 
     What a script prints later, such as `+ WORKDIR=/scratch`, is neither.
     """
+    if key not in tail and own[0] not in tail:
+        return 0
     spelled = {key, own[0]} if own[0].lower() == key.lower() else {key}
     lead = own.string[max(own.start() - _LONGEST_INDENT, 0) : own.start()]
     indent = lead.rpartition("\n")[2]

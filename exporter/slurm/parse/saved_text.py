@@ -18,9 +18,10 @@ _HEAD = re.compile(r"\s*+(?:JobId|NodeName)=", re.I)
 _CAPITAL_KEY = re.compile(r"\s[A-Z][a-z]++[A-Z][a-z]++=")
 _SMALL_START = re.compile(r"\n[a-z]")
 # A line that begins in the middle of a value, or ends in the middle of a key.
-_BROKEN_VALUE = re.compile(r"\n[^\S\n]*+(?![A-Za-z][\w:/]{0,31}=)(?:[\w,:=(/]|\[[0-9])")
+_BROKEN_VALUE = re.compile(r"\n[^\S\n]*+(?![A-Za-z][\w:/]{0,31}+=)(?:[\w,:=(/]|\[[0-9])")
 _BROKEN_KEY = re.compile(r" [A-Z][A-Za-z]{0,31}+\n\w")
 _NOT_INDENTED = re.compile(r"\n\w")
+_MAY_GO_ON = re.compile(r"\n(?!JobId=|NodeName=)\S")
 
 
 def restore(text: str) -> str:
@@ -55,6 +56,8 @@ def _from_html(page: str) -> str:
 
 def _unwrap(text: str) -> str:
     """Joins the lines that were cut at a fixed width, which is then that of the longest line."""
+    if not _MAY_GO_ON.search(text):
+        return text
     lines = text.split("\n")
     width = max((len(line) for line in lines if "=" in line), default=0)
     if width not in TERMINAL_WIDTHS:

@@ -18,7 +18,7 @@ def key_pattern(name: str) -> str:
     return rf"[{name[0].upper()}{name[0].lower()}](?<!\S.)(?i:{name[1:]})="
 
 
-_KEY = re.compile(r"(?<!\S)([A-Za-z][\w:/]{0,31}+)=")
+_KEY = re.compile(r"\s([A-Za-z][\w:/]{0,31}+)=")
 _NODE_LINE = re.compile(
     key_pattern("Nodes")
     + r"(?i:(\S++)\s++CPU_IDs=(\S*+)\s++Mem=(\S*+)(?:\s++GRES(?:_IDX)?=(\S*+))?)"
@@ -43,10 +43,10 @@ def fields(text: str) -> Fields:
     return found
 
 
-@functools.lru_cache(maxsize=1 << 11)  # most lines are the same in many records
-def _line_fields(line: str) -> list[tuple[str, str]]:
-    parts = _KEY.split(line)
-    return list(zip(map(str.lower, parts[1::2]), map(str.strip, parts[2::2]), strict=True))
+@functools.lru_cache(maxsize=1 << 14)  # most lines are the same in many records
+def _line_fields(line: str) -> tuple[tuple[str, str], ...]:
+    parts = _KEY.split(" " + line.lstrip())
+    return tuple(zip(map(str.lower, parts[1::2]), map(str.strip, parts[2::2]), strict=True))
 
 
 def allocations(body: str) -> tuple[Allocation, ...]:
@@ -168,11 +168,13 @@ def _plain_tres(field: Fields, held: tuple[Allocation, ...]) -> str:
     return ",".join(f"{name}={amount}" for name, amount in amounts.items() if amount)
 
 
+@functools.lru_cache(maxsize=1 << 12)
 def _without_id(owner: str) -> str:
     """Some sites put the real name in the bracket too."""
     return values.text(owner.partition("(")[0].strip())
 
 
+@functools.lru_cache(maxsize=1 << 4)
 def _truth(value: str) -> bool | None:
     number = values.integer(value)
     return None if number is None else number > 0

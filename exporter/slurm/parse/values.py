@@ -1,9 +1,11 @@
 """Single values as Slurm prints them. A no-value word, or anything unreadable, gives None."""
 
 import functools
+import itertools
 import re
 import secrets
 import time
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from exporter.core.metrics import label_text
@@ -108,13 +110,17 @@ def instants(value: str) -> tuple[int, ...]:
 
     A time in the hour that is repeated when clocks go back gives two, the earlier first.
     """
-    if value.isdecimal():
-        return tuple(filter(None, [integer(value)]))
-    return _instants_of_date(value, time.tzname)
+    return _instants(value, time.tzname)
+
+
+def instants_of_each(texts: Iterable[str]) -> Iterator[tuple[int, ...]]:
+    return map(_instants, texts, itertools.repeat(time.tzname))
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _instants_of_date(value: str, _zone: tuple[str, str]) -> tuple[int, ...]:
+def _instants(value: str, _zone: tuple[str, str]) -> tuple[int, ...]:
+    if value.isdecimal():
+        return tuple(filter(None, [integer(value)]))
     found = _DATE.fullmatch(value)
     if not found:
         return ()
