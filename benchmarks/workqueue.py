@@ -141,7 +141,8 @@ def growth(runs: int) -> list[float]:
                 server.reply = next(replies)
                 return seconds(functools.partial(fetch, exporter))
 
-            scrape()
+            for _ in range(3):  # until it holds two readings, its memory still grows
+                scrape()
             return scrape
 
         small, large, ratios = scraper(1000), scraper(10_000), []

@@ -14,6 +14,8 @@ from typing import Any, NoReturn, TypeVar
 T = TypeVar("T")
 
 _M_ARENA_MAX = -8
+_NEVER = 1 << 30
+_COLLECT_SECONDS = 60
 _CANCEL_SECONDS = 5
 _EXIT_SECONDS = 0.5
 
@@ -29,9 +31,10 @@ class ClosedPipeError(OutputError):
 def tune_interpreter() -> None:
     # While threads build series, a request waits this long for the interpreter at each step.
     sys.setswitchinterval(0.001)
-    # A reading makes records by the ten thousand, none in a cycle: collect less often than usual.
+    # A reading makes records by the ten thousand, none in a cycle. So young objects are collected
+    # less often than usual, and old ones only by the clock: see `run`.
     gc.freeze()
-    gc.set_threshold(10_000, 2, 2)
+    gc.set_threshold(10_000, 2, _NEVER)
     # glibc gives each thread a heap, and each would keep the most it ever held.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)
@@ -77,6 +80,11 @@ def run(work: Coroutine[Any, Any, T]) -> T:
             task.cancel()
         received.append(number)
 
+    def collect_garbage() -> None:
+        gc.collect()
+        loop.call_later(_COLLECT_SECONDS, collect_garbage)
+
+    loop.call_later(_COLLECT_SECONDS, collect_garbage)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
             loop.add_signal_handler(number, interrupt, number)

@@ -65,7 +65,8 @@ class Intake:
         """What is left of the reply."""
         self._cut()
         lines = sorted([*self._others, *((each.place, each.line) for each in self._records)])
-        return b"\n".join([*(line for _, line in lines), self._unfinished]).decode(errors="replace")
+        texts = (line.decode(errors="replace") for _, line in [*lines, (0, self._unfinished)])
+        return "\n".join(texts)
 
     def _take(self, line: bytes) -> None:
         self._lines += 1
