@@ -4,6 +4,7 @@ systemd hands over a listening Unix socket. A request is one line with a job id 
 (`123.batch`). The reply is JSON: sstat's `status`, `stdout` and `stderr`, or an `error`.
 """
 
+import argparse
 import collections
 import contextlib
 import json
@@ -71,8 +72,6 @@ def serve(listener: socket.socket, account: str, calls_per_minute: int) -> None:
 
 
 def main() -> None:
-    import argparse  # the exporter imports this file too, and needs none of it
-
     parser = argparse.ArgumentParser("hpc-exporter-sstat", description=__doc__)
     parser.add_argument("--account", default="hpc-exporter", help="the only account that may ask")
     parser.add_argument("--calls-per-minute", type=int, default=600, help="more are refused")

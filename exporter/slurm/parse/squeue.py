@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 import sys
 from array import array
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from exporter.slurm.parse.resources import GpuRequest, resources
 from exporter.slurm.queue import PRIORITY_WIDTH, Changes, Clocks, Queue
 
 MAX_ROW_BYTES = 32 << 20
+LOOK_AHEAD = 4096  # rows
 _TIME_WIDTH = 12
 _CLOCKS_WIDTH = _TIME_WIDTH + PRIORITY_WIDTH
 _HELD = b"0".rjust(PRIORITY_WIDTH)
@@ -130,7 +132,10 @@ class ListingParser:
         self._run_times: dict[int, int | None] = {}
         self._priorities = bytearray()
         is_alike = earlier and earlier._detail == detail and earlier._names is names
-        self._earlier = earlier if is_alike else None
+        self._before = earlier._jobs if earlier and is_alike else []
+        self._ahead = zip(earlier._hashes if earlier else (), self._before, strict=False)
+        self._looked_at = 0
+        self._unmet: dict[int, Job] = {}  # earlier jobs whose rows have not come again, by hash
 
     def feed(self, chunk: bytes) -> None:
         """ValueError if a row is past MAX_ROW_BYTES."""
@@ -138,6 +143,7 @@ class ListingParser:
         self._rest = rows.pop()
         if len(self._rest) > MAX_ROW_BYTES:
             raise ValueError(f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MiB")
+        self._look_ahead(len(rows))
         take_earlier, jobs, hashes = self._unmet.pop, self._jobs, self._hashes
         for row in rows:
             priority = row[_TIME_WIDTH:_CLOCKS_WIDTH]
@@ -165,21 +171,24 @@ class ListingParser:
 
     def queue(self, time: float) -> Queue:
         """Call it once, after `finish`."""
-        before, removed = self._earlier._jobs if self._earlier else [], list(self._unmet.values())
+        before, removed = self._before, [*self._unmet.values(), *(job for _, job in self._ahead)]
         adds_up = len(before) - len(removed) + len(self._added) == len(self._jobs)
         are_few = len(removed) <= len(before) / 4  # they stay in memory with the queue
         changes = Changes(before, self._jobs, self._added, removed) if adds_up and are_few else None
         clocks = Clocks(self._run_times, self._priorities)
         # The next parser needs only the jobs and their hashes.
-        self._earlier, self._added, self.unnamed = None, [], []
-        self._unmet.clear()
+        self._before, self._added, self.unnamed = [], [], []
+        self._ahead, self._unmet = zip((), (), strict=True), {}
         return Queue(self._jobs, time, clocks=clocks, known_changes=changes)
 
-    @functools.cached_property
-    def _unmet(self) -> dict[int, Job]:
-        """The earlier listing's jobs whose rows have not come again, by hash."""
-        earlier = self._earlier
-        return dict(zip(earlier._hashes, earlier._jobs, strict=True)) if earlier else {}
+    def _look_ahead(self, rows: int) -> None:
+        """Rows mostly keep their order, so a table of the next few is enough, and is much smaller.
+
+        A row that is not in it is only parsed again. Each such row makes the table reach further.
+        """
+        until = len(self._jobs) + rows + LOOK_AHEAD + 2 * len(self._added)
+        self._unmet.update(itertools.islice(self._ahead, max(0, until - self._looked_at)))
+        self._looked_at = max(until, self._looked_at)
 
     def _parse(self, row: bytes, is_held: bool) -> Job:
         cells = row[_CLOCKS_WIDTH:].split(self._separator, self._texts + 1)

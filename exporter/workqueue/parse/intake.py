@@ -65,8 +65,8 @@ class Intake:
         """What is left of the reply."""
         self._cut()
         lines = sorted([*self._others, *((each.place, each.line) for each in self._records)])
-        texts = (line.decode(errors="replace") for _, line in [*lines, (0, self._unfinished)])
-        return "\n".join(texts)
+        lines.append((self._lines + 1, bytes(self._unfinished)))
+        return "\n".join(line.decode(errors="replace") for _, line in lines)
 
     def _take(self, line: bytes) -> None:
         self._lines += 1

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exporter.slurm.parse import squeue
 from exporter.slurm.parse.squeue import Detail, ListingParser, field_list
 from tests.lab import sandbox
 from tests.lab.generated import squeue_row
@@ -105,3 +106,24 @@ def test_a_listing_cut_anywhere_in_a_row_is_refused():
     for length in range(1, len(row(JobId=2))):
         with pytest.raises(ValueError, match="cut short"):
             parse(row(JobId=1), row(JobId=2)[:length])
+
+
+@pytest.mark.parametrize(
+    ("ids", "most_parsed"),
+    [(range(1, 1001), 0), (range(201, 1001), 110), (range(1000, 0, -1), 300)],
+    ids=["unchanged", "many are gone", "in another order"],
+)
+def test_of_rows_that_moved_far_only_few_are_parsed_again(
+    ids, most_parsed, monkeypatch
+):
+    monkeypatch.setattr(squeue, "LOOK_AHEAD", 10)
+    first, _ = parse(*(row(JobId=n) for n in range(1, 1001)))
+    before = first.queue(0)
+    second = ListingParser(Detail.COMMENTS, SEPARATOR, NAMES, first)
+    for number in ids:
+        second.feed(row(JobId=number))
+    after = second.queue(1)
+    assert [job.id for job in after.jobs] == list(ids)
+    added, removed = ({job.id for job in jobs} for jobs in after.changes(before))
+    assert removed == added | set(range(1, 1001)).difference(ids)
+    assert len(added) <= most_parsed
