@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _NEVER = 1 << 30
 _COLLECT_SECONDS = 60
 _CANCEL_SECONDS = 5
@@ -35,9 +35,11 @@ def tune_interpreter() -> None:
     # less often than usual, and old ones only by the clock: see `run`.
     gc.freeze()
     gc.set_threshold(10_000, 2, _NEVER)
-    # glibc gives each thread a heap, and each would keep the most it ever held.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        # glibc gives each thread a heap, and each would keep the most it ever held.
         mallopt(_M_ARENA_MAX, 1)
+        # It would also move ever larger blocks into the heap, where they leave holes.
+        mallopt(_M_MMAP_THRESHOLD, 128 << 10)
 
 
 def guard_output() -> None:
