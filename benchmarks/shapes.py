@@ -7,6 +7,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, print_growth, write_programs
@@ -32,6 +33,9 @@ SCONTROL = """#!/bin/sh
 case "$*" in
 *config*) echo 'PrivateData = none' ;;
 *node*) echo 'NodeName=c1 CPUAlloc=0 CPUTot=8 RealMemory=9 State=IDLE CfgTRES=cpu=8 AllocTRES=' ;;
+*partition*) echo 'No partitions in the system' ;;
+*reservation*) echo 'No reservations in the system' ;;
+*lic*) echo 'No licenses configured in Slurm.' ;;
 esac
 """
 
@@ -56,6 +60,7 @@ def wide(n: int) -> Values:
 
 SHAPES: dict[str, Callable[[int], Values]] = {
     "mostly running": lambda n: running(n) if n % 10 else {},
+    "mostly pending": lambda n: {"Partition": f"p{n % 3},p3"} if n % 50 else running(n),
     "mostly arrays": lambda n: array(n) if n % 10 else running(n),
     "5,000 users": lambda n: (
         {"UserId": n % 5000, "Account": f"a{n % 500}"} | ({} if n % 7 > 1 else running(n))
@@ -91,11 +96,14 @@ def measure(shape: Callable[[int], Values], jobs: int) -> dict[str, float]:
                 changed = "new priorities" if turn == 1 else "all jobs changed"
                 timings.take(changed, lambda: fetch(serving, path))
                 timings.take("/probe", lambda: fetch(serving, f"/probe?job={jobs}"))
+                timings.take("page /", lambda: fetch(serving, "/"))
+                timings.take("page /job/ID", lambda: fetch(serving, f"/job/{jobs - 1}"))
             memory = memory_megabytes(serving)
-            assert "down" not in serving.log, serving.log
+            assert "squeue is down" not in serving.log, serving.log
         collect = ("--collect=queue", "--collect=job", "--collect=placement")
         timings.take("once", lambda: exporter.run("once", *collect, env=env).check_returncode())
-        timings.take("check", lambda: exporter.run("check", env=env))
+        for command in ("check", "status", f"job {jobs - 1}"):
+            timings.take(command.split()[0], partial(exporter.run, *command.split(), env=env))
     return {name: timings.median(name) for name in timings} | {"peak MB": memory}
 
 
