@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, Gpus, Job
+from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, Gpus, Job, Resources
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.queue import Queue
 from exporter.slurm.selection import largest_first
@@ -34,7 +34,7 @@ def needs_nodes(queue: Queue, config: SlurmConfig | None) -> bool:
     is_untracked = config is not None and not config.tracks_gpus
     if is_untracked:
         return any(job.node_list for job in queue.jobs)
-    return any(map(_lacks_type, queue.placed))
+    return any(map(_lacks_type, {job.resources for job in queue.placed}))
 
 
 def gpu_nodes(nodes: Sequence[Node]) -> GpuNodes:
@@ -72,7 +72,7 @@ def complete(queue: Queue, nodes: GpuNodes | None, corrections: Mapping[int, Job
     better = dict(corrections or {})
     for listed in queue.placed if nodes else ():
         job = better.get(listed.id, listed)
-        if nodes and _lacks_type(job):
+        if nodes and _lacks_type(job.resources):
             types = {gpu_type for node in _nodes_of(job, nodes) for gpu_type, _ in node.gpus}
             if len(types) == 1:
                 better[job.id] = _with_type(job, types.pop())
@@ -120,8 +120,7 @@ def may_hold_slices(job: Job, nodes: GpuNodes | None) -> bool | None:
     return any(map(_SLICE_TYPE.search, types))
 
 
-def _lacks_type(job: Job) -> bool:
-    size = job.resources
+def _lacks_type(size: Resources) -> bool:
     if size.gpus and not size.gpus[0][0]:
         return True
     return bool(size.gres) and any(name in SHARED_GRES and not kind for name, kind, _ in size.gres)

@@ -105,6 +105,7 @@ class CommandBackend(Backend):
             *([f"--user={user}"] if user else []),
             # Not an argument, which any user on this host could read the separator from.
             environment={"SQUEUE_FORMAT2": listing.fields, **heap_settings()},
+            buffer="64K",
         )
         listed = time.time()
         if "Invalid user" in stderr:  # squeue then lists nothing, and exits 0
@@ -138,7 +139,7 @@ class CommandBackend(Backend):
 
         account, show = await self._commands.account(), ("scontrol", "show", "config")
         command = self._finishing.start(
-            self._commands.stream(keep, *show, max_bytes=1 << 20, line_by_line=True)
+            self._commands.stream(keep, *show, max_bytes=1 << 20, buffer="L")
         )
         command.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:

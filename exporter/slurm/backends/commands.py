@@ -7,7 +7,7 @@ import pwd
 import shutil
 import signal
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypedDict, Unpack, cast
+from typing import Literal, NamedTuple, TypedDict, Unpack
 
 from exporter.core.background import Lane
 from exporter.core.errors import SourceError
@@ -17,8 +17,6 @@ from exporter.slurm.settings import SlurmSettings
 MAX_OUTPUT_BYTES = 1 << 30
 _KEPT_STDERR_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20  # so that a command keeps printing while we parse
-_BATCH_BYTES = 1 << 17
-_BATCH_SECONDS = 0.004
 
 # What a site needs to reach Slurm. Others, such as SQUEUE_USERS, silently change the output.
 _INHERITED = (
@@ -50,7 +48,9 @@ class Output(NamedTuple):
 class Options(TypedDict, total=False):
     environment: Mapping[str, str]
     max_bytes: int
-    line_by_line: bool  # into a pipe, a command otherwise holds its last lines back until it ends
+    # Into a pipe, a command writes 4 kB at a time. That holds its last lines back until it ends,
+    # and waking us so often slows a long listing by a tenth. "L" is line by line.
+    buffer: Literal["L", "64K"]
     any_status: bool  # its output is the answer, whatever its exit status
     as_nobody: bool  # only root can
 
@@ -73,8 +73,7 @@ class Commands:
             self._environment["SLURM_CONF"] = str(settings.conf)
         self._folder = settings.command_folder.absolute() if settings.command_folder else ""
         self._lane, self._account = Lane(), ""
-        stdbuf = shutil.which("stdbuf", path=os.defpath)
-        self._line_by_line = f"{stdbuf} -oL" if stdbuf else ""
+        self._stdbuf = shutil.which("stdbuf", path=os.defpath)
 
     def has(self, program: str) -> bool:
         return shutil.which(os.path.join(self._folder, program)) is not None
@@ -113,7 +112,8 @@ class Commands:
         when cancelled, the command and its children are killed and reaped.
         """
         token = {"SLURM_JWT": await self._token()} if self.uses_token else {}
-        launch = _LAUNCH.format(self._line_by_line if options.get("line_by_line") else "")
+        buffer = options.get("buffer")
+        launch = _LAUNCH.format(f"{self._stdbuf} -o{buffer}" if self._stdbuf and buffer else "")
         other_id = _UNPRIVILEGED_ID if options.get("as_nobody") else None
         transport, watcher = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Watcher(consume, options.get("max_bytes", MAX_OUTPUT_BYTES)),
@@ -158,9 +158,6 @@ class _Watcher(asyncio.SubprocessProtocol):
         self._consume, self._max_bytes = consume, max_bytes
         self._size = 0
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.SubprocessTransport, transport)
-
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if self.finished.done():
             return
@@ -170,18 +167,10 @@ class _Watcher(asyncio.SubprocessProtocol):
                 raise ValueError(f"it printed more than the limit of {self._max_bytes >> 20} MiB")
             if fd == 1:
                 self._consume(data)
-                if len(data) < _BATCH_BYTES < self._size:
-                    self._let_output_gather()
             elif len(self.stderr) < _KEPT_STDERR_BYTES:
                 self.stderr += data
         except Exception as error:
             self.finished.set_exception(error)
-
-    def _let_output_gather(self) -> None:
-        """Waking us for each 4 kB that it writes would slow the command by a tenth."""
-        pipe = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(1))
-        pipe.pause_reading()
-        asyncio.get_running_loop().call_later(_BATCH_SECONDS, pipe.resume_reading)
 
     def process_exited(self) -> None:
         self.exited.set_result(None)

@@ -113,9 +113,7 @@ def test_a_listing_cut_anywhere_in_a_row_is_refused():
     [(range(1, 1001), 0), (range(201, 1001), 110), (range(1000, 0, -1), 300)],
     ids=["unchanged", "many are gone", "in another order"],
 )
-def test_of_rows_that_moved_far_only_few_are_parsed_again(
-    ids, most_parsed, monkeypatch
-):
+def test_of_rows_that_moved_far_only_few_are_parsed_again(ids, most_parsed, monkeypatch):
     monkeypatch.setattr(squeue, "LOOK_AHEAD", 10)
     first, _ = parse(*(row(JobId=n) for n in range(1, 1001)))
     before = first.queue(0)
