@@ -33,8 +33,7 @@ def tune_interpreter() -> None:
     sys.setswitchinterval(0.001)
     # A reading makes records by the ten thousand, none in a cycle. So young objects are collected
     # less often than usual, and old ones only by the clock: see `run`.
-    gc.freeze()
-    gc.set_threshold(10_000, 2, _NEVER)
+    gc.set_threshold(50_000, 10, _NEVER)
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         # glibc gives each thread a heap, and each would keep the most it ever held.
         mallopt(_M_ARENA_MAX, 1)
@@ -73,6 +72,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     SIGINT, SIGTERM and SIGHUP cancel the work, so that no Slurm command is left behind, and then
     raise SystemExit. The work may set handlers of its own.
     """
+    gc.freeze()  # no collection need look at all that was imported
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
     received: list[int] = []

@@ -5,10 +5,11 @@ cluster. So the lines are written here, and a test compares them with the librar
 """
 
 import functools
+import itertools
 import math
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from isal import isal_zlib
@@ -135,6 +136,8 @@ class _LabelTexts(dict[Labels, bytes]):
         return text
 
     def of(self, keys: list[Labels]) -> list[bytes]:
+        if not self:  # all at once is twice as fast
+            self.update(zip(keys, map(str.encode, _label_sets(self._names, keys)), strict=True))
         if keys != self._last_keys:
             self._last_texts = list(map(self.__getitem__, keys))
         self._last_keys = keys  # the next metric has the same objects, which compare faster
@@ -177,11 +180,15 @@ def _histogram_lines(name: str, names: Labels, series: _Series) -> Iterable[str]
 
 
 def _label_set(names: Labels, values: Labels) -> str:
-    if len(names) != len(values):
-        raise ValueError(f"{len(values)} values for the labels {names}")
-    if _NEEDS_ESCAPE.search("".join(values)):
-        values = tuple(map(_escape, values))
-    return _label_template(names).format(*values)
+    return next(_label_sets(names, [values]))
+
+
+def _label_sets(names: Labels, keys: list[Labels]) -> Iterator[str]:
+    if wrong := set(map(len, keys)) - {len(names)}:
+        raise ValueError(f"{wrong.pop()} values for the labels {names}")
+    if _NEEDS_ESCAPE.search("".join(map("".join, keys))):
+        keys = [tuple(map(_escape, values)) for values in keys]
+    return itertools.starmap(_label_template(names).format, keys)
 
 
 @functools.cache
