@@ -24,9 +24,11 @@ from exporter.slurm.parse.scontrol_job import Fields, key_pattern, parse_record
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _HEAD = re.compile(r"^[^\S\n]*+(JobId=[0-9]++\s++(?:\w++=\S++\s++){0,6}?)(?:Job)?Name=", _FLAGS)
 _ABOVE_HEAD = re.compile(r"\n(?=[^\S\n]*+(?i:JobId=))")
-_BODY = re.compile(
-    key_pattern("UserId")
-    + r"(?i:[^\n=]{1,300}\sGroupId=[^\n=]{1,300}(?:\sMCS_label=\S*+)?\s++Priority=[0-9]++\s++Nice=)"
+# Long stretches are searched for these two keys, which is fastest from the "=" that ends them.
+_AFTER_COMMAND = re.compile(r"=(?<=(?i:Command)=)(?<!\S.{8})")
+_AFTER_USER = re.compile(
+    r"=(?<=(?i:UserId)=)(?<!\S.{7})"
+    r"(?i:[^\n=]{1,300}\sGroupId=[^\n=]{1,300}(?:\sMCS_label=\S*+)?\s++Priority=[0-9]++\s++Nice=)"
 )
 _ABOVE_BODY = re.compile(r"(?<!\S)(?:SLUID=\S{1,20}\s+)?(?:HetJobIdSet=\S{1,200}\s+)?\Z", _FLAGS)
 _STATE = re.compile(r"\sJobState=", _FLAGS)
@@ -73,7 +75,7 @@ def parse(text: str, saved_time: float) -> Reading[list[Job]]:
             return Reading([])
         raise SourceError("it holds no 'JobId=... JobName=' record of 'scontrol show job' in UTF-8")
     before = dict(zip(heads, (0, *(head.start() for head in heads)), strict=False))
-    bodies = [found.start() for found in _BODY.finditer(text)]
+    bodies = [found.start() - len("UserId") for found in _AFTER_USER.finditer(text)]
     has_paths = _COMMAND.search(text) and _WORK_DIR.search(text)
     whole = bodies and has_paths
     jobs, cause, body_end = [], "", 0
@@ -129,8 +131,8 @@ def _whole_records(text: str, heads: list[re.Match[str]], bodies: list[int]) -> 
         body = bodies[first_body]
         if above_body := _ABOVE_BODY.search(text, head.end(), body):
             body = above_body.start()
-        command = _COMMAND.search(text, body)
-        body_end = command.start() if command else len(text)
+        command = _AFTER_COMMAND.search(text, body)
+        body_end = command.start() - len("Command") if command else len(text)
         paths = [_WORK_DIR.search(text, body_end)]
         if paths[0] and has_output_paths and _BATCH.search(text, body, body_end):
             paths.append(_STD_OUT.search(text, paths[0].end()))
