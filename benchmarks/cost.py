@@ -124,8 +124,9 @@ def scrapes(env: Environment, figures: Figures) -> None:
     """
 
     def take(row: str, release: str, name: str, serving: Exporter) -> None:
-        floor = time_command(env, FLOOR)
         serving.signal(signal.SIGCONT)
+        time.sleep(1)  # all its timers are overdue, as they never are in real use
+        floor = time_command(env, FLOOR)
         taken = seconds(partial(fetch, serving, PATHS[name]))
         serving.signal(signal.SIGSTOP)
         figures[f"{row}, {name}, in floors"][release].append(taken / floor)
