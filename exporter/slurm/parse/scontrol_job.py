@@ -1,8 +1,10 @@
 """The fields of one `scontrol show job` record."""
 
 import functools
-import itertools
 import re
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
 
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Job
 from exporter.slurm.parse import job_times, values, waits
@@ -34,19 +36,28 @@ class Fields(dict[str, str]):
         return ""
 
 
-def fields(text: str) -> Fields:
-    """ValueError if a key is repeated: free text has then imitated one."""
-    pairs = list(itertools.chain.from_iterable(map(_line_fields, text.split("\n"))))
-    found = Fields(pairs)
-    if len(found) != len(pairs):
+def fields(text: str) -> Mapping[str, str]:
+    """As `Fields`, but faster. A missing key is there once it has been read.
+
+    ValueError if a key is repeated: free text has then imitated one.
+    """
+    found: dict[str, str] = defaultdict(str)
+    count = 0
+    for line in map(_line_fields, text.split("\n")):
+        found.update(line)
+        count += len(line)
+    if len(found) != count:
         raise ValueError("a key is repeated")
     return found
 
 
 @functools.lru_cache(maxsize=1 << 14)  # most lines are the same in many records
-def _line_fields(line: str) -> tuple[tuple[str, str], ...]:
+def _line_fields(line: str) -> dict[str, str]:
     parts = _KEY.split(" " + line.lstrip())
-    return tuple(zip(map(str.lower, parts[1::2]), map(str.strip, parts[2::2]), strict=True))
+    found = {sys.intern(parts[at].lower()): parts[at + 1].strip() for at in range(1, len(parts), 2)}
+    if len(found) != len(parts) // 2:
+        raise ValueError("a key is repeated")
+    return found
 
 
 def allocations(body: str) -> tuple[Allocation, ...]:
@@ -148,14 +159,14 @@ def parse_record(
     return job
 
 
-def _tres(field: Fields, state: str) -> str:
+def _tres(field: Mapping[str, str], state: str) -> str:
     """What the job holds, else what it asks for."""
     if state not in WAITING_STATES and "alloctres" not in field and "numcpus" in field:
         return field["tres"]  # the text stops between the request and the allocation, or is old
     return next((field[key] for key in ("alloctres", "reqtres", "tres") if "=" in field[key]), "")
 
 
-def _plain_tres(field: Fields, held: tuple[Allocation, ...]) -> str:
+def _plain_tres(field: Mapping[str, str], held: tuple[Allocation, ...]) -> str:
     """A TRES list from the fields that releases before 15.08 have. `2-4` is at least 2."""
     cpus, nodes = (values.size(field[key].partition("-")[0]) for key in ("numcpus", "numnodes"))
     per_cpu, per_node = (values.size(field[key], "M") for key in ("minmemorycpu", "minmemorynode"))
