@@ -43,11 +43,14 @@ _PRIORITIES = Query(Command("sprio", _SPRIO, sprio.parse))
 
 
 class StoryRefusedError(Exception):
-    """The message is a sentence for the user, and `status` is HTTP's."""
+    """The message is a sentence for the user, and `status` is HTTP's.
 
-    def __init__(self, status: int, message: str) -> None:
+    `outage` has the sources' health if the only reason is that Slurm did not answer.
+    """
+
+    def __init__(self, status: int, message: str, outage: Sequence[Status] = ()) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.outage = status, outage
 
 
 class Lookup(NamedTuple):
@@ -122,9 +125,9 @@ class StoryReader:
             self._queue(wanted, scrape, sources), scrape.get(NAMES_ALLOWED)
         )
         if not allowed:
-            raise StoryRefusedError(
-                403, "PrivateData hides jobs, or could not be read: see --slurm.publish-private"
-            )
+            reason = "PrivateData hides jobs, or could not be read: see --slurm.publish-private"
+            is_down = await scrape.get(CONFIG) is None
+            raise StoryRefusedError(403, reason, list(scrape.statuses()) if is_down else ())
         listed = await asyncio.to_thread(_listed, wanted, queue) if queue else []
         job = wanted.own(listed)
         detailed = self._detailed(job, scrape, sources)

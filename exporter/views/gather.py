@@ -71,9 +71,8 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
         lookup = await chosen.slurm.stories.read(chosen.target, str(wanted), deadline)
     except StoryRefusedError as refusal:
         # What cannot be read counts as private, but the reader must hear that Slurm is down.
-        scrape = chosen.target.begin(deadline)
-        if refusal.status == 403 and await scrape.get(CONFIG) is None:
-            raise _unanswered(f"Job {wanted}", sources.failures(scrape.statuses())) from None
+        if refusal.outage:
+            raise _unanswered(f"Job {wanted}", sources.failures(refusal.outage)) from None
         raise NoReportError(refusal.status, f"Job {wanted} cannot be shown: {refusal}.") from None
     failures = sources.failures(lookup.statuses)
     if lookup.story:

@@ -157,7 +157,7 @@ class Soak(contextlib.ExitStack):
     def _read_page(self, path):
         status, _, body = self.exporter.get(path, timeout=60)
         self.outcomes[f"pages with status {status}"] += 1
-        assert status in (200, 404, 429, 503), body
+        assert status in (200, 404, 429, 503), body.partition(b"<main>")[2]
         assert body.rstrip().endswith(b"</html>"), body
 
     def _judge(self, got, highest):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.lab.exporter import Exporter
 from tests.support import deploy
+from tests.support.stand_in.calls import Reply
 
 
 def text_of(serving, path, status=200):
@@ -135,3 +136,15 @@ def test_the_first_line_names_the_cluster_the_account_and_the_sources(slurm, tmp
     with Exporter(f"--slurm.conf={tmp_path}/slurm.conf", env=slurm.env) as serving:
         line = serving.log.splitlines()[0]
     assert re.search("cluster: tundra; account: slurm; sources: .*squeue", line)
+
+
+def test_a_controller_that_comes_back_during_a_request_is_not_called_private(slurm):
+    def fail_once(_):
+        slurm.restore()
+        return Reply("", "Unable to contact slurm controller\n", 1)
+
+    job = slurm.add_job()
+    with Exporter("--refresh.min-interval=0s", env=slurm.env) as serving:
+        slurm.answer("scontrol config", fail_once)
+        assert "Unable to contact slurm controller" in text_of(serving, f"/job/{job.id}", 503)
+        assert f"Job {job.id}" in text_of(serving, f"/job/{job.id}")
