@@ -39,6 +39,8 @@ def _explain(error: yaml.MarkedYAMLError) -> str:
         mark, problem = error.context_mark, _NO_COLON
     elif "'\\t'" in problem:
         problem = "this line has a tab; use spaces in YAML"
+    elif "'`'" in problem:
+        problem = "a backtick is Markdown and not YAML; delete the lines with ```"
     return f"line {mark.line + 1 if mark else 1}: {problem}"
 
 

@@ -70,6 +70,7 @@ def test_as_people_save_it(tmp_path, text):
         ("slurm:\n  user: a\n    max-jobs: 3\n", "line 3: mapping values"),
         ("slurm:\nmax-jobs: 3\n", "line 2: 'max-jobs' must be indented under 'slurm:'"),
         ("slurm:\n\tmax-jobs: 3\n", "line 2: this line has a tab"),
+        (f"```yaml\n{CLEAN}```\n", "line 1: a backtick is Markdown"),
         ("refresh:\n  timeout: 0s\n", "above 0s"),
         ("refresh:\n  timeout: soon\n", "not a duration"),
         ("web:\n  listen-address: 9341\n", "not HOST:PORT"),
