@@ -10,7 +10,7 @@ import pytest
 
 from tests.lab import exporter
 from tests.lab.exporter import Exporter
-from tests.lab.processes import Process, free_port, wait_for
+from tests.lab.processes import Process, held_port, wait_for
 
 ENDLESS_ENCODING = """
 import sys, time
@@ -75,11 +75,12 @@ def test_a_signal_leaves_no_slurm_command_behind(slurm, command, number):
 
 
 def test_sigterm_ends_the_server_while_a_thread_is_busy():
-    port = free_port()
+    port = held_port()
     arguments = ["--demo", f"--web.listen-address=127.0.0.1:{port}"]
     command = [sys.executable, "-c", ENDLESS_ENCODING, *arguments]
     with started(command) as serving:
-        wait_for(lambda: " serves " in serving.log, interval=0.02)
+        wait_for(lambda: " serves " in serving.log or not serving.running, interval=0.02)
+        assert serving.running, serving.log
         with socket.create_connection(("127.0.0.1", port)) as client:
             client.sendall(b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n")
             wait_for(lambda: "encoding" in serving.log, interval=0.02)
