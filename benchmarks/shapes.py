@@ -99,7 +99,7 @@ def measure(shape: Callable[[int], Values], jobs: int) -> dict[str, float]:
                 timings.take("page /", lambda: fetch(serving, "/"))
                 timings.take("page /job/ID", lambda: fetch(serving, f"/job/{jobs - 1}"))
             memory = memory_megabytes(serving)
-            assert "squeue is down" not in serving.log, serving.log
+            assert "down" not in serving.log, serving.log
         collect = ("--collect=queue", "--collect=job", "--collect=placement")
         timings.take("once", lambda: exporter.run("once", *collect, env=env).check_returncode())
         for command in ("check", "status", f"job {jobs - 1}"):
