@@ -31,9 +31,8 @@ def needs_nodes(queue: Queue, config: SlurmConfig | None) -> bool:
     """Whether the nodes can tell more about jobs' GPUs, and this account may read them."""
     if config and config.hides("nodes", "partitions"):
         return False
-    is_untracked = config is not None and not config.tracks_gpus
-    if is_untracked:
-        return any(job.node_list for job in queue.jobs)
+    if config and not config.tracks_gpus:
+        return bool(queue.placed)
     return any(map(_lacks_type, {job.resources for job in queue.placed}))
 
 

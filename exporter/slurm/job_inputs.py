@@ -15,7 +15,7 @@ from exporter.slurm.settings import SlurmSettings
 
 # On a queue this small, a scrape can afford to wait a moment for GPU indices and accounting.
 SMALL_QUEUE = 1000
-LONG_QUEUE = 5000
+LONG_QUEUE = 5000  # past this, a single run makes fewer calls: see `fewer_if_once`
 
 PLACEMENT_POLLER: Input[Poller[Job, tuple[Allocation, ...]]] = Input()
 USAGE_POLLER: Input[Poller[Job, Usage]] = Input()

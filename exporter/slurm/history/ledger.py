@@ -201,14 +201,7 @@ class Ledger:
             if job.start_time:
                 self._meters.stop(job)
         self._last_runs.see(added, removed)
-        came = [] if last else added
-        for job in added if last else ():
-            if (old := before.get(job.id)) and _standing(old) == _standing(job):
-                del before[job.id]
-                if job.start_time and (meter := self._meters.get(job)):
-                    self._meters.follow(meter, job)
-            else:
-                came.append(job)
+        came = self._follow_steady(added, before) if last else added
         self._tallies.meet(came)
         begun = [job for job in came if job.start_time or job.restarts or job.state in ENDED_STATES]
         self._last_runs.follow(begun)
@@ -221,6 +214,18 @@ class Ledger:
         self._meters.tick(queue)
         self._unanswered += max(0, min(now - self._listed_until, OVERLAP))
         self._last, self._listed_until, self._inherited = queue, now, []
+
+    def _follow_steady(self, added: Iterable[Job], before: dict[int, Job]) -> list[Job]:
+        """Takes the jobs that stand as they did out of `before`, and gives the others."""
+        came = []
+        for job in added:
+            if (old := before.get(job.id)) and _standing(old) == _standing(job):
+                del before[job.id]
+                if job.start_time and (meter := self._meters.get(job)):
+                    self._meters.follow(meter, job)
+            else:
+                came.append(job)
+        return came
 
     def _trace(self, went: Iterable[Job], came: Sequence[Job], saw_all: bool, now: int) -> None:
         """Finds what became of the records that went, and of those that vanished earlier."""

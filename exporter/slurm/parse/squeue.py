@@ -172,6 +172,7 @@ class ListingParser:
     def queue(self, time: float) -> Queue:
         """Call it once, after `finish`."""
         before, removed = self._before, [*self._unmet.values(), *(job for _, job in self._ahead)]
+        # Not so if two earlier rows were alike, and one took the other's place in the table.
         adds_up = len(before) - len(removed) + len(self._added) == len(self._jobs)
         are_few = len(removed) <= len(before) / 4  # they stay in memory with the queue
         changes = Changes(before, self._jobs, self._added, removed) if adds_up and are_few else None
@@ -272,8 +273,7 @@ def _run_time(row: bytes) -> int | None:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _seconds(cell: bytes) -> int | None:
-    seconds = values.duration(cell.decode(errors="replace").lstrip())
-    return None if seconds is None else int(seconds)
+    return values.seconds(cell.decode(errors="replace").lstrip())
 
 
 @functools.lru_cache(maxsize=1 << 12)
