@@ -1,3 +1,3 @@
 """A Prometheus exporter for Slurm, Work Queue and TaskVine."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
