@@ -19,6 +19,8 @@ services:
     <<: *beside-prometheus
     build: .
     command: [--demo]
+    environment:
+      HPC_EXPORTER_WEB_ALLOW_USER: "*"  # the only accounts in this network are these services'
 
   prometheus:
     <<: *confined

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,10 +12,13 @@ from exporter.check.finding import Finding, counted
 from exporter.check.measurement import deadline, measure
 from exporter.core.target import Target
 from exporter.service import Service
-from exporter.settings.schema import Settings
+from exporter.settings.schema import Settings, WebSettings
 from exporter.settings.values import Address, Duration
 from exporter.slurm.backends.base import Ability
+from exporter.slurm.backends.commands import own_account
 from exporter.slurm.system import Slurm
+from exporter.web import accounts
+from exporter.web.clients import can_tell_accounts
 from exporter.web.security import Policy, Security
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -33,7 +36,12 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
         replace(settings, refresh=read_once), authenticated=policy.authenticates, once=True
     ) as service:
         say(f"{policy.scheme}://{settings.web.listen_address}")
-        say(str(_access(policy, settings.web.listen_address)))
+        access = [_access(policy, settings.web.listen_address)]
+        if not policy.authenticates:
+            access += _local_accounts(accounts.allowed_names(settings))
+        for finding in access:
+            faults += finding.verdict == "FAULT"
+            say(str(finding))
         for path, target, slurm in _targets(service):
             say(f"\n{path}")
             for finding in await _findings(target, slurm, patience):
@@ -57,6 +65,25 @@ async def _findings(target: Target, slurm: Slurm | None, patience: float) -> lis
     findings = [each async for each in slurm_findings.examine(slurm, scrape)]
     found.statuses = {each.name: each for each in scrape.statuses()} | found.statuses
     return [*findings, *sources.describe(found)]
+
+
+def _local_accounts(names: tuple[str, ...]) -> Iterator[Finding]:
+    subject = "accounts of this host"
+    if accounts.EVERYONE in names:
+        yield Finding("note", subject, "all of them may read the exporter")
+        return
+    if not can_tell_accounts():
+        text = f"all are refused, because {accounts.KERNEL_IS_SILENT}"
+        yield Finding("FAULT", subject, text, accounts.KERNEL_FIX)
+        return
+    known = [name for name in names if accounts.uid_of(name) is not None]
+    admitted = ", ".join(dict.fromkeys([own_account(), "root", *known]))
+    fix = "if Prometheus, a proxy or an agent runs as another account, give --web.allow-user=NAME"
+    yield Finding("note", subject, f"only these get an answer: {admitted}", fix)
+    for name in names:
+        if name not in (*known, *WebSettings().allow_user):
+            text = f"--web.allow-user names {name}, but there is no such account"
+            yield Finding("FAULT", subject, text, "correct the name, or give the uid")
 
 
 def _access(policy: Policy, address: Address) -> Finding:

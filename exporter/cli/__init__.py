@@ -7,6 +7,7 @@ import click
 
 from exporter.cli import check, hash_password, job, once, process, serve, status, write_assets
 from exporter.core.errors import SettingsError
+from exporter.views.printable import printable
 
 _COMMANDS = (
     *(status.status, job.job, check.check, once.once),
@@ -43,5 +44,5 @@ def _run_command() -> int:
 
 def _refuse(message: str) -> int:
     with contextlib.suppress(OSError):  # standard error may be on the same full disk
-        click.echo(f"hpc-exporter: {' '.join(message.split())}", err=True)
+        click.echo(f"hpc-exporter: {printable(' '.join(message.split()))}", err=True)
     return 2

@@ -1,5 +1,7 @@
 """`hpc-exporter once`."""
 
+import os
+import stat
 import sys
 import time
 from typing import Any
@@ -15,6 +17,7 @@ from exporter.core.target import Answer
 from exporter.registry import NAMES, choose_collectors
 from exporter.service import Service
 from exporter.settings.schema import Settings
+from exporter.views.printable import printable_exposition
 
 
 @click.command(cls=GroupedCommand)
@@ -26,9 +29,18 @@ def once(collect: list[str], exclude: list[str], cluster: str | None, **_: Any) 
     """Prints the metrics once. Exits with 1 if a source failed."""
     settings = load_settings()
     answer = process.run(_collect(settings, choose_collectors(collect, exclude), cluster))
-    sys.stdout.buffer.writelines(Encoder().encode(answer.parts).pieces)
+    pieces = Encoder().encode(answer.parts).pieces
+    if _may_reach_a_terminal():
+        pieces = [printable_exposition(piece.decode()).encode() for piece in pieces]
+    sys.stdout.buffer.writelines(pieces)
     sys.stdout.flush()
     sys.exit(0 if answer.is_healthy else 1)
+
+
+def _may_reach_a_terminal() -> bool:
+    """Also through a pipe that a person typed, as in `once | grep`. A file gets exact labels."""
+    output = sys.stdout.fileno()
+    return os.isatty(output) or (os.isatty(2) and not stat.S_ISREG(os.fstat(output).st_mode))
 
 
 async def _collect(settings: Settings, collectors: frozenset[str], cluster: str | None) -> Answer:

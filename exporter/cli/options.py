@@ -12,6 +12,7 @@ from msgspec import inspect
 from exporter.cli.help import placeholder
 from exporter.settings import loading
 from exporter.settings.schema import Settings
+from exporter.views.printable import PrintableFormatter
 
 _FLAGS = {flag.variable.lower(): flag for flag in loading.flags()}
 
@@ -22,8 +23,9 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         if isinstance(flag.kind, inspect.BoolType):
             option = click.option(f"--{flag.name}/--no-{flag.name}", key, help=flag.help)
         else:
-            default = "" if flag.default in (None, ()) else f" Default: {flag.default}."
-            help = flag.help + (" Repeatable." if flag.repeatable else default)
+            shown = ", ".join(flag.default) if flag.repeatable else flag.default
+            default = "" if flag.default in (None, ()) else f" Default: {shown}."
+            help = flag.help + (" Repeatable." if flag.repeatable else "") + default
             metavar = placeholder(flag)
             option = click.option(
                 f"--{flag.name}", key, multiple=flag.repeatable, metavar=metavar, help=help
@@ -56,9 +58,9 @@ def load_settings() -> Settings:
     for level in _levels():
         config_file = level.params.get("config_file") or config_file
     settings = loading.load(config_file, os.environ, given_flags())
-    logging.basicConfig(
-        level=settings.log.level.upper(), format="%(asctime)s %(levelname)s %(message)s"
-    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(PrintableFormatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=settings.log.level.upper(), handlers=[handler])
     return settings
 
 

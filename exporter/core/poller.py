@@ -94,12 +94,12 @@ class Poller(Monitored, Generic[Item, Result]):
         for _ in range(min(len(self._turns), self._parallel) - len(self._tasks)):
             self._tasks.start(self._take_turns())
 
-    def ask(self, item: Item) -> asyncio.Task[None] | None:
+    def ask(self, item: Item, client: str | None = None) -> asyncio.Task[None] | None:
         """The call for one item, out of turn. None if it is not due, or a limit is reached."""
         key = self.key(item)
         is_new = key not in self._calls and self.is_due(item)
-        if is_new and self._budget.has_room and self._gate.try_spend(self.requests(item)):
-            self._budget.spend()
+        if is_new and not self._budget.wait(client) and self._gate.try_spend(self.requests(item)):
+            self._budget.spend(client)
             self._calls[key] = self._calling.start(self._call(item))
             self._calls[key].add_done_callback(lambda _: self._calls.pop(key))
         return self._calls.get(key)

@@ -22,6 +22,13 @@ class WebSettings(Section, frozen=True):
             "exporter-toolkit."
         ),
     ] = field(default=None, name="config.file")
+    allow_user: Annotated[
+        tuple[str, ...],
+        Meta(
+            description="An account of this host that may ask without a password, besides the "
+            "exporter's own and root. Give a name, a uid, or '*' for everyone."
+        ),
+    ] = ("prometheus",)
 
 
 class LogSettings(Section, frozen=True):

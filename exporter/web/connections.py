@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import enum
-import ipaddress
 import logging
 import socket
 import ssl
@@ -17,6 +16,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from exporter.core.background import Tasks
+from exporter.core.budget import current_client
+from exporter.web.clients import UNKNOWN, Client, client_of
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +48,14 @@ class Connections:
     """Accepts connections for an HTTP server, and closes those that pass a limit.
 
     A connection counts from `accept`, before any TLS handshake. A new one is never refused: an
-    old one of the client that holds the most makes room. Refusing would let any user of a login
-    node lock out a Prometheus on the same address.
+    old one of the client that holds the most makes room. Refusing would let one user lock out a
+    Prometheus that comes through the same proxy.
     """
 
     def __init__(self, limits: Limits, context: ssl.SSLContext | None) -> None:
         self._limits = limits
         self._context = context
-        self._by_client: dict[str, set[_Connection]] = defaultdict(set)
+        self._by_client: dict[Client, set[_Connection]] = defaultdict(set)
         self._tasks = Tasks()
         self._next_warning = 0.0
 
@@ -71,26 +72,26 @@ class Connections:
     ) -> None:
         while True:
             try:
-                accepted, (address, *_) = await asyncio.get_running_loop().sock_accept(listener)
+                accepted, _ = await asyncio.get_running_loop().sock_accept(listener)
             except OSError as error:
                 self._warn(f"cannot accept a connection: {error.strerror}")
                 await asyncio.sleep(_ACCEPT_RETRY_SECONDS)
                 continue
-            client = client_of(address)
+            client = client_of(accepted)
             self._make_room(client)
             connection = _Connection(accepted, client, make_http(), self._limits, self._forget)
             self._by_client[client].add(connection)
             self._tasks.start(connection.open(self._context))
             await asyncio.sleep(0)  # `sock_accept` does not yield while connections wait
 
-    def _make_room(self, client: str) -> None:
+    def _make_room(self, client: Client) -> None:
         counts = {each: len(held) for each, held in self._by_client.items()}
         if counts.get(client, 0) < self._limits.connections // 2:
             if sum(counts.values()) < self._limits.connections:
                 return
             client = max(counts, key=counts.__getitem__)
-        self._warn(f"too many connections: closing the oldest of the {counts[client]} of {client}")
         held = self._by_client[client]
+        self._warn(f"too many connections: closing the oldest of the {len(held)} of {client.name}")
         min(held, key=lambda each: (each.phase is _Phase.WORK, each.since)).drop()
 
     def _forget(self, connection: "_Connection") -> None:
@@ -104,24 +105,26 @@ class Connections:
             log.warning("%s", message)
 
 
-def client_of(address: str) -> str:
-    """One name for the addresses among which a single host can choose freely."""
-    parsed = ipaddress.ip_address(address)
-    if parsed.is_loopback:
-        return "localhost"
-    return address if parsed.version == 4 else str(ipaddress.ip_network((parsed, 64), strict=False))
+def client_behind(request: web.Request) -> Client:
+    connection = _connection_of(request)
+    return connection.client if connection else UNKNOWN
+
+
+def _connection_of(request: web.Request) -> "_Connection | None":
+    connection = request.transport.get_protocol() if request.transport else None
+    return connection if isinstance(connection, _Connection) else None
 
 
 @web.middleware
 async def track_request(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Stops the connection's clock while we work on the answer."""
-    connection = request.transport.get_protocol() if request.transport else None
-    task = asyncio.current_task()
-    if not (isinstance(connection, _Connection) and task):
+    """Stops the connection's clock while we work on the answer, and says whose work it is."""
+    connection, task = _connection_of(request), asyncio.current_task()
+    if not (connection and task):
         raise web.HTTPRequestTimeout  # the client has gone already
     # aiohttp has a task for each request, which ends when the response is sent.
     task.add_done_callback(lambda _: connection.enter(_Phase.IDLE))
     connection.enter(_Phase.WORK)
+    current_client.set(connection.client.name)
     try:
         return await handler(request)
     finally:
@@ -134,7 +137,7 @@ class _Connection(asyncio.Protocol):
     def __init__(
         self,
         accepted: socket.socket,
-        client: str,
+        client: Client,
         http: asyncio.Protocol,
         limits: Limits,
         forget: Callable[["_Connection"], None],
@@ -161,7 +164,7 @@ class _Connection(asyncio.Protocol):
         try:
             await loop.connect_accepted_socket(lambda: self, self._socket, ssl=context)
         except OSError as error:
-            log.debug("no connection with %s: %r", self.client, error)
+            log.debug("no connection with %s: %r", self.client.name, error)
             # The traceback's frames form a cycle that would keep the 256 KiB of a TLS buffer.
             error.__traceback__ = None
             self._end()
@@ -174,7 +177,7 @@ class _Connection(asyncio.Protocol):
             self._timer = asyncio.get_running_loop().call_later(self._seconds[phase], self.drop)
 
     def drop(self) -> None:
-        log.debug("closing a connection of %s in its %s phase", self.client, self.phase.name)
+        log.debug("closing a connection of %s in its %s phase", self.client.name, self.phase.name)
         self._end()
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # this also ends a TLS handshake

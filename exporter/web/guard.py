@@ -8,7 +8,9 @@ import time
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.web.passwords import BusyError, Passwords
+from exporter.web.accounts import Accounts
+from exporter.web.connections import client_behind
+from exporter.web.passwords import Passwords
 from exporter.web.security import Policy, Security
 from exporter.web.tls import CurrentContext, alternative_names
 
@@ -18,7 +20,8 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="hpc-exporter", charset="UTF-8"'}
 
 
 class Guard:
-    def __init__(self, security: Security) -> None:
+    def __init__(self, security: Security, accounts: Accounts) -> None:
+        self._accounts = accounts
         self._security = security
         self._passwords = Passwords()
 
@@ -40,7 +43,13 @@ class Guard:
             _check_certificate(request, policy)
             if users := policy.config.basic_auth_users:
                 await self._check_password(request, users)
+            if not policy.authenticates:
+                await self._check_account(request)
         return await handler(request)
+
+    async def _check_account(self, request: web.Request) -> None:
+        if refusal := await self._accounts.refusal(client_behind(request)):
+            raise web.HTTPForbidden(text=f"{refusal}\n")
 
     async def _check_password(self, request: web.Request, users: dict[str, str]) -> None:
         if not (credentials := _credentials(request.headers.get("Authorization", ""))):
@@ -48,10 +57,10 @@ class Guard:
         refuse_at = time.monotonic() + REFUSAL_SECONDS
         refusal: web.HTTPException = web.HTTPUnauthorized(headers=_CHALLENGE)
         try:
-            if await self._passwords.accepts(users, *credentials, request.remote or ""):
+            if await self._passwords.accepts(users, *credentials):
                 return
-        except BusyError:
-            refusal = web.HTTPTooManyRequests(text="too many passwords wait to be checked\n")
+        except web.HTTPTooManyRequests as busy:
+            refusal = busy
         await asyncio.sleep(refuse_at - time.monotonic())
         raise refusal
 

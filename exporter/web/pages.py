@@ -3,7 +3,7 @@
 import functools
 import re
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
@@ -15,11 +15,13 @@ from exporter.explain.reports.model import NoReportError, Report
 from exporter.service import Service
 from exporter.views import gather
 from exporter.views.printable import printable
+from exporter.web.turns import Turns, retry_after
 
 if TYPE_CHECKING:
     from jinja2 import Template
 
 PATIENCE = 4.0  # then a person gets what is known, and the readings go on for the next request
+PAGES_AT_ONCE, MAX_PAGES = 8, 64  # of one client
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; "
@@ -33,6 +35,7 @@ _LIKE_A_JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
 class Pages:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._turns = Turns("pages", at_once=PAGES_AT_ONCE, most=MAX_PAGES)
 
     def add_to(self, app: web.Application) -> None:
         app.router.add_get("/", self._status)
@@ -45,16 +48,17 @@ class Pages:
             report = await gather.status(self._service, self._cluster(request), _deadline())
             return gather.with_sources(report, self._service)
 
-        return await self._respond(request, with_sources())
+        return await self._respond(request, with_sources)
 
     async def _job(self, request: web.Request) -> web.Response:
-        job_id = request.match_info["id"]
-        report = gather.job(self._service, self._cluster(request), job_id, _deadline())
-        return await self._respond(request, report)
+        job_id, cluster = request.match_info["id"], self._cluster(request)
+        return await self._respond(
+            request, lambda: gather.job(self._service, cluster, job_id, _deadline())
+        )
 
     async def _run(self, request: web.Request) -> web.Response:
-        report = gather.run(self._service, request.match_info["name"], _deadline())
-        return await self._respond(request, report)
+        name = request.match_info["name"]
+        return await self._respond(request, lambda: gather.run(self._service, name, _deadline()))
 
     async def _find(self, request: web.Request) -> web.Response:
         """Where the box leads. A form cannot put its text into a path without JavaScript."""
@@ -70,12 +74,15 @@ class Pages:
         name = request.query.get("cluster", "")
         return name if name in self._service.clusters else ""
 
-    async def _respond(self, request: web.Request, making: Awaitable[Report]) -> web.Response:
-        status = 200
+    async def _respond(
+        self, request: web.Request, make: Callable[[], Awaitable[Report]]
+    ) -> web.Response:
+        status, headers = 200, HEADERS
         try:
-            report = await making
+            async with self._turns.take():
+                report = await make()
         except NoReportError as refusal:
-            status = refusal.status
+            status, headers = refusal.status, HEADERS | retry_after(refusal.retry_seconds)
             report = Report(_TITLES.get(status, "No answer"), str(refusal), "warning")
         depth = request.rel_url.raw_path.count("/") - 1
         page = _template().render(
@@ -88,7 +95,7 @@ class Pages:
             probes=list(self._service.by_path())[1:],
             version=__version__,
         )
-        return web.Response(status=status, text=page, content_type="text/html", headers=HEADERS)
+        return web.Response(status=status, text=page, content_type="text/html", headers=headers)
 
 
 def _deadline() -> float:

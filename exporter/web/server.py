@@ -17,7 +17,9 @@ from exporter.core.errors import SettingsError
 from exporter.service import Service
 from exporter.settings.schema import Settings
 from exporter.settings.values import Address
+from exporter.web.accounts import KERNEL_FIX, KERNEL_IS_SILENT, Accounts, allowed_names
 from exporter.web.app import make_app
+from exporter.web.clients import can_tell_accounts
 from exporter.web.connections import Connections, Limits, track_request
 from exporter.web.greeting import greeting
 from exporter.web.guard import Guard
@@ -41,13 +43,16 @@ async def serve(settings: Settings) -> None:
     address = settings.web.listen_address
     security = Security(settings.web.config_file)
     security.follow_changes()
-    policy, guard = security.policy, Guard(security)
+    accounts = Accounts(allowed_names(settings))
+    policy, guard = security.policy, Guard(security, accounts)
     async with Service(settings, authenticated=policy.authenticates) as service:
         app = make_app(service)
         guard.protect(app)
         first_line = await greeting(service, f"{policy.scheme}://{address}")
         async with serving(app, await _bind(address), guard.listener_context(), limits):
             log.info("%s", first_line)
+            if not (policy.authenticates or accounts.admits_everyone or can_tell_accounts()):
+                log.error("requests are refused, because %s: %s", KERNEL_IS_SILENT, KERNEL_FIX)
             await stop.wait()
     log.info("stopped")
 

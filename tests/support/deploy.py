@@ -3,10 +3,13 @@
 import base64
 import contextlib
 import http.client
+import os
 import re
+import socket
 import ssl
 
 import bcrypt
+import pytest
 import trustme
 
 from tests.lab.exporter import Exposition, run
@@ -21,6 +24,8 @@ CLIENT_CERTIFICATES = (
     f"{TLS}  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: ca.crt\n"
 )
 USERS = f"basic_auth_users:\n  {USER}: {HASH}\n"
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other accounts")
 
 
 class Certificates:
@@ -57,11 +62,27 @@ def login(user=USER, password=PASSWORD):
     return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
 
 
-def connect(port, context=None, source="127.0.0.1"):
-    options = {"timeout": 60, "source_address": (source, 0)}
+def socket_of(uid):
+    """A socket that the kernel counts as that account's."""
+    made = socket.socket()
+    made.settimeout(60)
+    os.fchown(made.fileno(), uid, -1)
+    return made
+
+
+def connect(port, context=None, uid=None):
+    def open_socket(address, *_):
+        made = socket_of(uid)
+        made.connect(address)
+        return made
+
     if context:
-        return http.client.HTTPSConnection("127.0.0.1", port, context=context, **options)
-    return http.client.HTTPConnection("127.0.0.1", port, **options)
+        connection = http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=60)
+    else:
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    if uid is not None:
+        connection._create_connection = open_socket
+    return connection
 
 
 def ask(connection, path="/metrics", headers=None):

@@ -159,6 +159,6 @@ class Report:
 class NoReportError(Exception):
     """Its message says why there is no report. `status` is that of an HTTP response."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_seconds: float = 0) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.retry_seconds = status, retry_seconds

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import socket
 import ssl
 import tracemalloc
@@ -12,8 +13,8 @@ from aiohttp import web
 
 from exporter.core.encoding import Encoder
 from exporter.core.metrics import Metric, Samples
-from exporter.web import exposition
-from exporter.web.connections import Limits, client_of
+from exporter.web import clients, exposition
+from exporter.web.connections import Limits
 from exporter.web.server import serving
 
 BRIEF, NEVER = 0.05, 600
@@ -148,9 +149,9 @@ def test_clients_that_do_not_read_share_one_body(play):
     async def scene(site):
         body = await (await site.connect()).get("/large")
         assert body.endswith(Encoder().encode([LARGE]).content)
-        clients = [await site.connect() for _ in range(5)]
+        readers = [await site.connect() for _ in range(5)]
         tracemalloc.start()
-        for client in clients:
+        for client in readers:
             client.ask("/large")
             await client.length()
         in_use, _ = tracemalloc.get_traced_memory()
@@ -173,12 +174,13 @@ def test_a_flood_from_the_same_address_pushes_out_only_itself(play, caplog):
         assert await scrape
 
     play(scene, connections=8)
-    assert caplog.messages == ["too many connections: closing the oldest of the 4 of localhost"]
+    logged = f"too many connections: closing the oldest of the 4 of uid {os.geteuid()}"
+    assert caplog.messages == [logged]
 
 
 def test_when_all_is_full_the_client_with_the_most_gives_way(play, monkeypatch):
-    clients = iter("abbbccd")
-    monkeypatch.setattr("exporter.web.connections.client_of", lambda _: next(clients))
+    names = map(clients.Client, "abbbccd")
+    monkeypatch.setattr("exporter.web.connections.client_of", lambda _: next(names))
 
     async def scene(site):
         held = [await site.connect() for _ in range(7)]
@@ -190,7 +192,7 @@ def test_when_all_is_full_the_client_with_the_most_gives_way(play, monkeypatch):
 
 
 def test_a_host_cannot_pass_for_many_clients():
-    assert client_of("127.0.0.1") == client_of("127.9.9.9") == client_of("::1")
-    assert client_of("2001:db8::1") == client_of("2001:db8::2") != client_of("2001:db8:1::1")
-    assert client_of("fe80::1%eth0") == "fe80::/64"
-    assert client_of("192.0.2.1") != client_of("192.0.2.2")
+    name = clients.network_of
+    assert name("2001:db8::1") == name("2001:db8::2") != name("2001:db8:1::1")
+    assert name("fe80::1%eth0") == "fe80::/64"
+    assert name("192.0.2.1") != name("192.0.2.2")

@@ -1,5 +1,6 @@
 import contextlib
 import gzip
+import os
 import signal
 import socket
 
@@ -103,4 +104,4 @@ def test_one_client_cannot_hold_every_connection(demo):
         ]
         assert demo.get("/-/healthy")[0] == 200
         assert flood[0].recv(1) == b""
-    assert "closing the oldest of the 256 of localhost" in demo.log
+    assert f"closing the oldest of the 256 of uid {os.geteuid()}" in demo.log

@@ -25,6 +25,7 @@ from tests.support.deploy import (
     connect,
     get,
     login,
+    needs_root,
     scrape,
     status,
 )
@@ -64,6 +65,7 @@ def test_htpasswd_hashes_and_long_passwords_work_as_in_the_toolkit(serve):
     assert status(port, "/", login("Long", "p" * 100)) == 200
 
 
+@needs_root
 def test_wrong_passwords_in_bulk_do_not_starve_scrapes(serve):
     # Tried one by one, the guesses below would take minutes.
     hashed = bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(12)).decode()
@@ -73,7 +75,7 @@ def test_wrong_passwords_in_bulk_do_not_starve_scrapes(serve):
     def guess(number):
         for attempt in range(30):
             wrong = login(password=f"{number} {attempt}")
-            answers.append(status(port, headers=wrong, source="127.0.0.2"))
+            answers.append(status(port, headers=wrong, uid=54321))
             if done.is_set():
                 return
 
@@ -82,8 +84,8 @@ def test_wrong_passwords_in_bulk_do_not_starve_scrapes(serve):
         try:
             wait_for(lambda: 429 in answers)
             assert scrape(port, headers=login()).select("slurm_job_info")
-            # Once proven, the password passes from the guessers' own address too.
-            assert {status(port, headers=login(), source="127.0.0.2") for _ in range(20)} == {200}
+            # Once proven, the password passes from the guessers' own account too.
+            assert {status(port, headers=login(), uid=54321) for _ in range(20)} == {200}
             assert not all(each.done() for each in guessers)
         finally:
             done.set()

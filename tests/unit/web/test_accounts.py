@@ -1,0 +1,143 @@
+"""Which accounts of the host get answers, as the real kernel names them."""
+
+import asyncio
+import contextlib
+import pwd
+import socket
+import struct
+import threading
+
+import pytest
+
+from exporter.web import accounts, clients
+from exporter.web.accounts import Accounts
+from exporter.web.clients import UNKNOWN, Client, client_of
+from tests.lab.exporter import Exporter
+from tests.lab.processes import wait_for
+from tests.support.deploy import TLS, USERS, check, get, login, needs_root, socket_of, status
+
+pytestmark = needs_root
+
+STRANGER, OTHER = 54321, 54322
+DAEMON = pwd.getpwuid(1).pw_name
+PATHS = ("/", "/metrics", "/sd", "/probe?job=1", "/job/1", "/manager/a", "/runbook", "/none")
+
+
+@pytest.fixture
+def pair():
+    """A stranger's socket, and the server's end of its connection."""
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        theirs = stack.enter_context(socket_of(STRANGER))
+        theirs.connect(listener.getsockname())
+        yield theirs, stack.enter_context(listener.accept()[0])
+
+
+def test_a_client_that_has_finished_sending_is_still_known(pair):
+    theirs, accepted = pair
+    assert client_of(accepted).uid == STRANGER
+    theirs.shutdown(socket.SHUT_WR)
+    assert client_of(accepted).uid == STRANGER
+
+
+@pytest.mark.parametrize("resets", [False, True])
+def test_a_closed_connection_is_nobodys_and_not_roots(pair, resets):
+    theirs, accepted = pair
+    theirs.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
+    theirs.close()
+    assert client_of(accepted) == UNKNOWN
+
+
+def test_a_listener_on_the_port_of_a_vanished_client_is_not_taken_for_it():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        ends = map(clients._End.of, (listener.getsockname(), ("127.0.0.1", 1)))
+        assert clients._owner(*ends) is None
+
+
+def test_where_the_kernel_cannot_be_asked_all_are_refused(pair, monkeypatch):
+    def forbidden(*_):
+        raise PermissionError
+
+    assert clients.can_tell_accounts()
+    monkeypatch.setattr(clients, "_ask_kernel", forbidden)
+    assert not clients.can_tell_accounts()
+    assert "AF_NETLINK" in asyncio.run(Accounts(("prometheus",)).refusal(client_of(pair[1])))
+
+
+def test_a_stranger_gets_only_the_health_paths_and_is_logged_once(slurm):
+    slurm.add_job()
+    with Exporter(env=slurm.env) as serving:
+        for path in PATHS:
+            refusal = get(serving.port, path, uid=STRANGER)
+            assert refusal.status == 403, path
+            assert f"--web.allow-user={STRANGER} " in refusal.text
+        for path in ("/-/healthy", "/-/ready"):
+            assert status(serving.port, path, uid=STRANGER) == 200
+        assert slurm.calls("squeue") == []
+        assert serving.scrape().select("slurm_job_info")
+        assert serving.log.count("--web.allow-user") == 1
+
+
+@pytest.mark.parametrize(
+    ("allowed", "statuses"),
+    [((DAEMON, OTHER), [200, 200, 200, 403]), (("*",), [200] * 4), (("",), [200, 403, 403, 403])],
+)
+def test_accounts_are_allowed_by_name_by_uid_or_all(slurm, allowed, statuses):
+    with Exporter(*(f"--web.allow-user={each}" for each in allowed), env=slurm.env) as serving:
+        assert [status(serving.port, "/sd", uid=uid) for uid in (0, 1, OTHER, STRANGER)] == statuses
+
+
+def test_a_password_admits_any_account_and_tls_alone_does_not(slurm, certificates):
+    with Exporter(certificates.web_config(USERS), env=slurm.env) as serving:
+        found = [status(serving.port, "/sd", each, uid=STRANGER) for each in ({}, login())]
+        assert found == [401, 200]
+    with Exporter(certificates.web_config(TLS), env=slurm.env) as serving:
+        context = certificates.context()
+        found = [status(serving.port, "/sd", context=context, uid=uid) for uid in (0, STRANGER)]
+        assert found == [200, 403]
+
+
+def test_the_demo_is_open_unless_real_logs_are_read_beside_it(tmp_path):
+    for flags, wanted in ([], 200), ([f"--workqueue.log={tmp_path}"], 403):
+        with Exporter("--demo", *flags) as serving:
+            assert status(serving.port, uid=STRANGER) == wanted
+
+
+def test_a_new_account_needs_no_restart_and_outlasts_an_outage_of_names(monkeypatch):
+    known, hang = {}, threading.Event()
+    monkeypatch.setattr(accounts, "uid_of", known.get)
+    monkeypatch.setattr(accounts, "REFUSAL_KEPT_SECONDS", 0)
+    prometheus, stranger = Client("a", True, OTHER), Client("b", True, STRANGER)
+
+    async def scene():
+        gate = Accounts(("prometheus",))
+        assert await gate.refusal(prometheus)
+        known["prometheus"] = OTHER
+        assert await gate.refusal(prometheus) is None
+        known.clear()
+        assert await gate.refusal(stranger)
+        monkeypatch.setattr(accounts, "uid_of", lambda _: hang.wait(60) and None)
+        monkeypatch.setattr(accounts, "LOOK_UP_SECONDS", 0.05)
+        assert await gate.refusal(stranger)
+        assert await gate.refusal(prometheus) is None
+        hang.set()
+
+    asyncio.run(scene())
+
+
+def test_check_names_the_accounts_and_the_flag(slurm):
+    report = check(
+        f"--web.allow-user={DAEMON}", "--web.allow-user=mistyped", env=slurm.env, faults=1
+    )
+    assert f"only these get an answer: root, {DAEMON} fix: if Prometheus, a proxy" in report
+    assert "FAULT accounts of this host --web.allow-user names mistyped" in report
+
+
+def test_one_accounts_connections_push_out_none_of_anothers():
+    with Exporter("--demo") as serving, contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket_of(uid)) for uid in [OTHER] + [STRANGER] * 300]
+        for each in held:
+            each.connect(("127.0.0.1", serving.port))
+        wait_for(lambda: f"the 256 of uid {STRANGER}" in serving.log)
+        held[0].sendall(b"GET /-/healthy HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert held[0].recv(100).startswith(b"HTTP/1.1 200")

@@ -1,0 +1,44 @@
+import asyncio
+
+import pytest
+from aiohttp import web
+
+from exporter.core.budget import Budget, current_client
+from exporter.web.turns import Turns
+
+
+def test_a_client_with_many_requests_delays_only_itself():
+    async def scene():
+        turns, release, begun = Turns("pages", at_once=2, most=5), asyncio.Event(), []
+
+        async def request(client):
+            current_client.set(client)
+            async with turns.take():
+                begun.append(client)
+                await release.wait()
+
+        tasks = [asyncio.create_task(request(client)) for client in "aaaaab"]
+        with pytest.raises(web.HTTPTooManyRequests) as refusal:
+            await asyncio.create_task(request("a"))
+        assert refusal.value.headers["Retry-After"] == "1"
+        assert begun == ["a", "a", "b"]
+        release.set()
+        await asyncio.gather(*tasks)
+        await request("a")
+
+    asyncio.run(scene())
+
+
+def test_clients_that_keep_asking_get_equal_shares_within_the_budget(monkeypatch):
+    budget, granted = Budget(30), []
+    for now in range(600):
+        monkeypatch.setattr("exporter.core.budget.time.monotonic", lambda now=now: now)
+        for client in "a" * 35 + "b" * 35 * (now >= 30):
+            if not budget.wait(client):
+                budget.spend(client)
+                granted.append((now, client))
+        assert sum(when > now - 60 for when, _ in granted) <= 30
+        assert not budget.wait("a newcomer")
+    assert (granted.count((0, "a")), granted.count((30, "b"))) == (23, 6)
+    last = [client for when, client in granted if when >= 540]
+    assert abs(last.count("a") - last.count("b")) <= 2
