@@ -7,7 +7,7 @@ import click
 
 from exporter.cli import check, hash_password, job, once, process, serve, status, write_assets
 from exporter.core.errors import SettingsError
-from exporter.views.printable import printable
+from exporter.core.printable import printable
 
 _COMMANDS = (
     *(status.status, job.job, check.check, once.once),

@@ -13,11 +13,11 @@ from exporter.cli.help import GroupedCommand
 from exporter.cli.options import load_settings, with_settings
 from exporter.core.encoding import Encoder
 from exporter.core.errors import SettingsError
+from exporter.core.printable import printable_exposition
 from exporter.core.target import Answer
 from exporter.registry import NAMES, choose_collectors
 from exporter.service import Service
 from exporter.settings.schema import Settings
-from exporter.views.printable import printable_exposition
 
 
 @click.command(cls=GroupedCommand)

@@ -10,9 +10,9 @@ from click.core import ParameterSource
 from msgspec import inspect
 
 from exporter.cli.help import placeholder
+from exporter.core.printable import PrintableFormatter
 from exporter.settings import loading
 from exporter.settings.schema import Settings
-from exporter.views.printable import PrintableFormatter
 
 _FLAGS = {flag.variable.lower(): flag for flag in loading.flags()}
 

@@ -28,9 +28,9 @@ def show(
     settings: Settings, make: Callable[[Service, float], Awaitable["Report"]], *, as_json: bool
 ) -> "Report":
     """Prints the report that `make` gives by a deadline, or says why there is none and exits."""
+    from exporter.core.printable import printable
     from exporter.explain.reports.model import NoReportError
     from exporter.views import as_json as json_view
-    from exporter.views.printable import printable
 
     if settings.log.level != "debug":
         logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings

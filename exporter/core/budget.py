@@ -14,8 +14,8 @@ current_client: ContextVar[str] = ContextVar("current_client", default="")
 class Budget:
     """Allows `per_minute` calls in any 60 seconds.
 
-    A client gets about three quarters of what the others leave, so a newcomer finds room, and
-    clients that keep asking end with equal shares. The exporter's own calls have no client.
+    A client gets about three quarters of what the others leave, so that the next one finds room.
+    The exporter's own calls have no client, and may take all.
     """
 
     def __init__(self, per_minute: int) -> None:

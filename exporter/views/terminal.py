@@ -10,8 +10,8 @@ from rich.padding import Padding
 from rich.table import Table as Columns
 from rich.text import Text
 
+from exporter.core.printable import printable
 from exporter.explain.reports.model import Cell, Facts, Finding, Grid, Report, Section, Table
-from exporter.views.printable import printable
 
 _STYLES = {"critical": "red", "warning": "yellow", "info": "cyan", "good": "green", "": ""}
 _BAR_WIDTH = 10

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import logging
-import os
 import pwd
 import time
 
 from exporter.core.background import Lane
 from exporter.settings.schema import Settings
-from exporter.web.clients import Client
+from exporter.web.clients import Client, own_uid
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class Accounts:
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.admits_everyone = EVERYONE in names
-        self._names = names
+        self._names, self._own_uid = names, own_uid()
         self._uids: dict[str, int] = {}
         self._lane = Lane()
         self._look_ups: dict[int, tuple[float, asyncio.Task[str]]] = {}
@@ -75,7 +74,7 @@ class Accounts:
         return sentence
 
     def _admits(self, uid: int | None) -> bool:
-        return uid in (0, os.geteuid(), *self._uids.values())
+        return uid in (0, self._own_uid, *self._uids.values())
 
     async def _look_up(self, uid: int) -> str:
         """An account's requests share one look-up, so a flood does not reach the name service."""

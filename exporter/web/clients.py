@@ -71,6 +71,12 @@ def network_of(address: str) -> str:
     return str(ipaddress.ip_network((address, 64), strict=False)) if ":" in address else address
 
 
+def own_uid() -> int:
+    """The uid that the kernel gives to the sockets of our own account."""
+    with socket.socket() as own:
+        return os.fstat(own.fileno()).st_uid
+
+
 def can_tell_accounts() -> bool:
     """Tries it on a connection of our own. A sandbox may forbid netlink, or lack sock_diag."""
     try:
@@ -79,7 +85,7 @@ def can_tell_accounts() -> bool:
             socket.create_connection(listener.getsockname(), timeout=1) as own,
         ):
             ends = _End.of(own.getsockname()), _End.of(own.getpeername())
-            return _owner(*ends) == os.geteuid()
+            return _owner(*ends) == own_uid()
     except OSError:
         return False
 

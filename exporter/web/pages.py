@@ -11,10 +11,10 @@ from aiohttp import web
 from markupsafe import Markup
 
 from exporter import __version__
+from exporter.core.printable import printable
 from exporter.explain.reports.model import NoReportError, Report
 from exporter.service import Service
 from exporter.views import gather
-from exporter.views.printable import printable
 from exporter.web.turns import Turns, retry_after
 
 if TYPE_CHECKING:

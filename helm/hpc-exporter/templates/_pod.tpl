@@ -62,6 +62,10 @@ Folders, not single files: only so does the kubelet renew certificates and token
 {{- $workqueue := .Values.workqueue -}}
 - --config.file=/etc/hpc-exporter/config/config.yml
 - --web.listen-address=:9341
+{{- /* The only accounts in a pod's network are its sidecars', such as a service mesh's proxy. */}}
+{{- if not (or (hasKey .Values.config "web.allow-user") (hasKey (.Values.config.web | default dict) "allow-user")) }}
+- --web.allow-user=*
+{{- end }}
 {{- if include "hpc-exporter.isSecured" . }}
 - --web.config.file=/etc/hpc-exporter/web/web.yml
 {{- end }}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import pwd
 import socket
 import struct
 import threading
@@ -18,8 +17,7 @@ from tests.support.deploy import TLS, USERS, check, get, login, needs_root, sock
 
 pytestmark = needs_root
 
-STRANGER, OTHER = 54321, 54322
-DAEMON = pwd.getpwuid(1).pw_name
+ALLOWED, STRANGER, OTHER = 30001, 30002, 30003  # the stand-in's user1, user2 and user3
 PATHS = ("/", "/metrics", "/sd", "/probe?job=1", "/job/1", "/manager/a", "/runbook", "/none")
 
 
@@ -70,7 +68,7 @@ def test_a_stranger_gets_only_the_health_paths_and_is_logged_once(slurm):
         for path in PATHS:
             refusal = get(serving.port, path, uid=STRANGER)
             assert refusal.status == 403, path
-            assert f"--web.allow-user={STRANGER} " in refusal.text
+            assert "--web.allow-user=user2 " in refusal.text
         for path in ("/-/healthy", "/-/ready"):
             assert status(serving.port, path, uid=STRANGER) == 200
         assert slurm.calls("squeue") == []
@@ -80,11 +78,13 @@ def test_a_stranger_gets_only_the_health_paths_and_is_logged_once(slurm):
 
 @pytest.mark.parametrize(
     ("allowed", "statuses"),
-    [((DAEMON, OTHER), [200, 200, 200, 403]), (("*",), [200] * 4), (("",), [200, 403, 403, 403])],
+    [(("user1", OTHER), [200, 200, 200, 403]), (("*",), [200] * 4), (("",), [200, 403, 403, 403])],
 )
 def test_accounts_are_allowed_by_name_by_uid_or_all(slurm, allowed, statuses):
     with Exporter(*(f"--web.allow-user={each}" for each in allowed), env=slurm.env) as serving:
-        assert [status(serving.port, "/sd", uid=uid) for uid in (0, 1, OTHER, STRANGER)] == statuses
+        assert [
+            status(serving.port, "/sd", uid=uid) for uid in (0, ALLOWED, OTHER, STRANGER)
+        ] == statuses
 
 
 def test_a_password_admits_any_account_and_tls_alone_does_not(slurm, certificates):
@@ -126,10 +126,8 @@ def test_a_new_account_needs_no_restart_and_outlasts_an_outage_of_names(monkeypa
 
 
 def test_check_names_the_accounts_and_the_flag(slurm):
-    report = check(
-        f"--web.allow-user={DAEMON}", "--web.allow-user=mistyped", env=slurm.env, faults=1
-    )
-    assert f"only these get an answer: root, {DAEMON} fix: if Prometheus, a proxy" in report
+    report = check("--web.allow-user=user1", "--web.allow-user=mistyped", env=slurm.env, faults=1)
+    assert f"only these get an answer: {slurm.account}, root, user1 fix: if Prometheus" in report
     assert "FAULT accounts of this host --web.allow-user names mistyped" in report
 
 

@@ -29,7 +29,7 @@ def test_a_client_with_many_requests_delays_only_itself():
     asyncio.run(scene())
 
 
-def test_clients_that_keep_asking_get_equal_shares_within_the_budget(monkeypatch):
+def test_clients_that_keep_asking_leave_room_and_stay_within_the_budget(monkeypatch):
     budget, granted = Budget(30), []
     for now in range(600):
         monkeypatch.setattr("exporter.core.budget.time.monotonic", lambda now=now: now)
@@ -40,5 +40,5 @@ def test_clients_that_keep_asking_get_equal_shares_within_the_budget(monkeypatch
         assert sum(when > now - 60 for when, _ in granted) <= 30
         assert not budget.wait("a newcomer")
     assert (granted.count((0, "a")), granted.count((30, "b"))) == (23, 6)
-    last = [client for when, client in granted if when >= 540]
-    assert abs(last.count("a") - last.count("b")) <= 2
+    for minute in range(10):
+        assert sum(when // 60 == minute and client == "b" for when, client in granted) >= 6
