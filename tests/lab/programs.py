@@ -89,3 +89,10 @@ def monitoring(release=3):
 
 def cctools():
     return conda("cctools", "ndcctools=7.16.4")
+
+
+def parsl():
+    """A folder for PYTHONPATH, with Parsl from PyPI for CCTools' Python."""
+    cctools()
+    pip = [sandbox.CACHE / "cctools/bin/python", "-m", "pip", "install", "--quiet", "--target"]
+    return cached("parsl", lambda folder: [*pip, folder, "parsl==2026.11.30"])
