@@ -1,6 +1,6 @@
 """A Parsl application whose apps end in many ways. It runs under CCTools' Python.
 
-Its argument is the executor. It writes what each future holds to `futures.json`.
+Its arguments are the executor and a port. It writes what each future holds to `futures.json`.
 """
 
 import json
@@ -46,12 +46,12 @@ def gather(futures):
     return futures
 
 
-def executor(kind):
+def executor(kind, port):
     provider = LocalProvider(init_blocks=1, max_blocks=1)
     if kind == "workqueue":
-        return WorkQueueExecutor(port=0, address=HOST, provider=provider, shared_fs=True)
+        return WorkQueueExecutor(port=port, address=HOST, provider=provider, shared_fs=True)
     if kind == "taskvine":
-        manager = TaskVineManagerConfig(port=0, address=HOST, shared_fs=True)
+        manager = TaskVineManagerConfig(port=port, address=HOST, shared_fs=True)
         return TaskVineExecutor(
             manager_config=manager, worker_launch_method="provider", provider=provider
         )
@@ -61,7 +61,8 @@ def executor(kind):
 
 
 if __name__ == "__main__":
-    with parsl.load(parsl.Config([executor(sys.argv[1])], retries=1, usage_tracking=0)):
+    chosen = executor(sys.argv[1], int(sys.argv[2]))
+    with parsl.load(parsl.Config([chosen], retries=1, usage_tracking=0)):
         good, bad = fit(1), fit(-1)
         futures = [good, bad, flaky(str(Path.cwd() / "tried")), shell(), plot(bad)]
         futures += [gather([good]), gather([bad])]

@@ -11,6 +11,8 @@ from msgspec import Struct
 
 SUCCESS = "success"  # exit code 0
 NONZERO_EXIT = "nonzero_exit"  # any other result is the engine's own word, in lower case
+APP_FAILED = "app_failed"  # a Parsl app raised an exception
+DEPENDENCY_FAILED = "dependency_failed"  # a Parsl app never ran, because one that it needs failed
 RUN_TIME_BOUNDS = (1, 10, 60, 300, 1800, 3600, 14400, 86400)
 
 Outcome = Literal["completed", "failed", "aborted"]
@@ -48,6 +50,8 @@ class CategoryLog(Struct, frozen=True, gc=False):
     waiting: int = 0
     running: int = 0
     results: dict[str, int] = {}  # each task once, as the application received it
+    # Under Parsl, `results` counts futures, and this also counts the tries that Parsl repeated.
+    results_of_tries: dict[str, int] | None = None
     limits: tuple[Limit, ...] = ()
     oldest_running: tuple[RunningTask, ...] = ()  # at most 10, the oldest first
     recent_run_seconds: tuple[float, ...] = ()  # of the last 200 successes, the newest last
@@ -116,8 +120,39 @@ class Tasks(Struct, frozen=True, gc=False, eq=False):
     is_whole: bool = True
 
 
+class App(Struct, frozen=True, gc=False):
+    """The calls of one Parsl app. Each has one future."""
+
+    name: str
+    unfinished: int = 0
+    results: dict[str, int] = {}  # futures: SUCCESS, APP_FAILED or DEPENDENCY_FAILED
+    exceptions: dict[str, int] = {}  # the futures of APP_FAILED, by the type of their exception
+    retried: dict[str, int] = {}  # tries that failed and were repeated, likewise
+    memoized: int = 0  # the successes that came from Parsl's cache
+
+
+class Block(Struct, frozen=True, gc=False):
+    """A job that Parsl's provider started for workers. It need not be a job of Slurm."""
+
+    name: str  # such as parsl.htex.block-0; Slurm's job has a dot and a time after that
+    job_id: str
+    submit_time: float
+
+
+class Parsl(Struct, frozen=True, gc=False):
+    """What only `parsl.log` tells."""
+
+    apps: tuple[App, ...] = ()
+    blocks: tuple[Block, ...] = ()  # the last 1000, the newest last
+    # Private: the folders in which its executors' managers write logs, and when each was started.
+    manager_folders: tuple[tuple[str, float], ...] = ()
+
+
 class RunLog(Struct, frozen=True, gc=False):
-    """One manager's run, from its transactions log, its performance log, or both."""
+    """One manager's run, from its transactions log, its performance log, or both.
+
+    A run of Parsl whose executors have no such manager has the engine `parsl`.
+    """
 
     engine: str
     start_time: float  # of the first line
@@ -134,6 +169,7 @@ class RunLog(Struct, frozen=True, gc=False):
     ports: frozenset[int] = frozenset()  # that its process listens on, where that is known
     version: str = ""
     path: str = ""  # private: only ever matched against, never published
+    parsl: Parsl | None = None  # with it, a success among `Tasks.attempts` may have raised
 
 
 class Workflow(Struct, frozen=True, gc=False):
