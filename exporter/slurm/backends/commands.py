@@ -2,10 +2,14 @@
 
 import asyncio
 import contextlib
+import fcntl
+import logging
 import os
 import pwd
+import re
 import shutil
 import signal
+import time
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, TypedDict, Unpack
 
@@ -14,13 +18,17 @@ from exporter.core.errors import SourceError
 from exporter.slurm.backends.token import read_token, token_user
 from exporter.slurm.settings import SlurmSettings
 
+log = logging.getLogger(__name__)
+
 MAX_OUTPUT_BYTES = 1 << 30
+_RELEASE_KEPT_SECONDS = 600  # Slurm can be upgraded while we run
 _KEPT_STDERR_BYTES = 1 << 16
 _PIPE_BYTES = 1 << 20  # so that a command keeps printing while we parse
 
 # What a site needs to reach Slurm. Others, such as SQUEUE_USERS, silently change the output.
 _INHERITED = (
     *("PATH", "HOME", "LD_LIBRARY_PATH", "LD_PRELOAD"),
+    *("NSS_WRAPPER_PASSWD", "NSS_WRAPPER_GROUP", "LOCALDOMAIN", "RES_OPTIONS"),
     *("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET"),
 )
 # With TZ unset, the C library looks for the zone again at each time it prints.
@@ -74,6 +82,9 @@ class Commands:
         self._folder = settings.command_folder.absolute() if settings.command_folder else ""
         self._lane, self._account = Lane(), ""
         self._stdbuf = shutil.which("stdbuf", path=os.defpath)
+        self._releases: dict[str, tuple[float, tuple[int, int]]] = {}  # with when each was asked
+        self._wanted_clusters = "" if settings.conf else os.environ.get("SLURM_CLUSTERS", "")
+        self._cluster, self._asking_cluster = "", asyncio.Lock()
 
     def has(self, program: str) -> bool:
         return shutil.which(os.path.join(self._folder, program)) is not None
@@ -89,6 +100,16 @@ class Commands:
         # Once only: a directory service that hangs later must not cost the configuration.
         self._account = self._account or await self._lane.run(own_account)
         return self._account
+
+    async def release(self, program: str) -> tuple[int, int]:
+        """Such as (24, 11). What a command prints follows its own release, not the controller's."""
+        known = self._releases.get(program)
+        if not known or time.monotonic() > known[0] + _RELEASE_KEPT_SECONDS:
+            text = await self.text(program, "--version", max_bytes=1 << 20)
+            if not (found := re.search(r"\b([0-9]{2})\.([0-9]{2})\.[0-9]", text)):
+                raise SourceError(f"{program} --version names no release of Slurm")
+            known = self._releases[program] = time.monotonic(), (int(found[1]), int(found[2]))
+        return known[1]
 
     async def text(self, *command: str, **options: Unpack[Options]) -> str:
         """The command's output. See `stream`."""
@@ -111,6 +132,41 @@ class Commands:
         SourceError if the command fails or prints more than its limit. On any error, and
         when cancelled, the command and its children are killed and reaped.
         """
+        if self._wanted_clusters:
+            await self._refuse_other_cluster()
+        return await self._stream(consume, program, *arguments, **options)
+
+    async def _refuse_other_cluster(self) -> None:
+        """squeue follows SLURM_CLUSTERS, but sacct and sstat do not, so it cannot be passed on."""
+        wanted = self._wanted_clusters.lower().split(",")
+        async with self._asking_cluster:
+            if not self._cluster:
+                output = bytearray()
+                await self._stream(output.extend, "scontrol", "show", "config", max_bytes=1 << 20)
+                found = re.search(r"(?m)^ClusterName *= *(\S+)", output.decode(errors="replace"))
+                if not found:
+                    raise SourceError("scontrol show config: it has no ClusterName")
+                self._cluster = found[1].lower()
+                if len(wanted) > 1 or wanted == ["all"]:
+                    log.warning(
+                        "SLURM_CLUSTERS names several clusters, but only %s is read. "
+                        "Name the others under 'clusters' in the settings file.",
+                        self._cluster,
+                    )
+        if self._cluster not in wanted and "all" not in wanted:
+            raise SourceError(
+                f"SLURM_CLUSTERS names {self._wanted_clusters}, but this host's slurm.conf is that "
+                f"of {self._cluster}: give the cluster's own slurm.conf with --slurm.conf, or "
+                "unset SLURM_CLUSTERS"
+            )
+
+    async def _stream(
+        self,
+        consume: Callable[[bytes], None],
+        program: str,
+        *arguments: str,
+        **options: Unpack[Options],
+    ) -> str:
         token = {"SLURM_JWT": await self._token()} if self.uses_token else {}
         buffer = options.get("buffer")
         launch = _LAUNCH.format(f"{self._stdbuf} -o{buffer}" if self._stdbuf and buffer else "")
@@ -123,12 +179,12 @@ class Commands:
             env={**self._environment, **token, **options.get("environment", {})},
             stdin=asyncio.subprocess.DEVNULL,
             start_new_session=True,
-            pipesize=_PIPE_BYTES,
             user=other_id,
             group=other_id,
             extra_groups=[] if other_id else None,
         )
         try:
+            _widen_pipe(transport)
             await watcher.finished
         except ValueError as error:
             raise SourceError(f"{program}: {error}") from None
@@ -147,6 +203,13 @@ class Commands:
         if self._token_file:
             return await self._lane.run(read_token, self._token_file)
         return self._environment["SLURM_JWT"]
+
+
+def _widen_pipe(command: asyncio.SubprocessTransport) -> None:
+    """The kernel refuses once the account's quota of pipes is used up. A narrow pipe works too."""
+    if (output := command.get_pipe_transport(1)) and not output.is_closing():
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(output.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 class _Watcher(asyncio.SubprocessProtocol):
