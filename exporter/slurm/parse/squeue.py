@@ -167,12 +167,25 @@ class ListingParser:
         """ValueError if the output stopped in mid-row."""
         if self._rest:
             raise ValueError("its output is cut short, or not in the format asked for")
+        if self._added and len({job.id for job in self._jobs}) < len(self._jobs):
+            self._drop_repeated()
         return self._jobs
+
+    def _drop_repeated(self) -> None:
+        """A job counts once, however often it is printed. Its first row stands."""
+        first: dict[int, int] = {}
+        for row, job in enumerate(self._jobs):
+            first.setdefault(job.id, row)
+        rows, width = first.values(), PRIORITY_WIDTH
+        self._jobs = [self._jobs[row] for row in rows]
+        self._hashes = array("q", (self._hashes[row] for row in rows))
+        priorities = (self._priorities[row * width : (row + 1) * width] for row in rows)
+        self._priorities = bytearray().join(priorities)
 
     def queue(self, time: float) -> Queue:
         """Call it once, after `finish`."""
         before, removed = self._before, [*self._unmet.values(), *(job for _, job in self._ahead)]
-        # Not so if two earlier rows were alike, and one took the other's place in the table.
+        # Not so if a repeated row was dropped.
         adds_up = len(before) - len(removed) + len(self._added) == len(self._jobs)
         are_few = len(removed) <= len(before) / 4  # they stay in memory with the queue
         changes = Changes(before, self._jobs, self._added, removed) if adds_up and are_few else None

@@ -125,3 +125,13 @@ def test_of_rows_that_moved_far_only_few_are_parsed_again(ids, most_parsed, monk
     added, removed = ({job.id for job in jobs} for jobs in after.changes(before))
     assert removed == added | set(range(1, 1001)).difference(ids)
     assert len(added) <= most_parsed
+
+
+def test_a_job_that_is_printed_twice_counts_once():
+    rows = [row(JobId=n, JobArrayId=n, PriorityLong=10 * n) for n in (1, 2, 2, 3)]
+    listing = None
+    for _ in range(2):
+        listing, _ = parse(*rows, earlier=listing)
+        queue = listing.queue(0)
+        jobs = queue.current(queue.jobs)
+        assert [(job.id, job.priority) for job in jobs] == [(1, 10), (2, 20), (3, 30)]
