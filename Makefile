@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 .PHONY: demo test test-quick test-live lint generate dist lock
 
-demo: .venv/installed
+demo: .venv/runnable
 	$(BIN)/hpc-exporter --demo
 
 test:
@@ -30,11 +30,15 @@ generate: .venv/installed
 dist: .venv/installed
 	$(BIN)/python -m tools.packages dist
 
+# It keeps the versions that are locked. To raise one: make lock UPGRADE=--upgrade-package=NAME
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--extra dev pyproject.toml --output-file requirements.lock
+	uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command 'make lock' \
+		--no-annotate --extra dev pyproject.toml --output-file requirements.lock $(UPGRADE)
 
-.venv/installed: pyproject.toml requirements.lock
+# The exporter with its libraries, and then with the development tools too.
+.venv/runnable: WHAT := .
+.venv/installed: WHAT := .[dev]
+.venv/runnable .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '.[dev]'
-	touch $@
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable '$(WHAT)'
+	touch .venv/runnable $@
