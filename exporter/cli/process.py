@@ -44,9 +44,9 @@ def tune_interpreter() -> None:
 def guard_output() -> None:
     """From now on a failed write to standard output raises OutputError, whoever writes."""
     if sys.stdout is None:  # started with `>&-`: let every write fail
-        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w")  # noqa: SIM115
+        sys.stdout = open(os.open(os.devnull, os.O_RDONLY), "w", closefd=False)  # noqa: SIM115
     sys.stdout = io.TextIOWrapper(
-        io.BufferedWriter(_Output(os.dup(sys.stdout.fileno()), "w")),
+        io.BufferedWriter(_Output(os.dup(sys.stdout.fileno()), "w", closefd=False)),
         sys.stdout.encoding,
         sys.stdout.errors,
     )

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import urllib.error
 
 LIFETIME_SECONDS = 3600
 
@@ -44,9 +45,13 @@ def wait_for(condition, timeout=60, interval=0.1):
     """The first true result of `condition`. A refused connection counts as not yet."""
     deadline = time.monotonic() + timeout
     while True:
-        with contextlib.suppress(OSError):
+        try:
             if result := condition():
                 return result
+        except urllib.error.HTTPError as refusal:
+            refusal.close()
+        except OSError:
+            pass
         if time.monotonic() > deadline:
             raise TimeoutError(f"still false after {timeout} s: {condition}")
         time.sleep(interval)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+import weakref
 
 import pytest
 
@@ -66,6 +67,7 @@ class Scene:
             privacy.RESTRICTION: constant(privacy.Restriction(words)),
         }
         self.target, self.loop = Target(sources, providers, COLLECTORS), asyncio.new_event_loop()
+        weakref.finalize(self, self.loop.close)
 
     async def _read(self):
         self.catalog_reads += 1

@@ -93,7 +93,8 @@ def test_no_join_fails_while_a_label_has_its_old_and_its_new_value(world):
             try:
                 prometheus.query(query)
             except HTTPError as error:
-                failed.append((query, error.read()))
+                with error:
+                    failed.append((query, error.read()))
     assert not failed
 
 
