@@ -1,11 +1,15 @@
 """A second account of the host, as a process with no capability, against real Slurm."""
 
+import os
+import re
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.lab import sandbox
-from tests.lab.exporter import Exporter
+from tests.lab.exporter import COMMAND, Exporter, environment
 from tests.lab.processes import Process, wait_for
 from tests.lab.sstat_helper import SstatHelper
 
@@ -29,12 +33,18 @@ def _curl(cluster):
     sandbox.need_host_tool("curl", "curl")
 
 
+def ordinary(user, *command):
+    """Unlike with `sandbox.as_user`, the command cannot read other accounts' files."""
+    identity = [f"--reuid={sandbox.FIRST_UID + user}", f"--regid={sandbox.GID}", "--clear-groups"]
+    return ["setpriv", *identity, *command]
+
+
 def fetch(user, url, *options, through=()):
-    """The status and the body. Unlike `sandbox.as_user`, this cannot read others' files."""
-    uid, gid = sandbox.FIRST_UID + user, sandbox.GID
-    ordinary = ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
+    """The status and the body."""
     curl = ["curl", "-q", "-sSg", "--noproxy", "*", "--write-out", "%{http_code}", *options, url]
-    done = subprocess.run([*through, *ordinary, *curl], capture_output=True, text=True, timeout=60)
+    done = subprocess.run(
+        [*through, *ordinary(user, *curl)], capture_output=True, text=True, timeout=60
+    )
     assert done.returncode == 0, done.stderr
     return int(done.stdout[-3:]), done.stdout[:-3]
 
@@ -47,6 +57,49 @@ def test_a_researchers_exporter_answers_only_the_researcher(cluster):
             status, text = fetch(2, f"http://{serving.address}{path}")
             assert (status, "user1" in text) == (403, False)
             assert "--web.allow-user=user2" in text
+
+
+def test_the_researchers_page_works_as_written_and_shows_others_nothing(cluster):
+    page = (sandbox.REPOSITORY / "docs/start-researcher.md").read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", page[page.index("## 3.") :], re.S)[:3]
+    script = "".join(["set -e\n", *blocks, "echo finished; wait"])
+    with tempfile.TemporaryDirectory() as home:
+        os.chown(home, sandbox.FIRST_UID + 1, sandbox.GID)
+        os.chmod(home, 0o755)
+        variables = environment(cluster.env) | {"HOME": home}
+        variables["PATH"] += f":{Path(COMMAND[0]).parent}:/usr/bin:/bin"
+        with Process(sandbox.as_user(1, "sh", "-c", script), env=variables) as shell:
+            wait_for(lambda: "finished" in shell.log or not shell.running)
+            assert "No faults" in shell.log
+            wait_for(
+                lambda: " serves " in Path(home, ".config/hpc-exporter/exporter.log").read_text()
+            )
+            url, password = "http://127.0.0.1:9341/metrics", Path(home, "monitoring/password")
+            assert (
+                'user="user1"' in fetch(1, url, "--user", f"me:{password.read_text().strip()}")[1]
+            )
+            assert fetch(2, url)[0] == 401
+            for secret in (password, f"{home}/.config/hpc-exporter/password"):
+                assert subprocess.run(ordinary(2, "test", "-r", secret), timeout=30).returncode == 1
+
+
+def test_the_packages_settings_admit_a_prometheus_that_is_installed_later(cluster):
+    settings = f"--config.file={sandbox.REPOSITORY}/packaging/config.yml"
+    with Exporter(settings, env=cluster.env, user=3) as serving:
+        with open(sandbox.ROOT / "passwd", "a") as accounts:
+            accounts.write(f"prometheus:x:{sandbox.FIRST_UID - 1}:{sandbox.GID}::/:/bin/false\n")
+        assert serving.scrape().select("slurm_job_info")
+        found = [fetch(user, f"http://{serving.address}/metrics")[0] for user in (-1, 2)]
+        assert found == [200, 403]
+
+
+def test_accounts_that_a_user_namespace_hides_do_not_pass_for_its_nobody(cluster):
+    variables = environment(cluster.env)
+    variables["PATH"] += ":/usr/bin:/bin"
+    inside = ["unshare", "--user", "--map-user=65534", "--map-group=65534", *COMMAND]
+    with Process([*inside, "--web.listen-address=127.0.0.1:19342"], env=variables) as serving:
+        wait_for(lambda: " serves " in serving.log or not serving.running)
+        assert fetch(2, "http://127.0.0.1:19342/sd")[0] == 403
 
 
 def test_usage_from_the_sstat_helper_reaches_only_allowed_accounts(cluster):

@@ -82,7 +82,9 @@ def test_reading_slurm_by_munge_stays_within_the_units_limits(cluster, certifica
         assert_shows_cluster(scrape(9341, headers=login(), context=certificates.context()))
         os.kill(children(traced.pid)[0], signal.SIGTERM)
         assert traced.wait(60) == 0
-    assert_within_limits(EXPORTER, (tmp_path / "trace").read_text())
+    calls = (tmp_path / "trace").read_text()
+    assert "NETLINK_SOCK_DIAG" in calls  # so the unit lets it ask who is behind a connection
+    assert_within_limits(EXPORTER, calls)
 
 
 def test_the_sstat_helper_stays_within_its_units_limits(cluster, tmp_path):
