@@ -349,3 +349,10 @@ def test_a_claim_keeps_the_state_for_one_pod_at_a_time(release):
     assert release.get("deployment", NAME)["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == 0
     with pytest.raises(Exception, match="stateClaim needs replicaCount 1"):
         release.helm("upgrade", {"demo": True, "stateClaim": "ledger", "replicaCount": 2})
+
+
+def test_sidecars_are_answered_unless_the_settings_name_the_accounts(release):
+    release.helm("install", {"demo": True})
+    assert "--web.allow-user=*" in release.template["spec"]["containers"][0]["args"]
+    release.helm("upgrade", {"demo": True, "config": {"web": {"allow-user": ["1337"]}}})
+    assert "--web.allow-user=*" not in release.template["spec"]["containers"][0]["args"]
