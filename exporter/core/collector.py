@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from exporter.core import withholding
-from exporter.core.inputs import Derived
+from exporter.core.inputs import SERVING, Derived, Maybe
 from exporter.core.metrics import Samples
 from exporter.core.scrape import Input
 from exporter.core.withholding import Withheld
@@ -33,7 +33,16 @@ class Collector:
     ) -> None:
         self.name, self.privacy, self.part_of = name, privacy, part_of
         self.whole = Derived(build, *inputs)
+        if privacy and any(map(_needs_history, inputs)):
+            # A counter counts as served once it is built. Built while it is left out, a new one
+            # would never show its first 0, and `increase()` would miss its first step.
+            is_known = Derived(lambda found: not found.is_temporary or None, privacy, is_cheap=True)
+            self.whole = Derived(lambda _, *values: build(*values), is_known, *inputs)
         self.public = Derived(withholding.apply, self.whole, privacy) if privacy else None
+
+
+def _needs_history(each: Input[Any]) -> bool:
+    return each is SERVING or (not isinstance(each, Maybe) and any(map(_needs_history, each.needs)))
 
 
 def discover(*packages: str) -> list[Collector]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from exporter.core.scrape import Input, Scrape, Wiring
-from exporter.core.source import Source
+from exporter.core.source import RefreshSettings, Source
 
 T = TypeVar("T")
 
@@ -145,3 +145,4 @@ def each_of(sources: Sequence[Source[T]]) -> Callable[[Scrape], Awaitable[list[T
 
 # Only a server has it. Series that need a history declare it, so that `once` leaves them out.
 SERVING: Input[bool] = Input()
+REFRESH: Input[RefreshSettings] = Input()  # for an input that makes a source of its own

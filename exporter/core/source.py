@@ -125,11 +125,16 @@ class Policy:
     `pace` turns a reading's duration into the default interval. `at_least` gives an interval that
     holds whatever --refresh.min-interval is. `wait_until` gives a time (monotonic) at which a
     scrape stops waiting, although its deadline is later.
+
+    For a reading that must be recent, `at_most` limits the interval, and `grace` is how long after
+    the interval it is still served. By default, that is --refresh.timeout.
     """
 
     pace: Callable[[float], float] = usual_pace
     at_least: Callable[[], float] = lambda: 0.0
     wait_until: Callable[[], float] = lambda: math.inf
+    at_most: float = math.inf
+    grace: float | None = None
 
 
 USUAL = Policy()
@@ -139,7 +144,7 @@ class Source(Monitored, Generic[T]):
     """Something that is read on demand, one reading at a time, for all scrapes.
 
     It alone decides when it is read again, after a success and after a failure. A reading is
-    served until it is older than its interval plus --refresh.timeout.
+    served until it is older than its interval plus its policy's grace.
     """
 
     def __init__(self, name: str, read: Read[T], sources: "Sources", policy: Policy) -> None:
@@ -202,17 +207,19 @@ class Source(Monitored, Generic[T]):
         self.duration = time.monotonic() - self.started
         self.skipped += reading.skipped
         self._due = self.started + self._interval(self.duration)
-        self._too_old = self._due + self._settings.timeout
+        grace = self._settings.timeout if self._policy.grace is None else self._policy.grace
+        self._too_old = max(self._due, time.monotonic()) + grace
 
     def _interval(self, duration: float) -> float:
         chosen = self._settings.min_interval
         interval = self._policy.pace(duration) if chosen is None else chosen
-        return max(interval, self._policy.at_least())
+        return max(min(interval, self._policy.at_most), self._policy.at_least())
 
     def _back_off(self) -> float:
         """It doubles with each failure. For a slow source it grows up to that source's interval."""
         chosen, slow = self._settings.min_interval, self._policy.at_least()
-        first = max(DEFAULT_INTERVAL if chosen is None else chosen, slow / 2)
+        usual = DEFAULT_INTERVAL if chosen is None else chosen
+        first = max(min(usual, self._policy.at_most), slow / 2)
         doubled: float = first * 2 ** min(self._failures_in_a_row, 16)
         return min(doubled, max(first, slow, LONGEST_BACK_OFF))
 

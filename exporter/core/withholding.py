@@ -16,16 +16,20 @@ class Withheld:
 
     `is_temporary` says that the setting could not be read this time. Counters are then left out:
     as totals they would be new series, and `increase()` would count their steps twice.
+    Without `has_totals` nothing at all is published, because a total would be one person's.
     """
 
     labels: frozenset[str] = frozenset()
     reason: str = ""
     is_temporary: bool = False
+    has_totals: bool = True
 
 
 def apply(samples: Samples, withheld: Withheld) -> Samples:
     """Series with a private label become totals under an empty one, or else are left out."""
     public = Samples()
+    if not withheld.has_totals:
+        return public
     for metric, series in samples.items():
         private = {place for place, name in enumerate(metric.labels) if name in withheld.labels}
         if not private:

@@ -1,15 +1,18 @@
 """The one job listing that all scrapes share."""
 
+import asyncio
 import time
 
 from msgspec.structs import replace
 
 from exporter.core.scrape import Scrape
 from exporter.core.source import Policy, Reading, Source, Sources
-from exporter.slurm.backends.base import Backend
+from exporter.slurm import gpus
+from exporter.slurm.backends.base import Ability, Backend
+from exporter.slurm.cluster_model import Statistics
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.inputs import LISTING
-from exporter.slurm.job_inputs import DETAILED_QUEUE
+from exporter.slurm.inputs import LISTING, NODE_RECORDS, STATISTIC_RECORDS
+from exporter.slurm.job_inputs import DETAILED_QUEUE, GPU_NODES
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.queue import Queue
 from exporter.slurm.rate_share import RateShare
@@ -44,12 +47,18 @@ class ListingSource(Source[Queue]):
         self._details_error: str | None = None
         self._asked_details = False
         self._saw_others = False
+        self._statistics: Source[Statistics] | None = None
 
     async def provide(self, scrape: Scrape) -> Queue | None:
+        if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
+            self._statistics = shared
         needs_details = DETAILED_QUEUE in scrape.inputs
         if needs_details:
-            self._details_needed_until = time.monotonic() + DETAILS_KEPT_SECONDS
+            self._need_details()
         reading = await self.get(scrape.deadline)
+        if reading and not needs_details and await self._may_lack_gpus(reading.value, scrape):
+            needs_details = True
+            self._need_details()
         if self._another_reading_helps(reading, needs_details):
             self.expire()
             reading = await self.get(scrape.deadline)
@@ -64,6 +73,21 @@ class ListingSource(Source[Queue]):
         if self.error and self._config.error and LISTING in scrape.inputs:
             await scrape.get(LISTING)
         return await scrape.read(self._config)
+
+    def _need_details(self) -> None:
+        self._details_needed_until = time.monotonic() + DETAILS_KEPT_SECONDS
+
+    async def _may_lack_gpus(self, queue: Queue, scrape: Scrape) -> bool:
+        """slurmrestd has the GPUs that accounting does not track only among the details."""
+        if queue.has_details or Ability.JOB_DETAILS in self._backend.abilities:
+            return False
+        config = await scrape.read(self._config) if GPU_NODES in scrape.inputs else None
+        if not config or config.tracks_gpus or not queue.placed:
+            return False
+        nodes = await scrape.get(NODE_RECORDS) if gpus.needs_nodes(queue, config) else None
+        if nodes is None:
+            return True
+        return bool(await asyncio.to_thread(gpus.uncertain, queue, gpus.gpu_nodes(nodes)))
 
     def _another_reading_helps(self, reading: Reading[Queue] | None, needs_details: bool) -> bool:
         if reading is None:
@@ -103,6 +127,8 @@ class ListingSource(Source[Queue]):
         config = reading.value
         if config.is_operator or self._user == config.account:
             return False
+        if config.hides("jobs") is None:
+            return await self._controller_has_more(queue) or None
         saw_others = self._saw_others
         self._saw_others = any(job.user != config.account for job in queue.jobs)
         if saw_others and not self._saw_others and not config.hides("jobs"):
@@ -111,3 +137,16 @@ class ListingSource(Source[Queue]):
             reading = await self._config.get(time.monotonic() + CONFIG_PATIENCE)
             return reading.value.hides("jobs") if reading and not self._config.busy else None
         return config.hides("jobs")
+
+    async def _controller_has_more(self, queue: Queue) -> bool:
+        """slurmctld's statistics count hidden jobs too.
+
+        They are up to a minute old, so the listed jobs that have ended are counted against them.
+        """
+        deadline = time.monotonic() + CONFIG_PATIENCE
+        reading = await self._statistics.get(deadline) if self._statistics else None
+        tasks = [job.tasks for job in queue.jobs]
+        if reading is None or None in tasks:
+            return False
+        unended = (reading.value.numbers.get(name, 0) for name in ("jobs_running", "jobs_pending"))
+        return sum(unended) > sum(filter(None, tasks))

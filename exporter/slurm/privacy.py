@@ -1,17 +1,23 @@
 """The one place that decides what PrivateData keeps from an endpoint without authentication.
 
 Each privacy class gives the labels that must be empty. The core then sums the series that have
-such a label where they add up, and leaves the others out.
+such a label where they add up, and leaves the others out. Where the exporter reads only one
+person's jobs, a total is as private as they are.
 """
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
-from exporter.core.inputs import Derived, Maybe
+from exporter.core.inputs import Derived, Maybe, OnlyIf, constant
 from exporter.core.scrape import Input, Providers
 from exporter.core.withholding import Withheld
 from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.inputs import CONFIG
+from exporter.slurm.inputs import CONFIG, LISTING
+from exporter.slurm.queue import Queue
+
+# PrivateData is read again at least this often, and is not trusted this much later than that.
+SETTING_INTERVAL, SETTING_GRACE = 60, 30
 
 
 class Restriction(NamedTuple):
@@ -26,12 +32,14 @@ class AccountingAccess(NamedTuple):
 
     is_public: bool | None  # sacct shows every job to every user
     hides_jobs: bool | None  # from the exporter's account
+    may_learn: bool = False  # `is_public` is unknown only for now
 
 
 OPEN = Restriction(frozenset())
 RESTRICTION: Input[Restriction] = Input()
 ACCOUNTING_ACCESS: Input[AccountingAccess] = Input()
 ACCOUNTING_RESTRICTION: Input[Restriction] = Input()
+_IS_ONE_PERSONS: Input[bool] = Input()  # the jobs that the exporter reads; None is not known
 
 
 def restriction(config: SlurmConfig | None) -> Restriction:
@@ -48,16 +56,41 @@ def accounting_restriction(
         return OPEN
     if access and access.is_public is False:
         return Restriction(frozenset({"jobs"}))
-    return Restriction(None, is_temporary=access is None)
+    return Restriction(None, is_temporary=access is None or access.may_learn)
 
 
-# For a live cluster whose endpoint asks for no password or certificate.
-WITHOUT_AUTHENTICATION: Providers = {
-    RESTRICTION: Derived(restriction, Maybe(CONFIG), is_cheap=True),
-    ACCOUNTING_RESTRICTION: Derived(
-        accounting_restriction, Maybe(CONFIG), Maybe(ACCOUNTING_ACCESS), is_cheap=True
-    ),
-}
+def _hides_jobs(config: SlurmConfig | None) -> bool | None:
+    return config.hides("jobs") if config else None
+
+
+def _is_one_persons(config: SlurmConfig | None, queue: Queue | None) -> bool | None:
+    """Where the settings do not tell, only the jobs of a second user show that none is hidden."""
+    if queue is None:
+        return _hides_jobs(config)
+    first = config.account if config else next((job.user for job in queue.jobs), "")
+    return False if not queue.is_partial and any(job.user != first for job in queue.jobs) else None
+
+
+def providers(*, is_restricted: bool, user: str | None) -> Providers:
+    """`is_restricted` is for a live cluster whose endpoint asks for no password or certificate."""
+    if not is_restricted:
+        everything = constant(OPEN)
+        return {
+            RESTRICTION: everything,
+            ACCOUNTING_RESTRICTION: everything,
+            _IS_ONE_PERSONS: constant(False),
+        }
+    config = Maybe[SlurmConfig](CONFIG)
+    is_unknown = Derived[bool](lambda found: _hides_jobs(found) is None, config, is_cheap=True)
+    listing = Maybe[Queue](OnlyIf(is_unknown, LISTING))
+    by_listing = Derived[bool](_is_one_persons, config, listing, is_cheap=True)
+    return {
+        RESTRICTION: Derived(restriction, config, is_cheap=True),
+        ACCOUNTING_RESTRICTION: Derived(
+            accounting_restriction, config, Maybe(ACCOUNTING_ACCESS), is_cheap=True
+        ),
+        _IS_ONE_PERSONS: constant(True) if user else by_listing,
+    }
 
 
 def _hiding(found: Restriction, hidden_by: Mapping[str, Collection[str]]) -> Withheld:
@@ -79,27 +112,49 @@ def _class(**hidden_by: Collection[str]) -> Input[Withheld]:
 _OWNER = ("job_id", "user", "account", "qos", "project", "manager")
 
 
-def _jobs(found: Restriction) -> Withheld:
+def _without_totals(withheld: Withheld, is_one_persons: bool | None) -> Withheld:
+    if is_one_persons is False or not (withheld.labels and withheld.has_totals):
+        return withheld
+    return replace(
+        withheld,
+        reason=f"{withheld.reason}, and totals {'would' if is_one_persons else 'could'} show "
+        "one person's jobs",
+        is_temporary=withheld.is_temporary or is_one_persons is None,
+        has_totals=False,
+    )
+
+
+def _jobs(found: Restriction, is_one_persons: bool | None) -> Withheld:
     """A user who sees all jobs sees their partitions and nodes too, whatever else is private."""
     owners = {"jobs": _OWNER, "usage": _OWNER}
     if not _hiding(found, owners).labels:
         return Withheld()
-    return _hiding(found, {**owners, "partitions": ["partition", "node"], "nodes": ["node"]})
+    places = {"partitions": ["partition", "node"], "nodes": ["node"]}
+    return _without_totals(_hiding(found, {**owners, **places}), is_one_persons)
 
 
-def _accounting(controller: Restriction, database: Restriction) -> Withheld:
-    jobs = _jobs(controller)
+def _accounting(jobs: Withheld, database: Restriction, is_one_persons: bool | None) -> Withheld:
     if jobs.labels or database == OPEN:
         return jobs
     reason = "slurmdbd's PrivateData has jobs"
     if database.words is None:
-        reason = "this account cannot tell whether slurmdbd's PrivateData has jobs"
-    return Withheld(frozenset(_OWNER), reason, database.is_temporary)
+        cannot = "cannot tell at present" if database.is_temporary else "cannot tell"
+        reason = f"this account {cannot} whether slurmdbd's PrivateData has jobs"
+    withheld = Withheld(frozenset(_OWNER), reason, database.is_temporary)
+    return _without_totals(withheld, is_one_persons)
 
 
-JOBS: Input[Withheld] = Derived(_jobs, RESTRICTION, is_cheap=True)
+def _only_accounting(withheld: Withheld, access: AccountingAccess | None) -> Withheld:
+    return _without_totals(withheld, bool(access and access.hides_jobs))
+
+
+JOBS: Input[Withheld] = Derived(_jobs, RESTRICTION, Maybe(_IS_ONE_PERSONS), is_cheap=True)
 ACCOUNTING: Input[Withheld] = Derived(
-    _accounting, RESTRICTION, ACCOUNTING_RESTRICTION, is_cheap=True
+    _accounting, JOBS, ACCOUNTING_RESTRICTION, Maybe(_IS_ONE_PERSONS), is_cheap=True
+)
+# For figures that the listing has no part in. slurmdbd may show the account only its own jobs.
+ONLY_ACCOUNTING: Input[Withheld] = Derived(
+    _only_accounting, ACCOUNTING, Maybe(ACCOUNTING_ACCESS), is_cheap=True
 )
 NODES = _class(nodes=["node", "partition"], partitions=["node", "partition"])
 PARTITIONS = _class(partitions=["partition"])

@@ -120,7 +120,10 @@ class StoryReader:
             wanted = JobId.parse(job_id)
         except ValueError as error:
             raise StoryRefusedError(400, str(error)) from None
-        scrape, sources = target.begin(deadline, DETAILED_QUEUE), target.sources
+        scrape, sources = (
+            target.begin(deadline, DETAILED_QUEUE, story_inputs.ARCHIVE),
+            target.sources,
+        )
         queue, allowed = await asyncio.gather(
             self._queue(wanted, scrape, sources), scrape.get(NAMES_ALLOWED)
         )
@@ -181,11 +184,13 @@ class StoryReader:
     async def _accounted(
         self, wanted: JobId, job: Job | None, scrape: Scrape, sources: Sources
     ) -> list[Accounted] | None:
-        """None if accounting was asked and gave no answer."""
+        """None if accounting gave no answer, about the job or about its own PrivateData."""
         if not _needs_accounting(wanted, job):
             return []
         if not (archive := await scrape.get(story_inputs.ARCHIVE)):
-            return []
+            withheld = await scrape.get(ACCOUNTING)
+            is_down = any(each.reading is None for each in scrape.statuses())
+            return None if withheld and withheld.is_temporary and is_down else []
 
         async def read() -> Reading[list[Accounted]]:
             try:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from exporter.core.errors import SettingsError
 from exporter.core.files import need_path
-from exporter.core.inputs import LastKnown, OnlyIf, constant
-from exporter.core.scrape import Input, Providers
+from exporter.core.inputs import REFRESH, constant
+from exporter.core.scrape import Providers
 from exporter.core.source import Sources
 from exporter.slurm import inputs, job_inputs, privacy
 from exporter.slurm.accounting_access import AccessSource
@@ -31,9 +31,6 @@ from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story_reader import StoryReader
 
 DEMO = Path(__file__).parents[1] / "demo" / "slurm"
-ACCESS_PATIENCE = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
-
-_ACCESS_NOW: Input[privacy.AccountingAccess] = Input()
 
 
 def resolve_user(user: str | None) -> str | None:
@@ -107,11 +104,9 @@ class Slurm:
     ) -> Providers:
         """`queries` are those that the collectors declare. Only pilots need jobs' comments."""
         settings = self.settings
-        providers: Providers = {
-            inputs.SETTINGS: constant(settings),
-            privacy.RESTRICTION: constant(privacy.OPEN),
-            privacy.ACCOUNTING_RESTRICTION: constant(privacy.OPEN),
-        }
+        is_restricted = self.can(Ability.LIVE) and not (authenticated or settings.publish_private)
+        providers = privacy.providers(is_restricted=is_restricted, user=settings.user)
+        providers |= {inputs.SETTINGS: constant(settings), REFRESH: constant(sources.settings)}
         if not settings.user:
             providers[inputs.WHOLE_CLUSTER] = constant(True)
         config = None
@@ -119,8 +114,6 @@ class Slurm:
             config = sources.adopt(ConfigSource(self.backend, sources, self._rate))
             providers |= self._wire_live(sources, config, with_comments)
             providers |= history.providers(self.backend, sources, self._rate)
-            if not (authenticated or settings.publish_private):
-                providers |= privacy.WITHOUT_AUTHENTICATION
         else:
             providers |= saved.providers(settings, sources)
         answers = QuerySources(self.backend, sources, settings, self._rate, config)
@@ -136,10 +129,8 @@ class Slurm:
             inputs.LISTING: sources.adopt(listing).provide,
         }
         if self.can(Ability.ACCOUNTING_PRIVACY):
-            access = AccessSource(backend, sources, config, listing, settings.user)
-            providers[_ACCESS_NOW] = sources.adopt(access)
-            now = OnlyIf(inputs.HAS_ACCOUNTING, _ACCESS_NOW)
-            providers[privacy.ACCOUNTING_ACCESS] = LastKnown(now, ACCESS_PATIENCE)
+            access = AccessSource(backend, sources, config, listing, rate, settings.user)
+            providers[privacy.ACCOUNTING_ACCESS] = sources.adopt(access).provide
         else:
             providers[privacy.ACCOUNTING_ACCESS] = constant(privacy.AccountingAccess(None, None))
         if self.can(Ability.JOB_DETAILS) and (calls := settings.placement_calls_per_minute):

@@ -22,6 +22,7 @@ from exporter.service import Service, SlurmTarget
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.inputs import CONFIG
 from exporter.slurm.job_id import JobId
+from exporter.slurm.privacy import NAMES_ALLOWED
 from exporter.slurm.story_reader import StoryRefusedError
 from exporter.views import inputs
 from exporter.workqueue.inputs import CONTACTS, HAS_SOURCES
@@ -49,14 +50,18 @@ async def status(service: Service, cluster: str, deadline: float) -> Report:
     evidence = _worker_jobs(service) if inputs.RUNS in wanted else ()
     probed = [] if cluster else await _ask_probed_managers(service, deadline)
     scrape = target.begin(deadline, *wanted, *evidence)
-    (config, *parts), is_complete = await _resolve(target, scrape, CONFIG, *wanted)
+    (config, is_named, *parts), is_complete = await _resolve(
+        target, scrape, CONFIG, NAMES_ALLOWED, *wanted
+    )
     statuses = [*scrape.statuses(), *probed]
     notes = [] if is_complete else ["Some parts are still being worked out. Reload the page."]
     if service.clusters and not cluster:
         notes.append(f"Not in this report: the clusters {', '.join(service.clusters)}.")
     name = cluster or (config.cluster_name if config else "")
     user = service.slurm[cluster].slurm.settings.user if cluster in service.slurm else None
-    title = "Status" + (f" of {name}" if name else "") + (f" for {user}" if user else "")
+    title = (
+        "Status" + (f" of {name}" if name else "") + (f" for {user}" if user and is_named else "")
+    )
     own = Part(list(sources.findings(statuses)), notes=notes)
     return status_report.report(title, [own, *filter(None, parts)])
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from exporter.core.inputs import Derived, Maybe, OnlyIf
 from exporter.core.scrape import Input
+from exporter.core.withholding import Withheld
 from exporter.explain import job_waits
 from exporter.explain.reports import nodes, partitions, queue, run, runs
 from exporter.explain.reports.model import Part
@@ -58,7 +59,14 @@ PARTITIONS: Input[Part] = Derived(
     Maybe(OnlyIf(_PARTITIONS_OF_JOBS_ALLOWED, OnlyIf(inputs.IS_LIVE, QUEUE))),
 )
 
-JOB_TOTALS: Input[Part] = Derived(queue.totals, QUEUE, privacy.JOBS)
+
+def _job_totals(listed: Queue, withheld: Withheld) -> Part:
+    if withheld.has_totals:
+        return queue.totals(listed, withheld)
+    return Part(notes=[f"Jobs are not shown, because {withheld.reason}."])
+
+
+JOB_TOTALS: Input[Part] = Derived(_job_totals, QUEUE, privacy.JOBS)
 
 
 def _jobs(

@@ -4,9 +4,9 @@ import heapq
 import time
 from collections.abc import Mapping
 
-from exporter.core.inputs import SERVING, Maybe
+from exporter.core.inputs import REFRESH, SERVING, Maybe
 from exporter.core.scrape import Input, Scrape
-from exporter.core.source import Policy, Reading, RefreshSettings, Source, Sources
+from exporter.core.source import Policy, Reading, Source, Sources
 from exporter.slurm import story_inputs
 from exporter.slurm.history.archive import EVER, NotOfferedError, RunQuery, selector
 from exporter.slurm.history.runs import Accounted, join_resized
@@ -23,14 +23,16 @@ class LastRuns(Input[Mapping[int, Accounted]]):
     """
 
     def __init__(self) -> None:
-        super().__init__(DETAILED_QUEUE, Maybe(story_inputs.LAST_RUNS), Maybe(story_inputs.ARCHIVE))
+        super().__init__(
+            DETAILED_QUEUE, REFRESH, Maybe(story_inputs.LAST_RUNS), Maybe(story_inputs.ARCHIVE)
+        )
 
     async def resolve(self, scrape: Scrape) -> Mapping[int, Accounted] | None:
         if scrape.wiring.has(SERVING):
             return await scrape.get(story_inputs.LAST_RUNS)
-        queue = await scrape.get(DETAILED_QUEUE)
+        queue, refresh = await scrape.get(DETAILED_QUEUE), await scrape.get(REFRESH)
         unclear = [j for j in queue.jobs if j.state in ("failed", "cancelled")] if queue else []
-        if not (unclear and (archive := await scrape.get(story_inputs.ARCHIVE))):
+        if not (unclear and refresh and (archive := await scrape.get(story_inputs.ARCHIVE))):
             return None
         newest = heapq.nlargest(MAX_JOBS, unclear, key=lambda job: job.end_time or 0)
         ids = tuple(map(selector, newest))
@@ -44,5 +46,5 @@ class LastRuns(Input[Mapping[int, Accounted]]):
             runs.sort(key=lambda run: run.job.submit_time or 0)
             return Reading({run.job.id: run for run in runs})
 
-        sources = Sources(RefreshSettings(), once=True)
+        sources = Sources(refresh, once=True)
         return await scrape.read(Source("accounting", read, sources, Policy()))

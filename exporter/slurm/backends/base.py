@@ -105,10 +105,10 @@ class Backend:
     async def accounting_role(self) -> Role:
         raise NotImplementedError
 
-    async def accounting_shows_others(
-        self, job_ids: Sequence[int], seconds: int, *, as_nobody: bool
-    ) -> bool:
-        """Whether it shows another user's job: one of these, or else one of the last seconds."""
+    async def accounted_jobs_of_others(
+        self, job_ids: Sequence[str] = (), *, seconds: int = 0, as_nobody: bool = False
+    ) -> list[str]:
+        """The ids of the other users' jobs that it shows: of these, or else of the last seconds."""
         raise NotImplementedError
 
     # USAGE

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,6 +32,7 @@ SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local"
 _PAGE_REPORTING = Path("/sys/module/page_reporting/parameters/page_reporting_order")
 _HUGE_PAGE_ORDER = 9
 SMALL_OUTPUT_BYTES = 16 << 20
+_ACCOUNTED_JOB = re.compile(r"^([0-9]+(?:[_+][0-9]+)?)\|([0-9]+)\|(.+)$", re.MULTILINE)
 PING_SECONDS = 3
 LONGEST_PING_SECONDS = 60  # one scontrol at a time may wait to see which controller hangs
 
@@ -176,7 +178,10 @@ class CommandBackend(Backend):
         return await sacct.records(self._commands, self._users, query)
 
     async def accounting_is_public(self) -> bool | None:
-        return config.accounting_is_public(await self._text("sacctmgr", "show", "config"))
+        settings = await self._text("sacctmgr", "show", "config")
+        if "SlurmDBD configuration:" not in settings:  # it then prints its own, and exits 0
+            raise SourceError("sacctmgr show config: slurmdbd does not answer")
+        return config.accounting_is_public(settings)
 
     async def accounting_role(self) -> Role:
         user = ("show", "user", f"name={await self._commands.account()}", "withcoord")
@@ -186,24 +191,21 @@ class CommandBackend(Backend):
             return "operator"
         return "coordinator" if coordinates else "ordinary"
 
-    async def accounting_shows_others(
-        self, job_ids: Sequence[int], seconds: int, *, as_nobody: bool
-    ) -> bool:
+    async def accounted_jobs_of_others(
+        self, job_ids: Sequence[str] = (), *, seconds: int = 0, as_nobody: bool = False
+    ) -> list[str]:
         since = f"--starttime={sacct.utc(int(time.time()) - seconds)}"
-        which = f"--jobs={','.join(map(str, job_ids))}" if job_ids else since
+        which = f"--jobs={','.join(job_ids)}" if job_ids else since
         options = ("--allusers", "--local", "--allocations", "--noheader", "--parsable2")
-        try:
-            users = await self._commands.text(
-                *("sacct", *options, "--format=User", which),
-                max_bytes=SMALL_OUTPUT_BYTES,
-                as_nobody=as_nobody,
-            )
-        except (SourceError, PermissionError):
-            if as_nobody:  # such an account may be kept from Slurm altogether
-                return False
-            raise
-        own = "nobody" if as_nobody else await self._commands.account()
-        return bool(set(users.splitlines()) - {own, ""})
+        rows = await self._commands.text(
+            *("sacct", *options, "--format=JobID,UID,User", which),
+            max_bytes=SMALL_OUTPUT_BYTES,
+            as_nobody=as_nobody,
+        )
+        # slurmdbd keeps names in lower case. An account that has no name on this host is a number.
+        own = "nobody" if self.can_act_as_nobody else (await self._commands.account()).lower()
+        found = _ACCOUNTED_JOB.findall(rows)
+        return [job_id for job_id, uid, user in found if own not in (uid, user.lower())]
 
     async def steps(self, job: Job) -> list[Step]:
         return await one_job.steps(job, self._commands, self._sstat_socket)

@@ -39,6 +39,7 @@ class RestBackend(Backend):
     def __init__(self, settings: SlurmSettings) -> None:
         self.client = RestClient(settings)
         self._pings: bytearray | None = None  # what the last reading of the configuration got
+        self._had_conf = False
         self._sstat_socket = settings.sstat_socket
         if settings.sstat_socket:
             self.abilities |= {Ability.USAGE, Ability.USAGE_BY_HELPER}
@@ -76,9 +77,15 @@ class RestBackend(Backend):
 
     async def config(self) -> SlurmConfig:
         client, account = self.client, await self.client.account()
-        may_have_conf = client.version in (None, _FIRST_WITH_CONF)
+        may_have_conf = self._had_conf or client.version in (None, _FIRST_WITH_CONF)
         if may_have_conf and (body := await client.get_in(_FIRST_WITH_CONF, "conf")):
+            self._had_conf = True
             return rest_controller.config_by_conf(body, account)
+        if self._had_conf:  # a proxy can answer so while slurmrestd restarts
+            raise SourceError(
+                f"slurmrestd no longer offers the configuration in {_FIRST_WITH_CONF}: "
+                "if that is intended, restart the exporter"
+            )
         self._pings = await client.get("ping/")
         config = rest_controller.config_by_ping(self._pings, account)
         # These versions do not tell. If Slurm gathers no usage, sstat's rows have no figures.

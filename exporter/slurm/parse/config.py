@@ -60,9 +60,9 @@ def rate_limit(parameters: str) -> RateLimit | None:
 
 
 def shows_operator(assoc_mgr_users: str, account: str) -> bool:
-    """From `scontrol show assoc_mgr flags=users`."""
+    """From `scontrol show assoc_mgr flags=users`, which has slurmdbd's lower-case names."""
     pattern = rf"^UserName={re.escape(account)}\(.* AdminLevel=(Operator|Administrator)"
-    return bool(re.search(pattern, assoc_mgr_users, re.MULTILINE))
+    return bool(re.search(pattern, assoc_mgr_users, re.MULTILINE | re.IGNORECASE))
 
 
 def has_all_settings(start_of_output: bytearray) -> bool:

@@ -60,5 +60,6 @@ def test_an_ordinary_account_is_told_what_it_does_not_see(private):
 
 
 def test_hidden_nodes_do_not_fail_a_researchers_own_jobs(private):
-    got = once("--slurm.user=me", "--collect=queue", env=private.env, user=1)
+    flags = ("--slurm.user=me", "--slurm.publish-private", "--collect=queue")
+    got = once(*flags, env=private.env, user=1)
     assert got.total("slurm_queue_gpus") == 1

@@ -9,6 +9,7 @@ from tests.lab import exporter, programs, sandbox
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import Prometheus, scrape_job
+from tests.lab.rest import Rest
 from tests.lab.slurm import Cluster
 
 MIB = 1 << 20
@@ -194,6 +195,9 @@ def test_gpus_however_they_were_requested(release, accounting):
         running = exporter.once(env=cluster.env)
         assert {job: running.total("slurm_job_gpus", job_id=job) for job in expected} == expected
         assert running.total("slurm_queue_gpus", gpu_type="a100") == 6
+        if release >= "23":
+            totals = exporter.once("--collect=queue", *Rest(cluster).flags)
+            assert totals.total("slurm_queue_gpus", gpu_type="a100") == 6
 
 
 @pytest.mark.parametrize("release", programs.SLURM_SUITES)

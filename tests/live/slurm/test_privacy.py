@@ -33,14 +33,18 @@ def test_publishing_on_request(private):
 
 
 def test_an_ordinary_account_says_that_it_sees_only_part(private):
-    got = exporter.once("--collect=queue", env=private.env, user=1)
+    got = exporter.once("--collect=queue", "--slurm.publish-private", env=private.env, user=1)
     assert got.total("slurm_queue_jobs") == 1
+    assert got.value("hpc_exporter_source_partial", source="squeue") == 1
+    got = exporter.once("--collect=queue", env=private.env, user=1)
+    assert not got.select("slurm_queue_jobs")  # they would be user1's
     assert got.value("hpc_exporter_source_partial", source="squeue") == 1
 
 
 def test_ones_own_jobs_are_not_a_partial_view(private):
     got = exporter.once("--slurm.user=me", env=private.env, user=1)
     assert got.value("hpc_exporter_source_partial", source="squeue") == 0
+    assert not got.select("slurm_queue_jobs")
 
 
 def test_an_operator_sees_all(private):

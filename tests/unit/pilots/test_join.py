@@ -64,6 +64,7 @@ class Scene:
             slurm.CONFIG: constant(SlurmConfig()),
             slurm.SETTINGS: constant(SlurmSettings()),
             LEDGER: constant(Ledger(Position.at(STARTED), [PilotEndings((), Limits(0, 100))])),
+            **privacy.providers(is_restricted=False, user=None),
             privacy.RESTRICTION: constant(privacy.Restriction(words)),
         }
         self.target, self.loop = Target(sources, providers, COLLECTORS), asyncio.new_event_loop()

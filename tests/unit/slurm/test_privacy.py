@@ -133,3 +133,31 @@ def test_an_account_from_which_slurmdbd_hides_jobs_is_a_fault(slurm):
     done = run("check", env=slurm.env)
     assert done.returncode == 1
     assert "PrivateData in slurmdbd.conf hides other users' jobs" in done.stdout
+
+
+@pytest.mark.parametrize(("account", "flags"), [("slurm", ["--slurm.user=user1"]), ("user1", [])])
+def test_totals_that_are_one_persons_are_withheld(busy, account, flags):
+    busy.account, busy.config["PrivateData"] = account, "jobs"
+    busy.add_job("PENDING", user="user1")
+    of_jobs = ("slurm_queue", "slurm_job", "slurm_allocated", "slurm_ended", "slurm_node_jobs")
+    of_jobs += ("slurm_partition_waiting", "slurm_partition_longest", "slurm_sampled")
+    with Exporter(*flags, "--slurm.new-counter-hold=0s", env=busy.env) as exporter:
+        exporter.scrape()
+        busy.end_job(busy.add_job(user="user1"), "FAILED")
+        busy.clock.advance(61)
+        got, page = exporter.scrape(), exporter.get("/")[2].decode()
+        busy.fail("scontrol config")
+        busy.clock.advance(61)
+        unread = exporter.scrape()
+    assert not [name for name in (*got.series, *unread.series) if name.startswith(of_jobs)]
+    assert "queue" in withheld(got)
+    assert "Jobs are not shown, because PrivateData has jobs" in page
+    assert not [each for each in ("user1", "Running jobs") if each in page]
+
+
+def test_one_persons_hours_are_withheld_where_only_slurmdbd_hides_jobs(busy):
+    busy.config["SLURM_VERSION"], busy.database_config["PrivateData"] = "24.11.5", "jobs"
+    with Exporter("--slurm.user=user1", env=busy.env) as exporter:
+        got = exporter.scrape()
+    assert got.value("slurm_queue_cpus", user="user1") == 4
+    assert not got.select("slurm_allocated_cpu_seconds_total")

@@ -1,0 +1,179 @@
+"""A failure proves nothing about PrivateData, and an old setting is not trusted."""
+
+import os
+import re
+
+import pytest
+
+from tests.lab.exporter import Exporter, run
+from tests.support.stand_in import Reply, Step
+
+PATH = "/metrics?collect[]=queue"
+HELD = "slurm_allocated_cpu_seconds_total"
+NO_HOLD = "--slurm.new-counter-hold=0s"
+OLD, NEW = "24.11.5", "26.05.3"
+ROOT = pytest.param(
+    NEW, "root", marks=pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as nobody")
+)
+each_way = pytest.mark.parametrize(("release", "account"), [(OLD, "slurm"), (NEW, "user9"), ROOT])
+
+
+@pytest.fixture
+def cluster(slurm, release, account):
+    slurm.config["SLURM_VERSION"], slurm.account = release, account
+    return slurm
+
+
+def users_later(slurm, exporter, seconds=61):
+    slurm.clock.advance(seconds)
+    return exporter.scrape(PATH).labels(HELD, "user")
+
+
+def stop_slurmdbd(slurm):
+    slurm.fail("sacct", "Problem talking to the database: Connection refused")
+    slurm.fail("sacctmgr", "Connection refused")
+    slurm.answer("sacctmgr config", lambda call: slurm.usual(call).partition("SlurmDBD")[0])
+
+
+def set_backlog(slurm, size):
+    line = f"DBD Agent queue size: {size}"
+    slurm.texts["sdiag"] = re.sub("DBD Agent queue size:.*", line, slurm.texts["sdiag"])
+
+
+def keep_from_accounting(slurm, job):
+    def without_it(call):
+        rows = slurm.usual(call).splitlines(keepends=True)
+        return "".join(row for row in rows if not row.startswith(f"{job.id}|"))
+
+    slurm.answer("sacct --format=JobID,UID", without_it)
+
+
+@each_way
+def test_names_last_through_an_outage_and_its_backlog(cluster):
+    first = cluster.add_job()
+    with Exporter(NO_HOLD, env=cluster.env) as exporter:
+        assert users_later(cluster, exporter, 0) == ["user1"]
+        cluster.end_job(first)
+        cluster.purge()
+        stop_slurmdbd(cluster)
+        unsent = cluster.add_job(user="user2")
+        set_backlog(cluster, 5)
+        for _ in range(3):
+            assert users_later(cluster, exporter) == ["user1", "user2"]
+        cluster.restore()
+        keep_from_accounting(cluster, unsent)
+        for _ in range(3):
+            assert users_later(cluster, exporter, 3600) == ["user1", "user2"]
+
+
+@each_way
+def test_a_start_in_an_outage_leaves_counters_out_and_loses_nothing(cluster):
+    job = cluster.add_job(start=cluster.clock.now() - 7200, cpus=1)
+    stop_slurmdbd(cluster)
+    set_backlog(cluster, 5)
+    with Exporter(env=cluster.env) as exporter:
+        for _ in range(3):
+            assert users_later(cluster, exporter) == []
+        cluster.restore()
+        if cluster.config["SLURM_VERSION"] == NEW:
+            keep_from_accounting(cluster, job)
+            for _ in range(3):
+                assert users_later(cluster, exporter) == []
+            cluster.restore()
+        cluster.clock.advance(61)
+        assert exporter.scrape(PATH).value(HELD, user="user1") == 0  # so increase() sees it all
+        cluster.clock.advance(200)
+        assert exporter.scrape(PATH).value(HELD, user="user1") > 2 * 61 + 61 + 199
+
+
+@each_way
+def test_a_long_outage_ends_the_trust_and_moves_no_counter(cluster):
+    cluster.add_job()
+    with Exporter(env=cluster.env) as exporter:
+        assert users_later(cluster, exporter, 0) == ["user1"]
+        stop_slurmdbd(cluster)
+        assert users_later(cluster, exporter, 301) == []
+        cluster.restore()
+        assert users_later(cluster, exporter) == ["user1"]
+
+
+@each_way
+def test_what_was_private_stays_under_no_name_in_an_outage(cluster):
+    cluster.database_config["PrivateData"] = "jobs"
+    cluster.add_job()
+    with Exporter(env=cluster.env) as exporter:
+        users_later(cluster, exporter, 0)
+        assert users_later(cluster, exporter) == [""]
+        stop_slurmdbd(cluster)
+        assert users_later(cluster, exporter, 3600) == [""]
+
+
+def test_a_job_that_only_seems_old_by_our_clock_proves_nothing(slurm):
+    slurm.account = "user9"
+    keep_from_accounting(slurm, slurm.add_job(start=slurm.clock.now() - 3600))
+    with Exporter(env=slurm.env) as exporter:
+        assert users_later(slurm, exporter, 0) == []
+        slurm.restore()
+        assert users_later(slurm, exporter, 11) == ["user1"]
+
+
+@pytest.mark.parametrize(("release", "account"), [ROOT])
+def test_root_does_not_take_a_refusal_of_nobody_for_an_answer(cluster):
+    cluster.add_job()
+    with Exporter(env=cluster.env) as exporter:
+        assert users_later(cluster, exporter, 0) == ["user1"]
+        cluster.answer("sacct", lambda call: Reply("", "refused\n", 1) if call.uid else None)
+        assert [users_later(cluster, exporter) for _ in range(4)] == [[]] * 4
+    with Exporter(env=cluster.env) as exporter:  # it has never been able to tell
+        assert [users_later(cluster, exporter) for _ in range(3)] == [[], [], [""]]
+
+
+@each_way
+@pytest.mark.parametrize("fault", [None, "hang", "fail"])
+@pytest.mark.parametrize("path", ["/job/1", "/probe?job=1"])
+def test_an_old_setting_of_slurmdbd_shows_no_job(cluster, fault, path):
+    cluster.end_job(cluster.add_job(name="secretjob", user="user9", steps=[Step()]), "FAILED")
+    cluster.end_job(cluster.add_job())
+    cluster.purge()
+    with Exporter("--refresh.min-interval=10m", env=cluster.env) as exporter:
+        assert b"secretjob" in exporter.get(path)[2]
+        cluster.database_config["PrivateData"] = "jobs"
+        if fault:
+            getattr(cluster, fault)("sacctmgr")
+        cluster.clock.advance(100)
+        status, _, body = exporter.get(path)
+    assert b"secretjob" not in body
+    if fault and path == "/job/1":
+        assert status == 503  # and not that there is no such job
+
+
+@pytest.mark.parametrize("path", ["/metrics", "/probe?job=1", "/job/1", "/"])
+@pytest.mark.parametrize(("flags", "age"), [((), 45), (("--refresh.min-interval=10m",), 100)])
+def test_an_old_setting_of_the_controller_shows_no_job(slurm, path, flags, age):
+    slurm.add_job(name="secretjob")
+    soon = {"X-Prometheus-Scrape-Timeout-Seconds": "3"}
+
+    def slowly(call):
+        call.caller_left(timeout=1.3)
+
+    with Exporter(*flags, env=slurm.env) as exporter:
+        assert b"secretjob" in exporter.get(path)[2]
+        slurm.config["PrivateData"] = "jobs"
+        slurm.answer("scontrol config", slowly)
+        slurm.clock.advance(age)
+        assert b"secretjob" not in exporter.get(path, soon)[2]
+
+
+@pytest.mark.parametrize(("shown", "uid"), [("User9", 30009), ("USER9", 1)])
+def test_ones_own_job_under_another_spelling_is_no_witness(slurm, shown, uid):
+    slurm.account, slurm.database_config["PrivateData"] = "user9", "jobs"
+    slurm.add_job(user="user9", fields={"User": shown, "UID": uid})
+    with Exporter(env=slurm.env) as exporter:
+        assert exporter.scrape(PATH).value("hpc_exporter_withheld", collector="queue") == 1
+
+
+def test_the_status_command_gives_accounting_only_the_time_that_is_set(slurm):
+    slurm.end_job(slurm.add_job(), "FAILED")
+    slurm.hang("sacct")
+    done = run("status", "--refresh.timeout=1s", "--json", env=slurm.env, timeout=30)
+    assert "no answer within 1s" in done.stdout
