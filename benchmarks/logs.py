@@ -2,7 +2,8 @@
 
 The floor is the time that Python takes to split each line of the same file. The lines have the
 form of CCTools 7.16.4. In one shape the application keeps 1000 tasks waiting; in the other it
-submits all of them first, which is the worst case for memory.
+submits all of them first, which is the worst case for memory. Before those come a `parsl.log` of
+100,000 apps, and a folder of logs with very many categories.
 """
 
 import cProfile
@@ -17,6 +18,7 @@ from pathlib import Path
 from benchmarks.measure import Timings, memory_megabytes, seconds
 from exporter.workqueue.logs.follower import Follower
 from tests.lab.exporter import Exporter
+from tests.support.workflow_logs import app, parsl_line
 
 ROUNDS = 3
 WORKERS, SLOTS = 200, 2000
@@ -132,7 +134,52 @@ def measure(path: Path, is_vine: bool, tasks: int) -> None:
         print(f"  {serve(path, is_vine, tasks)}", flush=True)
 
 
+def parsl_lines(apps: range) -> Iterator[str]:
+    """All apps are submitted first. One in ten fails, and each has some lines that say nothing."""
+    calls = [app(n, f"step{n % 10}", *([] if n % 10 else [["OSError"], "failed"])) for n in apps]
+    messages = ["Starting DataFlowKernel with config"] if apps.start == 0 else []
+    for part in (slice(3), slice(3, None)):
+        messages += (line for call in calls for line in (*call[part], *["Gathered"] * 4))
+    now = time.time()
+    return (parsl_line(now + number / 1e6, each) for number, each in enumerate(messages))
+
+
+def write_parsl(path: Path, apps: range) -> None:
+    with path.open("a") as file:
+        file.writelines(parsl_lines(apps))
+
+
+def measure_parsl(folder: Path, apps: int) -> None:
+    write_parsl(path := folder / "parsl.log", range(apps))
+    floor, follower = seconds(partial(split_lines, path)), Follower(str(path))
+    first = seconds(follower.read)
+    write_parsl(path, range(apps, apps + NEW_TASKS))
+    print(
+        f"Parsl, {apps} apps, {path.stat().st_size / 1e6:.0f} MB: floor {floor:.2f} s, read in "
+        f"{first:.2f} s, {NEW_TASKS} more in {seconds(follower.read):.3f} s; "
+        f"{peak(folder, apps + NEW_TASKS)}"
+    )
+
+
+def measure_categories(folder: Path) -> None:
+    for number in range(300):
+        tasks = (f"TASK {n} WAITING c{n} FIRST_RESOURCES {{}}" for n in range(1000))
+        append(folder / f"log{number}", iter(["MANAGER START", *tasks]))
+    print(f"300 logs with 1000 categories each: {peak(folder, 0)}")
+
+
+def peak(folder: Path, results: int) -> str:
+    with Exporter(f"--workqueue.log={folder}", "--no-slurm") as exporter:
+        got = exporter.scrape_until(lambda got: got.select("workqueue_manager_info"))
+        assert got.total("workqueue_task_results_total") == results
+        runs = len(got.select("workqueue_manager_info"))
+        return f"{runs} runs served, peak {memory_megabytes(exporter):.0f} MB"
+
+
 def main() -> None:
+    for shape in (partial(measure_parsl, apps=100_000), measure_categories):
+        with tempfile.TemporaryDirectory() as folder:
+            shape(Path(folder))
     tasks = next((int(each) for each in sys.argv[1:] if each.isdigit()), 1_000_000)
     for engine in ("Work Queue", "TaskVine"):
         for waiting in (1000, tasks):

@@ -52,6 +52,27 @@ def task(number, category="fit", result="SUCCESS  0  {} {}", worker=WORKER):
     ]
 
 
+def parsl_line(at, message, logger="dataflow.dflow", pid=999_999_998):
+    origin = f"MainProcess-{pid} MainThread-140232838936384 parsl.{logger}:1053 submit"
+    return f"{at:.6f} 2027-01-04 20:12:16 {origin} INFO: {message}\n"
+
+
+def app(number, name="fit", raises=(), end="exec_done"):
+    """Parsl's messages about one call. It tries once for each of `raises`, and may then succeed."""
+    lines = [
+        f"Task {number} will be sent to executor htex",
+        f"Task {number} submitted for App {name}, not waiting on any dependency",
+        f"Task {number} initializing state to pending",
+    ]
+    for attempt, exception in enumerate(raises):
+        lines.append(f"Task {number} try {attempt} failed with exception of type {exception}")
+        if attempt < len(raises) - 1 or end == "exec_done":
+            lines.append(f"Task {number} changing state from launched to fail_retryable")
+    if end == "failed":
+        lines.append(f"Task {number} failed after {len(raises) - 1} retry attempts")
+    return lines + ([f"Task {number} changing state from launched to {end}"] if end else [])
+
+
 def read(path):
     return Follower(str(path)).read().value
 

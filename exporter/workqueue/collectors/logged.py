@@ -1,7 +1,8 @@
 """The series that only logs can give: results, limits, run times, lost work and libraries."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from exporter.core.metrics import Labels, Samples, Table
@@ -11,9 +12,11 @@ from exporter.workqueue.logs.model import (
     NONZERO_EXIT,
     RUN_TIME_BOUNDS,
     SUCCESS,
+    App,
     CategoryLog,
     Tasks,
 )
+from exporter.workqueue.logs.parsl import ENGINE as PARSL
 from exporter.workqueue.model import Manager
 from exporter.workqueue.settings import WorkQueueSettings
 
@@ -43,7 +46,8 @@ LIBRARIES_FAILED = _run.counter(
 HOST_RESULTS = _run.counter(
     "workqueue_worker_task_results_total",
     "Task attempts by the worker's IP address. success is exit code 0, and anything else is "
-    "failure. The hosts with the most failures get series first (log: RETRIEVED).",
+    "failure. Under Parsl, exit code 0 is returned, because the app may have raised an exception. "
+    "The hosts with the most failures get series first (log: RETRIEVED).",
     "host outcome",
 )
 
@@ -52,8 +56,14 @@ RESULTS = _category.counter(
     "workqueue_task_results_total",
     "Finished tasks, by result. Each counts once, when the application receives it. success is "
     "exit code 0, nonzero_exit is any other code, and other results are the engine's words in "
-    "lower case (log: DONE).",
+    "lower case (log: DONE). Under Parsl, success is an app that returned a result, app_failed is "
+    "each try that raised an exception, and dependency_failed is an app that never ran "
+    "(parsl.log).",
     "result",
+)
+APP_RETRIES = _category.counter(
+    "workqueue_app_retries_total",
+    "Tries of a Parsl app that failed, and that Parsl repeated (parsl.log).",
 )
 LIMITS_EXCEEDED = _category.counter(
     "workqueue_task_limits_exceeded_total",
@@ -109,7 +119,8 @@ class _Part(NamedTuple):
 
     user: str
     rank: int
-    samples: Samples
+    series: int
+    make: Callable[[], Samples]  # only those that fit are made, since all can be very many
 
 
 def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSettings) -> int:
@@ -128,17 +139,23 @@ def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSetti
         categories = sorted(tasks.categories, key=lambda each: not (each.waiting or each.running))
         over_caps += max(0, len(categories) - settings.max_categories)
         over_caps += max(0, len(hosts) - settings.max_worker_hosts)
-        parts.append(_Part(manager.user, 0, _of_run(labels, tasks, manager)))
+        parsl = manager.log.parsl
+        apps = {app.name: app for app in parsl.apps} if parsl else {}
+        of_run = partial(_of_run, labels, tasks, manager)
+        parts.append(_Part(manager.user, 0, of_run().count, of_run))
         for category in categories[: settings.max_categories]:
-            parts.append(_Part(manager.user, 1, _of_category(labels, category, now)))
+            app, has_manager = apps.get(category.name), manager.engine != PARSL
+            make = partial(_of_category, labels, category, now, app, has_manager=has_manager)
+            parts.append(_Part(manager.user, 1, _most_series(category), make))
         for host, (successes, failures) in hosts[: settings.max_worker_hosts]:
-            outcomes = {(*labels, host, "success"): successes, (*labels, host, "failure"): failures}
-            parts.append(_Part(manager.user, 2, Samples({HOST_RESULTS: outcomes})))
+            good = "returned" if parsl else "success"
+            outcomes = {(*labels, host, good): successes, (*labels, host, "failure"): failures}
+            parts.append(_Part(manager.user, 2, 2, partial(Samples, {HOST_RESULTS: outcomes})))
     parts.sort(key=lambda part: part.rank)
     room = max(0, settings.max_series - samples.count)
-    kept = share_out(parts, room, lambda part: part.user, cost=lambda part: part.samples.count)
+    kept = share_out(parts, room, lambda part: part.user, cost=lambda part: part.series)
     for part in kept:
-        for metric, series in part.samples.items():
+        for metric, series in part.make().items():
             samples[metric].update(series)
     return over_caps + len(parts) - len(kept)
 
@@ -154,6 +171,8 @@ def _by_host(tasks: Tasks) -> list[tuple[str, tuple[float, float]]]:
 
 def _of_run(labels: Labels, tasks: Tasks, manager: Manager) -> Samples:
     samples = Samples()
+    if manager.engine == PARSL:
+        return samples
     for reason, count in ({"failure": 0} | tasks.departure_counts).items():
         samples.set(DEPARTURES, (*labels, reason), count)
     if manager.engine == "taskvine":
@@ -164,20 +183,42 @@ def _of_run(labels: Labels, tasks: Tasks, manager: Manager) -> Samples:
     return samples
 
 
-def _of_category(run_labels: Labels, category: CategoryLog, now: float | None) -> Samples:
-    samples, labels = Samples(), (*run_labels, category.name)
+def _results(category: CategoryLog) -> dict[str, int]:
     # Starting at 0 lets `increase` see the first failures.
-    for result, count in ({NONZERO_EXIT: 0} | category.results).items():
+    return category.results_of_tries or {NONZERO_EXIT: 0} | category.results
+
+
+def _most_series(category: CategoryLog) -> int:
+    others = 4 + bool(category.oldest_running) + bool(category.results_of_tries)
+    return len(_results(category)) + 3 * len(category.limits) + len(_BUCKETS) + others
+
+
+def _of_category(
+    run_labels: Labels,
+    category: CategoryLog,
+    now: float | None,
+    app: App | None,
+    *,
+    has_manager: bool,
+) -> Samples:
+    samples, labels = Samples(), (*run_labels, category.name)
+    for result, count in _results(category).items():
         samples.set(RESULTS, (*labels, result), count)
+    if app:
+        samples.set(APP_RETRIES, labels, sum(app.retried.values()))
+    if not has_manager:
+        return samples
     for limit in category.limits:
         samples.set(LIMITS_EXCEEDED, (*labels, limit.resource), limit.count)
         if unit := _UNIT_OF.get(limit.resource):
             samples.set(_LIMIT_AND_USE[unit][0], (*labels, limit.resource), limit.limit)
             samples.set(_LIMIT_AND_USE[unit][1], (*labels, limit.resource), limit.measured)
-    for bucket, count in zip(_BUCKETS, category.run_time_counts, strict=True):
-        samples.set(RUN_TIME, (*labels, bucket), count)
-    samples.set(RUN_TIME, (*labels, "count"), category.run_time_counts[-1])
-    samples.set(RUN_TIME, (*labels, "sum"), category.run_seconds)
+    # The manager's log does not tell which run times are those of apps that raised an exception.
+    if not category.results_of_tries or (app and not (app.exceptions or app.retried)):
+        for bucket, count in zip(_BUCKETS, category.run_time_counts, strict=True):
+            samples.set(RUN_TIME, (*labels, bucket), count)
+        samples.set(RUN_TIME, (*labels, "count"), category.run_time_counts[-1])
+        samples.set(RUN_TIME, (*labels, "sum"), category.run_seconds)
     samples.set(LOST_ATTEMPTS, labels, category.lost_attempts)
     samples.set(LOST_SECONDS, labels, category.lost_seconds)
     if now and category.oldest_running:

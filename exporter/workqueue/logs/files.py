@@ -1,30 +1,36 @@
-"""Finds logs by what they hold, since applications give them any name."""
+"""Knows logs by what they hold, since applications give them any name."""
 
+import contextlib
 import glob
+import math
 import os
 import re
 import stat
-from collections.abc import Iterator
 from typing import BinaryIO
 
 from exporter.core.errors import SourceError
 from exporter.workqueue.logs.makeflow import MakeflowLog
+from exporter.workqueue.logs.parsl import ParslLog
 from exporter.workqueue.logs.performance import PerformanceLog
+from exporter.workqueue.logs.tail import text_start
 from exporter.workqueue.logs.transactions import TransactionsLog
+from exporter.workqueue.logs.values import Parser
 
-Parser = TransactionsLog | PerformanceLog | MakeflowLog
-
-MAX_DEPTH = 6
-MAX_ENTRIES = 200_000
 HEAD_BYTES = 4096
-WRONG_KIND = "is not a transactions, performance or Makeflow log"
+WRONG_KIND = "is not a transactions, performance or Makeflow log, or a parsl.log"
 
-# TaskVine and Parsl keep a file or more for each task in these.
-_NO_LOGS = {"staging", "vine-cache", "library-logs", "function_data", "package_data", "task_logs"}
+_TIME = re.compile(r"\b([0-9]{10})\.?([0-9]{6})\s")
+_ROTATED = re.compile(r"(.*?)(?:\.[0-9]{1,4}|-[0-9]{8}(?:[0-9]{2}|-[0-9]{10})?)", re.DOTALL)
+# What a program writes first, before any line about a task.
+_BEGINNING = re.compile(
+    r"\A\s*(?:#\s*(?:time|STARTED|NODE)|\S+\s+\S+\s+MANAGER\s+(?:\d+\s+)?START)"
+    r"|: Starting DataFlowKernel"
+)
 _SIGNS: dict[type[Parser], str] = {
     TransactionsLog: r"# time manager_pid |\d{16}\s+\d+\s+(?:MANAGER|TASK|WORKER)\s",
     PerformanceLog: r"#\s*timestamp\s+workers_connected\s",
     MakeflowLog: r"# (?:STARTED|FILE|CACHE|MOUNT) \d{16}|# NODE\t\d|\d{16}(?: -?\d+){9}[ \t]*$",
+    ParslLog: r"\d{10}\.\d{6} [\d-]{10} [\d:]{8} .{1,200} parsl\.dataflow\.dflow:\d",
 }
 _PATTERNS = {kind: re.compile(rf"^[ \t]*(?:{sign})", re.MULTILINE) for kind, sign in _SIGNS.items()}
 _OTHER_KINDS = {
@@ -46,7 +52,7 @@ def open_plain(path: str) -> BinaryIO:
 
 
 def head(file: BinaryIO) -> str:
-    text = os.pread(file.fileno(), HEAD_BYTES, 0).decode("utf-8-sig", "replace")
+    text = os.pread(file.fileno(), HEAD_BYTES, text_start(file)).decode("utf-8-sig", "replace")
     return text.replace("\r", "\n")
 
 
@@ -64,48 +70,37 @@ def parser_for(file: BinaryIO) -> Parser | None:
     raise SourceError(WRONG_KIND)
 
 
-def find(pattern: str) -> dict[str, os.stat_result]:
-    """The plain files that a path or glob leads to, by real path. OSError if its folder is missing.
+def first_time(file: BinaryIO) -> float | None:
+    found = _TIME.search(head(file))
+    return float(f"{found[1]}.{found[2]}") if found else None
 
-    Inside a folder, links and hidden names are passed over.
-    """
-    fixed = pattern
-    while glob.has_magic(fixed) and not os.path.exists(fixed):
-        fixed = os.path.dirname(fixed)
-    os.stat(fixed or ".")
-    matches = [pattern] if fixed == pattern else glob.iglob(pattern, recursive=True)
-    found: dict[str, os.stat_result] = {}
-    walked: set[str] = set()
-    paths = (path for each in matches for path in _walk(os.path.realpath(each), MAX_DEPTH, walked))
-    for count, path in enumerate(paths):
-        if count >= MAX_ENTRIES:
-            raise SourceError(
-                f"matches more than the limit of {MAX_ENTRIES} files: name a subfolder"
-            )
-        try:
-            status = os.lstat(path)
-        except OSError:
+
+def has_beginning(file: BinaryIO) -> bool:
+    return bool(_BEGINNING.search(head(file)))
+
+
+def before_rotation(path: str) -> str | None:
+    """`my.log` for `my.log.1` and `my.log-20270104`, which are the names that logrotate gives."""
+    found = _ROTATED.fullmatch(path)
+    return found[1] if found else None
+
+
+def pieces_of(path: str) -> list[str]:
+    """The files that rotation has cut this log into, the oldest first. Mostly just `path`."""
+    with open_plain(path) as file:
+        owner, own_time = os.fstat(file.fileno()).st_uid, first_time(file)
+        is_cut = not has_beginning(file)
+        if not (is_cut or os.path.exists(f"{path}.1")):
+            return [path]
+    pieces: dict[float, tuple[str, bool]] = {}
+    for other in glob.glob(f"{glob.escape(path)}[.-][0-9]*"):
+        if before_rotation(other) != path or os.path.islink(other):
             continue
-        if stat.S_ISREG(status.st_mode):
-            found[path] = status
-    if fixed == pattern and not found:
-        os.scandir(pattern).close()  # tells an empty folder from a forbidden one, or a pipe
-    return found
-
-
-def _walk(path: str, depth: int, walked: set[str]) -> Iterator[str]:
-    if path in walked:
-        return
-    walked.add(path)
-    yield path
-    try:
-        with os.scandir(path) as entries:
-            for entry in entries:
-                if entry.name.startswith(".") or entry.name in _NO_LOGS:
-                    continue
-                if not entry.is_dir(follow_symlinks=False):
-                    yield entry.path
-                elif depth:
-                    yield from _walk(entry.path, depth - 1, walked)
-    except OSError:
-        return  # a file, or a folder that has gone or is someone else's
+        with contextlib.suppress(OSError), open_plain(other) as file:
+            time = first_time(file)
+            if time and time < (own_time or math.inf) and os.fstat(file.fileno()).st_uid == owner:
+                pieces[time] = other, has_beginning(file)
+    earlier = [pieces[time] for time in sorted(pieces)]
+    if not is_cut and all(is_whole for _, is_whole in earlier):
+        return [path]  # logs of their own, such as run.1 and run.2
+    return [other for other, _ in earlier] + ([path] if own_time or not earlier else [])

@@ -1,120 +1,303 @@
-"""Follows all the logs that one path or glob leads to."""
+"""Follows all the logs that one path or glob leads to. Their owners share each of its limits."""
 
-import heapq
 import logging
 import math
 import os
 import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from exporter.core.errors import SourceError
+from exporter.core.shares import share_out
 from exporter.core.source import Reading
-from exporter.workqueue.logs.files import find, open_plain, parser_for
-from exporter.workqueue.logs.followed import FollowedFile
+from exporter.workqueue.logs.files import before_rotation, open_plain, parser_for, pieces_of
+from exporter.workqueue.logs.followed import FollowedFile, last_time_of
 from exporter.workqueue.logs.model import Logs, RunLog, Workflow
 from exporter.workqueue.logs.pairs import with_performance
+from exporter.workqueue.logs.parsl import with_apps
+from exporter.workqueue.logs.search import Found, Search
+from exporter.workqueue.logs.values import MAX_CATEGORIES
 from exporter.workqueue.model import SILENCE_SECONDS
 
 log = logging.getLogger(__name__)
+Record = TypeVar("Record", RunLog, Workflow)
 
 UNFINISHED_SECONDS = 86400  # a manager that waits for workers or long tasks writes nothing
 MAX_FILES = 5000
+MAX_SIZE = 5_000_000  # as in `Parser.size`
+ALL_CATEGORIES = 20_000
+SHARED_SECONDS = 5.0  # for one reading, if other owners wait for it
 NO_RUN = "has no log of a run that is active, or that ended within --workqueue.log-retention"
 
+_FEWEST_CATEGORIES = 20
 _SEARCH_PAUSE_FACTOR = 20
 _QUICK_SEARCH_SECONDS = 0.25
+_MAX_NAMED = 10
+
+_FORBIDDEN = "{} cannot be read; fix: let the exporter's account read it, or narrow --workqueue.log"
+_CUT = "{} has more files than its owner's share of the search; fix: name a subfolder"
+_NO_ROOM = (
+    "{} is left out, because its owner's logs pass their share of the limits; fix: move old logs "
+    "away, or give them their own --workqueue.log"
+)
+_BEHIND = "{} is not yet read to its end; fix: wait, or give a longer --refresh.timeout"
+_GAP = (
+    "{} was rotated, and lines may be lost; fix: keep the copy beside it, with logrotate's "
+    "delaycompress"
+)
+# What is left out: by sentence, the paths that it is about, each with the system's reason if any.
+_Faults = defaultdict[str, dict[str, str]]
 
 
 class Follower:
-    """`read` blocks, so call it in a thread, one call at a time. No message of it holds a path.
+    """`read` blocks, so call it in a thread, one call at a time. It takes about `patience` at most.
 
     A finished run is left out `retention` seconds after its last line. For a file that `pattern`
-    names outright, that time starts at the first reading at the earliest.
+    names outright, that time starts at the first reading at the earliest. Only for a command,
+    which has its user's own rights, do messages hold paths.
     """
 
     def __init__(
-        self, pattern: str, retention: float = math.inf, name: str = "--workqueue.log"
+        self,
+        pattern: str,
+        retention: float = math.inf,
+        name: str = "--workqueue.log",
+        *,
+        patience: float = math.inf,
+        is_command: bool = False,
     ) -> None:
         self._pattern, self._retention, self._name = pattern, retention, name
+        self._patience, self._is_command = patience, is_command
         self._files: dict[str, FollowedFile] = {}
-        self._others: dict[str, tuple[int, int]] = {}  # files that are no logs, as last seen
+        self._found: dict[str, Found] = {}  # the followed files, as the last search saw them
+        self._others: dict[str, Found] = {}  # files that are no logs, likewise
         self._shown: set[str] = set()  # folders, whose logs stay however long they are silent
+        self._originals: dict[tuple[float, int | None], int] = {}  # the owner of each run
+        self._search_faults: _Faults = defaultdict(dict)
+        self._left_out: set[str] = set()
         self._named_since: float | None = None
-        self._next_search = 0.0
+        self._next_search = self._started = 0.0
         self._logs: Logs | None = None
 
     def read(self) -> Reading[Logs]:
         """The same `Logs` for as long as nothing is new."""
-        now = time.time()
+        now, self._started = time.time(), time.monotonic()
         try:
-            skipped = self._search(now) + self._update()
+            if self._started >= self._next_search:
+                self._search(now)
+            faults: _Faults = defaultdict(
+                dict, {k: dict(v) for k, v in self._search_faults.items()}
+            )
+            skipped = self._update(faults)
         except OSError as error:
             raise SourceError(f"{self._name} cannot be read: {error.strerror}") from None
         except SourceError as error:
             raise SourceError(f"{self._name} {error}") from None
-        files = self._files.values()
-        runs = with_performance([run for file in files for run in file.runs])
-        workflows = [each for file in files for each in file.workflows]
+        files, known, self._originals = self._files.values(), self._originals, {}
+        runs = self._without_copies([run for file in files for run in file.runs], known)
+        workflows = self._without_copies([each for file in files for each in file.workflows], known)
         logs = Logs([], [each for each in workflows if self._has_workflow(each, now)], [])
-        for run in runs:
+        for run in with_apps(with_performance(runs)):
             (logs.runs if self._has_run(run, now) else logs.expired).append(_judged(run, now))
-        if self._logs is None and not (logs.runs or logs.workflows):
+        if self._logs is None and not (logs.runs or logs.workflows or faults):
             log.warning("%s %s", self._name, NO_RUN)
         self._shown = {os.path.dirname(run.path) for run in logs.runs}
         self._shown.update(os.path.dirname(each.path) for each in logs.workflows)
         if self._logs is None or logs != self._logs:
             self._logs = logs
-        return Reading(self._logs, skipped)
+        left_out = {*faults.get(_FORBIDDEN, ()), *faults.get(_NO_ROOM, ())}
+        skipped += len(left_out - self._left_out)
+        self._left_out = left_out
+        return Reading(self._logs, skipped, bool(faults), tuple(self._sentences(faults)))
 
-    def _search(self, now: float) -> int:
-        """Looks for new logs, less often where that is slow. Returns how many it passed over."""
-        started = time.monotonic()
-        if started < self._next_search:
-            return 0
-        found = find(self._pattern)
+    def _sentences(self, faults: _Faults) -> Iterator[str]:
+        for sentence, paths in faults.items():
+            named = sorted(paths)[:_MAX_NAMED] if self._is_command else []
+            for path in named:
+                yield sentence.format(f"{path!r} ({paths[path]})" if paths[path] else repr(path))
+            if more := len(paths) - len(named):
+                what = f"each of {more:,} files or folders" if more > 1 else "a file or folder"
+                hint = "not named here" if named else "'hpc-exporter check' gives names"
+                yield sentence.format(f"{what} ({hint})")
+
+    def _search(self, now: float) -> None:
+        """Looks for new logs, less often where that is slow."""
+        search, faults = Search(self._pattern), _Faults(dict)
+        for folder, reason in search.unreadable.items():
+            faults[_FORBIDDEN][folder] = reason
+        for folder in search.cut:
+            faults[_CUT][folder] = ""
         is_named = os.path.isfile(self._pattern)
         self._named_since = (self._named_since or now) if is_named else None
         oldest = -math.inf if is_named else now - max(self._retention, UNFINISHED_SECONDS)
+        found = search.files
+        if search.cut:  # a run that is followed stays, although the search did not get to it
+            found |= {p: f for p, f in self._found.items() if p not in found and os.path.exists(p)}
         recent = {
-            path: status
-            for path, status in found.items()
-            if status.st_mtime > oldest
-            or (path in self._files and os.path.dirname(path) in self._shown)
+            path: each
+            for path, each in found.items()
+            if each.modified > oldest or (path in self._files and self._is_shown(path))
         }
-        others, self._others = self._others, {}
-        paths, unreadable = [], 0
-        for path, status in recent.items():
-            state = (status.st_size, status.st_ctime_ns)
-            try:
-                if is_named or path in self._files or (others.get(path) != state and _is_log(path)):
-                    paths.append(path)
-                    continue
-            except OSError:
-                unreadable += 1
-            self._others[path] = state
-        kept = heapq.nlargest(MAX_FILES, paths, lambda path: recent[path].st_mtime)
+        logs = list(recent) if is_named else self._logs_among(recent, faults)
+        logs.sort(key=lambda path: self._rank(path, recent[path]))
+        kept = share_out(logs, MAX_FILES, lambda path: recent[path].owner)
+        for path in set(logs).difference(kept):
+            faults[_NO_ROOM][path] = ""
+        self._found, self._search_faults = {path: recent[path] for path in kept}, faults
         self._files = {path: self._files.get(path) or FollowedFile(path) for path in sorted(kept)}
-        if (duration := time.monotonic() - started) > _QUICK_SEARCH_SECONDS:
-            self._next_search = started + _SEARCH_PAUSE_FACTOR * duration
-        return unreadable + len(paths) - len(kept)
+        duration = time.monotonic() - self._started
+        if duration > _QUICK_SEARCH_SECONDS and _BEHIND not in faults:
+            self._next_search = self._started + _SEARCH_PAUSE_FACTOR * duration
 
-    def _update(self) -> int:
-        """One bad file among many counts as a skipped record, and costs the others nothing."""
-        skipped = 0
-        for file in self._files.values():
-            try:
-                skipped += file.update()
-            except (OSError, SourceError):
-                if self._named_since:
-                    raise
-                file.runs, file.workflows = [], []
-                skipped += 1
+    def _is_shown(self, path: str) -> bool:
+        return os.path.dirname(path) in self._shown or any(
+            run.is_alive for run in self._files[path].runs
+        )
+
+    def _rank(self, path: str, found: Found) -> tuple[bool, float]:
+        """Logs of runs that go on come first, and then the newest."""
+        file = self._files.get(path)
+        is_live = file and (
+            any(run.is_alive or (not run.end_time and _has_work(run)) for run in file.runs)
+            or any(each.reporting for each in file.workflows)
+        )
+        return not is_live, -found.modified
+
+    def _logs_among(self, recent: dict[str, Found], faults: _Faults) -> list[str]:
+        """Looks into each file that is new or has changed. A rotated log is there once."""
+        others, self._others = self._others, {}
+        rotated = {base for path in recent if (base := before_rotation(path)) and base in recent}
+        logs, pieces, unknown = [], set[str](), []
+        for path, found in recent.items():
+            if path in rotated or (found.size and others.get(path) != found):
+                unknown.append(path)
+            elif path in self._files:
+                logs.append(path)
+            elif found.size:
+                self._others[path] = found
+        unknown.sort(key=lambda path: -recent[path].modified)
+        for _, paths, until in self._in_turn(unknown, recent, lambda _: 1, share=0.5):
+            for path in paths:
+                if path not in self._files and time.monotonic() > until:
+                    faults[_BEHIND][path] = ""
+                    continue
+                try:
+                    own = pieces_of(path) if path in rotated else [path]
+                    if path in self._files or _is_log(own[0]):
+                        logs.append(path)
+                        pieces.update(each for each in own if each != path)
+                    else:
+                        self._others[path] = recent[path]
+                except FileNotFoundError:
+                    continue
+                except OSError as error:
+                    faults[_FORBIDDEN][path] = error.strerror or ""
+        return [path for path in logs if path not in pieces]
+
+    def _in_turn(
+        self,
+        paths: Iterable[str],
+        found: dict[str, Found],
+        work: Callable[[str], int],
+        share: float = 1,
+    ) -> Iterator[tuple[int, list[str], float]]:
+        """Each owner with its paths, and the time (monotonic) at which its turn ends.
+
+        Those with the least work go first, and leave their spare time to the others.
+        """
+        by_owner = defaultdict(list)
+        for path in paths:
+            by_owner[found[path].owner].append(path)
+        seconds = self._started + self._patience - time.monotonic()
+        if not self._is_command and len({each.owner for each in found.values()}) > 1:
+            seconds = min(seconds, SHARED_SECONDS)
+        end = time.monotonic() + share * seconds
+        owners = sorted(by_owner, key=lambda owner: sum(map(work, by_owner[owner])))
+        for place, owner in enumerate(owners):
+            now = time.monotonic()
+            yield owner, by_owner[owner], now + (end - now) / (len(owners) - place)
+
+    def _update(self, faults: _Faults) -> int:
+        """Reads the logs, each owner's within that owner's share of time and memory."""
+        found, files, skipped = self._found, self._files, 0
+        sizes: Counter[int] = Counter()
+        for path, file in files.items():
+            sizes[found[path].owner] += file.size
+        categories = sum(file.categories for file in files.values())
+        # Parsl's log goes first, because without it a failed app looks like a success.
+        ranked = sorted(
+            files, key=lambda p: (not p.endswith("/parsl.log"), self._rank(p, found[p]))
+        )
+        for owner, paths, until in self._in_turn(
+            ranked, found, lambda path: found[path].size - files[path].position
+        ):
+            share = room = max(MAX_SIZE // len(sizes), MAX_SIZE - sizes.total() + sizes[owner])
+            allowed = max(_FEWEST_CATEGORIES, ALL_CATEGORIES // len(sizes) // len(paths))
+            for place, path in enumerate(paths):
+                file = files[path]
+                categories -= file.categories
+                most = allowed if categories >= ALL_CATEGORIES else MAX_CATEGORIES
+                if place and time.monotonic() > until:
+                    if file.position != found[path].size:
+                        faults[_BEHIND][path] = ""
+                # With twice the room, so that a log is not read in vain again and again.
+                elif 2 * file.needed <= room or found[path].size < file.needed_at:
+                    skipped += self._read(file, until, room, min(most, MAX_CATEGORIES), faults)
+                if file.size > room:
+                    file.put_aside()
+                if file.needed:
+                    faults[_NO_ROOM][path] = ""
+                room -= file.size
+                categories += file.categories
+            sizes[owner] = share - room
         return skipped
+
+    def _read(
+        self, file: FollowedFile, until: float, room: int, max_categories: int, faults: _Faults
+    ) -> int:
+        """One bad file among many costs the others nothing."""
+        try:
+            skipped = file.update(until, room, max_categories)
+        except (OSError, SourceError) as error:
+            if self._named_since:
+                raise
+            file.runs, file.workflows = [], []
+            if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+                faults[_FORBIDDEN][file.path] = error.strerror or ""
+            return isinstance(error, SourceError)
+        if file.is_behind and file.size <= room:
+            faults[_BEHIND][file.path] = ""
+        if file.has_gap and any(self._has_run(run, time.time()) for run in file.runs):
+            faults[_GAP][file.path] = ""
+        return skipped
+
+    def _without_copies(
+        self, records: list[Record], known: dict[tuple[float, int | None], int]
+    ) -> list[Record]:
+        """A run stays with its owner, although another account has a copy of its log.
+
+        The original is the file that its process holds, or else the one that last changed when
+        its last line was written. Nobody can set that time of a file.
+        """
+
+        def key(record: Record) -> tuple[float, int | None]:
+            return record.start_time, record.pid if isinstance(record, RunLog) else None
+
+        def doubt(record: Record) -> tuple[bool, bool, float]:
+            is_known = known.get(key(record)) == self._found[record.path].owner
+            delay = abs(self._files[record.path].changed - last_time_of(record))
+            return not is_known, not record.is_alive, delay
+
+        for record in sorted(records, key=doubt):
+            self._originals.setdefault(key(record), self._found[record.path].owner)
+        return [r for r in records if self._originals[key(r)] == self._found[r.path].owner]
 
     def _has_run(self, run: RunLog, now: float) -> bool:
         is_last = run.start_time >= self._files[run.path].runs[-1].start_time
-        is_over = run.end_time is not None or run.numbers.get("tasks_unfinished") == 0
+        is_over = run.end_time is not None or not _has_work(run)
         last_time = run.end_time or run.last_time
         return run.is_alive or self._is_recent(run.path if is_last else "", last_time, is_over, now)
 
@@ -129,6 +312,10 @@ class Follower:
             last_time = max(last_time, self._files[path].modified, self._named_since or 0)
         limit = self._retention if is_over else max(self._retention, UNFINISHED_SECONDS)
         return now - last_time < limit
+
+
+def _has_work(run: RunLog) -> bool:
+    return run.numbers.get("tasks_unfinished") != 0
 
 
 def _is_log(path: str) -> bool:

@@ -4,7 +4,15 @@ import heapq
 from collections import deque
 
 from exporter.workqueue.logs.model import Outcome, Workflow
-from exporter.workqueue.logs.values import RECENT_RUNS, Steps, run_name, seconds
+from exporter.workqueue.logs.values import (
+    COUNT_SIZE,
+    RECENT_RUNS,
+    RUN_SIZE,
+    Parser,
+    Steps,
+    run_name,
+    seconds,
+)
 from exporter.workqueue.parse import numbers, records
 from exporter.workqueue.parse.jx import Record
 
@@ -40,11 +48,10 @@ def listed_workflow(record: Record, read_time: float) -> Workflow:
     )
 
 
-class MakeflowLog:
+class MakeflowLog(Parser):
     """A second run continues the workflow of the first, so it keeps the rules' states."""
 
     def __init__(self) -> None:
-        self.skipped = 0
         self._start_time: float | None = None
         self._last_time = 0.0
         self._progress_time: float | None = None
@@ -53,6 +60,10 @@ class MakeflowLog:
         self._running: dict[int, tuple[str, float]] = {}
         self._run_seconds: deque[float] = deque(maxlen=RECENT_RUNS)
         self._steps, self._finish_stamp, self._finished = Steps(), "", 0
+
+    @property
+    def size(self) -> int:
+        return RUN_SIZE + COUNT_SIZE * (len(self._running) + len(self._steps))
 
     def feed(self, text: str) -> None:
         for line in text.split("\n"):

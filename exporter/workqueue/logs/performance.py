@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from exporter.workqueue.logs.model import RunLog
 from exporter.workqueue.logs.transactions import MAX_RUNS
-from exporter.workqueue.logs.values import seconds
+from exporter.workqueue.logs.values import RUN_SIZE, Parser, seconds
 from exporter.workqueue.parse import numbers as fields
 from exporter.workqueue.parse.vine_tasks import separate_libraries
 
@@ -22,14 +22,17 @@ _FIELDS = {
 _UNITS = fields.MANAGER | {"workers_blocked": (1, 1)}
 
 
-class PerformanceLog:
+class PerformanceLog(Parser):
     """Each run begins with a header. Its rows hold totals, so only the first and last are read."""
 
     def __init__(self) -> None:
-        self.skipped = 0
         self._columns: list[str] = []
         self._run: RunLog | None = None
         self._ended: list[RunLog] = []
+
+    @property
+    def size(self) -> int:
+        return RUN_SIZE * (1 + len(self._ended))
 
     def feed(self, text: str) -> None:
         rest, *parts = _HEADER.split(text)

@@ -15,7 +15,6 @@ from exporter.workqueue.logs.model import (
 )
 from exporter.workqueue.logs.tally import (
     EXHAUSTED,
-    MAX_CATEGORIES,
     OTHER,
     UNKNOWN,
     WORD,
@@ -24,7 +23,14 @@ from exporter.workqueue.logs.tally import (
     Room,
     bounded,
 )
-from exporter.workqueue.logs.values import Steps, seconds
+from exporter.workqueue.logs.values import (
+    COUNT_SIZE,
+    MAX_CATEGORIES,
+    RUN_SIZE,
+    WORKER_SIZE,
+    Steps,
+    seconds,
+)
 from exporter.workqueue.logs.workers import LibraryInstances, Workers
 
 CANCELLED = "cancelled"
@@ -61,7 +67,8 @@ class Run:
     """
 
     def __init__(self, pid: str, stamp: str, engine: str, *, is_whole: bool) -> None:
-        self.pid, self._engine, self._is_whole = pid, engine, is_whole
+        self.pid, self._engine, self.is_whole = pid, engine, is_whole
+        self.max_categories = MAX_CATEGORIES
         self._start_time = seconds(stamp)
         self._last_stamp = self._finish_stamp = stamp
         self._categories: dict[str, CategoryTally] = {}
@@ -75,8 +82,19 @@ class Run:
 
     @property
     def in_flight(self) -> int:
-        others = len(self._workers.connected) + len(self._libraries.by_task)
-        return len(self._waiting) + len(self._attempts) + others
+        """The part of `Parser.size` that the record of an ended run does not keep."""
+        return len(self._waiting) + COUNT_SIZE * (
+            len(self._attempts) + len(self._libraries.by_task)
+        )
+
+    @property
+    def size(self) -> int:
+        """The rest of `Parser.size`."""
+        departures = self._workers.departures
+        workers = len(self._workers.connected) + len(departures)
+        counts = self._room.taken + len(self._steps) + sum(len(each.lost) for each in departures)
+        categories = sum(each.size for each in self._categories.values())
+        return RUN_SIZE + categories + WORKER_SIZE * workers + COUNT_SIZE * counts
 
     def read_line(self, fields: list[str], line: str) -> None:
         """Any line of this process. ValueError or IndexError if it makes no sense."""
@@ -155,7 +173,7 @@ class Run:
                     started = RunningTask(task, attempt.worker.host, seconds(attempt.start))
                     running[attempt.category].append(started)
         categories = self._categories.values()
-        numbers = self._numbers(on_workers) if self._is_whole else {}
+        numbers = self._numbers(on_workers) if self.is_whole else {}
         tasks = Tasks(
             categories=tuple(each.record(running[each]) for each in categories),
             attempts=tuple(attempts for each in categories for attempts in each.attempts()),
@@ -166,7 +184,7 @@ class Run:
             progress=self._steps.up_to(self._finish_stamp, self._finished, self._submitted),
             numbers=numbers,
             unannounced=self._unannounced,
-            is_whole=self._is_whole,
+            is_whole=self.is_whole,
         )
         last_time = seconds(self._last_stamp)
         return RunLog(self._engine, self._start_time, last_time, numbers, tasks, pid=int(self.pid))
@@ -243,8 +261,8 @@ class Run:
             return
         worker = self._workers.named(word)
         if worker.start_time is None and self._engine == "workqueue":
-            self._is_whole = False  # the application opened its log late
-        if task not in self._waiting and self._engine == "taskvine" and self._is_whole:
+            self.is_whole = False  # the application opened its log late
+        if task not in self._waiting and self._engine == "taskvine" and self.is_whole:
             # Only a library starts without waiting in the queue.
             nobody = CategoryTally("", self._room)
             self._libraries.add(task, Attempt(nobody, worker, stamp, allocation))
@@ -301,7 +319,7 @@ class Run:
         return self._attempts[task]
 
     def _category(self, name: str) -> CategoryTally:
-        if name not in self._categories and len(self._categories) >= MAX_CATEGORIES:
+        if name not in self._categories and len(self._categories) >= self.max_categories:
             name = OTHER
         if name not in self._categories:
             self._categories[name] = CategoryTally(name, self._room)

@@ -1,5 +1,6 @@
 """The running totals of one transactions log. Their size is bounded, whatever the log's length."""
 
+import array
 import bisect
 import heapq
 import operator
@@ -20,12 +21,17 @@ from exporter.workqueue.logs.model import (
     LostAttempt,
     RunningTask,
 )
-from exporter.workqueue.logs.values import MICROSECONDS, RECENT_RUNS, resources, seconds
+from exporter.workqueue.logs.values import (
+    CATEGORY_SIZE,
+    MICROSECONDS,
+    RECENT_RUNS,
+    resources,
+    seconds,
+)
 
 EXHAUSTED = "resource_exhaustion"
 OTHER = "other"  # stands for whatever passed a limit below
 UNKNOWN = "unknown"
-MAX_CATEGORIES = 1000
 MAX_COUNTS = 20_000  # of a run, by category, host and result
 MAX_WORDS = 32  # kinds of result, of resource and of reason to leave
 WORD = re.compile(r"[A-Z_]{1,32}")
@@ -83,14 +89,15 @@ class Attempt(Struct, gc=False):
 
 
 class Room:
-    """What a run has left of `MAX_COUNTS`."""
+    """What a run has taken of `MAX_COUNTS`."""
 
     def __init__(self) -> None:
-        self._left = MAX_COUNTS
+        self.taken = 0
 
     def take(self) -> bool:
-        self._left -= 1
-        return self._left >= 0
+        is_free = self.taken < MAX_COUNTS
+        self.taken += is_free
+        return is_free
 
 
 class CategoryTally:
@@ -106,9 +113,13 @@ class CategoryTally:
         self._failures: dict[tuple[str, str, int | None], Count] = {}  # by host, result, code
         self._limits: dict[str, Limit] = {}
         self._new_stamps: list[str] = []  # the start and end of each success, until `sum_up`
-        self._recent: deque[int] = deque(maxlen=RECENT_RUNS)  # microseconds
+        self._recent = array.array("q")  # microseconds
         self._run_time_counts = [0] * (len(RUN_TIME_BOUNDS) + 1)
         self._run_microseconds = 0
+
+    @property
+    def size(self) -> int:
+        return CATEGORY_SIZE + len(self._recent) + len(self._new_stamps)
 
     @property
     def fetched(self) -> int:
@@ -161,6 +172,7 @@ class CategoryTally:
         stamps = list(map(int, self._new_stamps))
         times = list(map(operator.sub, stamps[1::2], stamps[::2]))
         self._recent.extend(times[-RECENT_RUNS:])
+        del self._recent[:-RECENT_RUNS]
         times.sort()
         for index, bound in enumerate(RUN_TIME_BOUNDS):
             self._run_time_counts[index] += bisect.bisect(times, bound * MICROSECONDS)

@@ -1,30 +1,40 @@
 """A transactions log of Work Queue or TaskVine, which can hold several runs."""
 
+from collections import deque
+
 from msgspec.structs import replace
 
-from exporter.core.errors import SourceError
 from exporter.workqueue.logs.model import RunLog
 from exporter.workqueue.logs.run import Run
-from exporter.workqueue.logs.values import seconds
+from exporter.workqueue.logs.values import Parser, seconds
 
 MAX_RUNS = 100  # of one file; older ones are forgotten
-MAX_IN_FLIGHT = 5_000_000
 
 _KINDS = ("MANAGER", "TASK", "WORKER", "LIBRARY", "CATEGORY", "TRANSFER", "APPLICATION")
 _VINE_SIGNS = (" READY ", " RUNNING worker-", " WAITING_RETRIEVAL worker-", " LIBRARY ")
 
 
-class TransactionsLog:
+class TransactionsLog(Parser):
     """Hands each line to its run. Work Queue appends, so two processes can even write at once."""
 
     def __init__(self) -> None:
-        self.skipped = 0
         self._open: dict[str, Run] = {}  # by process id
         self._latest: Run | None = None
-        self._ended: list[RunLog] = []
+        self._ended: deque[RunLog] = deque(maxlen=MAX_RUNS)
+        self._ended_sizes: deque[int] = deque(maxlen=MAX_RUNS)
+
+    @property
+    def size(self) -> int:
+        open_runs = self._open.values()
+        return sum(self._ended_sizes) + sum(run.in_flight + run.size for run in open_runs)
+
+    def lose_track(self) -> None:
+        for run in self._open.values():
+            run.is_whole = False
 
     def feed(self, text: str) -> None:
-        """`text` is whole lines."""
+        for each in self._open.values():
+            each.max_categories = self.max_categories
         run = self._latest
         for line in run.read_common_lines(text) if run else text.split("\n"):
             fields = line.split()
@@ -35,8 +45,6 @@ class TransactionsLog:
                     self.skipped += 1
         for each in self._open.values():
             each.sum_up()
-        if sum(run.in_flight for run in self._open.values()) > MAX_IN_FLIGHT:
-            raise SourceError(f"has more than the limit of {MAX_IN_FLIGHT} unfinished tasks")
 
     def records(self) -> list[RunLog]:
         """The oldest first. A run that wrote nothing since the next one began has ended."""
@@ -80,6 +88,7 @@ class TransactionsLog:
             self._close(run.pid)
         elif len(self._open) >= MAX_RUNS:
             self._close(next(iter(self._open)))
+        run.max_categories = self.max_categories
         self._latest = self._open[run.pid] = run
 
     def _close(self, pid: str, stamp: str = "") -> None:
@@ -88,4 +97,4 @@ class TransactionsLog:
         record = run.record()
         end_time = seconds(stamp) if stamp else record.last_time
         self._ended.append(replace(record, last_time=end_time, end_time=end_time))
-        del self._ended[:-MAX_RUNS]
+        self._ended_sizes.append(run.size)

@@ -1,16 +1,21 @@
-"""Values as the logs write them."""
+"""What all kinds of log share: their values, and the form of their parsers."""
 
+import abc
 import contextlib
 import re
 from collections import deque
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import msgspec
 
-from exporter.workqueue.logs.model import Progress
+from exporter.workqueue.logs.model import Progress, RunLog, Workflow
 
 MICROSECONDS = 1_000_000
 RECENT_RUNS = 200
+MAX_CATEGORIES = 1000
+# For `Parser.size`, in which an unfinished task counts as 1.
+RUN_SIZE, CATEGORY_SIZE, WORKER_SIZE, COUNT_SIZE = 200, 60, 50, 8
 
 _STAMP_DIGITS = 16  # so stamps compare as text, which saves converting most of them
 _STEP = 10 * MICROSECONDS
@@ -19,6 +24,29 @@ _UNITS = {"MB": 1 << 20, "us": 1 / MICROSECONDS, "Mbps": 1_000_000 / 8}
 _OBJECT = re.compile(r"\{[^{}]*\}")
 _RESOURCE = re.compile(r"[a-z_]{1,32}")
 _decoder = msgspec.json.Decoder(dict[str, tuple[float, str]])
+
+
+class Parser(abc.ABC):
+    """Reads the lines of one log. Categories beyond `max_categories` are summed as one."""
+
+    skipped = 0
+    max_categories = MAX_CATEGORIES
+
+    @abc.abstractmethod
+    def feed(self, text: str) -> None:
+        """`text` is whole lines."""
+
+    @abc.abstractmethod
+    def records(self) -> Sequence[RunLog | Workflow]:
+        """The oldest first."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """A measure of the memory that it and its records take."""
+
+    def lose_track(self) -> None:  # noqa: B027 (where each line has totals, nothing is lost)
+        """Lines may be missing here, so what waits and runs is no longer known."""
 
 
 def seconds(stamp: str) -> float:
@@ -51,6 +79,9 @@ class Steps:
     def __init__(self) -> None:
         self.due = ""
         self._steps: deque[Progress] = deque(maxlen=_STEPS - 1)
+
+    def __len__(self) -> int:
+        return len(self._steps)
 
     def add(self, stamp: str, finished: int, submitted: int) -> None:
         self._steps.append(Progress(seconds(stamp), finished, submitted))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from exporter.workqueue.logs.files import head, open_plain
+from exporter.workqueue.logs.files import before_rotation, head, open_plain
 
 _PORT = re.compile(r"\[([0-9]+)\]vine: Manager is listening on port ([0-9]{1,5})\.")
 _VERSION = re.compile(r"vine: TaskVine version ([0-9.]{1,16} [A-Z]{1,16})")
@@ -45,13 +45,16 @@ class Writer:
         return bool(self._link)
 
     def is_alive(self) -> bool:
-        return self.was_seen and _target(self._link) == self._path
+        return self.was_seen and self._is_the_log(_target(self._link))
+
+    def _is_the_log(self, target: str) -> bool:
+        return self._path in (target, before_rotation(target))
 
     def _look_at(self, process: str) -> None:
         links = (f"{process}/fd/{name}" for name in os.listdir(f"{process}/fd"))
         opened = {_target(link): link for link in links}
-        if self._path in opened:
-            self._link, self.pid = opened[self._path], int(os.path.basename(process))
+        if target := next(filter(self._is_the_log, opened), None):
+            self._link, self.pid = opened[target], int(os.path.basename(process))
             tables = (Path(each).read_text() for each in glob.glob(f"{process}/net/tcp*"))
             sockets = (line.split() for table in tables for line in table.splitlines()[1:])
             self.ports = frozenset(

@@ -157,3 +157,29 @@ def test_makeflows_rules_follow_its_progress(batch_system, engine):
     assert got.total("workqueue_task_results_total", result="success") == (4 if engine else 0)
     assert got.total("hpc_exporter_records_skipped_total") == 0
     assert "secret" not in got.text
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_logs_that_are_rotated_by_copytruncate_stay_one_run(engine):
+    folder = cctools.new_folder()
+    script = shutil.copy(Path(cctools.__file__).with_name("cctools_logged.py"), folder)
+    with (
+        Exporter(f"--workqueue.log={folder}", FRESH) as exporter,
+        start(folder, "python", script, engine) as application,
+    ):
+        port = wait_for((folder / "port").read_text)
+        with Worker(SimpleNamespace(engine=engine, port=port), cores=8, user=1):
+            exporter.scrape_until(lambda got: got.value("workqueue_tasks_unfinished") == 1)
+            for name in ("my.tr", "my.stats", "transactions", "performance"):
+                for log in list(folder.rglob(name)):
+                    shutil.chown(shutil.copy(log, f"{log}.1"), log.stat().st_uid)
+                    log.write_bytes(b"")
+            (folder / "go").touch()
+            assert application.wait(60) == 0, application.log
+        followed = exporter.scrape()
+    received = json.loads((folder / "received.json").read_text())
+    for got in (followed, once(f"--workqueue.log={folder}")):
+        assert got.value("workqueue_manager_reporting") == 0
+        assert got.total("workqueue_task_results_total") == len(received)
+        assert got.value("workqueue_tasks_submitted_total") == len(received)
+        assert got.value("hpc_exporter_source_partial", source="log:1") == 0

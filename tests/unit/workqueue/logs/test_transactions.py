@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import to_builtins
 
-from exporter.core.errors import SourceError
-from exporter.workqueue.logs import run, tally, transactions
+from exporter.workqueue.logs import follower, tally
 from exporter.workqueue.logs.transactions import TransactionsLog
 from tests.support.workflow_logs import LOGS, SIZES, WORKER, Log, read, series_of, task
 
@@ -164,7 +163,7 @@ def test_any_order_of_lines_gives_the_same_both_ways(start, lines):
 
 
 def test_totals_hold_past_the_limits_on_categories_and_hosts(log, monkeypatch):
-    monkeypatch.setattr(run, "MAX_CATEGORIES", 2)
+    monkeypatch.setattr(follower, "MAX_CATEGORIES", 2)
     monkeypatch.setattr(tally, "MAX_COUNTS", 3)
     log.begin()
     for number in range(9):
@@ -181,7 +180,8 @@ def test_totals_hold_past_the_limits_on_categories_and_hosts(log, monkeypatch):
 
 
 def test_too_many_unfinished_tasks_are_refused(log, monkeypatch):
-    monkeypatch.setattr(transactions, "MAX_IN_FLIGHT", 3)
-    log.begin().write(*(task(number)[0] for number in range(4)))
-    with pytest.raises(SourceError, match="more than the limit of 3 unfinished tasks"):
-        read(log.path)
+    monkeypatch.setattr(follower, "MAX_SIZE", 1000)
+    log.begin().write(*(task(number)[0] for number in range(1001)))
+    reading = follower.Follower(str(log.path)).read()
+    assert (reading.value.runs, reading.partial) == ([], True)
+    assert "pass their share of the limits" in reading.faults[0]
