@@ -28,14 +28,15 @@ def find(
     surveyed: Survey, roster: Roster | None, settings: WorkQueueSettings, selection: Selection
 ) -> Found:
     roster = roster or Roster([], [], frozenset(), [], listings_up=False)
-    current = surveyed.queue.current
-    joined = join(roster.managers, surveyed, settings.job_directory)
+    distinct = [each for each in roster.managers if not each.may_repeat]
+    joined = join(distinct, surveyed, settings.job_directory)
     selected = [each for each in joined if selection.has_manager(each.manager)]
     pilots = workers.find(surveyed, roster, selection)
-    jobs = current(job for job, _ in pilots)
+    # One call, because each walks the whole queue.
+    jobs = iter(surveyed.queue.current([*(j.job for j in selected), *(job for job, _ in pilots)]))
     return Found(
-        [each._replace(job=current([each.job])[0]) for each in selected],
-        [(job, project) for job, (_, project) in zip(jobs, pilots, strict=True)],
+        [each._replace(job=next(jobs)) for each in selected],
+        [(next(jobs), project) for _, project in pilots],
     )
 
 

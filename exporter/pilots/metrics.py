@@ -67,8 +67,8 @@ _users = Table("pilot", "user", total=SUM)
 UNCONNECTED_JOBS = _users.gauge(
     "workqueue_pilot_unconnected_jobs",
     "The user's running worker jobs minus the workers that are connected to the user's managers, "
-    "as of the managers' last report. It is absent if the user has no manager, or if one cannot "
-    "be read (workers_connected).",
+    "as of the managers' last report. It is absent if the user has no manager, if one cannot be "
+    "read, or if more workers are connected than jobs run (workers_connected).",
 )
 IDLE_CORES = _users.gauge(
     "workqueue_pilot_idle_cores",

@@ -1,28 +1,80 @@
-"""The input with the report on each run. It needs no Slurm, and says more where there is one."""
+"""The input with the diagnosis of each run. It needs no Slurm, and says more where there is one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec.structs import replace
 
 from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
 from exporter.core.scrape import Input, Scrape, Wiring
-from exporter.explain.runs import Explainer, RunReports, Shown, SlurmJobs
 from exporter.pilots.collectors.pilot_endings import ENDED_WORKERS
 from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.survey import Survey
 from exporter.pilots.workers import Pilot
 from exporter.slurm import privacy
-from exporter.slurm.model import ENDED_STATES
+from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
+from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis
 from exporter.workqueue.collectors import caps, workflow
 from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
-from exporter.workqueue.model import Roster
+from exporter.workqueue.model import BatchJob, Roster
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
+
+# Slurm's reasons for a job that starts by itself, once it is its turn.
+_IN_TURN = frozenset(
+    {"", "None", "Priority", "Resources", "BeginTime", "Prolog", "Cleaning", "Licenses"}
+    | {"JobArrayTaskLimit", "SchedDefer", "Reservation", "WaitingForScheduling"}
+)
+_PHASES: dict[str, Literal["waiting", "running", "ended"]] = {
+    **dict.fromkeys(WAITING_STATES, "waiting"),
+    **dict.fromkeys(RUNNING_STATES, "running"),
+    **dict.fromkeys(ENDED_STATES, "ended"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class SlurmJobs:
+    """The jobs of workers and rules as causes take them, and Slurm's record of each worker job."""
+
+    batch: BatchJobs = field(default_factory=BatchJobs)
+    records: Mapping[BatchJob, Job] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class RunReports:
+    managers: Sequence[Diagnosis]
+    workflows: Sequence[WorkflowDiagnosis]
+    slurm_records: Mapping[BatchJob, Job]
+
+
+_NO_JOBS = SlurmJobs()
+
+
+def batch_job(job: Job, project: str = "") -> BatchJob:
+    return BatchJob(
+        job.id,
+        job.user,
+        _PHASES.get(job.state, "other"),
+        job.state,
+        project=project,
+        reason=job.reason,
+        waits_its_turn=job.reason in _IN_TURN,
+        count=job.tasks or 1,
+        submit_time=job.submit_time,
+        start_time=job.start_time,
+        end_time=job.end_time,
+        time_limit=job.time_limit,
+        exit_code=job.exit_code,
+    )
 
 
 def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -> SlurmJobs:
     # The ledger also has runs that were requeued. The queue's record of a job replaces its own.
     final = [(job, project) for job, project in ended or () if job.state in ENDED_STATES]
-    return SlurmJobs([*final, *found.pilots], surveyed.unsure)
+    records = {batch_job(job, project): job for job, project in (*final, *found.pilots)}
+    return SlurmJobs(BatchJobs(list(records), list(map(batch_job, surveyed.unsure))), records)
 
 
 _SLURM_JOBS = OnlyIf(
@@ -38,7 +90,7 @@ class _IfRead(Input[SlurmJobs]):
 
     async def resolve(self, scrape: Scrape) -> SlurmJobs:
         jobs = await scrape.get(_SLURM_JOBS) if FOUND in scrape.inputs else None
-        return jobs or SlurmJobs()
+        return jobs or _NO_JOBS
 
 
 class _Clock(Input[int]):
@@ -51,7 +103,7 @@ class _Clock(Input[int]):
         return int(time.time())
 
 
-def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Shown:
+def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Roster:
     elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
     managers = list(filter(selection.has_manager, roster.managers))
     here = [each for each in managers if each.name not in elsewhere]
@@ -59,18 +111,19 @@ def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) ->
     chosen = caps.choose(here, factories, settings).managers
     probed = [each for each in managers if each.name in elsewhere]
     workflows = workflow.chosen(roster.workflows, selection, settings.max_managers)
-    return Shown([*chosen, *probed], workflows)
+    return replace(roster, managers=[*chosen, *probed], workflows=workflows)
 
 
 def _explain(
     explainer: Explainer,
     roster: Roster,
-    shown: Shown,
+    shown: Roster,
     slurm: SlurmJobs,
     now: int,
     settings: WorkQueueSettings,
 ) -> RunReports:
-    return explainer.explain(roster, shown, slurm, now, settings.straggler_after)
+    found = explainer.explain(roster, shown, slurm.batch, now, settings.straggler_after)
+    return RunReports(found.managers, found.workflows, slurm.records)
 
 
 _SHOWN = Derived(_shown, ROSTER, SETTINGS, SELECTION)

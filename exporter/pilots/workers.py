@@ -7,7 +7,7 @@ from exporter.core.metrics import Labels, Samples, label_text
 from exporter.pilots import metrics
 from exporter.pilots.survey import Survey, declared, has_factory_name, time_left
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
-from exporter.workqueue.model import Manager, Numbers, Roster
+from exporter.workqueue.model import Figures, Manager, Numbers, Roster
 from exporter.workqueue.selection import Selection
 
 MAX_PROJECTS = 20  # of one user: job names may as well hold a serial number
@@ -118,20 +118,20 @@ def fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster) -> None:
 def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
     """Empty if a manager may be missing, since its workers would look unconnected."""
     known = {manager.name: manager for manager in roster.managers}
-    runs = {manager.run for manager in roster.managers}
+    runs = {manager.key for manager in roster.managers}
     hidden = [
         contact.last
         for contact in roster.contacts
         if contact.state != "gone"
         and contact.name not in known
-        and not (contact.last and contact.last.run in runs)
+        and not (contact.last and contact.last.key in runs)
     ]
     if not roster.listings_up or not all(hidden):
         return {}
     hidden_users = {last.user for last in hidden if last} | roster.cut_users
-    managers = defaultdict(list)
+    managers: dict[str, list[Manager]] = defaultdict(list)
     for manager in roster.managers:
-        if manager.user not in hidden_users:
+        if manager.user not in hidden_users and not manager.may_repeat:
             managers[manager.user].append(manager)
     return managers
 
@@ -139,33 +139,35 @@ def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
 def _unconnected(jobs: Sequence[Job], managers: Sequence[Manager], awaited: float) -> float | None:
     """`awaited` is how many workers the user's factories say have yet to connect."""
     reported = min((each.report_time for each in managers if each.reporting), default=None)
-    if reported is None or not all("workers_connected" in each.numbers for each in managers):
-        return None
     # A silent manager may only be busy, and still have its workers.
-    counts: Counter[str] = Counter()
-    for manager in managers:
-        counts["direct"] += int(manager.numbers["workers_connected"])
-        if manager.parent is None:  # this figure has the workers of unlisted foremen too
-            counts["behind"] += int(manager.numbers.get("workers_total", 0))
+    direct = [each.figures.workers_connected for each in managers]
+    if reported is None or None in direct:
+        return None
+    # This figure has the workers of unlisted foremen too.
+    behind = [each.figures.workers_total for each in managers if each.parent is None]
+    connected = max(sum(filter(None, direct)), sum(filter(None, behind)))
     started = [job for job in jobs if job.start_time is not None and job.start_time < reported]
     # A job with a factory's name may still be Makeflow's, so the factory must agree.
     most = sum(not has_factory_name(job) for job in started) + awaited
-    return min(max(len(started) - max(counts.values()), 0), most)
+    if most and connected > len(jobs):
+        return None  # some workers are not these jobs', and may stand in for any of them
+    return min(max(len(started) - connected, 0), most)
 
 
 def _idle_cores(jobs: Sequence[Job], managers: Sequence[Manager]) -> float | None:
-    reporting = [each.numbers for each in managers if each.reporting and each.parent is None]
-    unhurried = [each for each in reporting if not each.get("tasks_waiting")]
-    if not reporting or not all("cores_total" in n and "cores_inuse" in n for n in unhurried):
+    reporting = [each.figures for each in managers if each.reporting and each.parent is None]
+    free = [_free_cores(each) for each in reporting if not each.tasks_waiting]
+    if not reporting or None in free:
         return None
-    idle = sum(map(_free_cores, unhurried))
-    return min(idle, sum(map(_cpus, jobs)))
+    return min(sum(filter(None, free)), sum(map(_cpus, jobs)))
 
 
-def _free_cores(numbers: Numbers) -> float:
-    """A TaskVine library holds cores even when no task is left."""
-    held = 0 if numbers.get("tasks_unfinished") == 0 else numbers["cores_inuse"]
-    return max(numbers["cores_total"] - held, 0)
+def _free_cores(figures: Figures) -> float | None:
+    if figures.cores_total is None or figures.cores_inuse is None:
+        return None
+    # A TaskVine library holds cores even when no task is left.
+    held = 0 if figures.tasks_unfinished == 0 else figures.cores_inuse
+    return max(figures.cores_total - held, 0)
 
 
 def _cpus(job: Job) -> int:

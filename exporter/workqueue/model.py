@@ -1,23 +1,65 @@
-"""Records of managers, workers and factories. Times are epoch seconds; unknown text is empty."""
+"""Managers and their runs, workers and factories. Times are epoch seconds; unknown text is empty.
 
-from typing import Literal
+A `Manager` is one report, as a catalog lists it or a query returns it. A `ManagerRun` is all that
+is known about that run, and is what series, causes and reports are made from.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from exporter.settings.values import Address
-from exporter.workqueue.logs.model import RunLog, RunningTask, Workflow
+from exporter.workqueue.logs.model import Attempts, RunLog, RunningTask, Tasks, Workflow
 
 # By CCTools' field name, in seconds and bytes. A figure that is unknown or wrong has no entry.
+# Parsers fill it, and tables of series publish it. Code that judges a run reads `figures`.
 Numbers = dict[str, float]
-Run = tuple[int, str, float | None]
+RunKey = tuple[int, str, float | None]  # port, owner and start time
 State = Literal["answering", "busy", "gone", "unreachable", "refusing"]
 
 SILENCE_SECONDS = 300
 
 
+class Figures(Struct, frozen=True, gc=False):
+    """The counts of a manager, or of one of its categories. None is unknown, which is not 0."""
+
+    tasks_waiting: float | None
+    tasks_running: float | None
+    tasks_on_workers: float | None
+    tasks_unfinished: float | None  # waiting or on workers, without libraries
+    tasks_left: float | None  # that the application has announced, and not yet submitted
+    tasks_submitted: float | None
+    tasks_dispatched: float | None
+    tasks_done: float | None  # of a manager: attempts with any result; of a category: successes
+    tasks_cancelled: float | None
+    attempts_of_no_task: float | None  # TaskVine's attempts that failed, and ended no task
+    workers_connected: float | None
+    workers_total: float | None  # with those behind foremen
+    workers_able: float | None
+    workers_joined: float | None
+    workers_removed: float | None
+    workers_lost: float | None
+    workers_idled_out: float | None
+    workers_released: float | None
+    cores_total: float | None
+    cores_inuse: float | None
+    time_workers_execute: float | None
+    time_workers_execute_good: float | None
+
+    @classmethod
+    def of(cls, numbers: Numbers) -> "Figures":
+        return cls(*map(numbers.get, cls.__struct_fields__))
+
+
 class Category(Struct, frozen=True, gc=False):
     name: str
     numbers: Numbers
+
+    @property
+    def figures(self) -> Figures:
+        return Figures.of(self.numbers)
 
 
 class Worker(Struct, frozen=True, gc=False):
@@ -28,7 +70,9 @@ class Worker(Struct, frozen=True, gc=False):
     connection: str = ""
 
 
-class Manager(Struct, frozen=True, gc=False, eq=False):
+class Manager(Struct, frozen=True, eq=False, dict=True):
+    """What a manager or a foreman said about itself at `report_time`."""
+
     engine: str
     port: int
     report_time: float
@@ -52,10 +96,14 @@ class Manager(Struct, frozen=True, gc=False, eq=False):
     omitted_categories: int = 0  # those that the cap kept from being read
     worker_hosts: tuple[Worker, ...] = ()
     oldest_tasks: dict[str, RunningTask] = {}  # by category, if its tasks were listed
-    log: RunLog | None = None
+    foremen: tuple[Worker, ...] = ()  # those that are connected to it, each by its IP address
+
+    @cached_property
+    def figures(self) -> Figures:
+        return Figures.of(self.numbers)
 
     @property
-    def run(self) -> Run:
+    def key(self) -> RunKey:
         return self.port, self.user, self.start_time
 
     @property
@@ -75,6 +123,120 @@ class Factory(Struct, frozen=True, gc=False, eq=False):
     report_time: float
     numbers: Numbers
     reporting: bool = True
+
+
+class BatchJob(Struct, frozen=True, gc=False):
+    """A job in the batch system that runs a worker, or a rule of a Makeflow."""
+
+    id: int
+    user: str
+    phase: Literal["waiting", "running", "ended", "other"]
+    state: str  # the batch system's word, in lower case
+    project: str = ""  # that it declares
+    reason: str = ""
+    waits_its_turn: bool = False  # it will start without anybody's help
+    count: int = 1  # more for the waiting tasks of an array
+    submit_time: float | None = None
+    start_time: float | None = None
+    end_time: float | None = None
+    time_limit: float | None = None
+    exit_code: int | None = None
+
+
+class WorkerJobs(NamedTuple):
+    """The batch jobs that serve a manager, or may serve it."""
+
+    waiting: Sequence[BatchJob] = ()
+    running: Sequence[BatchJob] = ()
+    ended: Sequence[BatchJob] = ()  # the newest last; the batch system may have forgotten them
+
+
+class Totals(NamedTuple):
+    """How far a run had come at one time."""
+
+    time: float
+    finished: float
+    submitted: float
+    lost: float = 0  # attempts that were sent and never came back
+    on_workers: float = 0
+    only_category: str | None = None  # the one that has all unfinished tasks, if there is one
+
+
+class ManagerRun(Manager, frozen=True, eq=False, dict=True):
+    """One run of a manager, from its catalog records, its answers to queries and its logs.
+
+    The fields of `Manager` hold the newest value of each figure. A catalog's record can be a minute
+    older than a log, so `reported` and `log` keep what each source saw, with its own time.
+    """
+
+    reported: Manager | None = None  # None if only a log shows the run
+    log: RunLog | None = None
+    # The name of a run that this log may belong to. Totals count only that one.
+    may_repeat: str = ""
+    # Only a quiet log says that it goes on. A manager that was killed leaves the same log.
+    may_be_dead: bool = False
+
+    # What surrounds the run, and its past. `Explainer` adds these for the runs that are shown.
+    factories: Sequence[Factory] = ()  # those that serve it, or did
+    jobs: WorkerJobs = WorkerJobs()  # empty where the batch system is not read, or is private
+    history: Sequence[Totals] = ()  # the oldest first; only without a transactions log
+    earlier_attempts: Sequence[Attempts] = ()  # as its log had them up to 15 minutes ago
+    straggler_after: float = 0  # no task is a straggler before it has run this long
+
+    @property
+    def tasks(self) -> Tasks | None:
+        """What its transactions log tells."""
+        return self.log.tasks if self.log else None
+
+    @property
+    def end_time(self) -> float | None:
+        """Only a log tells it: a catalog does not record that a manager has ended."""
+        return self.log.end_time if self.log else None
+
+    @property
+    def now(self) -> float:
+        """The time up to which its figures hold."""
+        log = self.log
+        return ((log.end_time or log.read_time) if log and log.tasks else None) or self.report_time
+
+    @property
+    def age(self) -> float:
+        return self.now - (self.start_time or 0)
+
+    @property
+    def oldest_running(self) -> dict[str, RunningTask]:
+        """The task of each category that began first, from the log or else from a query."""
+        if not self.tasks:
+            return self.oldest_tasks
+        return {c.name: c.oldest_running[0] for c in self.tasks.categories if c.oldest_running}
+
+    @property
+    def totals(self) -> Totals | None:
+        """None for a lean record, and where TaskVine's libraries blur the counts."""
+        own = self.figures
+        if (
+            own.tasks_submitted is None
+            or own.tasks_unfinished is None
+            or own.tasks_on_workers is None
+            or own.tasks_dispatched is None
+            or own.tasks_done is None
+            or own.tasks_cancelled is None
+        ):
+            return None
+        lost = own.tasks_dispatched - own.tasks_done - own.tasks_cancelled - own.tasks_on_workers
+        active = [
+            each.name
+            for each in self.categories
+            if (figures := each.figures).tasks_waiting or figures.tasks_running
+        ]
+        return Totals(
+            self.report_time,
+            finished=max(own.tasks_submitted - own.tasks_unfinished, 0),
+            submitted=own.tasks_submitted,
+            lost=max(lost, 0),
+            on_workers=own.tasks_on_workers,
+            only_category=active[0] if len(active) == 1 else None,
+        )
 
 
 class Listing(Struct, frozen=True, eq=False):
@@ -102,7 +264,7 @@ class Contact(Struct, frozen=True, gc=False):
 class Roster(Struct, frozen=True, eq=False):
     """All that the sources show, each manager and factory once, before any filter."""
 
-    managers: list[Manager]
+    managers: list[ManagerRun]
     factories: list[Factory]
     makeflow_users: frozenset[str]
     contacts: list[Contact]

@@ -6,9 +6,18 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from exporter.workqueue.model import Contact, Factory, Listing, Manager, Numbers, Roster, Run
+from exporter.workqueue.model import (
+    Contact,
+    Factory,
+    Listing,
+    Manager,
+    ManagerRun,
+    Numbers,
+    Roster,
+    RunKey,
+)
 from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
 
 REMEMBERED_SECONDS = 3600
@@ -28,13 +37,14 @@ _EVIDENCE: tuple[Callable[[Manager], Hashable], ...] = (
 
 
 @dataclass(eq=False, slots=True)
-class _Sightings:
-    """One run. `first` names it; `current` has the records that sources serve now."""
+class _Reports:
+    """The reports on one run. `first` names it; `current` has those that sources serve now."""
 
     first: Manager
     current: list[Manager]
     is_direct: bool = False
     has_ended: bool = False  # it used to answer, and now nothing listens
+    parent: str | None = None  # the manager that lists it among its foremen
 
 
 class Merger:
@@ -42,26 +52,27 @@ class Merger:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._published: dict[tuple[str, Run], tuple[float, Manager]] = {}
+        self._published: dict[tuple[str, RunKey], tuple[float, Manager]] = {}
 
     def merge(self, saved: Sequence[list[Listing] | None], contacts: list[Contact]) -> Roster:
         """`saved` has the listings of each catalog and file, or None where it is down."""
         listings = [listing for each in saved for listing in each or ()]
-        runs: dict[Run, list[_Sightings]] = defaultdict(list)
+        runs: dict[RunKey, list[_Reports]] = defaultdict(list)
         for contact in contacts:
             if contact.last:
-                _add_direct(runs[contact.last.run], contact.last, contact)
+                _add_direct(runs[contact.last.key], contact.last, contact)
         names = {str(each.address).lower(): each.name for each in contacts}
         for listing in listings:
-            by_run: dict[Run, list[Manager]] = defaultdict(list)
+            by_run: dict[RunKey, list[Manager]] = defaultdict(list)
             for manager in listing.managers:
-                by_run[manager.run].append(_renamed(manager, names) if names else manager)
+                by_run[manager.key].append(_renamed(manager, names) if names else manager)
             for run, managers in by_run.items():
                 _add_listed(runs[run], managers)
+        _find_foremen([each for same in runs.values() for each in same if each.is_direct])
         with self._lock:
             now = time.monotonic()
-            managers = [self._choose(each, now) for each in _one_per_name(runs.values())]
-            self._forget(now, len(managers))
+            merged = [self._choose(each, now) for each in _one_per_name(runs.values())]
+            self._forget(now, len(merged))
         factories: dict[tuple[str, str], Factory] = {}
         everywhere = (factory for listing in listings for factory in listing.factories)
         for factory in sorted(everywhere, key=lambda each: each.report_time):
@@ -69,7 +80,7 @@ class Merger:
         makeflow_users = frozenset().union(*(each.makeflow_users for each in listings))
         is_whole = all(each is not None for each in saved)
         return Roster(
-            managers,
+            merged,
             list(factories.values()),
             makeflow_users,
             contacts,
@@ -79,8 +90,8 @@ class Merger:
             workflows=[workflow for each in listings for workflow in each.workflows],
         )
 
-    def _choose(self, run: _Sightings, now: float) -> Manager:
-        key = (run.first.name, run.first.run)
+    def _choose(self, run: _Reports, now: float) -> ManagerRun:
+        key = (run.first.name, run.first.key)
         _, before = self._published.pop(key, (0, None))
         # A manager's own answer goes before a catalog's record, which anyone can write.
         best = run.current[0]
@@ -89,7 +100,7 @@ class Merger:
         if before and (_is_behind(best, before) or not run.is_direct):
             best = _newer(best, before)
         known = [*run.current, run.first, *([before] if before else [])]
-        parents = [each.parent for each in known if each.parent is not None]
+        parents = [p for p in (*(each.parent for each in known), run.parent) if p is not None]
         best = replace(
             best,
             name=run.first.name,
@@ -103,7 +114,7 @@ class Merger:
             report_time=max(each.report_time for each in (best, *run.current)),
         )
         self._published[key] = (now, best)
-        return best
+        return ManagerRun(*astuple(best), reported=best)  # type: ignore[misc]
 
     def _forget(self, now: float, in_use: int) -> None:
         spare = len(self._published) - max(in_use, MAX_REMEMBERED)
@@ -118,24 +129,22 @@ def _renamed(manager: Manager, names: dict[str, str]) -> Manager:
     return replace(manager, name=known[0]) if known else manager
 
 
-def _add_direct(known: list[_Sightings], manager: Manager, contact: Contact) -> None:
+def _add_direct(known: list[_Reports], manager: Manager, contact: Contact) -> None:
     run = next((each for each in known if _may_be_same(each.first, manager)), None)
     if not run:
-        known.append(run := _Sightings(manager, []))
+        known.append(run := _Reports(manager, []))
     run.has_ended = contact.state == "gone" and not run.is_direct
     if contact.is_served:
         run.current.append(manager)
         run.is_direct = True
 
 
-def _add_listed(known: list[_Sightings], managers: list[Manager]) -> None:
+def _add_listed(known: list[_Reports], managers: list[Manager]) -> None:
     free = list(known)
     for evidence in _EVIDENCE:
         if not (free and managers):
             break
-        pairs: dict[Hashable, tuple[list[_Sightings], list[Manager]]] = defaultdict(
-            lambda: ([], [])
-        )
+        pairs: dict[Hashable, tuple[list[_Reports], list[Manager]]] = defaultdict(lambda: ([], []))
         for run in free:
             pairs[evidence(run.first)][0].append(run)
         for manager in managers:
@@ -149,7 +158,29 @@ def _add_listed(known: list[_Sightings], managers: list[Manager]) -> None:
             else:
                 free += runs
                 managers += found
-    known += [_Sightings(manager, [manager]) for manager in managers]
+    known += [_Reports(manager, [manager]) for manager in managers]
+
+
+def _find_foremen(queried: list[_Reports]) -> None:
+    """A foreman's answer does not say that it is one, but its parent lists its address and cores.
+
+    A catalog's record would say so, and a run that has one is therefore no candidate.
+    """
+    for parent in queried:
+        manager = parent.current[0]
+        for foreman in manager.foremen:
+            cores = foreman.numbers.get("cores_total")
+            fitting = [
+                each
+                for each in queried
+                if each is not parent and len(each.current) == 1
+                if (each.first.engine, each.first.user) == (manager.engine, manager.user)
+                if (each.first.address, each.first.figures.cores_total) == (foreman.host, cores)
+            ]
+            alike = [each for each in manager.foremen if each.host == foreman.host]
+            if cores and len(fitting) <= len(alike):
+                for each in fitting:
+                    each.parent = manager.name
 
 
 def _may_be_same(one: Manager, other: Manager) -> bool:
@@ -158,14 +189,14 @@ def _may_be_same(one: Manager, other: Manager) -> bool:
     return one.name == other.name or (one.project == other.project and bool(one.start_time))
 
 
-def _one_per_name(runs: Iterable[list[_Sightings]]) -> Iterable[_Sightings]:
+def _one_per_name(runs: Iterable[list[_Reports]]) -> Iterable[_Reports]:
     """A new manager on a port replaces the old one."""
 
-    def rank(run: _Sightings) -> tuple[bool, float, float]:
+    def rank(run: _Reports) -> tuple[bool, float, float]:
         latest = max(each.report_time for each in run.current)
         return run.is_direct, latest, run.first.start_time or 0
 
-    chosen: dict[Hashable, _Sightings] = {}
+    chosen: dict[Hashable, _Reports] = {}
     for run in (run for each in runs for run in each if run.current):
         first = run.first
         key = first.name if first.host else (first.name, first.project, first.user)

@@ -21,7 +21,7 @@ from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_saved
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
-from exporter.workqueue.sources.catalog import read_catalog
+from exporter.workqueue.sources.catalog import CatalogClock, read_catalog
 from exporter.workqueue.sources.direct import DirectManager
 from exporter.workqueue.sources.listed import ListedManagers
 
@@ -69,7 +69,8 @@ class WorkQueue:
         is_saved = (settings.file or has_saved_jobs) and not settings.allow
         self._catalogs = [
             sources.add(
-                f"catalog:{address}", functools.partial(read_catalog, address, self.selection)
+                f"catalog:{address}",
+                functools.partial(read_catalog, address, self.selection, CatalogClock()),
             )
             for address in settings.catalogs({} if demo or is_saved else os.environ)
         ]

@@ -5,7 +5,7 @@ import itertools
 
 from msgspec.structs import replace
 
-from exporter.explain.runs import Explainer, Shown, SlurmJobs
+from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.logs.join import Joiner
 from exporter.workqueue.logs.model import Logs
 from exporter.workqueue.logs.transactions import TransactionsLog
@@ -69,12 +69,11 @@ class Play:
         (run,) = log.records()
         run = replace(run, read_time=START + at, user="root", reporting=not run.end_time)
         roster = Joiner().join(Merger().merge([], []), [Logs([run], [])], Selection())
-        return explained(roster, START + at, explainer, SlurmJobs(jobs)).managers[0]
+        return explained(roster, START + at, explainer, BatchJobs(jobs)).managers[0]
 
 
 def explained(roster, now, explainer=None, slurm=None):
-    slurm, shown = slurm or SlurmJobs(), Shown(roster.managers, roster.workflows)
-    return (explainer or Explainer()).explain(roster, shown, slurm, now, PATIENCE)
+    return (explainer or Explainer()).explain(roster, roster, slurm or BatchJobs(), now, PATIENCE)
 
 
 def listed(*records):

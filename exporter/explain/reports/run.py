@@ -1,30 +1,32 @@
 """The report on one run: a manager, a Makeflow, or a Makeflow with its manager."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from exporter.explain import words
 from exporter.explain.cause import Cause, worst_first
 from exporter.explain.reports import cells, run_sections
 from exporter.explain.reports.model import Cell, Facts, Field, Finding, Link, Report, Row, Tone
-from exporter.explain.run_causes import WORKERS_LOST
-from exporter.explain.runs import RunReport, RunReports
-from exporter.explain.workflows import WorkflowReport
-from exporter.workqueue.model import Numbers
+from exporter.pilots.reports import RunReports
+from exporter.slurm.model import Job
+from exporter.workqueue.causes.diagnosis import Diagnosis, WorkflowDiagnosis
+from exporter.workqueue.model import BatchJob, Figures
 
 _ENGINES = {"taskvine": "TaskVine"}
+_UNKNOWN = Figures.of({})
 
 
 @dataclass(frozen=True)
 class Run:
-    """At least one of `managed` and `flow` is set."""
+    """What one row or report is about. At least one of `managed` and `flow` is set."""
 
     name: str
     project: str
     user: str
     start_time: float | None
-    managed: RunReport | None
-    flow: WorkflowReport | None
+    managed: Diagnosis | None
+    flow: WorkflowDiagnosis | None
+    slurm_records: Mapping[BatchJob, Job]
 
     @property
     def title(self) -> str:
@@ -40,8 +42,12 @@ class Run:
         return Link("manager", self.name)
 
     @property
-    def numbers(self) -> Numbers:
-        return self.managed.manager.numbers if self.managed else {}
+    def figures(self) -> Figures:
+        return self.managed.run.figures if self.managed else _UNKNOWN
+
+    @property
+    def may_repeat(self) -> str:
+        return self.managed.run.may_repeat if self.managed else ""
 
     @property
     def rules(self) -> dict[str, int]:
@@ -61,11 +67,11 @@ class Run:
 
     @property
     def is_over(self) -> bool:
-        return self.state not in ("running", "stalled", "idle")
+        return self.state not in ("running", "waiting", "stalled", "idle")
 
     @property
     def is_logged(self) -> bool:
-        has_manager_log = self.managed and self.managed.manager.log
+        has_manager_log = self.managed and self.managed.run.log
         return bool(has_manager_log or (self.flow and self.flow.workflow.path))
 
     @property
@@ -74,28 +80,28 @@ class Run:
             return "critical"
         if causes := self.causes:
             return causes[0].severity
-        if self.is_over and self.numbers.get("tasks_unfinished"):
+        if self.is_over and self.figures.tasks_unfinished:
             return "warning"
-        return "info" if self.state in ("stalled", "silent", "idle") else "good"
+        return "info" if self.state in ("waiting", "silent", "idle") else "good"
 
     @property
     def progress(self) -> tuple[float | None, float | None]:
         """Rules that are complete, or tasks that have ended in any way, and how many there are."""
         if self.rules:
             return self.rules["completed"], sum(self.rules.values())
-        submitted, unfinished = map(self.numbers.get, ("tasks_submitted", "tasks_unfinished"))
+        submitted, unfinished = self.figures.tasks_submitted, self.figures.tasks_unfinished
         if submitted is None or unfinished is None:
             return None, None
-        return max(submitted - unfinished, 0), submitted + self.numbers.get("tasks_left", 0)
+        return max(submitted - unfinished, 0), submitted + (self.figures.tasks_left or 0)
 
     @property
     def seconds_to_finish(self) -> float | None:
         report = self.managed or self.flow
         return report.seconds_to_finish if report else None
 
-    def current(self, name: str) -> Cell:
+    def current(self, figure: float | None) -> Cell:
         """One of the manager's figures that holds only while it reports."""
-        return cells.number(None if self.is_over else self.numbers.get(name))
+        return cells.number(None if self.is_over else figure)
 
 
 def runs_of(reports: RunReports) -> list[Run]:
@@ -103,13 +109,25 @@ def runs_of(reports: RunReports) -> list[Run]:
     flows = {each.workflow.manager: each for each in reports.workflows}
     runs = []
     for each in reports.managers:
-        own = each.manager
-        runs.append(Run(own.name, own.project, own.user, own.start_time, each, flows.get(own.name)))
+        own = each.run
+        runs.append(
+            Run(
+                own.name,
+                own.project,
+                own.user,
+                own.start_time,
+                each,
+                flows.get(own.name),
+                reports.slurm_records,
+            )
+        )
     joined = {id(run.flow) for run in runs}
     for flow in reports.workflows:
         if id(flow) not in joined:
             alone = flow.workflow
-            runs.append(Run(alone.name, alone.project, alone.user, alone.start_time, None, flow))
+            runs.append(
+                Run(alone.name, alone.project, alone.user, alone.start_time, None, flow, {})
+            )
     return sorted(runs, key=lambda run: -(run.start_time or 0))
 
 
@@ -133,17 +151,32 @@ def report(run: Run, notes: Sequence[str] = ()) -> Report:
         sections=[
             Facts("progress", "Progress", _progress(run), prominent=True),
             *(run_sections.of_workflow(run.flow.workflow) if run.flow else ()),
-            *(run_sections.of_manager(run.managed.evidence) if run.managed else ()),
+            *(run_sections.of_manager(run.managed.run, run.slurm_records) if run.managed else ()),
         ],
-        notes=notes,
+        notes=[*notes, *_doubts(run)],
     )
+
+
+def _doubts(run: Run) -> list[str]:
+    notes = []
+    if run.may_repeat:
+        notes.append(
+            f"This log may belong to the run {run.may_repeat}. Totals count only that one."
+        )
+    if run.managed and run.managed.run.may_be_dead:
+        notes.append("Its log is quiet, and its process is not seen here. It may have been killed.")
+    return notes
 
 
 def evidence_of(run: Run, causes: Sequence[Cause]) -> str:
     """Of a stalled run it also tells the past, unless a cause does."""
     sentences = [each.evidence for each in causes]
-    is_told = any(each.code == WORKERS_LOST.code for each in causes)
-    joined, lost, done = map(run.numbers.get, ("workers_joined", "workers_lost", "tasks_done"))
+    is_told = any(each.code == "workers_lost" for each in causes)
+    joined, lost, done = (
+        run.figures.workers_joined,
+        run.figures.workers_lost,
+        run.figures.tasks_done,
+    )
     if run.state == "stalled" and joined and lost and done and not is_told:
         sentences.append(
             f"In all, {min(lost, joined):,.0f} of {words.count(joined, 'worker')} "
@@ -156,16 +189,15 @@ def evidence_of(run: Run, causes: Sequence[Cause]) -> str:
 def course_of(run: Run) -> str:
     """How the run stands, without a cause."""
     done, total = run.progress
-    if run.state == "stalled":
-        waiting = words.count(run.numbers["tasks_waiting"], "task waits", "tasks wait")
-        return f"{waiting} with no workers."
+    if run.state in ("waiting", "stalled") and (waiting := run.figures.tasks_waiting):
+        return f"{words.count(waiting, 'task waits', 'tasks wait')} with no workers."
     if done is None or not total:
         progress = "No task has been submitted" if total == 0 else "Its progress is not known"
     elif run.rules:
         progress = f"{done:,.0f} of {words.count(total, 'rule is', 'rules are')} complete"
     else:
         progress = f"{done:,.0f} of {words.count(total, 'task has', 'tasks have')} ended"
-    if failed := run.managed and not run.rules and run_sections.failed(run.managed.evidence):
+    if failed := run.managed and not run.rules and run_sections.failed(run.managed.run):
         progress += f", {failed:,.0f} of them without success"
     if run.state == "silent":
         return f"It no longer reports: it has ended, or is busy with other work. {progress}."
@@ -180,7 +212,7 @@ def _summary(run: Run) -> str:
     kinds = ["Makeflow"] if run.flow else []
     host = ""
     if run.managed:
-        manager = run.managed.manager
+        manager = run.managed.run
         kinds.append(_ENGINES.get(manager.engine, "Work Queue"))
         host = f", with its {'manager' if manager.parent is None else 'foreman'} at {manager.name}"
         host = host if manager.host else ""
@@ -194,8 +226,8 @@ def progress_cell(run: Run) -> Cell:
 def _progress(run: Run) -> Row:
     return {
         Field("done", "Rules complete" if run.rules else "Tasks ended"): progress_cell(run),
-        Field("tasks_waiting", "Tasks waiting"): run.current("tasks_waiting"),
-        Field("tasks_running", "Tasks running"): run.current("tasks_running"),
-        Field("workers", "Workers"): run.current("workers_connected"),
+        Field("tasks_waiting", "Tasks waiting"): run.current(run.figures.tasks_waiting),
+        Field("tasks_running", "Tasks running"): run.current(run.figures.tasks_running),
+        Field("workers", "Workers"): run.current(run.figures.workers_connected),
         Field("seconds_to_finish", "Finishes in about"): cells.duration(run.seconds_to_finish),
     }

@@ -1,13 +1,13 @@
 """The tables of one run's report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from exporter.explain.reports import cells, job_cells
 from exporter.explain.reports.model import Cell, Facts, Field, Row, Section, Table
-from exporter.explain.run_evidence import Evidence
+from exporter.slurm.model import Job
 from exporter.workqueue.logs.model import SUCCESS, CategoryLog, Workflow
-from exporter.workqueue.model import Factory, Numbers
+from exporter.workqueue.model import BatchJob, Factory, ManagerRun, Numbers
 
 MAX_ROWS = 50
 
@@ -17,17 +17,17 @@ def of_workflow(workflow: Workflow) -> Iterator[Section]:
     yield Facts("rules", "Rules", rules)
 
 
-def of_manager(run: Evidence) -> Iterator[Section]:
+def of_manager(run: ManagerRun, slurm_records: Mapping[BatchJob, Job]) -> Iterator[Section]:
     yield _categories(run)
     yield _hosts(run)
     jobs = [*run.jobs.running, *run.jobs.waiting, *reversed(run.jobs.ended)]
-    yield job_cells.table("worker_jobs", "Worker jobs", jobs)
+    yield job_cells.table("worker_jobs", "Worker jobs", [slurm_records[job] for job in jobs])
     yield factories(run.factories)
     yield Facts("workers", "Workers since the start", _workers(run))
     yield Facts("run", "Details", _details(run))
 
 
-def failed(run: Evidence) -> int | None:
+def failed(run: ManagerRun) -> int | None:
     """Tasks without success. Only a log tells it: a manager takes any exit code for success."""
     return sum(map(_failures, run.tasks.categories)) if run.tasks else None
 
@@ -64,9 +64,9 @@ def _failures(category: CategoryLog) -> int:
     return sum(count for result, count in category.results.items() if result != SUCCESS)
 
 
-def _categories(run: Evidence) -> Table:
+def _categories(run: ManagerRun) -> Table:
     logged = {each.name: each for each in run.tasks.categories} if run.tasks else {}
-    listed = {each.name: each.numbers for each in run.manager.categories}
+    listed = {each.name: each.numbers for each in run.categories}
     rows = []
     for name in list(listed | logged)[:MAX_ROWS]:
         numbers, log = listed.get(name, {}), logged.get(name)
@@ -88,11 +88,11 @@ def _categories(run: Evidence) -> Table:
                 ),
             }
         )
-    omitted = len(listed | logged) - len(rows) + run.manager.omitted_categories
+    omitted = len(listed | logged) - len(rows) + run.omitted_categories
     return Table("categories", "Categories", rows, omitted)
 
 
-def _hosts(run: Evidence) -> Table:
+def _hosts(run: ManagerRun) -> Table:
     """A log has addresses, and a manager has host names, so the two are not joined."""
     rows: list[Row]
     if run.tasks and run.tasks.attempts:
@@ -111,7 +111,7 @@ def _hosts(run: Evidence) -> Table:
             for host, own in worst[:MAX_ROWS]
         ]
         return Table("hosts", "Hosts", rows, len(counts) - len(rows))
-    hosts = run.manager.worker_hosts
+    hosts = run.worker_hosts
     rows = [
         {
             Field("host", "Host"): cells.text(each.host),
@@ -126,9 +126,9 @@ def _hosts(run: Evidence) -> Table:
     return Table("hosts", "Hosts", rows, len(hosts) - len(rows))
 
 
-def _workers(run: Evidence) -> Row:
+def _workers(run: ManagerRun) -> Row:
     return _numbers(
-        run.manager.numbers,
+        run.numbers,
         workers_joined="Joined",
         workers_lost="Lost",
         workers_idled_out="Left for lack of tasks",
@@ -136,15 +136,14 @@ def _workers(run: Evidence) -> Row:
     )
 
 
-def _details(run: Evidence) -> Row:
-    manager = run.manager
+def _details(run: ManagerRun) -> Row:
     return {
-        Field("manager", "Name"): cells.text(manager.name),
-        Field("project", "Project"): cells.text(manager.project),
-        Field("user", "User"): cells.text(manager.user),
-        Field("version", "Version"): cells.text(manager.version),
-        Field("start_time", "Started"): cells.instant(manager.start_time),
-        Field("end_time", "Ended"): cells.instant(manager.log.end_time if manager.log else None),
-        Field("report_time", "Last heard from"): cells.instant(manager.report_time),
-        **_numbers(manager.numbers, tasks_submitted="Tasks submitted", tasks_done="Attempts done"),
+        Field("manager", "Name"): cells.text(run.name),
+        Field("project", "Project"): cells.text(run.project),
+        Field("user", "User"): cells.text(run.user),
+        Field("version", "Version"): cells.text(run.version),
+        Field("start_time", "Started"): cells.instant(run.start_time),
+        Field("end_time", "Ended"): cells.instant(run.end_time),
+        Field("report_time", "Last heard from"): cells.instant(run.report_time),
+        **_numbers(run.numbers, tasks_submitted="Tasks submitted", tasks_done="Attempts done"),
     }

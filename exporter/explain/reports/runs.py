@@ -21,6 +21,7 @@ def part(runs: Sequence[Run], factories: Sequence[Factory], worker_jobs: Sequenc
     rows = [_row(run) for run in ordered[:MAX_RUNS]]
     omitted = len(troubled) - MAX_FINDINGS
     jobs = sorted(worker_jobs, key=lambda job: job.state in ENDED_STATES)
+    active = sum(not (run.is_over or run.may_repeat) for run in runs)
     return Part(
         [_finding(run) for run in troubled[:MAX_FINDINGS]],
         [
@@ -28,7 +29,7 @@ def part(runs: Sequence[Run], factories: Sequence[Factory], worker_jobs: Sequenc
             job_cells.table("worker_jobs", "Worker jobs", jobs),
             run_sections.factories(factories),
         ],
-        {Field("active_runs", "Active runs"): cells.number(sum(not run.is_over for run in runs))},
+        {Field("active_runs", "Active runs"): cells.number(active)},
         [f"{omitted:,} more runs have a problem."] if omitted > 0 else [],
     )
 
@@ -50,7 +51,7 @@ def _row(run: Run) -> Row:
         Field("state", "State"): cells.state(run.state, run.tone),
         Field("done", "Progress"): progress_cell(run),
         Field("seconds_to_finish", "Finishes in"): cells.duration(run.seconds_to_finish),
-        Field("tasks_waiting", "Waiting"): run.current("tasks_waiting"),
-        Field("tasks_running", "Running"): run.current("tasks_running"),
-        Field("workers", "Workers"): run.current("workers_connected"),
+        Field("tasks_waiting", "Waiting"): run.current(run.figures.tasks_waiting),
+        Field("tasks_running", "Running"): run.current(run.figures.tasks_running),
+        Field("workers", "Workers"): run.current(run.figures.workers_connected),
     }

@@ -2,10 +2,9 @@
 
 from exporter.core.collector import PUBLIC, Collector
 from exporter.core.metrics import Samples, Table, label_text
-from exporter.explain import run_causes
-from exporter.explain.runs import RunReport, RunReports
-from exporter.explain.workflows import WorkflowReport
-from exporter.pilots.reports import RUN_REPORTS
+from exporter.pilots.reports import RUN_REPORTS, RunReports
+from exporter.workqueue.causes import table
+from exporter.workqueue.causes.diagnosis import Diagnosis, WorkflowDiagnosis
 from exporter.workqueue.collectors import manager, workflow
 from exporter.workqueue.inputs import ROSTER
 from exporter.workqueue.model import Roster
@@ -43,29 +42,26 @@ WORKFLOW_TIME_TO_FINISH = _workflow.gauge(
 )
 
 # A manager at /probe has these there. /metrics adds what only Slurm, a catalog or a log can tell.
-_ALWAYS_AT_PROBE = {
-    each.code
-    for each in (
-        *(run_causes.WORKERS_LOST, run_causes.WORKERS_LEFT, run_causes.WORKERS_IDLED_OUT),
-        *(run_causes.NO_WORKER_YET, run_causes.NO_WORKER_FITS),
-    )
+_ALWAYS_AT_PROBE = {"workers_lost", "workers_left", "workers_idled_out"}
+_ALWAYS_AT_PROBE |= {"no_worker_yet", "no_worker_fits"}
+_AT_PROBE_WITHOUT_LOG = _ALWAYS_AT_PROBE | {
+    each.code for each in table.explaining("no progress", table.OF_MANAGERS)
 }
-_AT_PROBE_WITHOUT_LOG = _ALWAYS_AT_PROBE | {each.code for each in run_causes.OF_NO_PROGRESS}
 
 
 def build(reports: RunReports, roster: Roster) -> Samples:
     samples = Samples()
     elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
     for report in reports.managers:
-        _fill_manager(samples, report, is_probed=report.manager.name in elsewhere)
+        _fill_manager(samples, report, is_probed=report.run.name in elsewhere)
     for flow in reports.workflows:
         _fill_workflow(samples, flow)
     return samples
 
 
-def _fill_manager(samples: Samples, report: RunReport, *, is_probed: bool) -> None:
-    labels = manager.labels_of(report.manager)
-    at_probe = _ALWAYS_AT_PROBE if report.manager.log else _AT_PROBE_WITHOUT_LOG
+def _fill_manager(samples: Samples, report: Diagnosis, *, is_probed: bool) -> None:
+    labels = manager.labels_of(report.run)
+    at_probe = _ALWAYS_AT_PROBE if report.run.log else _AT_PROBE_WITHOUT_LOG
     for cause in report.causes:
         if not (is_probed and cause.code in at_probe):
             samples.set(CAUSE, (*labels, cause.code), 1)
@@ -75,7 +71,7 @@ def _fill_manager(samples: Samples, report: RunReport, *, is_probed: bool) -> No
         samples.set(TIME_TO_FINISH, labels, report.seconds_to_finish)
 
 
-def _fill_workflow(samples: Samples, report: WorkflowReport) -> None:
+def _fill_workflow(samples: Samples, report: WorkflowDiagnosis) -> None:
     labels = workflow.labels_of(report.workflow)
     for cause in report.causes:
         samples.set(WORKFLOW_CAUSE, (*labels, cause.code), 1)

@@ -3,10 +3,9 @@
 A probed manager and its Slurm job come from different targets, so they are joined on `manager`.
 """
 
-from exporter.explain import run_causes
 from exporter.rules import links
 from exporter.rules.alerts import workqueue_causes
-from exporter.rules.alerts.workqueue_causes import MANAGER, quoted
+from exporter.rules.alerts.workqueue_causes import MANAGER, UNFIT_CATEGORY, quoted
 from exporter.rules.model import WHOLE, Alert, Severity
 from exporter.rules.promql import ENDED_BADLY, SAME_JOB, TASK_PACE, duration, nested, once
 from exporter.rules.thresholds import Thresholds
@@ -95,7 +94,7 @@ def _no_workers(limits: Thresholds) -> list[Alert]:
             "WorkQueueNoWorkers",
             "warning",
             summary,
-            f"{text} and no workers.{quoted(run_causes.OF_MISSING_WORKERS)}",
+            f"{text} and no workers.{quoted('no workers')}",
             alone_despite(steadily),
             limits.no_workers_for,
         ),
@@ -133,7 +132,7 @@ def _no_progress(limits: Thresholds) -> list[Alert]:
             severity,
             "No task has finished for a long time.",
             f"has finished none of its {WHOLE} tasks in {window}; {remark}."
-            + quoted(run_causes.OF_NO_PROGRESS),
+            + quoted("no progress"),
             once(f"{flat}and {_SAME} {running}", _LABELS),
             limits.no_progress_for,
         )
@@ -180,7 +179,7 @@ def _failures(limits: Thresholds) -> list[Alert]:
             "WorkQueueTasksFailing",
             "warning",
             "Many tasks fail.",
-            f"had {WHOLE} tasks fail in {window}.{quoted(run_causes.OF_FAILURES)}",
+            f"had {WHOLE} tasks fail in {window}.{quoted('failures')}",
             many(lately("failed")),
             limits.task_failure_for,
         ),
@@ -197,9 +196,8 @@ def _failures(limits: Thresholds) -> list[Alert]:
 
 def _workers(limits: Thresholds) -> list[Alert]:
     unfit = f"""
-        workqueue_category_tasks_waiting > 0
-        and workqueue_category_workers_able == 0
-        and {_SAME} workqueue_workers_connected > 0
+        workqueue_category_tasks_waiting
+        and on (cluster, instance, manager, category) {UNFIT_CATEGORY}
     """
     idle = f"""
         workqueue_workers_idle >= {limits.idle_workers}

@@ -6,35 +6,37 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from exporter.core.shares import share_out
-from exporter.workqueue.model import Factory, Manager
+from exporter.workqueue.model import Factory, ManagerRun
 from exporter.workqueue.settings import WorkQueueSettings
 
-R = TypeVar("R", Manager, Factory)
+R = TypeVar("R", ManagerRun, Factory)
 
 _SERIES_WITHOUT_A_FIELD = 6  # at most: identity, state and times
 
 
 class Chosen(NamedTuple):
-    managers: list[Manager]
+    managers: list[ManagerRun]
     factories: list[Factory]
     omitted: int
 
 
 class _Part(NamedTuple):
-    record: Manager | Factory
+    record: ManagerRun | Factory
     is_detail: bool  # the manager's categories and hosts
     series: int
 
 
 def choose(
-    all_managers: Sequence[Manager], all_factories: Sequence[Factory], settings: WorkQueueSettings
+    all_managers: Sequence[ManagerRun],
+    all_factories: Sequence[Factory],
+    settings: WorkQueueSettings,
 ) -> Chosen:
     """Each cap is shared out by user. A user loses categories and hosts before any manager."""
     managers = {
         each: _capped(each, settings) for each in _liveliest(all_managers, settings.max_managers)
     }
     factories = _liveliest(all_factories, settings.max_managers)
-    records: list[Manager | Factory] = [*factories, *managers.values()]
+    records: list[ManagerRun | Factory] = [*factories, *managers.values()]
     parts = [_Part(each, False, len(each.numbers) + _SERIES_WITHOUT_A_FIELD) for each in records]
     parts += [_Part(each, True, _detail_series(each)) for each in managers.values()]
     kept = share_out(
@@ -53,7 +55,7 @@ def choose(
     return Chosen(chosen, [each for each in factories if each in shown], omitted)
 
 
-def _capped(manager: Manager, settings: WorkQueueSettings) -> Manager:
+def _capped(manager: ManagerRun, settings: WorkQueueSettings) -> ManagerRun:
     return replace(
         manager,
         categories=manager.categories[: settings.max_categories],
@@ -61,11 +63,11 @@ def _capped(manager: Manager, settings: WorkQueueSettings) -> Manager:
     )
 
 
-def _details(manager: Manager) -> int:
+def _details(manager: ManagerRun) -> int:
     return len(manager.categories) + manager.omitted_categories + len(manager.worker_hosts)
 
 
-def _detail_series(manager: Manager) -> int:
+def _detail_series(manager: ManagerRun) -> int:
     in_categories = sum(len(each.numbers) for each in manager.categories)
     return in_categories + sum(len(each.numbers) for each in manager.worker_hosts)
 
@@ -76,5 +78,5 @@ def _liveliest(records: Sequence[R], cap: int) -> list[R]:
     return share_out(ranked, cap, lambda each: each.user)
 
 
-def _has_work(record: Manager | Factory) -> bool:
+def _has_work(record: ManagerRun | Factory) -> bool:
     return record.numbers.get("tasks_unfinished", record.numbers.get("tasks_on_workers", 0)) > 0

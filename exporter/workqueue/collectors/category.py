@@ -6,7 +6,7 @@ from exporter.core.metrics import Samples, label_text
 from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.collectors.logged import OLDEST
 from exporter.workqueue.collectors.manager import LABELS, labels_of
-from exporter.workqueue.model import Manager
+from exporter.workqueue.model import ManagerRun
 
 FIELDS = FieldMetrics("workqueue_category_", f"{LABELS} category")
 FIELDS.add(
@@ -73,7 +73,7 @@ FIELDS.add_resources(
 )
 
 
-def fill(samples: Samples, managers: Sequence[Manager]) -> None:
+def fill(samples: Samples, managers: Sequence[ManagerRun]) -> None:
     rows: tuple[list[Row], list[Row]] = ([], [])  # the reporting, and the silent
     for manager in managers:
         if manager.parent is None:
@@ -85,8 +85,8 @@ def fill(samples: Samples, managers: Sequence[Manager]) -> None:
     FIELDS.fill(samples, *rows)
 
 
-def _fill_oldest(samples: Samples, manager: Manager) -> None:
-    if manager.reporting and not (manager.log and manager.log.tasks):
+def _fill_oldest(samples: Samples, manager: ManagerRun) -> None:
+    if manager.reporting and not manager.tasks:
         for category in manager.categories:
             if task := manager.oldest_tasks.get(category.name):
                 age = max(manager.report_time - task.start_time, 0)

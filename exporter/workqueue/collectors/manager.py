@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from exporter.core.metrics import Labels, Samples, Table, label_text
 from exporter.workqueue.collectors.fields import FieldMetrics, Row
-from exporter.workqueue.model import Manager
+from exporter.workqueue.model import Manager, ManagerRun
 
 LABELS = "manager project user"
 
@@ -30,8 +30,9 @@ FOREMAN_INFO = _table.gauge(
 REPORTING = _table.gauge(
     "workqueue_manager_reporting",
     "1 while the manager reports. It is 0 after 5 minutes without a report, when the manager has "
-    "ended or does not call wait. Then only its counters and workqueue_tasks_unfinished stay "
-    "(lastheardfrom).",
+    "ended or does not call wait. Then only its counters and workqueue_tasks_unfinished stay. "
+    "It is absent if only a log shows the run, and cannot tell whether the manager waits or was "
+    "killed (lastheardfrom).",
 )
 LAST_REPORT = _table.gauge(
     "workqueue_last_report_time_seconds",
@@ -140,7 +141,7 @@ WORK.add(
     "tasks_running",
     "tasks_running",
     "Tasks that are running. Work Queue gives the number that the workers last reported. "
-    "TaskVine's libraries count only while workqueue_tasks_unfinished is absent.",
+    "It is absent if TaskVine's report cannot tell libraries from tasks.",
 )
 WORK.add(
     "tasks_with_results",
@@ -151,7 +152,7 @@ WORK.add("tasks_left", "tasks_left", "Tasks that the application says it has yet
 WORK.add(
     "tasks_submitted_total",
     "tasks_submitted",
-    "Tasks that the application submitted to the manager.",
+    "Tasks that the application submitted to the manager, without TaskVine's recovery tasks.",
 )
 WORK.add("tasks_dispatched_total", "tasks_dispatched", "Task attempts that were sent to workers.")
 WORK.add(
@@ -260,14 +261,14 @@ def labels_of(manager: Manager) -> Labels:
     return manager.name, label_text(manager.project), label_text(manager.user)
 
 
-def fill(samples: Samples, managers: Sequence[Manager]) -> None:
+def fill(samples: Samples, managers: Sequence[ManagerRun]) -> None:
     own: tuple[list[Row], list[Row]] = ([], [])  # the reporting, and the silent
     work: tuple[list[Row], list[Row]] = ([], [])
     foremen: tuple[list[Row], list[Row]] = ([], [])
     for manager in managers:
         labels = labels_of(manager)
         samples.set(INFO, (*labels, manager.engine, label_text(manager.version)), 1)
-        samples.set(REPORTING, labels, manager.reporting)
+        samples.set(REPORTING, labels, None if manager.may_be_dead else manager.reporting)
         samples.set(LAST_REPORT, labels, manager.report_time)
         samples.set(START, labels, manager.start_time)
         if manager.reporting:
@@ -276,7 +277,7 @@ def fill(samples: Samples, managers: Sequence[Manager]) -> None:
                 CONNECTION_INFO, (*labels, tls, label_text(manager.preferred_connection)), 1
             )
         if manager.parent is None:
-            samples.set(UNFINISHED, labels, manager.numbers.get("tasks_unfinished"))
+            samples.set(UNFINISHED, labels, manager.figures.tasks_unfinished)
         else:
             samples.set(FOREMAN_INFO, (*labels, label_text(manager.parent)), 1)
         for rows in (own, work if manager.parent is None else foremen):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from exporter.core.metrics import Samples
 from exporter.workqueue.collectors.fields import FieldMetrics, Row
 from exporter.workqueue.collectors.manager import LABELS, labels_of
-from exporter.workqueue.model import Manager
+from exporter.workqueue.model import ManagerRun
 
 FIELDS = FieldMetrics("workqueue_worker_", f"{LABELS} host")
 FIELDS.add(
@@ -35,7 +35,7 @@ FIELDS.add_resources("provided_{}", "{}_total", "{} that the host's workers have
 FIELDS.add_resources("allocated_{}", "{}_inuse", "{} allocated to tasks on the host.")
 
 
-def fill(samples: Samples, managers: Sequence[Manager]) -> None:
+def fill(samples: Samples, managers: Sequence[ManagerRun]) -> None:
     rows: list[Row] = [
         ((*labels_of(manager), worker.host), worker.numbers)
         for manager in managers

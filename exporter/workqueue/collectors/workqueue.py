@@ -17,10 +17,12 @@ def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> 
     all_managers = list(filter(selection.has_manager, here))
     all_factories = list(filter(selection.has_factory, roster.factories))
     managers, factories, omitted = caps.choose(all_managers, all_factories, settings)
-    manager.fill(samples, managers)
+    # A log that may repeat another run gives only the series that no other source has.
+    distinct = [each for each in managers if not each.may_repeat]
+    manager.fill(samples, distinct)
     factory.fill(samples, factories)
-    category.fill(samples, managers)
-    worker.fill(samples, managers)
+    category.fill(samples, distinct)
+    worker.fill(samples, distinct)
     omitted += workflow.fill(samples, roster.workflows, selection, settings.max_managers)
     # A manager's own target reads no logs, so their series are here for that manager too.
     probed = [m for m in roster.managers if m.name in elsewhere and selection.has_manager(m)]

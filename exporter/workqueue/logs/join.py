@@ -1,15 +1,28 @@
-"""Adds what logs say to the roster. A run that a catalog or a query shows too stays one."""
+"""Adds what logs say to the roster, so that a run which a catalog or a query shows too stays one.
 
+A log names no host, port or project. It is joined to a manager on proof, which is looked for at
+each reading. Until then, a log that may be a listed manager's is marked, and no total counts it.
+"""
+
+import math
 import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from exporter.workqueue.logs.model import NONZERO_EXIT, SUCCESS, Logs, RunLog, Tasks, Workflow
-from exporter.workqueue.logs.pairs import QUEUE_FIGURES, pair_up, with_performance
+from exporter.workqueue.logs.pairs import QUEUE_FIGURES, may_be_one_run, pair_up, with_performance
 from exporter.workqueue.logs.values import run_name
-from exporter.workqueue.model import SILENCE_SECONDS, Category, Manager, Numbers, Roster, Run
+from exporter.workqueue.model import (
+    SILENCE_SECONDS,
+    Category,
+    Manager,
+    ManagerRun,
+    Numbers,
+    Roster,
+    RunKey,
+)
 from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
 from exporter.workqueue.selection import Selection
 
@@ -21,7 +34,8 @@ class Joiner:
     catalog forgets it. One call at a time."""
 
     def __init__(self) -> None:
-        self._managers: dict[float, Manager] = {}  # by the start of the log
+        self._managers: dict[float, ManagerRun] = {}  # by the start of the log
+        self._submitted: dict[str, tuple[float, float]] = {}  # by name: the log's start, the count
         self._workflows: dict[float, Workflow] = {}
 
     def join(self, roster: Roster, found: Sequence[Logs | None], selection: Selection) -> Roster:
@@ -37,34 +51,54 @@ class Joiner:
         shown = {run.start_time for each in logs for run in each.runs}
         runs = with_performance([run for each in logs for run in (*each.runs, *each.expired)])
         runs = [_without_doubtful_queue(run) for run in runs if run.start_time in shown]
-        managers = list(self._all_managers(roster.managers, runs, selection))
+        managers = self._never_falling(list(self._all_managers(roster.managers, runs, selection)))
         logged = [workflow for each in logs for workflow in each.workflows]
         workflows = list(self._all_workflows(roster.workflows, logged))
         return replace(roster, managers=managers, workflows=_with_managers(workflows, managers))
 
     def _all_managers(
-        self, managers: list[Manager], runs: list[RunLog], selection: Selection
-    ) -> Iterator[Manager]:
+        self, managers: list[ManagerRun], runs: list[RunLog], selection: Selection
+    ) -> Iterator[ManagerRun]:
         by_run = {_key(each): each for each in managers}
         names = {each.name for each in managers}
-        unpaired = []
+        joined, unpaired = [], {}
         for run in reversed(runs):  # a name is a host and a port, which go to the newest run
             known = self._managers.get(run.start_time)
             if known and (current := by_run.pop(_key(known), None)):
-                self._managers[run.start_time] = current
-                yield _with_log(current, run, selection)
+                joined.append((run, current))
             elif known and known.name not in names:
                 names.add(known.name)
                 yield _with_log(_forgotten(known, run), run, selection)
             else:
-                unpaired.append(run)
-        pairs, alone, others = pair_up(unpaired, list(by_run.values()), _MANAGER_EVIDENCE)
-        for run, manager in pairs:
+                unpaired[run.start_time] = run
+        joined += _proven_pairs(list(unpaired.values()), list(by_run.values()))
+        others: dict[str, list[ManagerRun]] = defaultdict(list)  # by user
+        for run, manager in joined:
             self._managers[run.start_time] = manager
-            yield _with_log(manager, run, selection)
-        for run in {run.start_time: run for run in alone}.values():
-            yield _with_log(_unlisted(run), run, selection)
-        yield from others
+            unpaired.pop(run.start_time, None)
+            by_run[_key(manager)] = _with_log(manager, run, selection)
+        for manager in by_run.values():
+            others[manager.user].append(manager)
+            yield manager
+        # A performance log comes last, since it may belong to a transactions log that is alone.
+        for run in sorted(unpaired.values(), key=lambda each: not each.tasks):
+            twin = next((each.name for each in others[run.user] if _may_lack(each, run)), "")
+            yield (alone := _with_log(_unlisted(run, twin), run, selection))
+            if run.tasks and not twin:
+                others[run.user].append(alone)
+
+    def _never_falling(self, runs: list[ManagerRun]) -> list[ManagerRun]:
+        """A recovery task is in the transactions log before another source says that it is one."""
+        before, self._submitted = self._submitted, {}
+        for index, run in enumerate(runs := list(runs)):
+            submitted = run.numbers.get("tasks_submitted")
+            if run.log and run.engine == "taskvine" and submitted is not None:
+                start, most = before.get(run.name, (0, 0))
+                if start == run.log.start_time and submitted < most:
+                    submitted = most
+                    runs[index] = replace(run, numbers=run.numbers | {"tasks_submitted": most})
+                self._submitted[run.name] = (run.log.start_time, submitted)
+        return runs
 
     def _all_workflows(self, listed: list[Workflow], logged: list[Workflow]) -> Iterator[Workflow]:
         pairs, alone, others = pair_up(_newest(logged), _newest(listed), _WORKFLOW_EVIDENCE)
@@ -75,8 +109,8 @@ class Joiner:
         yield from others
 
 
-def _key(manager: Manager) -> tuple[str, str, Run]:
-    return manager.name, manager.project, manager.run
+def _key(manager: Manager) -> tuple[str, str, RunKey]:
+    return manager.name, manager.project, manager.key
 
 
 def _without_doubtful_queue(run: RunLog) -> RunLog:
@@ -95,32 +129,82 @@ def _delay(run: RunLog, manager: Manager) -> float:
     return run.start_time - (manager.exact_start_time or manager.start_time or 0)
 
 
-def _has_its_port(run: RunLog, manager: Manager) -> bool:
-    # Managers on two hosts can have the same port.
-    is_owner = run.user == manager.user or _is_in_its_folder(run, manager)
-    is_same = run.engine == manager.engine and manager.port in run.ports
-    return is_same and is_owner and _delay(run, manager) >= 0
-
-
-def _opened_at_once(run: RunLog, manager: Manager) -> bool:
-    if run.ports or not manager.exact_start_time:
-        return False
-    longest = 0.1 if _is_in_its_folder(run, manager) else 0.005
-    is_same = (run.engine, run.user) == (manager.engine, manager.user)
-    return is_same and 0 <= _delay(run, manager) <= longest
-
-
 def _is_in_its_folder(run: RunLog, manager: Manager) -> bool:
     return bool(manager.working_dir) and run.path.startswith(os.path.join(manager.working_dir, ""))
 
 
-# A manager's `start_time` is cut to whole seconds.
-_MANAGER_EVIDENCE = ((1.1, _has_its_port), (60, _has_its_port), (1.1, _opened_at_once))
+def _may_be_its_log(run: RunLog, manager: Manager) -> bool:
+    """Nothing rules it out: engine, start, port, owner, and what the manager reported later."""
+    if run.tasks and not run.tasks.is_whole:
+        longest = math.inf  # the log lacks its beginning
+    else:
+        longest = 600 if ".wqlog" in run.path else 60  # Makeflow first checks its files
+    return (
+        run.engine == manager.engine
+        and 0 <= _delay(run, manager) <= longest
+        and (manager.port in run.ports or not run.ports)
+        and (run.user == manager.user or _is_in_its_folder(run, manager))
+        and (manager.reporting or run.start_time <= manager.report_time + SILENCE_SECONDS)
+    )
 
 
-def _unlisted(run: RunLog) -> Manager:
+def _opened_at_once(run: RunLog, manager: Manager) -> bool:
+    longest = 0.1 if _is_in_its_folder(run, manager) else 0.005
+    return bool(manager.exact_start_time) and _delay(run, manager) <= longest
+
+
+def _has_its_counts(run: RunLog, manager: Manager) -> bool:
+    names = ("tasks_submitted", "tasks_dispatched", "tasks_done", "workers_joined")
+    is_same = all(run.numbers.get(name, -1) == manager.numbers.get(name) for name in names)
+    return is_same and bool(manager.figures.tasks_dispatched) and _is_in_its_folder(run, manager)
+
+
+# The best first. Each is asked only where the log may be the manager's, so a known port is its.
+_PROOFS: tuple[Callable[[RunLog, Manager], bool], ...] = (
+    lambda run, manager: bool(run.ports) and _delay(run, manager) <= 1.1,  # starts are cut to 1 s
+    lambda run, manager: bool(run.ports),
+    _opened_at_once,
+    _has_its_counts,
+)
+
+
+def _proven_pairs(
+    runs: list[RunLog], managers: list[ManagerRun]
+) -> Iterator[tuple[RunLog, ManagerRun]]:
+    """A log and a manager pair if a proof holds for them, and for no other pairing of either."""
+    near: dict[str | int, list[ManagerRun]] = defaultdict(list)  # by user, and by port
+    for manager in managers:
+        near[manager.user].append(manager)
+        near[manager.port].append(manager)
+    possible = [
+        (run, manager)
+        for run in runs
+        for manager in ([m for port in run.ports for m in near[port]] or near[run.user])
+        if _may_be_its_log(run, manager)
+    ]
+    for proof in _PROOFS:
+        proven = [pair for pair in possible if proof(*pair)]
+        uses = Counter(id(each) for pair in proven for each in pair)
+        pairs = [pair for pair in proven if all(uses[id(each)] == 1 for each in pair)]
+        taken = {id(each) for pair in pairs for each in pair}
+        possible = [pair for pair in possible if taken.isdisjoint(map(id, pair))]
+        yield from pairs
+
+
+def _may_lack(other: ManagerRun, run: RunLog) -> bool:
+    """Whether `run` may be a log of `other` that was not joined to it."""
+    if not other.log:
+        has_outlived_it = other.report_time > (run.end_time or math.inf) + _LAG_SECONDS
+        return _may_be_its_log(run, other) and not has_outlived_it
+    if run.tasks:
+        return not other.log.tasks and _may_be_its_log(run, other)
+    is_near = abs(run.start_time - other.log.start_time) <= 5
+    return is_near and not other.log.first_numbers and may_be_one_run(other.log, run)
+
+
+def _unlisted(run: RunLog, may_repeat: str) -> ManagerRun:
     is_whole = not run.tasks or run.tasks.is_whole
-    return Manager(
+    return ManagerRun(
         engine=run.engine,
         port=min(run.ports) if len(run.ports) == 1 else 0,
         report_time=run.last_time,
@@ -131,10 +215,11 @@ def _unlisted(run: RunLog) -> Manager:
         start_time=run.start_time if is_whole else None,
         reporting=False,
         working_dir=os.path.dirname(run.path),
+        may_repeat=may_repeat,
     )
 
 
-def _forgotten(manager: Manager, run: RunLog) -> Manager:
+def _forgotten(manager: ManagerRun, run: RunLog) -> ManagerRun:
     """What still holds of a record that no source shows any more."""
     return replace(
         manager,
@@ -146,7 +231,7 @@ def _forgotten(manager: Manager, run: RunLog) -> Manager:
     )
 
 
-def _with_log(manager: Manager, run: RunLog, selection: Selection) -> Manager:
+def _with_log(manager: ManagerRun, run: RunLog, selection: Selection) -> ManagerRun:
     """A whole transactions log is newer than any report, so its figures go first."""
     tasks = run.tasks
     if tasks and _has_stopped_growing(tasks, run, manager):
@@ -157,27 +242,47 @@ def _with_log(manager: Manager, run: RunLog, selection: Selection) -> Manager:
     categories = list(manager.categories)
     if tasks and tasks.is_whole:
         numbers |= tasks.numbers
-        categories = _categories(tasks, categories if manager.reporting else [])
+        if recovery := numbers.get("tasks_recovery"):  # the log takes them for the application's
+            numbers["tasks_submitted"] = max(numbers["tasks_submitted"] - recovery, 0)
+        listed = _still_true(categories, manager, tasks) if manager.reporting else []
+        categories = _categories(tasks, listed)
     kept = categories[: selection.max_categories]
     # A record that went stale after the log's last line says more than the log's silence.
     is_silent = manager.host and not manager.reporting and not run.is_alive
     is_silent = is_silent and run.last_time < manager.report_time + SILENCE_SECONDS
+    reporting = not (run.end_time or is_silent) and (manager.reporting or run.reporting)
+    last_sign = max(manager.report_time, run.last_time)
+    is_quiet = not run.is_alive and (run.read_time or 0) > last_sign + SILENCE_SECONDS
     return replace(
         manager,
         log=run,
         numbers=numbers,
         categories=tuple(kept),
         omitted_categories=len(categories) - len(kept) or manager.omitted_categories,
-        report_time=max(manager.report_time, run.last_time),
-        reporting=not (run.end_time or is_silent) and (manager.reporting or run.reporting),
+        report_time=last_sign,
+        reporting=reporting,
+        may_be_dead=reporting and is_quiet,
     )
 
 
 def _has_stopped_growing(tasks: Tasks, run: RunLog, manager: Manager) -> bool:
     """As on a full disk. The manager then has done more, and said so long after the last line."""
-    sent = tasks.numbers.get("tasks_dispatched", 0) + tasks.libraries.sent
-    is_behind = tasks.is_whole and manager.numbers.get("tasks_dispatched", 0) > sent
-    return is_behind and manager.report_time > run.last_time + _LAG_SECONDS
+    return _is_behind(tasks, manager) and manager.report_time > run.last_time + _LAG_SECONDS
+
+
+def _is_behind(tasks: Tasks, manager: Manager) -> bool:
+    logged, reported = tasks.numbers.get("tasks_dispatched"), manager.figures.tasks_dispatched
+    return logged is not None and reported is not None and reported > logged + tasks.libraries.sent
+
+
+def _still_true(listed: list[Category], manager: Manager, tasks: Tasks) -> list[Category]:
+    """A report's count of the workers that fit says nothing about those that came after it."""
+    if manager.figures.workers_joined == tasks.numbers.get("workers_joined"):
+        return listed
+    return [
+        Category(each.name, {name: n for name, n in each.numbers.items() if name != "workers_able"})
+        for each in listed
+    ]
 
 
 def _categories(tasks: Tasks, listed: list[Category]) -> list[Category]:
@@ -231,30 +336,29 @@ def _with_record(log: Workflow, record: Workflow, *, is_listed: bool) -> Workflo
     )
 
 
-def _with_managers(workflows: list[Workflow], managers: list[Manager]) -> list[Workflow]:
+def _with_managers(workflows: list[Workflow], managers: list[ManagerRun]) -> list[Workflow]:
     pairs, alone, _ = pair_up(workflows, managers, _RUNNER_EVIDENCE)
     for workflow, manager in pairs:
-        has_ended = manager.log is not None and manager.log.end_time is not None
-        reporting = workflow.reporting and not has_ended
+        reporting = workflow.reporting and manager.end_time is None
         alone.append(replace(workflow, manager=manager.name, reporting=reporting))
     return alone
 
 
-def _is_same_process(workflow: Workflow, manager: Manager) -> bool:
+def _is_same_process(workflow: Workflow, manager: ManagerRun) -> bool:
     return bool(manager.log and manager.log.is_alive and manager.log.pid == workflow.pid)
 
 
-def _has_its_project(workflow: Workflow, manager: Manager) -> bool:
+def _has_its_project(workflow: Workflow, manager: ManagerRun) -> bool:
     is_same = (workflow.project, workflow.user) == (manager.project, manager.user)
     return is_same and bool(workflow.project) and workflow.batch_system in ("wq", "vine")
 
 
-def _has_its_name(workflow: Workflow, manager: Manager) -> bool:
+def _has_its_name(workflow: Workflow, manager: ManagerRun) -> bool:
     name = workflow.path.removesuffix("makeflowlog") + "wqlog"
     return bool(workflow.path and manager.log and manager.log.path.startswith(name))
 
 
-def _is_its_vine_run(workflow: Workflow, manager: Manager) -> bool:
+def _is_its_vine_run(workflow: Workflow, manager: ManagerRun) -> bool:
     folder = os.path.join(os.path.dirname(workflow.path), "vine-run-info", "")
     log = manager.log
     is_near = log and 0 <= workflow.start_time - log.start_time <= 0.1

@@ -75,7 +75,7 @@ def with_performance(runs: list[RunLog]) -> list[RunLog]:
     return sorted((*(_combined(*pair) for pair in pairs), *alone, *only_figures), key=_start)
 
 
-def _may_be_one(run: RunLog, performance: RunLog) -> bool:
+def may_be_one_run(run: RunLog, performance: RunLog) -> bool:
     """Not if the performance log counts more tasks than the other had at a later time."""
     first, last = performance.first_numbers, performance.numbers
     since = last.get("tasks_submitted", 0) - first.get("tasks_submitted", 0)
@@ -86,11 +86,14 @@ def _may_be_one(run: RunLog, performance: RunLog) -> bool:
 
 def _is_beside(run: RunLog, performance: RunLog) -> bool:
     is_near = os.path.dirname(run.path) == os.path.dirname(performance.path)
-    return is_near and _may_be_one(run, performance)
+    return is_near and may_be_one_run(run, performance)
 
 
 def _overlaps(run: RunLog, performance: RunLog) -> bool:
     """For a transactions log that was cut, and for Makeflow's, whose other log begins later."""
+    folder = os.path.dirname(run.path)
+    if folder == os.path.dirname(performance.path) and os.path.basename(folder) == "vine-logs":
+        return True  # TaskVine makes that folder for one run
     if run.path == f"{performance.path}.tr":
         first, second = run, performance
     elif run.tasks and not run.tasks.is_whole:
@@ -105,7 +108,7 @@ def _overlaps(run: RunLog, performance: RunLog) -> bool:
 # times tell them apart.
 _EVIDENCE = (
     (0.002, _is_beside),
-    (0.002, _may_be_one),
+    (0.002, may_be_one_run),
     (_TOGETHER_SECONDS, _is_beside),
     (5, _is_beside),
     (math.inf, _overlaps),
@@ -121,7 +124,8 @@ def _combined(run: RunLog, performance: RunLog) -> RunLog:
     if run.numbers.get("workers_connected") not in (None, figures.get("workers_connected")):
         figures = {name: value for name, value in figures.items() if name in MANAGER_COUNTERS}
     last_time = max(run.last_time, performance.last_time)
-    return replace(run, numbers=figures | run.numbers, last_time=last_time)
+    first_row = performance.first_numbers
+    return replace(run, numbers=figures | run.numbers, first_numbers=first_row, last_time=last_time)
 
 
 def _with_early_tasks(tasks: Tasks, first_row: dict[str, float]) -> Tasks:

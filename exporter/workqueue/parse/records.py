@@ -89,6 +89,12 @@ def worker(record: Record) -> Worker | None:
     return Worker(text(record, "hostname"), numbers, f"{address} {numbers.pop('start_time', '')}")
 
 
+def foreman(record: Record) -> Worker:
+    """As its parent lists it. The port there is not the one on which it listens."""
+    address = text(record, "address_port").rpartition(":")[0].strip("[]")
+    return Worker(address, fields.read(record, fields.WORKER))
+
+
 def running_task(record: Record, now: float) -> tuple[str, RunningTask] | None:
     """With its category. None for a library, or a task that does not run. No command is kept."""
     if record.get("state") != "RUNNING" or "provides_library" in record:

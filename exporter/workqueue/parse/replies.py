@@ -1,5 +1,6 @@
 """A whole reply, or a saved file, to records. SourceError if it is not one, or passes a limit."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterable
@@ -68,6 +69,16 @@ def parse_workers(reply: str) -> Reading[list[Worker]]:
         except ValueError:
             skipped += 1
     return Reading(workers, skipped)
+
+
+def parse_foremen(reply: str) -> tuple[Worker, ...]:
+    """The foremen in a reply to `worker_status`."""
+    foremen = []
+    for record in jx.records(reply) if '"foreman"' in reply else ():
+        with contextlib.suppress(ValueError):
+            if _checked(record).get("os") == "foreman":
+                foremen.append(records.foreman(_checked(record)))
+    return tuple(foremen)
 
 
 def parse_oldest_tasks(reply: str, now: float) -> Reading[dict[str, RunningTask]]:

@@ -4,6 +4,9 @@ TaskVine runs a library as a task that nobody submitted. It counts among the tas
 it lives, and among the failed ones when it ends. `tasks_failed` also changes its meaning from
 release to release. But every submitted task is waiting, on a worker, successful, cancelled or
 failed, and neither the submitted, the waiting nor the successful tasks include a library.
+
+TaskVine also submits recovery tasks by itself, to make lost files again. It counts them among the
+submitted tasks, and from 7.16.4 also apart.
 """
 
 from exporter.workqueue.model import Numbers
@@ -12,7 +15,8 @@ _NEEDED = ("submitted", "done", "failed", "cancelled", "waiting", "on_workers")
 
 
 def separate_libraries(numbers: Numbers, category_successes: float | None) -> None:
-    """Corrects the failed, unfinished and running tasks, and adds `attempts_of_no_task`."""
+    """Corrects the submitted, failed, unfinished and running tasks, or removes those that it
+    cannot tell. Adds `attempts_of_no_task`."""
     if not all(f"tasks_{name}" in numbers for name in _NEEDED):
         numbers.pop("tasks_failed", None)
         return
@@ -34,6 +38,7 @@ def separate_libraries(numbers: Numbers, category_successes: float | None) -> No
         has_libraries = waiting + on_workers > submitted - successful - failed
     not_successful = submitted - successful
 
+    numbers["tasks_submitted"] = max(submitted - numbers.get("tasks_recovery", 0), 0)
     # Exact while no library is on a worker. Each one that is can hide one failure until it ends.
     numbers["tasks_failed"] = max(not_successful - waiting - on_workers - cancelled, 0)
     numbers["attempts_of_no_task"] = max(done - submitted + waiting - retried, 0)
@@ -47,3 +52,4 @@ def separate_libraries(numbers: Numbers, category_successes: float | None) -> No
                 numbers["tasks_running"] = max(numbers["tasks_running"] - libraries, 0)
         else:
             del numbers["tasks_unfinished"]
+            numbers.pop("tasks_running", None)

@@ -17,7 +17,12 @@ from exporter.core.errors import SettingsError, SourceError
 from exporter.core.scrape import Scrape
 from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Sources
 from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
-from exporter.workqueue.parse.replies import parse_manager, parse_oldest_tasks, parse_workers
+from exporter.workqueue.parse.replies import (
+    parse_foremen,
+    parse_manager,
+    parse_oldest_tasks,
+    parse_workers,
+)
 from exporter.workqueue.settings import ManagerSettings, WorkQueueSettings
 from exporter.workqueue.sources.connection import Line, PasswordError, QueryError
 from exporter.workqueue.sources.workers import HostLedger
@@ -180,9 +185,9 @@ class DirectManager:
 
         A manager that was slow to answer is seldom in `wait`, and would delay the reading again.
         """
-        on_workers = manager.numbers.get("tasks_on_workers", 0)
-        is_small = on_workers + manager.numbers.get("tasks_waiting", 0) <= self._most_listed
-        if not (on_workers and is_small and time.monotonic() - self._asked < PATIENCE):
+        on_workers, waiting = manager.figures.tasks_on_workers, manager.figures.tasks_waiting
+        is_small = on_workers and waiting is not None and on_workers + waiting <= self._most_listed
+        if not (is_small and time.monotonic() - self._asked < PATIENCE):
             return Reading(manager)
         try:
             oldest = parse_oldest_tasks(self._line.ask("task_status", password), time.time())
@@ -194,13 +199,13 @@ class DirectManager:
         if not self._ledger:
             return Reading(manager)
         try:
-            has_workers = manager.numbers.get("workers_connected")
+            has_workers = manager.figures.workers_connected
             reply = self._line.ask("worker_status", password) if has_workers else "[]"
-            workers = parse_workers(reply)
+            workers, foremen = parse_workers(reply), parse_foremen(reply)
         except SourceError:
             return Reading(manager, skipped=1)
-        hosts = self._ledger.sum_by_host(manager.run, workers.value)
-        return Reading(replace(manager, worker_hosts=hosts), workers.skipped)
+        hosts = self._ledger.sum_by_host(manager.key, workers.value)
+        return Reading(replace(manager, worker_hosts=hosts, foremen=foremen), workers.skipped)
 
     def _password(self) -> bytes | None:
         if not (path := self.settings.password_file):

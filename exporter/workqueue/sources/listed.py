@@ -72,7 +72,7 @@ class ListedManagers:
 
     def _allowed(self, listings: list[Listing]) -> Iterator[Manager]:
         addresses = {str(each.settings.address).lower() for each in self._configured}
-        runs = {each.last.run for each in self._configured if each.last}
+        runs = {each.last.key for each in self._configured if each.last}
         # Until a configured manager has answered, any record with its port may be its own.
         unsure = {each.settings.address.port for each in self._configured if not each.last}
         for manager in (manager for listing in listings for manager in listing.managers):
@@ -81,7 +81,7 @@ class ListedManagers:
                 and manager.port not in unsure
                 and any(network.holds(manager.address) for network in self._settings.allow)
                 and self._selection.has_manager(manager)
-                and manager.run not in runs
+                and manager.key not in runs
                 and addresses.isdisjoint(manager.endpoints)
             ):
                 yield manager
@@ -89,4 +89,4 @@ class ListedManagers:
 
 def _is_another_run(record: Manager, queried: DirectManager) -> bool:
     known = queried.listed
-    return not known or known.run != record.run or bool(record.tls) != queried.settings.tls
+    return not known or known.key != record.key or bool(record.tls) != queried.settings.tls

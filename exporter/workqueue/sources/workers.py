@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from exporter.core.metrics import label_text
-from exporter.workqueue.model import Run, Worker
+from exporter.workqueue.model import RunKey, Worker
 from exporter.workqueue.parse.numbers import WORKER_COUNTERS
 
 MAX_REMEMBERED_HOSTS = 10_000
@@ -13,11 +13,11 @@ class HostLedger:
     """A worker counts from its connection on. A host's counters keep those of workers that left."""
 
     def __init__(self) -> None:
-        self._run: Run | None = None
+        self._run: RunKey | None = None
         self._connected: dict[str, Worker] = {}
         self._left: dict[str, Counter[str]] = {}
 
-    def sum_by_host(self, run: Run, workers: list[Worker]) -> tuple[Worker, ...]:
+    def sum_by_host(self, run: RunKey, workers: list[Worker]) -> tuple[Worker, ...]:
         if run != self._run:
             self._run, self._connected, self._left = run, {}, {}
         before, self._connected = self._connected, {each.connection: each for each in workers}

@@ -5,6 +5,7 @@ from tests.rules.cases.model import Case, Fires, Given
 _MANAGER = "manager project user"
 _FIT = 'Manager "login1:9123" (project "fit") of "user01"'
 
+_UNFIT = "workqueue_manager_cause_subject_info cause=no_worker_fits subject=big"
 _ALONE = {"workqueue_tasks_waiting": 91, "workqueue_workers_connected": 0}
 _QUEUED = {
     "workqueue_pilot_pending_jobs reason=Priority project=": 4,
@@ -182,17 +183,17 @@ CASES: list[Case] = [
         11,
         {
             "workqueue_category_tasks_waiting category=big": 3,
-            "workqueue_category_workers_able category=big": 0,
+            _UNFIT: 1,
             "workqueue_category_tasks_waiting category=small": 50,
-            "workqueue_category_workers_able category=small": 4,
-            "workqueue_workers_connected": 4,
         },
         f"{_MANAGER} category=big",
         f'{_FIT} has 3 tasks waiting in category "big", which none of its workers fits.',
         {
-            "one fits": {"workqueue_category_workers_able category=big": 1},
-            "none of them waits": {"workqueue_category_tasks_waiting category=big": 0},
-            "there is no worker at all": {"workqueue_workers_connected": 0},
+            "one comes that fits": {_UNFIT: "1x4 stale"},
+            "the cause is another": {
+                _UNFIT: None,
+                _UNFIT.replace("no_worker_fits", "straggler"): 1,
+            },
         },
     ),
     Fires(

@@ -567,14 +567,10 @@ tests:
   input_series:
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
-    values: '0x11'
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="big",instance="head1:9341"}
+    values: 1x11
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
     values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: 4x11
   alert_rule_test:
   - eval_time: 11m
     alertname: WorkQueueNoWorkerFits
@@ -593,53 +589,28 @@ tests:
         page_url: http://localhost:9341/manager/login1%3A9123
         dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now&var-cluster=alpha&var-user=user01&var-manager=login1%3A9123
         runbook_url: http://localhost:9341/runbook#workqueuenoworkerfits
-- name: WorkQueueNoWorkerFits (warning), not if one fits
+- name: WorkQueueNoWorkerFits (warning), not if one comes that fits
   interval: 1m
   input_series:
   - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
     values: 3x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="big",instance="head1:9341"}
+    values: 1x4 stale
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
+    values: 50x11
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
+    eval_time: 11m
+    exp_samples: []
+- name: WorkQueueNoWorkerFits (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
+    values: 3x11
+  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
+    values: 50x11
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="straggler",subject="big",instance="head1:9341"}
     values: 1x11
-  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: 4x11
-  promql_expr_test:
-  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
-    eval_time: 11m
-    exp_samples: []
-- name: WorkQueueNoWorkerFits (warning), not if none of them waits
-  interval: 1m
-  input_series:
-  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
-    values: '0x11'
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
-    values: '0x11'
-  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: 4x11
-  promql_expr_test:
-  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
-    eval_time: 11m
-    exp_samples: []
-- name: WorkQueueNoWorkerFits (warning), not if there is no worker at all
-  interval: 1m
-  input_series:
-  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
-    values: 3x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="big",instance="head1:9341"}
-    values: '0x11'
-  - series: workqueue_category_tasks_waiting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 50x11
-  - series: workqueue_category_workers_able{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="small",instance="head1:9341"}
-    values: 4x11
-  - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: '0x11'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNoWorkerFits", severity="warning"}[12m])
     eval_time: 11m

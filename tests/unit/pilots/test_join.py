@@ -216,7 +216,8 @@ def test_the_jobs_of_an_unlisted_makeflow_are_not_workers_that_fail_to_connect(
         ([manager(), manager(port=1, project="filtered out")], 1),
         ([manager(), manager(port=1, lastheardfrom=NOW - 400)], 1),
         ([manager(workers_total=4)], 1),
-        ([manager(workers_connected=9)], 0),
+        ([manager(workers_connected=6)], 0),
+        ([manager(workers_connected=9)], None),  # some workers are from elsewhere
         ([manager(owner="other")], None),
         (None, None),
     ],
@@ -279,3 +280,13 @@ def test_jobs_of_managers_and_running_workers_are_pinned():
     scene.records = [manager()]
     scene.jobs = [job(6, user="other"), job(7), job(8, "wqWorker"), job(9, "wqWorker", "pending")]
     assert asyncio.run(pinned()) == {7, 8}
+
+
+def test_the_queue_is_walked_once_for_any_number_of_managers(monkeypatch):
+    walks, current = [], Queue.current
+    monkeypatch.setattr(Queue, "current", lambda *args: walks.append(1) or current(*args))
+    jobs = [job(n) for n in range(1, 101)]
+    got = pilots(jobs, [manager(port=n, slurm_job_id=str(n)) for n in range(1, 101)])
+    joins = got.select("workqueue_manager_slurm_job_info")
+    assert [each["manager"] for each, _ in joins] == [f"host1:{e['job_id']}" for e, _ in joins]
+    assert (len(joins), len(walks)) == (100, 1)

@@ -1,13 +1,16 @@
 """Each manager appears once, and its counters never step back."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from exporter.settings.values import Address
 from exporter.workqueue.model import Contact
+from exporter.workqueue.parse.replies import parse_catalog, parse_foremen
 from exporter.workqueue.roster import Merger
-from tests.support.workqueue import listing, listings, record, series
+from exporter.workqueue.sources.catalog import CatalogClock
+from tests.support.workqueue import HEADERS, listing, listings, record, series
 
 LEAN = {"time_when_started": None, "categories": None, "tasks_done": None, "time_polling": None}
 
@@ -103,3 +106,33 @@ def test_counters_never_step_back_whatever_the_sources_show_and_their_clocks_say
             for name in {"tasks_done", "time_polling"} & set(manager.numbers):
                 assert manager.numbers[name] >= highest.get(name, 0)
                 highest[name] = manager.numbers[name]
+
+
+@pytest.mark.parametrize(
+    ("address", "more_cores", "parent"),
+    [("10.0.0.1", 0, "top:1"), ("10.0.0.2", 0, None), ("10.0.0.1", 1, None)],
+)
+def test_a_foreman_in_no_catalog_is_known_by_its_parents_list(address, more_cores, parent):
+    row = {"os": "foreman", "address_port": f"{address}:50000", "cores_total": 8 + more_cores}
+    top = asked(port=1, cores_total=8)
+    last = replace(top.last, name="top:1", foremen=parse_foremen(listing(row)))
+    contacts = [
+        replace(top, name="top:1", address=Address("top", 1), last=last),
+        asked(cores_total=8),
+    ]
+    parents = {each.name: each.parent for each in Merger().merge([], contacts).managers}
+    assert parents == {"top:1": None, "mine:9123": parent}
+
+
+@pytest.mark.parametrize("skew", [-7200, -400, 0, 400, 7200])
+def test_a_catalogs_wrong_clock_neither_silences_a_manager_nor_keeps_it_alive(skew):
+    def reporting(now, *heard):
+        records = (record(port=n, lastheardfrom=t + skew) for n, t in enumerate(heard, 1))
+        parsed = parse_catalog(HEADERS + listing(*records), now).value
+        return [each.reporting for each in clock.corrected(parsed, now, now).managers]
+
+    clock, start = CatalogClock(), 1_800_000_000
+    reporting(start, start - 50, start - 600)
+    assert reporting(start + 30, start + 10, start - 600) == [True, False]
+    assert reporting(start + 200, start + 10, start - 600) == [True, False]
+    assert reporting(start + 400, start + 10, start - 600) == [False, False]

@@ -12,7 +12,7 @@ from exporter.workqueue.parse import intake
 from exporter.workqueue.parse.replies import parse_catalog
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
-from exporter.workqueue.sources.catalog import read_catalog
+from exporter.workqueue.sources.catalog import CatalogClock, read_catalog
 from tests.lab.exporter import once
 from tests.support.workqueue import HEADERS, Server, listing, record, series
 
@@ -45,7 +45,9 @@ def test_categories_are_filtered_and_capped_before_they_count(user):
 def test_a_reply_over_the_limit_costs_only_the_owner_who_made_it_so(monkeypatch, user, cut):
     monkeypatch.setattr(intake, "MAX_REPLY_BYTES", 50_000)
     with Server(HEADERS + listing(*crowd(100), OTHER)) as server:
-        reading = asyncio.run(read_catalog(Address("127.0.0.1", server.port), Selection(user=user)))
+        reading = asyncio.run(
+            read_catalog(Address("127.0.0.1", server.port), Selection(user=user), CatalogClock())
+        )
     (got,) = reading.value
     assert (got.managers[-1].user, got.cut_users, reading.skipped) == ("other", cut, 0)
     assert len(got.managers) + got.omitted == (1 if user else 101)

@@ -88,10 +88,18 @@ def test_unfinished_tasks_are_right_or_absent_and_no_failure_is_invented(release
     got, count = numbers(release, **counts), lambda kind: counts.get(kind, 0)
     unfinished = count("waiting") + count("running")
     assert got.get("tasks_unfinished", unfinished) == unfinished
-    assert got["tasks_running"] == count("running") or "tasks_unfinished" not in got
+    assert got.get("tasks_running", count("running")) == count("running")
     assert got["tasks_failed"] == max(count("failed") - count("alive"), 0)
     if not any(map(count, ("alive", "crashed", "evicted"))):
         assert "tasks_unfinished" in got
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_recovery_tasks_are_not_the_applications(release):
+    got = series(listing(counted(release, good=36) | {"tasks_recovery": 12}))
+    assert got.value("workqueue_tasks_submitted_total") == 24
+    assert got.value("workqueue_tasks_recovery_total") == 12
+    assert got.value("workqueue_tasks_failed_total") == got.value("workqueue_tasks_unfinished") == 0
 
 
 def test_a_new_library_does_not_take_a_failure_back():

@@ -15,7 +15,7 @@ _POLLING_SHARE = f"""
 """
 # A report can catch every worker between two tasks.
 _NOTHING_MOVES = "workqueue_workers_busy == 0 and changes(workqueue_tasks_done_total[5m]) == 0"
-_UNFIT = "workqueue_category_tasks_waiting > 0 and workqueue_category_workers_able == 0"
+_UNFIT = 'workqueue_manager_cause_info{cause="no_worker_fits"}'
 
 LIMITED_BY = first_of(
     "cluster instance manager",

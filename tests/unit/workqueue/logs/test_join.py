@@ -8,6 +8,7 @@ from exporter.workqueue.logs.join import Joiner
 from exporter.workqueue.logs.writer import user_name
 from tests.support.workflow_logs import LOGS, Log, roster_of, series_of, task
 from tests.support.workqueue import listing, listings, record
+from tests.support.workqueue_runs import codes, explained
 
 START = int(time.time()) - 30.5
 ME = user_name(os.getuid())
@@ -28,7 +29,6 @@ def test_a_run_that_only_its_logs_show_has_the_ordinary_series():
     paths = LOGS.glob("wq-workers-timed-out.*")
     for got in (series_of(*paths), series_of(LOGS / "wq-workers-timed-out.*")):
         assert got.labels("workqueue_manager_info", "manager") == ["run-20270102-143437-999851"]
-        assert got.value("workqueue_manager_reporting") == 1
         assert got.value("workqueue_tasks_waiting") == 96
         assert got.value("workqueue_workers_connected") == 0
         assert got.value("workqueue_category_tasks_waiting", category="fit") == 90
@@ -122,3 +122,77 @@ def test_caps_hold_and_keep_the_failing_host(tmp_path):
     assert got.labels("workqueue_worker_task_results_total", "host") == ["10.0.1.4"] * 2
     assert got.value("hpc_exporter_omitted") == 4
     assert sum(map(len, series_of(log.path, max_series=50).series.values())) <= 51
+
+
+@pytest.mark.parametrize(("quiet", "reporting"), [(30, 1), (400, None)])
+def test_a_quiet_log_does_not_prove_that_its_manager_lives(tmp_path, quiet, reporting):
+    log = Log(tmp_path / "log", start=time.time() - quiet).begin().write(task(1)[0])
+    assert series_of(log.path).value("workqueue_manager_reporting") == reporting
+
+
+@pytest.mark.parametrize("delay", [0.2, 3, 25])
+def test_no_total_counts_a_log_beside_the_manager_that_it_may_belong_to(tmp_path, delay):
+    log = Log(tmp_path / "log", start=START + delay).begin().write(*task(1), task(2)[0])
+    got = series_of(log.path, listings=listed({"tasks_waiting": 1, "workers_joined": 1}))
+    assert got.labels("workqueue_manager_info", "manager") == ["host1:9123"]
+    assert got.total("workqueue_tasks_waiting") == got.total("workqueue_workers_joined_total") == 1
+    assert got.total("workqueue_task_results_total") == 1  # which only the log has
+
+
+@pytest.mark.parametrize(
+    "other", [{"owner": "someone"}, {"type": "vine_manager"}, {"time_when_started": 10**15}]
+)
+def test_a_log_that_cannot_be_the_managers_counts(tmp_path, other):
+    log = Log(tmp_path / "log", start=START + 3).begin().write(task(1)[0])
+    got = series_of(log.path, listings=listed({"tasks_waiting": 5} | other))
+    assert got.total("workqueue_tasks_waiting") == 6
+
+
+def test_a_second_log_is_another_run_once_the_manager_has_its_own(tmp_path):
+    for name, delay in (("own", 0.001), ("other", 3)):
+        Log(tmp_path / name, start=START + delay).begin().write(task(1)[0])
+    assert series_of(tmp_path, listings=listed({})).total("workqueue_tasks_waiting") == 2
+
+
+def test_a_missed_join_is_made_when_a_report_has_the_logs_counts(tmp_path):
+    log, joiner = Log(tmp_path / "log", start=START + 3).begin().write(*task(1)), Joiner()
+    here = {"working_dir": str(tmp_path)}
+    first = roster_of(log.path, listings=listed(here), joiner=joiner)
+    assert [each.may_repeat for each in first.managers] == ["", "host1:9123"]
+    names = ("tasks_submitted", "tasks_dispatched", "tasks_done", "workers_joined")
+    later = roster_of(log.path, listings=listed(here | dict.fromkeys(names, 1)), joiner=joiner)
+    assert with_logs(later) == [("named", True)]
+
+
+def test_a_performance_log_that_was_not_paired_does_not_count_again(tmp_path):
+    Log(tmp_path / "a" / "log", start=START).begin().write(task(1)[0])
+    (tmp_path / "figures").write_text(f"{COLUMNS}\n{int((START + 1) * 1e6)} 1 1 1 1 0.0\n")
+    got = series_of(tmp_path / "a" / "log", tmp_path / "figures")
+    assert got.total("workqueue_tasks_waiting") == 1
+
+
+@pytest.mark.parametrize(("workers", "expected"), [(0, []), (1, ["no_worker_fits"])])
+def test_a_report_from_before_the_workers_came_says_nothing_of_their_size(
+    tmp_path, workers, expected
+):
+    log = Log(tmp_path / "log", start=START + 0.001).begin().write(task(1)[0])
+    report = {"categories": [{"category": "fit", "tasks_waiting": 1, "workers_able": 0}]}
+    report |= {"workers_connected": workers, "workers_joined": workers}
+    (found,) = explained(roster_of(log.path, listings=listed(report)), START + 30).managers
+    assert codes(found) == expected
+    assert found.run.reported.figures.workers_connected == workers
+    assert found.run.figures.workers_connected == 1
+
+
+def test_recovery_tasks_leave_a_logs_count_without_taking_it_back(tmp_path):
+    def submitted(recovery):
+        report = listed({"type": "vine_manager", "tasks_recovery": recovery})
+        (run,) = roster_of(log.path, listings=report, joiner=joiner).managers
+        return run.figures.tasks_submitted
+
+    log, joiner = Log(tmp_path / "transactions", start=START + 0.001), Joiner()
+    ready = [f"TASK {n} READY fit FIRST_RESOURCES 1 {{}}" for n in range(1, 7)]
+    log.write(f"MANAGER {log.pid} START 0", *ready[:4])
+    assert (submitted(1), submitted(2)) == (3, 3)
+    log.write(*ready[4:])
+    assert submitted(2) == 4

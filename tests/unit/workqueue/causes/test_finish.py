@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from exporter.explain.runs import Explainer
+from exporter.workqueue.causes.diagnosis import Explainer
 from tests.support.workqueue import record
 from tests.support.workqueue_runs import START, Play, explained, listed
 

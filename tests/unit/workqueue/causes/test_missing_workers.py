@@ -2,8 +2,9 @@
 
 import pytest
 
-from exporter.explain.runs import Explainer, SlurmJobs
+from exporter.pilots.reports import batch_job
 from exporter.slurm.model import Job
+from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.roster import Merger
 from tests.lab.exporter import once
 from tests.support.workqueue import REFERENCE, listings, record
@@ -21,12 +22,12 @@ DEAD = FACTORY | {"lastheardfrom": NOW - 600}
 def job(state, project="", job_id=7, **changes):
     times = {"start_time": NOW - 1000} if state != "pending" else {}
     times |= {"end_time": NOW - 100} if state not in ("pending", "running") else {}
-    return Job(job_id, state, **{"user": "root"} | times | changes), project
+    return batch_job(Job(job_id, state, **{"user": "root"} | times | changes), project)
 
 
 def report(jobs=(), others=(), explainer=None, **changes):
     roster = listed(record(**ALONE | changes), *others)
-    return explained(roster, NOW, explainer, SlurmJobs(jobs)).managers[0]
+    return explained(roster, NOW, explainer, BatchJobs(jobs)).managers[0]
 
 
 def test_the_reference_manager_lost_its_workers():
@@ -132,3 +133,17 @@ def test_a_dead_factory_is_remembered_when_the_catalog_forgets_it():
     report(others=[DEAD], explainer=explainer)
     (cause,) = report(explainer=explainer).causes
     assert cause.evidence == "The factory on login1 has not reported for 10 min, and 3 tasks wait."
+
+
+@pytest.mark.parametrize(
+    ("done", "age", "state", "expected"),
+    [
+        (900, 7200, "stalled", ["workers_left"]),
+        (0, 7200, "stalled", ["no_worker_yet"]),
+        (0, 60, "waiting", []),
+    ],
+)
+def test_a_lean_record_is_stalled_only_with_a_cause(done, age, state, expected):
+    lean = dict.fromkeys(("workers_joined", "workers_lost", "tasks_done", "categories"))
+    got = report(**lean, tasks_complete=done, starttime=NOW - age)
+    assert (got.state, codes(got)) == (state, expected)

@@ -3,8 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from exporter.explain.runs import Explainer, SlurmJobs
+from exporter.pilots.reports import batch_job
 from exporter.slurm.model import Job
+from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.logs.makeflow import MakeflowLog
 from tests.support.workqueue_runs import START, codes, explained, listed
 
@@ -25,11 +26,11 @@ def logged(completed, *, failed=0):
 
 def report(workflow, at, jobs=(), explainer=None):
     roster = replace(listed(), workflows=[workflow])
-    return explained(roster, START + at, explainer, SlurmJobs(makeflow_named=jobs)).workflows[0]
+    return explained(roster, START + at, explainer, BatchJobs(makeflow_named=jobs)).workflows[0]
 
 
 def job(state, **changes):
-    return Job(139, state, **{"user": "root", "submit_time": START + 390} | changes)
+    return batch_job(Job(139, state, **{"user": "root", "submit_time": START + 390} | changes))
 
 
 def test_the_time_to_finish_has_all_the_rules():

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from exporter.explain.runs import Explainer
+from exporter.workqueue.causes.diagnosis import Explainer
 from exporter.workqueue.parse.replies import parse_oldest_tasks
 from tests.support.workqueue import record, sample
 from tests.support.workqueue_runs import OK, START, Play, codes, explained, listed

@@ -1,0 +1,196 @@
+"""The signs of why tasks wait for workers: how the last ones left, and why none comes."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from exporter.core import words
+from exporter.workqueue.causes import Sign
+from exporter.workqueue.model import BatchJob, ManagerRun
+
+START_SECONDS = 300  # every run begins without workers
+CONNECT_SECONDS = 120  # a worker looks for its manager in the catalog, and tries again
+
+_LAST_WORKERS = 20
+_SAME_ROUND_SECONDS = 3600
+_CLOCK_SLACK = 120
+
+_TIMED_OUT = {"timeout": "reached the time limit", "deadline": "reached the deadline"}
+_FAILED = {
+    "failed": "failed",
+    "out_of_memory": "ran out of memory",
+    "node_fail": "ended by a node failure",
+    "boot_fail": "ended by a node failure",
+}
+
+
+def timed_out(run: ManagerRun) -> Iterator[Sign]:
+    if run.figures.workers_joined != 0:
+        yield from _most_ended(run, _TIMED_OUT)
+
+
+def preempted(run: ManagerRun) -> Iterator[Sign]:
+    if run.figures.workers_joined != 0:  # or they may never have been meant for this manager
+        yield from _most_ended(run, {"preempted": "ended by preemption"})
+
+
+def cancelled(run: ManagerRun) -> Iterator[Sign]:
+    if run.figures.workers_joined != 0:
+        yield from _most_ended(run, {"cancelled": "got cancelled"})
+
+
+def jobs_failed(run: ManagerRun) -> Iterator[Sign]:
+    return _most_ended(run, _FAILED)
+
+
+def not_connecting(run: ManagerRun) -> Iterator[Sign]:
+    if run.figures.workers_joined == 0:
+        yield from _most_ended(run, _TIMED_OUT, " without ever connecting")
+    since = run.now - CONNECT_SECONDS
+    late = [job for job in run.jobs.running if job.start_time and job.start_time < since]
+    if late and run.age > CONNECT_SECONDS:
+        yield Sign(
+            f"No worker is connected, although Slurm runs {words.count(len(late), 'worker job')}, "
+            f"such as job {late[0].id}."
+        )
+
+
+def jobs_held(run: ManagerRun) -> Iterator[Sign]:
+    if run.jobs.waiting and not any(job.waits_its_turn for job in run.jobs.waiting):
+        yield _pending(run.jobs.waiting)
+
+
+def jobs_queued(run: ManagerRun) -> Iterator[Sign]:
+    in_turn = [job for job in run.jobs.waiting if job.waits_its_turn]
+    if in_turn and run.age > START_SECONDS:
+        yield _pending(in_turn)
+
+
+def factory_silent(run: ManagerRun) -> Iterator[Sign]:
+    if run.factories and not any(each.reporting for each in run.factories):
+        last = max(run.factories, key=lambda each: each.report_time)
+        if last.report_time >= (run.start_time or 0):
+            yield Sign(
+                f"The factory on {last.key.rpartition(':')[0] or 'an unknown host'} has not "
+                f"reported for {words.duration(run.now - last.report_time)}, and {_waiting(run)}."
+            )
+
+
+def none_fits(run: ManagerRun) -> Iterator[Sign]:
+    """Only the manager compares limits with workers, so its own report must have had some."""
+    workers = run.figures.workers_connected
+    if not (workers and run.reported and run.reported.figures.workers_connected):
+        return
+    for category in run.categories:
+        own = category.figures
+        if own.tasks_waiting and own.workers_able == 0:
+            yield Sign(
+                f'The limits of category "{category.name}", with '
+                f"{words.count(own.tasks_waiting, 'task')} waiting, fit none of the "
+                f"{words.count(workers, 'worker')}.",
+                category.name,
+            )
+
+
+def idled_out(run: ManagerRun) -> Iterator[Sign]:
+    if (gone := _departures(run)) and 2 * gone.idle > gone.total:
+        yield Sign(
+            f"{gone.idle:,} of {gone.among} left for lack of tasks, and now {_waiting(run)}."
+        )
+
+
+def lost(run: ManagerRun) -> Iterator[Sign]:
+    if (gone := _departures(run)) and 2 * gone.lost > gone.total:
+        verb = "was" if gone.lost == 1 else "were"
+        sentences = f"{gone.lost:,} of {gone.among} {verb} lost, and {_waiting(run)}."
+        if done := run.figures.tasks_done:
+            sentences += f" {words.count(done, 'attempt was', 'attempts were')} done before that."
+        yield Sign(sentences)
+
+
+def left(run: ManagerRun) -> Iterator[Sign]:
+    own, gone = run.figures, _departures(run)
+    if own.workers_joined and gone and 2 * max(gone.idle, gone.lost) <= gone.total:
+        had = words.count(own.workers_joined, "worker")
+        yield Sign(f"The manager had {had}. None is left, and {_waiting(run)}.")
+    elif own.workers_joined is None and own.tasks_done:  # a lean record counts no workers
+        done = words.count(own.tasks_done, "attempt was", "attempts were")
+        yield Sign(f"{done} done, but no worker is left, and {_waiting(run)}.")
+
+
+def none_yet(run: ManagerRun) -> Iterator[Sign]:
+    own = run.figures
+    if run.age <= START_SECONDS:
+        return
+    if own.workers_joined == 0:
+        yield Sign(f"No worker has connected in {words.duration(run.age)}, and {_waiting(run)}.")
+    elif own.workers_joined is None and not own.tasks_done:
+        yield Sign(
+            f"No worker is connected, no task is known to have ended in "
+            f"{words.duration(run.age)}, and {_waiting(run)}."
+        )
+
+
+def _most_ended(run: ManagerRun, verbs: dict[str, str], remark: str = "") -> Iterator[Sign]:
+    """A sign if the commonest ending of the last worker jobs is one of the states in `verbs`."""
+    jobs = _last_round(run)
+    for state, count in Counter(job.state for job in jobs).most_common(1):
+        if verb := verbs.get(state):
+            example = next(job for job in reversed(jobs) if job.state == state)
+            if state == "timeout" and example.time_limit:
+                verb += f" of {words.duration(example.time_limit)}"
+            elif state == "failed" and example.exit_code:
+                verb += f" with exit code {example.exit_code}"
+            yield Sign(
+                f"{count} of the last {words.count(len(jobs), 'worker job')} {verb}{remark}, "
+                f"such as job {example.id}."
+            )
+
+
+def _last_round(run: ManagerRun) -> Sequence[BatchJob]:
+    """The worker jobs that ran and ended last, unless workers from elsewhere left after them."""
+    since = run.start_time or 0
+    ran = [job for job in run.jobs.ended if job.start_time and (job.end_time or 0) >= since]
+    last_end = max((job.end_time or 0 for job in ran), default=0)
+    at_work = [each.time for each in run.history if each.on_workers]
+    at_work += [each.end_time or 0 for each in run.tasks.departures[-1:]] if run.tasks else []
+    if max(at_work, default=0) > last_end + _CLOCK_SLACK:
+        return []
+    recent = [job for job in ran if (job.end_time or 0) >= last_end - _SAME_ROUND_SECONDS]
+    return recent[-_LAST_WORKERS:]
+
+
+def _pending(jobs: Sequence[BatchJob]) -> Sign:
+    reason, _ = Counter(job.reason for job in jobs).most_common(1)[0]
+    alike = [job for job in jobs if job.reason == reason]
+    count = sum(job.count for job in alike)
+    return Sign(
+        f"Slurm has {words.count(count, 'worker job')} pending with the reason {reason or 'None'}, "
+        f"such as job {alike[0].id}."
+    )
+
+
+class _Departures(NamedTuple):
+    total: int
+    lost: int
+    idle: int
+    among: str  # the total in words
+
+
+def _departures(run: ManagerRun) -> _Departures | None:
+    """How the workers left, as far as the manager itself knows."""
+    own = run.figures
+    if not own.workers_joined:
+        return None
+    if run.tasks and (last := run.tasks.departures[-_LAST_WORKERS:]):
+        reasons = Counter(each.reason for each in last)
+        among = f"the last {words.count(len(last), 'worker')}"
+        return _Departures(len(last), reasons["failure"], reasons["idle_out"], among)
+    # Stray connections count as lost too, and so do TaskVine's workers that idled out.
+    total, idle = int(own.workers_joined), int(own.workers_idled_out or 0)
+    lost = min(int(own.workers_lost or 0), total - idle)
+    return _Departures(total, lost, idle, words.count(total, "worker"))
+
+
+def _waiting(run: ManagerRun) -> str:
+    return words.count(run.figures.tasks_waiting or 0, "task waits", "tasks wait")

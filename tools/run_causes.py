@@ -1,0 +1,24 @@
+"""The tables of docs/run-causes.md, from the table of causes."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from exporter.workqueue.causes.table import OF_MANAGERS, OF_WORKFLOWS, RunKind
+
+PAGE = Path(__file__).parents[1] / "docs" / "run-causes.md"
+
+_TABLE = re.compile(r"^\| `cause` \|.*\n(?:\|.*\n)+", re.MULTILINE)
+_SECTIONS = (("no workers",), ("active", "tasks wait"), ("always",))  # in the page's order
+
+
+def text() -> str:
+    sections = [[kind for kind in OF_MANAGERS if kind.when in each] for each in _SECTIONS]
+    tables = iter([*map(_table, sections), _table(OF_WORKFLOWS)])
+    return _TABLE.sub(lambda _: next(tables), PAGE.read_text(encoding="utf-8"))
+
+
+def _table(kinds: Iterable[RunKind[Any]]) -> str:
+    rows = (f"| `{k.code}` | {k.severity} | {k.manual} | {k.next_step} |\n" for k in kinds)
+    return "| `cause` | Severity | Evidence | Next step |\n|---|---|---|---|\n" + "".join(rows)
