@@ -58,6 +58,22 @@ def test_a_real_factory(catalog, engine):
     assert got.value("workqueue_factory_managers") == 1
 
 
+def test_a_real_foreman_in_no_catalog_counts_once():
+    with (
+        Manager("workqueue", tasks=[{"command": "sleep 300", "count": 2}]) as manager,
+        Foreman(manager, "unlisted", None) as foreman,
+        Worker(foreman, cores=2),
+        Exporter(
+            EACH_SCRAPE, *(f"--workqueue.manager={each.address}" for each in (manager, foreman))
+        ) as exporter,
+    ):
+        got = exporter.scrape_until(
+            lambda got: got.value("workqueue_foreman_tasks_on_workers") == 2, timeout=60
+        )
+    assert got.value("workqueue_foreman_info", parent=manager.address) == 1
+    assert got.total("workqueue_tasks_on_workers") == got.total("workqueue_provided_cores") == 2
+
+
 def test_a_real_foremans_tasks_and_cores_count_once(catalog):
     tasks = [{"command": "sleep 300", "count": 2}]
     with (
