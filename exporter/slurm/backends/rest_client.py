@@ -1,12 +1,12 @@
 """GET requests to slurmrestd, in the newest API version that both sides have."""
 
 import asyncio
-import functools
 import re
 import ssl
+from typing import Any
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
+from aiohttp.connector import Connection
 from yarl import URL
 
 from exporter.core.background import Lane
@@ -22,12 +22,39 @@ _NOT_AUTHENTICATED = (401, 403, 511)
 _STATUS_LINE = re.compile(rb"HTTP/1\.1 [45][0-9][0-9] [ -~]{0,64}\r\n")
 
 
-class _FirstReply(ResponseHandler):
+class _FirstReply(asyncio.Protocol):
     """Slurm 26.05 follows each refusal with a second one, and aiohttp would then keep neither."""
+
+    def __init__(self, http: Any) -> None:
+        self._http: asyncio.Protocol = http
 
     def data_received(self, data: bytes) -> None:
         second = _STATUS_LINE.search(data, 1)
-        super().data_received(data[: second.start()] if second else data)
+        self._http.data_received(data[: second.start()] if second else data)
+
+    def eof_received(self) -> bool | None:
+        return self._http.eof_received()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._http.connection_lost(exc)
+
+
+class _Connector(aiohttp.BaseConnector):
+    """Puts `_FirstReply` between each connection and aiohttp."""
+
+    async def connect(self, *arguments: Any, **options: Any) -> Connection:
+        connection = await super().connect(*arguments, **options)
+        if transport := connection.transport:
+            transport.set_protocol(_FirstReply(transport.get_protocol()))
+        return connection
+
+
+class _TcpConnector(_Connector, aiohttp.TCPConnector):
+    pass
+
+
+class _UnixConnector(_Connector, aiohttp.UnixConnector):
+    pass
 
 
 class NotAuthenticatedError(SourceError):
@@ -106,14 +133,7 @@ class RestClient:
 
         Asking it for `Connection: close` instead makes it write that header after the body.
         """
-        connector: aiohttp.BaseConnector
-        if self._socket:
-            connector = aiohttp.UnixConnector(self._socket)
-        else:
-            connector = aiohttp.TCPConnector(ssl=self._tls)
-        # aiohttp has no public way to choose the protocol.
-        protocol: type[ResponseHandler] = _FirstReply
-        connector._factory = functools.partial(protocol, loop=asyncio.get_running_loop())
+        connector = _UnixConnector(self._socket) if self._socket else _TcpConnector(ssl=self._tls)
         return aiohttp.ClientSession(
             connector=connector,
             timeout=aiohttp.ClientTimeout(),  # --refresh.timeout is the only one
