@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from exporter.core.budget import Budget
+from exporter.core.budget import Budget, current_client
 from exporter.core.scrape import Input, Scrape
 from exporter.core.source import Policy, Read, Reading, Source, Sources, Status
 from exporter.core.target import Target
@@ -48,9 +48,11 @@ class StoryRefusedError(Exception):
     `outage` has the sources' health if the only reason is that Slurm did not answer.
     """
 
-    def __init__(self, status: int, message: str, outage: Sequence[Status] = ()) -> None:
+    def __init__(
+        self, status: int, message: str, outage: Sequence[Status] = (), retry_seconds: float = 0
+    ) -> None:
         super().__init__(message)
-        self.status, self.outage = status, outage
+        self.status, self.outage, self.retry_seconds = status, outage, retry_seconds
 
 
 class Lookup(NamedTuple):
@@ -83,12 +85,13 @@ class _Answers:
         now = time.monotonic()
         self._kept = {k: v for k, v in self._kept.items() if v[0] > now or v[1].busy}
         if key not in self._kept:
-            if not self._budget.has_room:
+            if wait := self._budget.wait(current_client.get()):
                 limit = f"{self._budget.per_minute} jobs a minute (--slurm.probes-per-minute)"
-                raise StoryRefusedError(429, f"probes may ask Slurm about {limit}")
+                reason = f"probes may ask Slurm about {limit}, and this client has had its share"
+                raise StoryRefusedError(429, reason, retry_seconds=wait)
             if not may_ask():
                 return None
-            self._budget.spend()
+            self._budget.spend(current_client.get())
             # A source that failed is tried again after half of this, and so not while it is kept.
             policy = Policy(at_least=lambda: 2 * KEPT_SECONDS)
             self._kept[key] = (now + KEPT_SECONDS, Source(name, read, sources, policy))
@@ -269,7 +272,7 @@ async def _sample(job: Job, scrape: Scrape) -> Usage | None:
     poller, config = await asyncio.gather(scrape.get(USAGE_POLLER), scrape.get(CONFIG))
     if not (poller and config):
         return None
-    if readable([job], config) and (call := poller.ask(job)):
+    if readable([job], config) and (call := poller.ask(job, current_client.get())):
         await asyncio.wait([call], timeout=scrape.deadline - time.monotonic())
     return poller.snapshot().get(sample_key(job))
 

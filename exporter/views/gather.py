@@ -78,7 +78,8 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
         # What cannot be read counts as private, but the reader must hear that Slurm is down.
         if refusal.outage:
             raise _unanswered(f"Job {wanted}", sources.failures(refusal.outage)) from None
-        raise NoReportError(refusal.status, f"Job {wanted} cannot be shown: {refusal}.") from None
+        message = f"Job {wanted} cannot be shown: {refusal}."
+        raise NoReportError(refusal.status, message, refusal.retry_seconds) from None
     failures = sources.failures(lookup.statuses)
     if lookup.story:
         notes = [f"This report may lack something. {each}" for each in failures]

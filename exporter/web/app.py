@@ -12,6 +12,7 @@ from exporter.slurm.story_reader import StoryRefusedError
 from exporter.web import runbook
 from exporter.web.exposition import respond
 from exporter.web.pages import Pages
+from exporter.web.turns import retry_after
 
 SERVICE = web.AppKey("service", Service)
 
@@ -66,7 +67,8 @@ async def _probe_job(request: web.Request, deadline: float, names: frozenset[str
         job_id = request.query["job"]
         answer = await cluster.slurm.probe.answer(cluster.target, job_id, deadline, names)
     except StoryRefusedError as refusal:
-        return web.Response(status=refusal.status, text=f"{refusal}\n")
+        headers = retry_after(refusal.retry_seconds)
+        return web.Response(status=refusal.status, text=f"{refusal}\n", headers=headers)
     return await respond(request, Encoder(), answer.parts)
 
 

@@ -139,3 +139,19 @@ def test_one_accounts_connections_push_out_none_of_anothers():
         wait_for(lambda: f"the 256 of uid {STRANGER}" in serving.log)
         held[0].sendall(b"GET /-/healthy HTTP/1.1\r\nHost: a\r\n\r\n")
         assert held[0].recv(100).startswith(b"HTTP/1.1 200")
+
+
+def test_one_accounts_unknown_jobs_leave_room_for_another(slurm):
+    slurm.config["SLURM_VERSION"] = "24.11.5"  # whose slurmdbd says that accounting is public
+    job = slurm.add_job()
+    slurm.end_job(job, "FAILED", exit_code="3:0")
+    with Exporter("--web.allow-user=*", env=slurm.env) as serving:
+        flood = [get(serving.port, f"/job/{9000 + n}", uid=STRANGER) for n in range(35)]
+        assert [each.status for each in flood] == [404] * 23 + [429] * 12
+        probe = get(serving.port, "/probe?job=8000", uid=STRANGER)
+        for refusal in (flood[-1], probe):
+            assert refusal.status == 429
+            assert 0 < int(refusal.headers["Retry-After"]) <= 60
+        assert status(serving.port, f"/job/{job.id}", uid=OTHER) == 200
+        slurm.clock.advance(int(probe.headers["Retry-After"]))
+        assert status(serving.port, "/probe?job=8000", uid=STRANGER) == 200
