@@ -138,6 +138,10 @@ class Manager(contextlib.AbstractContextManager):
         """Submits calls of a function in a TaskVine library. A broken one exits as it starts."""
         self._order("call", count=count, is_broken=is_broken)
 
+    def pass_on(self, *, is_reader):
+        """Submits a TaskVine task that writes a temporary file, or one that reads the last."""
+        self._order("pass on", is_reader=is_reader)
+
     def cancel(self, category):
         self._order("cancel", category=category)
 

@@ -60,6 +60,20 @@ def call(count, is_broken):
         manager.submit(FunctionCall("library", "double", number))
 
 
+temporary = []
+
+
+def pass_on(is_reader):
+    """Submits a TaskVine task that writes a temporary file, or one that reads it."""
+    task = Task("cat file" if is_reader else "echo text > file")
+    if is_reader:
+        task.add_input(temporary[-1], "file")
+    else:
+        temporary.append(manager.declare_temp())
+        task.add_output(temporary[-1], "file")
+    manager.submit(task)
+
+
 def stats():
     whole = manager.stats
     values = {name: getattr(whole, name) for name in dir(whole) if not name.startswith("_")}
@@ -89,6 +103,8 @@ for number in itertools.count(1):
         submit(**details)
     if action == "call":
         call(**details)
+    if action == "pass on":
+        pass_on(**details)
     if action == "cancel":
         manager.cancel_by_category(details["category"])
     if action == "limit":

@@ -23,6 +23,23 @@ def test_a_library_that_crashes_fails_no_task():
     assert got.value("workqueue_tasks_unfinished") == 2
 
 
+def test_a_task_that_makes_a_lost_file_again_was_not_submitted():
+    with Manager("taskvine") as manager:
+        with Worker(manager):
+            manager.pass_on(is_reader=False)
+            manager.wait_stats(tasks_done=1)
+        manager.wait_stats(workers_connected=0)
+        manager.pass_on(is_reader=True)
+        with Worker(manager):
+            manager.wait_stats(tasks_done=3)
+            query = ("--workqueue.manager", manager.address)
+            for got in (once(*query), once(*query, "--workqueue.log", manager.folder)):
+                assert got.value("workqueue_tasks_submitted_total") == 2
+                assert got.value("workqueue_tasks_recovery_total") == 1
+                assert got.value("workqueue_tasks_unfinished") == 0
+                assert got.value("workqueue_tasks_failed_total") == 0
+
+
 def test_cancelled_tasks_are_no_failures():
     with Manager("taskvine") as manager, Worker(manager, cores=4):
         manager.submit("sleep 600", 2, category="unwanted")
