@@ -62,7 +62,7 @@ def executor(kind, port):
 
 if __name__ == "__main__":
     chosen = executor(sys.argv[1], int(sys.argv[2]))
-    with parsl.load(parsl.Config([chosen], retries=1, usage_tracking=0)):
+    with parsl.load(parsl.Config([chosen], retries=1, usage_tracking=False)):
         good, bad = fit(1), fit(-1)
         futures = [good, bad, flaky(str(Path.cwd() / "tried")), shell(), plot(bad)]
         futures += [gather([good]), gather([bad])]

@@ -123,15 +123,36 @@ class _Part(NamedTuple):
     make: Callable[[], Samples]  # only those that fit are made, since all can be very many
 
 
+def room_to_keep(managers: Sequence[Manager], settings: WorkQueueSettings) -> int:
+    """Of the cap on series. Else one user's ordinary series could take it all from the others."""
+    if len({manager.user for manager in managers}) < 2:
+        return 0
+    parts, _ = _parts(managers, settings)
+    return min(sum(part.series for part in parts), settings.max_series // 2)
+
+
 def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSettings) -> int:
     """Uses the room that is left of the cap on series. Returns how many records were left out."""
+    for manager in managers:
+        if manager.log:
+            samples.set(END, labels_of(manager), manager.log.end_time)
+    parts, over_caps = _parts(managers, settings)
+    room = max(0, settings.max_series - samples.count)
+    kept = share_out(parts, room, lambda part: part.user, cost=lambda part: part.series)
+    for part in kept:
+        for metric, series in part.make().items():
+            samples[metric].update(series)
+    return over_caps + len(parts) - len(kept)
+
+
+def _parts(managers: Sequence[Manager], settings: WorkQueueSettings) -> tuple[list[_Part], int]:
+    """The most important first, and how many categories and hosts are past their own caps."""
     parts: list[_Part] = []
     over_caps = 0
     for manager in managers:
         if not manager.log:
             continue
         labels, tasks = labels_of(manager), manager.log.tasks
-        samples.set(END, labels, manager.log.end_time)
         if not tasks or manager.parent is not None:
             continue
         hosts = _by_host(tasks)
@@ -151,13 +172,7 @@ def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSetti
             good = "returned" if parsl else "success"
             outcomes = {(*labels, host, good): successes, (*labels, host, "failure"): failures}
             parts.append(_Part(manager.user, 2, 2, partial(Samples, {HOST_RESULTS: outcomes})))
-    parts.sort(key=lambda part: part.rank)
-    room = max(0, settings.max_series - samples.count)
-    kept = share_out(parts, room, lambda part: part.user, cost=lambda part: part.series)
-    for part in kept:
-        for metric, series in part.make().items():
-            samples[metric].update(series)
-    return over_caps + len(parts) - len(kept)
+    return sorted(parts, key=lambda part: part.rank), over_caps
 
 
 def _by_host(tasks: Tasks) -> list[tuple[str, tuple[float, float]]]:

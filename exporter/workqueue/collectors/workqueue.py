@@ -1,5 +1,7 @@
 """The collector `workqueue`: chooses the managers and factories that get series."""
 
+from msgspec.structs import replace
+
 from exporter.core.collector import PUBLIC, Collector
 from exporter.core.inputs import OnlyIf
 from exporter.core.metrics import OMITTED, Samples
@@ -16,7 +18,9 @@ def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> 
     here = [each for each in roster.managers if each.name not in elsewhere]
     all_managers = list(filter(selection.has_manager, here))
     all_factories = list(filter(selection.has_factory, roster.factories))
-    managers, factories, omitted = caps.choose(all_managers, all_factories, settings)
+    room = settings.max_series - logged.room_to_keep(all_managers, settings)
+    ordinary = replace(settings, max_series=room)
+    managers, factories, omitted = caps.choose(all_managers, all_factories, ordinary)
     # A log that may repeat another run gives only the series that no other source has.
     distinct = [each for each in managers if not each.may_repeat]
     manager.fill(samples, distinct)

@@ -36,16 +36,17 @@ _START = re.compile(r"^([0-9]{10})\.([0-9]{6}) \S+ \S+ .{1,100}?-([0-9]{1,9}) ",
 _EVENT = re.compile(
     r"""(?x)\ parsl\.(?:dataflow\.dflow|executors\.[a-z_.]+):[0-9]+\ \w+\ [A-Z]+:\ (?:
         Task\ (?P<task>[0-9]{1,10})\ (?:
-            submitted\ for\ App\ (?P<app>.*?),\ (?:not\ )?waiting\ on
+            submitted\ for\ App\ (?P<app>.{0,500}?),\ (?:not\ )?waiting\ on
             | try\ [0-9]+\ failed\ with\ exception\ of\ type\ (?P<exception>\w+)
             | changing\ state\ from\ \w+\ to\ (?P<state>\w+_done|failed|dep_fail|fail_retryable)
-            | (?P<earlier>completed\ \(.*\)|marked\ for\ retry|failed\ after|failed\ due\ to.*
-                (?:skipping\ retries|join\ future))
+            | (?P<earlier>completed\ \(\w+\ ->\ \w+\)|marked\ for\ retry|failed\ after
+                | failed\ due\ to.{1,40}(?:skipping\ retries|join\ future))
         )
         | (?P<has_states>Task\ [0-9]+\ initializing\ state)
-        | (?P<block>(?:\[Scaling\ executor\ (?P<label>.*)\]\ )?Launched\ block\ (?P<number>[0-9]+)
-            (?:\ on\ executor\ (?P<earlier_label>.*))?\ with\ job\ ID\ (?P<job>\S+))
-        | TaskVine\ manager\ log\ directory:\ (?P<folder>.*),\ factory\ log
+        | (?P<block>
+            (?:\[Scaling\ executor\ (?P<label>.{1,99})\]\ )?Launched\ block\ (?P<number>[0-9]{1,9})
+            (?:\ on\ executor\ (?P<earlier_label>.{1,99}))?\ with\ job\ ID\ (?P<job>\S{1,64}))
+        | TaskVine\ manager\ log\ directory:\ (?P<folder>.{1,999}),\ factory\ log
         | (?P<start>Starting\ DataFlowKernel)
         | (?P<end>Terminated\ executors|DFK\ cleanup\ complete|Python\ is\ exiting\ with\ a\ DFK)
     )"""
@@ -161,9 +162,9 @@ class ParslLog(Parser):
                 self._has_states = True
             case "block":
                 name = f"parsl.{event['label'] or event['earlier_label']}.block-{event['number']}"
-                self._blocks.append(Block(name[:200], event["job"][:64], self._last_time))
+                self._blocks.append(Block(name, event["job"], self._last_time))
             case "folder":
-                self._folders.append((event["folder"][:4096], self._last_time))
+                self._folders.append((event["folder"], self._last_time))
             case "start":
                 # Earlier releases copy a second run of the process here. It has its own log too.
                 self._is_superseded, self._is_whole = self._is_whole, True

@@ -213,7 +213,7 @@ class Run:
 
     def _task_line(self, task: int, stamp: str, fields: list[str], line: str) -> None:
         state = fields[0]
-        if state in ("WAITING", "READY") and (found := _SUBMISSION.search(line)):
+        if state in ("WAITING", "READY") and (found := _SUBMISSION.match(line, line.find(state))):
             self._queued(task, stamp, *found.groups())
         elif state == "RUNNING":
             self._started(task, stamp, fields[1], "".join(fields[3:]))

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import pwd
 import shutil
 import time
 
@@ -10,7 +11,7 @@ import pytest
 
 from exporter.workqueue.logs import follower, search, tail
 from exporter.workqueue.logs.follower import Follower
-from tests.support.workflow_logs import Log, task
+from tests.support.workflow_logs import Log, series_of, task
 
 ALICE, BOB = 61001, 61002
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
@@ -155,3 +156,12 @@ def test_a_long_log_does_not_keep_the_others_waiting(tmp_path, monkeypatch):
     assert (names(reading), reading.partial) == (["alice"], True)
     reading = next(each for _ in range(9) if not (each := source.read()).partial)
     assert [run.numbers["tasks_waiting"] for run in reading.value.runs] == [1000, 1]
+
+
+@needs_root
+def test_the_ordinary_series_of_one_user_leave_room_for_the_results_of_another(tmp_path):
+    logged(tmp_path / "mine", *task(1), owner=pwd.getpwnam("nobody").pw_uid)
+    for number in range(20):
+        logged(tmp_path / f"many{number}", *waiting(50, 50))
+    got = series_of(tmp_path, max_series=400)
+    assert got.total("workqueue_task_results_total", user="nobody") == 1
