@@ -23,7 +23,8 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends ${SLURM_PACKAGES} \
     && apt-get clean && rm -rf /var/lib/apt/lists/* /etc/munge/munge.key \
     && find / -xdev -type f -perm /6000 -exec chmod a-s {} + \
-    && useradd --uid 65532 --user-group --home-dir /nonexistent --shell /usr/sbin/nologin hpc-exporter
+    && useradd --uid 65532 --user-group --home-dir /nonexistent --shell /usr/sbin/nologin hpc-exporter \
+    && install -d -o 65532 -g 65532 -m 0700 /var/lib/hpc-exporter
 COPY --from=build /opt/hpc-exporter /opt/hpc-exporter
 COPY packaging/healthcheck.py /opt/hpc-exporter/
 
@@ -31,6 +32,7 @@ LABEL org.opencontainers.image.title="hpc-exporter" \
       org.opencontainers.image.description="Prometheus exporter for Slurm, Work Queue and TaskVine" \
       org.opencontainers.image.licenses="MIT"
 ENV PATH=/opt/hpc-exporter/bin:${PATH} \
+    XDG_STATE_HOME=/var/lib \
     HPC_EXPORTER_WEB_LISTEN_ADDRESS=:9341
 USER 65532:65532
 EXPOSE 9341

@@ -2,10 +2,8 @@
 
 import asyncio
 import functools
-import os
 import re
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from exporter import registry
@@ -19,9 +17,8 @@ from exporter.demo import activity
 from exporter.pilots import inputs as pilots
 from exporter.pilots.endings import PilotEndings
 from exporter.settings.schema import Settings
-from exporter.slurm.backends.base import Ability
 from exporter.slurm.history.inputs import Counted
-from exporter.slurm.history.state_file import StateFile
+from exporter.slurm.history.state_file import StateFolder
 from exporter.slurm.history.wiring import HistoryWiring, MakeTally
 from exporter.slurm.query import Query
 from exporter.slurm.system import Slurm, open_slurm, resolve_user
@@ -53,7 +50,7 @@ class Service:
         self._collectors = [each for each in registry.COLLECTORS if each.name in self.enabled]
         self._authenticated, self._is_demo = authenticated, settings.demo
         self._worker_names = settings.workqueue.worker_job_name
-        self._state_directory = None if once else _state_directory(settings)
+        self._state_folder = None if once else StateFolder.choose(settings.state.directory)
         self._histories: list[HistoryWiring] = []
         self._common: Providers = {} if once else {SERVING: constant(True)}
         self.slurm: dict[str, SlurmTarget] = {}  # by cluster name; "" is the one at /metrics
@@ -116,10 +113,8 @@ class Service:
         tallies: list[MakeTally] = [each.kind for each in declared if isinstance(each, Counted)]
         if with_comments:
             tallies.append(functools.partial(PilotEndings, self._worker_names))
-        file = None
-        if self._state_directory and slurm.can(Ability.LIVE):
-            file = StateFile(self._state_directory, name, slurm.settings.user)
-        self._histories.append(history := HistoryWiring(slurm.settings, tallies, file))
+        history = HistoryWiring(slurm.settings, tallies, self._state_folder, name)
+        self._histories.append(history)
         providers = slurm.wire(
             sources,
             queries,
@@ -130,9 +125,3 @@ class Service:
         if self._is_demo and not name:
             providers |= activity.providers(providers, tallies)
         return providers
-
-
-def _state_directory(settings: Settings) -> Path | None:
-    """systemd sets the variable, and joins several directories with colons."""
-    from_systemd = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
-    return settings.state.directory or (Path(from_systemd) if from_systemd else None)

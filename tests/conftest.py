@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.lab import sandbox
+from tests.lab.exporter import unused_state_home
 from tests.support.deploy import Certificates
 from tests.support.stand_in import StandIn
 
@@ -30,6 +31,13 @@ def _skipping_unavailable():
         if os.environ.get("CI"):
             raise
         pytest.skip(str(error))
+
+
+@pytest.fixture(autouse=True)
+def _own_state_home(monkeypatch):
+    """A server in the tests' own process or environment must not touch the account's state."""
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", unused_state_home())
 
 
 @pytest.fixture

@@ -33,8 +33,8 @@ def followed(largest_last: Sequence[Job], per_minute: int, now: float) -> list[J
         return list(largest_last)
     settled = [job for job in largest_last[::-1] if now - (job.start_time or 0) >= YOUNG_SECONDS]
     if len(settled) < per_minute:  # there are calls to spare for the largest young jobs
-        young = [job for job in largest_last if now - (job.start_time or 0) < YOUNG_SECONDS]
-        return young[len(settled) - per_minute :] + settled[::-1]
+        young = [job for job in largest_last[::-1] if now - (job.start_time or 0) < YOUNG_SECONDS]
+        return (settled + share_out(young, per_minute - len(settled), _user))[::-1]
     places = per_minute * TURN_MINUTES
     others = [job for job in settled if not job.resources.gpus]
     for_gpus = max(int(places * GPU_SHARE), places - len(others))

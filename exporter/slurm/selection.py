@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 
 from exporter.core.shares import share_out
 from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, WAITING_STATES, Job
@@ -57,6 +57,16 @@ def _within(ranked: list[Job], most: int, held: Counter[str]) -> Iterator[Job]:
         if (count := held[job.user]) < most:
             held[job.user] = count + 1
             yield job
+
+
+def in_turns(ranked: Iterable[Job], cost: Callable[[Job], int] = lambda _: 1) -> list[Job]:
+    """The jobs in an order in which users take turns: whoever has had the least comes next."""
+    had: Counter[str] = Counter()
+    turns = []
+    for job in ranked:
+        had[job.user] += cost(job)
+        turns.append((had[job.user], job))
+    return [job for _, job in sorted(turns, key=itemgetter(0))]
 
 
 def largest_first(job: Job) -> tuple[int, int, int]:

@@ -1,6 +1,8 @@
 """The real `hpc-exporter` command, and its output as something to query."""
 
+import atexit
 import contextlib
+import functools
 import os
 import signal
 import subprocess
@@ -8,6 +10,7 @@ import sys
 import tempfile
 import urllib.error
 import urllib.request
+import uuid
 from collections import defaultdict
 from pathlib import Path
 
@@ -63,11 +66,28 @@ class Exposition:
         assert (done.returncode, done.stdout + done.stderr) == (0, b"")
 
 
+def unused_state_home():
+    """A value for XDG_STATE_HOME that no other process has. Any lab user can create the folder."""
+    return str(Path(_state_homes().name, uuid.uuid4().hex))
+
+
+@functools.cache
+def _state_homes():
+    folder = tempfile.TemporaryDirectory(prefix="state-homes-", ignore_cleanup_errors=True)
+    os.chmod(folder.name, 0o1777)
+    atexit.register(folder.cleanup)
+    return folder
+
+
 def environment(extra=None):
-    """An environment with no Slurm and no catalog, unless `extra` (a cluster's `env`) adds one."""
-    return {"PATH": "/nonexistent", "TZ": "UTC", "HOME": os.environ.get("HOME", "/")} | (
-        extra or {}
-    )
+    """An environment with no Slurm and no catalog, unless `extra` (a cluster's `env`) adds one.
+
+    Each has an empty state folder of its own, unless `extra` gives a HOME.
+    """
+    variables = {"PATH": "/nonexistent", "TZ": "UTC", "HOME": os.environ.get("HOME", "/")}
+    if "HOME" not in (extra or {}):
+        variables["XDG_STATE_HOME"] = unused_state_home()
+    return variables | (extra or {})
 
 
 @contextlib.contextmanager

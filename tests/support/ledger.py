@@ -9,8 +9,9 @@ from exporter.slurm.collectors import allocated, endings
 from exporter.slurm.collectors.accounted import Usage
 from exporter.slurm.collectors.node_endings import NodeEndings
 from exporter.slurm.collectors.node_time import NodeTime
+from exporter.slurm.collectors.runtimes import Runtimes
 from exporter.slurm.collectors.waits import Waits
-from exporter.slurm.history.ledger import Ledger, Sight
+from exporter.slurm.history.ledger import Ledger, Visibility
 from exporter.slurm.history.position import Position
 from exporter.slurm.history.records import RecordBuilder
 from exporter.slurm.history.runs import join_resized
@@ -19,7 +20,7 @@ from exporter.slurm.model import Job, Resources
 from exporter.slurm.queue import Queue
 from tests.support.slurm import exposed
 
-TALLIES = (endings.Endings, allocated.Allocated, Usage, Waits, NodeEndings, NodeTime)
+TALLIES = (endings.Endings, allocated.Allocated, Usage, Waits, NodeEndings, NodeTime, Runtimes)
 RUNNING = Job(
     1,
     "running",
@@ -43,8 +44,8 @@ def record(job):
 class Books:
     """It begins at the time 1000."""
 
-    def __init__(self, accounting=False, hold=0, position=None, **sight):
-        self.sight = Sight(300, "me", accounting)._replace(**sight)
+    def __init__(self, accounting=False, hold=0, position=None, **visibility):
+        self.visibility = Visibility(300, "me", accounting)._replace(**visibility)
         self.ledger = self._open(position or Position.at(1000), hold)
 
     def _open(self, position, hold=0):
@@ -57,7 +58,7 @@ class Books:
     def listed(self, time, *jobs, is_partial=False):
         """The endings by state, after this listing."""
         self.last_runs = self.ledger.update(
-            Queue(list(jobs), time, is_partial=is_partial), self.sight
+            Queue(list(jobs), time, is_partial=is_partial), self.visibility
         )
         return self.ended
 
@@ -65,7 +66,7 @@ class Books:
         """A reading of accounting, which has these records."""
         begin, is_complete = self.ledger.plan_reading(backlog, time)
         runs = join_resized([record(job) for job in jobs])
-        self.ledger.account(run for run in runs if begin <= run.job.end_time <= time)
+        self.ledger.account([run for run in runs if begin <= run.job.end_time <= time])
         self.ledger.has_read(time, is_complete)
 
     def samples(self, kind):

@@ -1,17 +1,26 @@
 """What ended runs used and what they held, from accounting. Each pair covers the same runs."""
 
+import asyncio
+from collections import deque
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from exporter.core.collector import Collector
+from exporter.core.inputs import Maybe
 from exporter.core.metrics import Labels, Metric, Table
+from exporter.core.scrape import Input, Scrape
 from exporter.slurm import privacy
 from exporter.slurm.cluster_model import Node
 from exporter.slurm.gpus import GpuNodes, gpu_nodes, may_hold_slices
 from exporter.slurm.history.inputs import Count, Counted
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.history.tally import Limits, Tally
+from exporter.slurm.inputs import NODE_RECORDS
 from exporter.slurm.model import Job
 from exporter.slurm.parse.ranges import expand_hosts
+
+MAX_WAITING = 50_000  # runs that wait for a reading of the nodes
 
 _owner = Table("queue", "account user")
 CPU_USED = _owner.counter(
@@ -70,14 +79,20 @@ class Usage(Tally):
         super().__init__(limits)
         self._gpu_nodes: GpuNodes = {}
         self._cpus: dict[str, int] = {}  # by node
+        self.waiting_for_nodes: deque[Accounted] = deque(maxlen=MAX_WAITING)
 
     @staticmethod
     def fold(labels: Labels) -> Labels:
         return "", ""
 
     def nodes_passed(self, nodes: Sequence[Node], since: int, until: int) -> None:
+        self.see_nodes(nodes)
+
+    def see_nodes(self, nodes: Sequence[Node]) -> None:
         self._gpu_nodes = gpu_nodes(nodes)
         self._cpus = {node.name: node.cpus for node in nodes if node.cpus}
+        while self.waiting_for_nodes:
+            self._add_with_nodes(self.waiting_for_nodes.popleft())
 
     def measured(self, run: Accounted) -> None:
         job, held = run.job, run.held
@@ -88,15 +103,28 @@ class Usage(Tally):
         if run.memory_peak_bytes and held.memory_bytes:
             peak = run.memory_peak_bytes * seconds
             amounts |= {MEMORY_PEAK: peak, MEMORY_ALLOCATED: held.memory_bytes}
-        busy_gpus = run.busy_gpus
-        if run.has_doubtful_gpu_zero and may_hold_slices(job, self._gpu_nodes) is False:
-            busy_gpus = busy_gpus or 0
-        if busy_gpus is not None and held.gpus:
-            amounts |= {GPU_PEAK: min(busy_gpus * seconds, held.gpus), GPU_ALLOCATED: held.gpus}
+        if run.busy_gpus is not None and held.gpus:
+            peak_gpus = min(run.busy_gpus * seconds, held.gpus)
+            amounts |= {GPU_PEAK: peak_gpus, GPU_ALLOCATED: held.gpus}
         if job.time_limit:
             amounts |= {RUNTIME: job.run_time or 0, TIME_LIMIT: job.time_limit}
+        self._add(job, amounts)
+        if run.energy_joules or run.has_doubtful_gpu_zero:
+            if self._share_of_nodes(job):
+                self._add_with_nodes(run)
+            else:
+                self.waiting_for_nodes.append(replace(run, steps=()))
+
+    def _add_with_nodes(self, run: Accounted) -> None:
+        """Adds the figures that depend on the size and the GPUs of the run's nodes."""
+        job, gpus = run.job, run.held.gpus
+        is_idle = run.has_doubtful_gpu_zero and may_hold_slices(job, self._gpu_nodes) is False
+        if is_idle and gpus and run.busy_gpus is None:
+            self._add(job, {GPU_PEAK: 0, GPU_ALLOCATED: gpus})
         if run.energy_joules and (share := self._share_of_nodes(job)):
-            amounts[ENERGY] = run.energy_joules * share
+            self._add(job, {ENERGY: run.energy_joules * share})
+
+    def _add(self, job: Job, amounts: dict[Metric, float]) -> None:
         if amounts:
             columns = (((metric, ()), amount) for metric, amount in amounts.items())
             self.sums.add((job.account, job.user), job.user, columns)
@@ -110,6 +138,20 @@ class Usage(Tally):
         return min(1, job.resources.cpus / installed) if job.resources.cpus and installed else None
 
 
+class _WithNodes(Input[Count]):
+    """Reads the nodes only if a run waits for them. The collector `node` may be turned off."""
+
+    async def resolve(self, scrape: Scrape) -> Count | None:
+        count: Count | None = await scrape.get(self.needs[0])
+        is_waiting = count and count.ledger.peek(Usage).waiting_for_nodes
+        if count and is_waiting and (nodes := await scrape.get(NODE_RECORDS)):
+            await asyncio.to_thread(count.ledger.use, Usage, lambda tally: tally.see_nodes(nodes))
+        return count
+
+
 COLLECTOR = Collector(
-    "queue", inputs=[Counted(Usage)], privacy=privacy.ACCOUNTING, build=Count.build
+    "queue",
+    inputs=[_WithNodes(Counted(Usage), Maybe(NODE_RECORDS))],
+    privacy=privacy.ACCOUNTING,
+    build=Count.build,
 )

@@ -14,7 +14,8 @@ _job = Table("job", "job_id")
 INFO = _job.gauge(
     "slurm_job_info",
     "Always 1. The labels identify the job. At most --slurm.max-jobs jobs have series of their "
-    "own (JobName, UserId, Account, Partition, QOS, ArrayJobId, ArrayTaskId, HetJobId).",
+    "own. For the pending tasks of an array, array_task_id is empty, except in saved files and "
+    "/probe?job= (JobName, UserId, Account, Partition, QOS, ArrayJobId, ArrayTaskId, HetJobId).",
     "name user account partition qos array_job_id array_task_id het_job_id",
 )
 STATE = _job.gauge(
@@ -183,7 +184,12 @@ def build(jobs: Sequence[Job], omitted: int) -> Samples:
     info, state = samples[INFO], samples[STATE]
     for (job_id,), job in keyed:
         owner = (job.user, job.account, job.partition.partition(",")[0])
-        array = (str(job.array_job_id or ""), label_text(job.array_task_id.partition("%")[0]))
+        tasks = job.array_task_id.partition("%")[0]
+        # A range changes with each task that starts, and each change would be a new series.
+        array = (
+            str(job.array_job_id or ""),
+            label_text(tasks) if job.details or tasks.isdecimal() else "",
+        )
         qos = job.qos.partition(",")[0]
         info[job_id, job.name, *owner, qos, *array, str(job.het_job_id or "")] = 1
         state[job_id, job.state, *owner] = 1

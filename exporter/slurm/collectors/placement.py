@@ -12,7 +12,7 @@ from exporter.slurm.inputs import SETTINGS
 from exporter.slurm.job_inputs import CHOICE, Choice, fewer_if_once, placements_of
 from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
-from exporter.slurm.selection import largest_first
+from exporter.slurm.selection import in_turns, largest_first
 from exporter.slurm.settings import SlurmSettings
 
 _node = Table("placement", "job_id node")
@@ -45,13 +45,12 @@ NODE_MEMORY = _node.gauge(
 
 
 def build(jobs: Iterable[Job], cap: int) -> Samples:
-    """A job's nodes, and its GPUs, are there whole or not at all."""
+    """A job's nodes, and its GPUs, are there whole or not at all. Users share the cap."""
     samples = Samples()
     omitted = 0
     placed = (job for job in jobs if job.state in RUNNING_STATES or job.allocations)
-    for job in sorted(
-        placed, key=lambda job: (job.state not in RUNNING_STATES, largest_first(job))
-    ):
+    shared = in_turns(sorted(placed, key=largest_first), _series_needed)
+    for job in sorted(shared, key=lambda job: job.state not in RUNNING_STATES):
         try:
             is_whole = _add_job(samples, job, cap)
         except ValueError:  # a host list past its limit
@@ -60,6 +59,10 @@ def build(jobs: Iterable[Job], cap: int) -> Samples:
             omitted += 1
     samples.set(OMITTED, ("placement",), omitted)
     return samples
+
+
+def _series_needed(job: Job) -> int:
+    return max(job.resources.nodes or 1, job.resources.gpu_count)
 
 
 def _add_job(samples: Samples, job: Job, cap: int) -> bool:

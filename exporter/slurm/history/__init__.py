@@ -1,1 +1,1 @@
-"""Turns listings and accounting into counters. Only `reader` and `state_file` do any I/O."""
+"""Turns listings and accounting into counters. `ledger` has a worked example."""

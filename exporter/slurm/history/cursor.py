@@ -10,9 +10,10 @@ _LONGEST_UNKNOWN_BACKLOG = 900
 
 
 class Cursor(Struct):
-    """slurmdbd answers before slurmctld has sent it the endings that piled up in an outage.
+    """Tells which time the next reading of accounting must cover.
 
-    While there is such a backlog, only `read_until` moves on. When it is gone, the time since
+    slurmdbd answers before slurmctld has sent it the endings that piled up in an outage. While
+    there is such a backlog, only `read_until` moves on. When it is gone, the time since
     `complete_until` is read once more.
     """
 
@@ -32,6 +33,11 @@ class Cursor(Struct):
         )
         begin = (self.complete_until if is_complete else self.read_until) - OVERLAP
         return max(begin, now - LONGEST_GAP), is_complete
+
+    def rewind(self, to: int) -> None:
+        """Has all that ended since this time read again."""
+        self.read_until = min(self.read_until, to)
+        self.complete_until = min(self.complete_until, to)
 
     def advance(self, until: int, is_complete: bool) -> None:
         self.read_until = max(self.read_until, until)

@@ -10,7 +10,7 @@ from exporter.core.metrics import Samples
 from exporter.core.scrape import Input, Scrape
 from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.history.archive import Archive
-from exporter.slurm.history.ledger import Ledger, Sight
+from exporter.slurm.history.ledger import Ledger, Visibility
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.history.tally import Tally
 from exporter.slurm.inputs import CONFIG, STATISTIC_RECORDS
@@ -19,7 +19,7 @@ from exporter.slurm.queue import Queue
 
 
 class AccountingView(NamedTuple):
-    """`reading` tells one reading from the next, and is None while accounting is down."""
+    """Accounting as one scrape found it. `reading` numbers its readings, or is None if down."""
 
     reading: int | None
     hides_jobs: bool | None
@@ -43,15 +43,15 @@ def _update(
     accounting: AccountingView | None,
 ) -> History:
     if config is None:
-        return History(queue.time, ledger.update(queue, None))
-    sight = Sight(
+        return History(ledger.clock.at(queue.time), ledger.update(queue, None))
+    visibility = Visibility(
         config.min_job_age,
         config.account,
         has_accounting=accounting is not None,
         accounting_hides_jobs=bool(accounting and accounting.hides_jobs),
         tracks_gpus=config.tracks_gpus,
     )
-    return History(queue.time, ledger.update(queue, sight))
+    return History(ledger.clock.at(queue.time), ledger.update(queue, visibility))
 
 
 ARCHIVE: Input[Archive] = Input()

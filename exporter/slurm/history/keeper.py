@@ -1,57 +1,121 @@
-"""Decides when the ledger's position is stored."""
+"""Loads a cluster's ledger from its state file, and saves it after each scrape."""
 
 import asyncio
 import contextlib
+import logging
 import time
+from collections.abc import Callable
 
 from exporter.core.background import Lane, Tasks
 from exporter.core.scrape import Scrape
 from exporter.slurm.history.ledger import Ledger
-from exporter.slurm.history.state_file import StateFile
+from exporter.slurm.history.position import Position
+from exporter.slurm.history.state_file import StateFile, StateFolder
+from exporter.slurm.inputs import CONFIG, LISTING
+
+log = logging.getLogger(__name__)
 
 SENDING_SECONDS = 0.5
 LONGEST_DELAY = 5.0
 LAST_SAVE_TIMEOUT = 5.0
+SCRAPE_WAIT = 3.0  # for a file that is being loaded
+LOAD_TIMEOUT = 120  # longer than an old pod takes to stop
 
 
-class Keeper:
-    """Saves just after each scrape that changed the ledger, and at the end.
+class StateStore:
+    """Gives scrapes the ledger once its state is loaded. Until then its counters are absent.
 
-    The position takes built series for served. If it were stored before they are sent, a crash
-    would lose their runs.
+    Loading begins when Slurm has told the cluster's name. All I/O is in the background, because the
+    folder may be on a mount that hangs.
+
+    A save follows each scrape that changed the ledger, and the last is at the end. The position
+    takes built series for served: if it were stored before they are sent, a crash would lose them.
     """
 
-    def __init__(self, ledger: Ledger, file: StateFile) -> None:
-        self._ledger, self._file = ledger, file
-        self._tasks, self._lane = Tasks(), Lane()
+    def __init__(
+        self,
+        folder: StateFolder,
+        target: str,
+        user: str | None,
+        make_ledger: Callable[[Position | None], Ledger],
+    ) -> None:
+        self._folder, self._target, self._user = folder, target, user
+        self._make_ledger = make_ledger
+        self._ledger: Ledger | None = None
+        self._file: StateFile | None = None
+        self._tasks, self._io = Tasks(), Lane()
+        self._loading: asyncio.Task[None] | None = None
+        self._scrapes_wait_until = 0.0
+        self._nameless_since: float | None = None
         self._open_scrapes = 0
-        self._is_saving = False
-        self._saved_revision, self._saved_at = ledger.revision, time.monotonic()
+        self._is_saving = self._is_save_due = False
+        self._saved_revision, self._saved_at = -1, time.monotonic()
 
-    def follow(self, scrape: Scrape) -> None:
-        self._open_scrapes += 1
-        self._tasks.start(self._save_after(scrape))
+    async def provide(self, scrape: Scrape) -> Ledger | None:
+        if not self._loading:
+            cluster = await self._cluster_name(scrape)
+            if cluster is not None and not self._loading:
+                self._loading = self._tasks.start(self._load(cluster))
+                self._scrapes_wait_until = time.monotonic() + SCRAPE_WAIT
+        if self._loading and not self._ledger:
+            until = min(self._scrapes_wait_until, scrape.deadline)
+            await asyncio.wait([self._loading], timeout=until - time.monotonic())
+        if self._ledger:
+            self._open_scrapes += 1
+            self._tasks.start(self._save_after(scrape))
+        return self._ledger
 
     async def close(self) -> None:
         await self._tasks.close()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._lane.run(self._save), LAST_SAVE_TIMEOUT)
-            self._file.close()
+        if self._file and self._ledger:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._io.run(self._save), LAST_SAVE_TIMEOUT)
+                self._file.close()
+
+    async def _cluster_name(self, scrape: Scrape) -> str | None:
+        """None while it is not known. Empty if Slurm keeps listing jobs and does not tell it."""
+        if config := await scrape.get(CONFIG):
+            return config.cluster_name
+        if LISTING not in scrape.inputs or not await scrape.get(LISTING):
+            return None
+        self._nameless_since = self._nameless_since or time.monotonic()
+        return "" if time.monotonic() > self._nameless_since + LOAD_TIMEOUT else None
+
+    async def _load(self, cluster: str) -> None:
+        position = None
+        if self._folder.is_default and not cluster:
+            log.warning("Slurm does not tell its ClusterName: give --state.directory to keep state")
+        else:
+            self._file = file = self._folder.file(self._target, cluster, self._user)
+            try:
+                async with asyncio.timeout(LOAD_TIMEOUT):
+                    position = await self._io.run(file.open)
+                    # In a rollout the old process is about to hand over. In the default folder,
+                    # the other exporter is more likely there to stay.
+                    while file.is_in_use and not self._folder.is_default:
+                        await asyncio.sleep(0.5)
+                        position = await self._io.run(file.open)
+            except TimeoutError:
+                log.warning("%s is still not available, so counting begins without it", file.path)
+        self._ledger = self._make_ledger(position)
 
     async def _save_after(self, scrape: Scrape) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(scrape.answered.wait(), scrape.deadline - time.monotonic())
         await asyncio.sleep(SENDING_SECONDS)
         self._open_scrapes -= 1
-        is_overdue = time.monotonic() > self._saved_at + LONGEST_DELAY
-        if not self._is_saving and (is_overdue or not self._open_scrapes):
-            self._is_saving = True
-            await self._lane.run(self._save)
+        if not self._open_scrapes or time.monotonic() > self._saved_at + LONGEST_DELAY:
+            self._is_save_due = True
+        while self._is_save_due and not self._is_saving:
+            self._is_save_due, self._is_saving = False, True
+            try:
+                await self._io.run(self._save)
+            finally:
+                self._is_saving = False
 
     def _save(self) -> None:
-        try:
-            if (revision := self._ledger.revision) != self._saved_revision:
-                self._file.save(self._ledger.position())
-            self._saved_revision, self._saved_at = revision, time.monotonic()
-        finally:
-            self._is_saving = False
+        if self._file and self._ledger:
+            revision = self._ledger.revision
+            if revision != self._saved_revision and self._file.save(self._ledger.position()):
+                self._saved_revision = revision
+            self._saved_at = time.monotonic()

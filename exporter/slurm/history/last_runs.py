@@ -12,6 +12,8 @@ FAILED_STEPS = 5
 
 
 class LastRuns:
+    """Gives the series of an ended or requeued job their figures from accounting."""
+
     def __init__(self) -> None:
         self._listed: dict[int, Job] = {}  # only those that can have had a run
         self._runs: dict[int, Accounted] = {}

@@ -27,7 +27,7 @@ _TICKING = RUNNING_STATES - {"configuring", "suspended"}
 
 
 class Meter(Struct, gc=False, eq=False):
-    """What has been booked for one run: all that follows from `parts`."""
+    """The resources and the time that have been counted for one run so far."""
 
     job: Job
     parts: list[Part]
@@ -141,6 +141,24 @@ class Meters:
                 parts[place] = replace(part, size=part.size._replace(gpus=known))
         self._rebook(meter, parts or [replace(meter.parts[0], end=0, seconds=0)])
         meter.is_accounted = True
+
+    def rewind(self, began: int, now: int) -> None:
+        """Takes back what was booked for times after `now`, and counts from an earlier `began`."""
+        for meter in self.by_run.values():
+            *earlier, last = meter.parts
+            if not (meter.is_accounted or meter.job.end_time) and last.end > now - LAG:
+                start = min(last.start, now)
+                end = max(start, now - LAG)
+                seconds = max(0, last.seconds - (last.end - end))
+                self._rebook(meter, [*earlier, Part(start, end, seconds, last.size)])
+        booked = {meter: self._held(meter.parts, meter) for meter in self.by_run.values()}
+        wrong, self._began = self._began, began
+        for meter, held in booked.items():
+            if began <= meter.parts[0].start < wrong:
+                meter.suspended_before = 0
+                self._listener.started(meter.job)
+            if any(more := _less(self._held(meter.parts, meter), held)):
+                self._listener.held(meter.job, more)
 
     def close(self, job: Job) -> None:
         if self.get(job):

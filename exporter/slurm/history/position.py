@@ -4,13 +4,13 @@ from msgspec import Struct
 
 from exporter.core.sums import Unshown
 from exporter.slurm.history.cursor import Cursor
-from exporter.slurm.history.departures import Departure
-from exporter.slurm.history.marks import MarkKey, Marks, Tasks
+from exporter.slurm.history.departures import UnsettledRuns
+from exporter.slurm.history.marks import BlockKey, RunSet, Tasks
 from exporter.slurm.history.meters import Meter
 from exporter.slurm.history.runs import Part
 from exporter.slurm.model import Job
 
-StoredMarks = list[tuple[MarkKey, tuple[int, int]]]
+StoredRunSet = list[tuple[BlockKey, tuple[int, int]]]
 
 
 class StoredJob(Struct, gc=False, array_like=True):
@@ -57,35 +57,40 @@ class StoredMeter(Struct, gc=False, array_like=True):
         return Meter(job, self.parts, self.suspended_before, self.ended_at, self.is_accounted)
 
 
-class StoredDeparture(Struct, gc=False, array_like=True):
+class StoredUnsettledRuns(Struct, gc=False, array_like=True):
     job: StoredJob
     tasks: Tasks
     state: str
     since: int
 
     @classmethod
-    def of(cls, departure: Departure) -> "StoredDeparture":
-        return cls(StoredJob.of(departure.job), departure.tasks, departure.state, departure.since)
+    def of(cls, runs: UnsettledRuns) -> "StoredUnsettledRuns":
+        return cls(StoredJob.of(runs.job), runs.tasks, runs.state, runs.since)
 
-    def restored(self) -> Departure:
-        return Departure(self.job.restored(), self.tasks, self.state, self.since)
+    def restored(self) -> UnsettledRuns:
+        return UnsettledRuns(self.job.restored(), self.tasks, self.state, self.since)
 
 
 class Position(Struct):
-    """Counters start again at 0. `unshown` has what was counted but not yet served."""
+    """How far a ledger has counted, with the runs that it must still remember.
+
+    Counters start again at 0, so of their values only `unshown` is stored: what was counted but
+    not yet served. The names of the fields are the keys of the state file.
+    """
 
     began: int
     horizon: int
     listed_until: int
     cursor: Cursor
     nodes_until: int | None = None
-    ended: StoredMarks = []
-    accounted: StoredMarks = []
-    measured: StoredMarks = []
+    ended: StoredRunSet = []
+    accounted: StoredRunSet = []
+    measured: StoredRunSet = []
     meters: list[StoredMeter] = []
-    departures: list[StoredDeparture] = []
-    cancelled_ranges: list[StoredDeparture] = []
+    departures: list[StoredUnsettledRuns] = []
+    cancelled_ranges: list[StoredUnsettledRuns] = []
     unshown: dict[str, list[Unshown]] = {}
+    slurm_time: int = 0  # the latest time in a record of Slurm's; 0.2.0 did not store it
 
     @classmethod
     def at(cls, now: float) -> "Position":
@@ -94,5 +99,5 @@ class Position(Struct):
         return cls(began, began, began, Cursor(began, began))
 
 
-def stored(marks: Marks) -> StoredMarks:
-    return list(marks.entries.items())
+def stored(runs: RunSet) -> StoredRunSet:
+    return list(runs.entries.items())

@@ -37,9 +37,12 @@ SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = 2, 900, 3600
 RECORDS_A_WINDOW = 50_000
 JOBS_A_CALL = 500
 WORK_AFTER_SCRAPE = 300
-PATIENCE, FIRST_PATIENCE = 2.0, 5.0  # how long a scrape waits, with and without an earlier answer
+SCRAPE_WAIT, FIRST_SCRAPE_WAIT = (
+    2.0,
+    5.0,
+)  # how long a scrape waits, with and without an earlier answer
 _FOREGROUND_SECONDS = 1.0
-_BACKLOG_PATIENCE = 5.0
+_BACKLOG_WAIT = 5.0
 _FRESH_SECONDS = 10
 _BUILD_SECONDS = 1.5
 _RUNS_A_TURN = 2000  # a scrape waits for the ledger while it takes so many
@@ -53,14 +56,15 @@ class AccountingReader(Source[int]):
     as long as scrapes come. Meanwhile the source is partial. The value of a reading is its number.
     """
 
+    _ledger: Ledger  # a scrape brings it, since it waits for the state file
+
     def __init__(
-        self, backend: Backend, sources: Sources, rate: RateShare, ledger: Ledger, user: str | None
+        self, backend: Backend, sources: Sources, rate: RateShare, user: str | None
     ) -> None:
         policy = Policy(pace=self._pace, at_least=rate.shortest_interval)
         super().__init__(backend.accounting_source_name, self._ask, sources, policy)
         self.is_offered = True
         self.archive = Archive(backend.records, user)
-        self._ledger = ledger
         self._statistics: Source[Statistics] | None = None
         self._numbers = itertools.count()
         self._window = FIRST_WINDOW
@@ -70,8 +74,11 @@ class AccountingReader(Source[int]):
         self._work: asyncio.Task[None] | None = None
         self._is_under_way = asyncio.Event()
 
-    async def provide(self, scrape: Scrape, hiding: Awaitable[bool | None]) -> int | None:
-        """A slow slurmdbd must not hold up the series that follow from the listing."""
+    async def provide(
+        self, scrape: Scrape, ledger: Ledger, hiding: Awaitable[bool | None]
+    ) -> int | None:
+        """Starts a reading if one is due. A slow slurmdbd does not hold up the scrape."""
+        self._ledger = ledger
         if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
             self._statistics = shared
         self._work_until = time.monotonic() + WORK_AFTER_SCRAPE
@@ -80,9 +87,9 @@ class AccountingReader(Source[int]):
             reading = self.reading
             self._background.start(self._read_after(scrape))
         else:
-            patience = PATIENCE if self.reading or self.error else FIRST_PATIENCE
+            wait = SCRAPE_WAIT if self.reading or self.error else FIRST_SCRAPE_WAIT
             began = time.monotonic() if self.due else self.started
-            until = min(began + patience, scrape.deadline - _BUILD_SECONDS)
+            until = min(began + wait, scrape.deadline - _BUILD_SECONDS)
             reading = await self.get(scrape.deadline if self._once else until)
         hides_jobs = await hiding
         if reading and not reading.partial:
@@ -127,7 +134,7 @@ class AccountingReader(Source[int]):
         return Reading(next(self._numbers))
 
     async def _catch_up(self) -> None:
-        now = int(time.time())
+        now = int(self._ledger.clock.now())
         begin, is_complete = self._ledger.plan_reading(await self._backlog(), now)
         begin = min(begin, now - 1)
         try:
@@ -139,8 +146,8 @@ class AccountingReader(Source[int]):
                     begin = end
                 if begin < now:
                     self._leave_foreground()
-            if questions := await asyncio.to_thread(self._ledger.take_questions, JOBS_A_CALL):
-                await self._measure(questions, now)
+            if overdue := await asyncio.to_thread(self._ledger.take_overdue, JOBS_A_CALL):
+                await self._measure(overdue, now)
         except NotOfferedError:
             self.is_offered = False
 
@@ -155,13 +162,13 @@ class AccountingReader(Source[int]):
             return None
         now, source = time.monotonic(), self._statistics
         is_fresh = source.started > now - _FRESH_SECONDS  # as when this scrape has read it
-        reading = await (source.settled if is_fresh else source.get)(now + _BACKLOG_PATIENCE)
+        reading = await (source.settled if is_fresh else source.get)(now + _BACKLOG_WAIT)
         if reading is None or source.busy:  # an earlier reading would not do
             return None
         return reading.value.numbers.get("dbd_agent_queue_size")
 
     async def _account(self, begin: int, end: int) -> list[Job] | None:
-        """Gives the runs whose usage is wanted, or None if the window must be shorter."""
+        """Counts one window. Gives the runs whose usage is wanted, or None if it is too long."""
         limit = RECORDS_A_WINDOW if end - begin > SHORTEST_WINDOW else None
         try:
             found = await self._records(RunQuery(begin, end, CLOSED_STATES, max_rows=limit))
@@ -184,7 +191,7 @@ class AccountingReader(Source[int]):
         return wanted
 
     async def _measure(self, jobs: Sequence[Job], now: int) -> None:
-        """Only the steps in a query's time are given, so this one has no beginning."""
+        """Reads these jobs' usage. Only steps in a query's time are given, so it has no begin."""
         for number, batch in enumerate(_batches(jobs, JOBS_A_CALL)):
             if number:
                 self._leave_foreground()

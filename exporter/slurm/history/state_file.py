@@ -1,17 +1,17 @@
-"""The files of --state.directory: one for each cluster, with the position of its ledger."""
+"""The state file, in which a cluster's ledger outlasts the process."""
 
 import fcntl
 import gzip
 import logging
 import os
-import time
+import stat
 import zlib
 from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
-from exporter.core.errors import SettingsError
-from exporter.slurm.history.cursor import OVERLAP
 from exporter.slurm.history.position import Position
 
 log = logging.getLogger(__name__)
@@ -23,61 +23,73 @@ MAX_BYTES = 128 << 20  # unpacked
 class _Contents(msgspec.Struct):
     version: int
     user: str | None = None  # --slurm.user
+    cluster: str = ""  # ClusterName, which 0.2.0 did not store
     position: msgspec.Raw = msgspec.Raw()
+
+
+class StateFolder(NamedTuple):
+    """Where state files are kept. The default folder is shared by all exporters of an account."""
+
+    path: Path
+    is_default: bool = False
+
+    @classmethod
+    def choose(cls, given: Path | None) -> "StateFolder | None":
+        """--state.directory, systemd's, or the account's XDG state folder. None without a home."""
+        from_systemd = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+        if given or from_systemd:
+            return cls(given or Path(from_systemd))
+        for base in (os.environ.get("XDG_STATE_HOME", ""), os.path.expanduser("~/.local/state")):
+            if os.path.isabs(base):
+                return cls(Path(base, "hpc-exporter"), is_default=True)
+        return None
+
+    def file(self, target: str, cluster: str, user: str | None) -> "StateFile":
+        """`target` is the cluster's name in the settings, and `cluster` its name in Slurm."""
+        name = f"ledger-{target}" if target else "ledger"
+        if self.is_default:
+            name += "".join(f"@{quote(each, safe='')}" for each in (cluster, user) if each)
+        return StateFile(self.path / f"{name}.json.gz", cluster, user)
 
 
 class StateFile:
     """JSON packed with gzip, whose checksum shows damage. Only its owner can read it.
 
     A position that is older than what was served would count runs twice. So one that cannot be
-    replaced is deleted, and one that cannot be deleted is not used. No fault stops the exporter:
-    each is logged once.
+    replaced is deleted, and one that cannot be deleted is not used. For the same reason, an
+    exporter that found the file in use takes it over as soon as it is free.
+
+    No fault stops the exporter, and only the first of a row of faults is logged.
     """
 
-    def __init__(self, directory: Path, cluster: str, user: str | None) -> None:
-        self.path = directory / (f"ledger-{cluster}.json.gz" if cluster else "ledger.json.gz")
-        self._user = user
+    def __init__(self, path: Path, cluster: str, user: str | None) -> None:
+        self.path, self._cluster, self._user = path, cluster, user
+        self.is_in_use = False  # by another exporter, at the last try
         self._lock: int | None = None
-        self._is_failing = False
+        self._is_refused = self._is_failing = False
 
-    def open(self) -> Position:
-        """Where to go on: now, if nothing is stored. SettingsError if another exporter has it."""
-        fresh = Position.at(time.time())
-        try:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = _open_private(f"{self.path}.lock", os.O_RDWR | os.O_CREAT)
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SettingsError(
-                f"another exporter uses {self.path}: give each its own --state.directory"
-            ) from None
-        except OSError as error:
-            log.warning("cannot lock %s (%s), so nothing is stored", self.path, error.strerror)
-            return fresh
-        self._lock = lock
-        position = self._read(fresh) or fresh
-        return position if self.save(position) else fresh
+    def open(self) -> Position | None:
+        """Locks the file, and gives its position if it has one that can be used."""
+        position = self._read() if self._take_lock() else None
+        return position if position and self.save(position) else None
 
     def save(self, position: Position) -> bool:
-        """False if an older position is still stored."""
+        """False if an older position may still be stored."""
+        if self._lock is None and not self._is_refused and self._take_lock():
+            self._read()  # it may be another cluster's
         if self._lock is None:
             return False
-        contents = _Contents(VERSION, self._user, msgspec.Raw(msgspec.json.encode(position)))
-        new = Path(f"{self.path}.new")
+        raw = msgspec.Raw(msgspec.json.encode(position))
+        contents = msgspec.json.encode(_Contents(VERSION, self._user, self._cluster, raw))
+        packed, new = gzip.compress(contents, compresslevel=1), Path(f"{self.path}.new")
         try:
-            new.unlink(missing_ok=True)
-            with open(new, "xb", opener=_open_private) as file:
-                file.write(gzip.compress(msgspec.json.encode(contents), compresslevel=1))
-                file.flush()
-                os.fsync(file.fileno())
-            new.replace(self.path)
+            try:
+                self._replace(new, packed)
+            except OSError:  # a full disk may still have room for one copy
+                self.path.unlink(missing_ok=True)
+                self._replace(new, packed)
         except OSError as error:
-            if not self._is_failing:
-                log.warning(
-                    "cannot write %s (%s): a restart will lose the jobs that end during it",
-                    *(self.path, error.strerror),
-                )
-            self._is_failing = True
+            self._warn(f"cannot be written ({error.strerror})")
             return _delete(self.path) and _delete(new)
         self._is_failing = False
         return True
@@ -87,19 +99,46 @@ class StateFile:
             os.close(self._lock)
         self._lock = None
 
-    def _read(self, fresh: Position) -> Position | None:
+    def _take_lock(self) -> bool:
+        self.is_in_use = False
         try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock = _open_private(f"{self.path}.lock", os.O_RDWR | os.O_CREAT)
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            self.close()
+            self.is_in_use = isinstance(error, BlockingIOError)
+            cause = f"cannot be locked ({error.strerror})"
+            self._warn("is in use by another exporter" if self.is_in_use else cause)
+        return self._lock is not None
+
+    def _replace(self, new: Path, packed: bytes) -> None:
+        new.unlink(missing_ok=True)
+        with open(new, "xb", opener=_open_private) as file:
+            file.write(packed)
+            file.flush()
+            os.fsync(file.fileno())
+        new.replace(self.path)
+
+    def _read(self) -> Position | None:
+        try:
+            if not stat.S_ISREG(self.path.stat().st_mode):  # a FIFO would never answer
+                log.warning("%s is not a regular file, so counting begins now", self.path)
+                return None
             with gzip.open(self.path) as file:
                 contents = msgspec.json.decode(file.read(MAX_BYTES), type=_Contents)
+            if contents.cluster and self._cluster and contents.cluster != self._cluster:
+                self._is_refused = True
+                self.close()
+                self._warn(f"belongs to the cluster {contents.cluster!r}, not {self._cluster!r}")
+                return None
             if contents.version != VERSION:
                 fault = f"has format {contents.version}, and this release reads {VERSION}"
             elif contents.user != self._user:
                 fault = "was written with another --slurm.user"
             else:
-                position = msgspec.json.decode(contents.position, type=Position)
-                if position.listed_until < fresh.began + OVERLAP:
-                    return position
-                fault = "was written at a time that has not come yet"
+                self._cluster = self._cluster or contents.cluster
+                return msgspec.json.decode(contents.position, type=Position)
         except FileNotFoundError:
             return None
         except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
@@ -107,6 +146,15 @@ class StateFile:
             fault = f"cannot be read ({cause})" if cause else "is damaged"
         log.warning("%s %s, so counting begins now", self.path, fault)
         return None
+
+    def _warn(self, fault: str) -> None:
+        if not self._is_failing or self._is_refused:
+            log.warning(
+                "%s %s. While that is so, nothing is stored, and a restart loses the jobs that end "
+                "during it. --state.directory chooses another folder",
+                *(self.path, fault),
+            )
+        self._is_failing = True
 
 
 def _open_private(path: str | Path, flags: int) -> int:

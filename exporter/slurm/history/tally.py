@@ -1,4 +1,4 @@
-"""What the ledger tells those who count."""
+"""The ledger's events, and the tallies that turn them into counters."""
 
 from collections.abc import Collection, Sequence
 from operator import attrgetter
@@ -25,10 +25,10 @@ class Listener:
     """Hears each event once. The ledger calls it under its lock, so it needs none of its own."""
 
     def meet(self, jobs: Collection[Job]) -> None:
-        """One job of each kind that is new; now and then, one of each kind that is listed."""
+        """Lets series be created early: one job of each kind that is new, or still listed."""
 
     def meet_nodes(self, node_lists: Collection[str]) -> None:
-        """Where all those jobs are."""
+        """The same for the nodes of those jobs."""
 
     def started(self, job: Job) -> None:
         """A run started."""

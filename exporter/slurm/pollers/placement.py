@@ -9,6 +9,7 @@ from exporter.slurm.backends.base import Backend
 from exporter.slurm.gpus import Placements, Run, run_of
 from exporter.slurm.model import Allocation, Job
 from exporter.slurm.rate_share import RateShare
+from exporter.slurm.selection import in_turns
 
 # One dump of all jobs is cheaper than a backlog of this many minutes of single calls.
 BACKLOG_MINUTES = 10
@@ -16,7 +17,7 @@ DUMP_INTERVAL = 300
 
 
 class PlacementPoller(Poller[Job, tuple[Allocation, ...]]):
-    """Reads new runs in the order in which they are wanted, and forgets those that are not."""
+    """Reads the new runs that are wanted, with users taking turns, and forgets the others."""
 
     def __init__(
         self, backend: Backend, sources: Sources, rate: RateShare, per_minute: int
@@ -39,7 +40,9 @@ class PlacementPoller(Poller[Job, tuple[Allocation, ...]]):
         self._known = {run: held for run, held in self._known.items() if run in runs}
         self._unread = {run: job for run, job in runs.items() if run not in self._known}
         self._tried &= self._unread.keys()
-        return sorted(self._unread.values(), key=lambda job: run_of(job) in self._tried)[::-1]
+        return sorted(in_turns(self._unread.values()), key=lambda job: run_of(job) in self._tried)[
+            ::-1
+        ]
 
     def is_due(self, item: Job) -> bool:
         return run_of(item) not in self._known

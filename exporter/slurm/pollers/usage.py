@@ -8,6 +8,7 @@ from exporter.core.poller import Poller
 from exporter.core.source import Sources
 from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.history.clock import TOLERANCE
 from exporter.slurm.model import Job, Usage
 from exporter.slurm.rate_share import RateShare
 from exporter.slurm.selection import largest_first
@@ -61,6 +62,7 @@ def _is_steady(job: Job, earlier: Usage | None, later: Usage | None) -> bool:
 class _Followed:
     history: UsageHistory = field(default_factory=UsageHistory)
     asked: float = 0  # monotonic
+    epoch: float = 0  # the host's time at monotonic 0, when it was last sampled
     needs_pair: bool = False  # cores take two samples, so the second should not wait a whole turn
     is_steady: bool = False
 
@@ -124,7 +126,10 @@ class UsagePoller(Poller[Job, Usage]):
         followed.asked = started
         was_second, followed.needs_pair = followed.needs_pair, False
         steps = await self._backend.steps(item)
-        earlier = followed.history.usage
+        epoch = time.time() - time.monotonic()
+        if abs(epoch - followed.epoch) > TOLERANCE:  # a rate across a step of the clock is wrong
+            followed.history = UsageHistory()
+        earlier, followed.epoch = followed.history.usage, epoch
         followed.history.add(steps, time.time(), time.monotonic() - started)
         usage = followed.history.usage
         followed.needs_pair = bool(usage and usage.cpu_cores is None and not was_second)

@@ -18,7 +18,7 @@ class Clock:
     def __init__(self, folder):
         self._path = Path(folder, "shared")
         self._path.touch()
-        self._offset, self._directory_hangs = 0.0, False
+        self._offset, self._directory_hangs, self._error = 0.0, False, 0.0
         self._publish()
         self.env = {"PYTHONPATH": STARTUP, "STAND_IN_SHARED": str(self._path)}
 
@@ -30,6 +30,11 @@ class Clock:
         self._offset += seconds
         self._publish()
 
+    def set_host_error(self, seconds):
+        """Sets the program's date so far ahead of Slurm's. Its monotonic clock does not move."""
+        self._error = seconds
+        self._publish()
+
     def hang_directory(self, hangs=True):
         """Holds up the program's look-ups of users, or lets them go on."""
         self._directory_hangs = hangs
@@ -37,5 +42,5 @@ class Clock:
 
     def _publish(self):
         with self._path.open("r+b") as file:
-            packed = sitecustomize.SHARED.pack(self._offset, self._directory_hangs)
+            packed = sitecustomize.SHARED.pack(self._offset, self._directory_hangs, self._error)
             os.pwrite(file.fileno(), packed, 0)

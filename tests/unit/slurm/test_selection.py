@@ -2,10 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.slurm.collectors import queue
+from exporter.slurm.collectors import placement, queue
 from exporter.slurm.model import Job, Resources
 from exporter.slurm.queue import Queue
-from exporter.slurm.selection import choose
+from exporter.slurm.sampling import followed
+from exporter.slurm.selection import choose, in_turns
 
 
 def test_the_order_of_the_cap():
@@ -99,3 +100,19 @@ def test_one_users_gpu_jobs_come_before_many_users_small_jobs():
     gpus = [Job(n, "running", user="one", resources=gpu) for n in range(120)]
     small = [Job(n, "running", user=f"u{n % 400}") for n in range(200, 3000)]
     assert sum(job.user == "one" for job in choose(gpus + small, 1000, frozenset())) == 100
+
+
+def test_one_users_wide_jobs_leave_another_its_nodes():
+    def running(number, user, nodes):
+        size = Resources(cpus=nodes, nodes=nodes)
+        return Job(number, "running", user=user, resources=size, node_list=f"c[1-{nodes}]")
+
+    jobs = [*(running(number, "wide", 10) for number in range(20)), running(99, "small", 2)]
+    shown = placement.build(jobs, cap=100)[placement.NODE]
+    assert (("99", "c1") in shown, len(shown)) == (True, 92)
+    assert [job.id for job in in_turns(jobs)[:3]] == [0, 99, 1]
+
+
+def test_one_users_young_jobs_leave_another_its_samples():
+    jobs = [Job(n, "running", user="many" if n else "one", start_time=990) for n in range(50)]
+    assert [job.id for job in followed(jobs, 3, now=1000)] == [0, 48, 49]

@@ -10,7 +10,8 @@ import selectors
 import struct
 import time
 
-SHARED = struct.Struct("d?")  # the clock's offset, and whether the directory service hangs
+# The clock's offset, whether the directory service hangs, and the error of the host's date.
+SHARED = struct.Struct("d?d")
 FIRST_UID, GID, SLURM_UID = 30000, 30000, 64030
 _WAKE_SECONDS = 0.02
 
@@ -20,8 +21,9 @@ _shared = bytes(SHARED.size)
 def move_clocks():
     """Has no effect on the time until `join`. Call it before other modules are imported."""
     for name in ("time", "monotonic"):
-        setattr(time, name, _moved(getattr(time, name), float))
-        setattr(time, f"{name}_ns", _moved(getattr(time, f"{name}_ns"), lambda s: int(s * 1e9)))
+        for suffix, convert in (("", float), ("_ns", lambda s: int(s * 1e9))):
+            clock = getattr(time, name + suffix)
+            setattr(time, name + suffix, _moved(clock, convert, is_date=name == "time"))
 
 
 def join():
@@ -54,8 +56,12 @@ def _user_by_id(uid):
     return pwd.struct_passwd((name, "x", uid, GID, "", "/tmp", "/bin/sh"))
 
 
-def _moved(clock, convert):
-    return lambda: clock() + convert(SHARED.unpack_from(_shared)[0])
+def _moved(clock, convert, is_date):
+    def read():
+        offset, _, error = SHARED.unpack_from(_shared)
+        return clock() + convert(offset + error if is_date else offset)
+
+    return read
 
 
 def _waking(select):

@@ -42,7 +42,7 @@ def test_an_older_listing_changes_nothing():
     books = Books()
     older, newer = Queue([], 1001), Queue([RUNNING], 1005)
     for queue in (newer, older):
-        books.ledger.update(queue, books.sight)
+        books.ledger.update(queue, books.visibility)
     assert books.ended == {}
 
 
@@ -192,8 +192,8 @@ def test_a_job_whose_end_is_set_back_is_asked_for_by_its_id():
         books.listed(time, replace(RUNNING, state="suspended", run_time=8))
     books.listed(5400)
     books.told(5500)
-    assert [job.id for job in books.ledger.take_questions(10)] == [1]
-    assert books.ledger.take_questions(10) == []
+    assert [job.id for job in books.ledger.take_overdue(10)] == [1]
+    assert books.ledger.take_overdue(10) == []
     books.ledger.measure([record(replace(FAILED, state="cancelled"))])
     assert books.listed(5500) == {"cancelled": 1}
 
@@ -202,7 +202,7 @@ def test_the_last_run_is_kept_while_its_job_is_listed():
     books = Books(accounting=True, position=Position.at(1020))
     waiting = replace(WAITING, id=1, array_job_id=None, submit_time=1010, restarts=1)
     books.listed(1021, waiting)
-    assert books.ledger.take_questions(10) == [waiting]
+    assert books.ledger.take_overdue(10) == [waiting]
     books.ledger.measure([record(replace(FAILED, state="node_fail"))])
     assert books.listed(1030, waiting) == {}
     kept = books.last_runs

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.slurm.history.marks import Marks, tasks_of
+from exporter.slurm.history.marks import RunSet, tasks_of
 from exporter.slurm.model import Job
 from exporter.slurm.parse.ranges import index_ranges
 
@@ -11,10 +11,10 @@ INDICES = st.lists(RANGE.map(lambda r: f"{r[0]}-{r[0] + r[1]}:{r[2]}"), min_size
 
 @given(st.lists(INDICES.map(",".join) | st.integers(0, 500).map(str), max_size=4))
 def test_marks_are_a_set_of_indices(rows):
-    marks, known = Marks(), set()
+    runs, known = RunSet(), set()
     for row in rows:
         indices = {index for each in index_ranges(row) for index in each}
-        assert marks.mark(Job(1, "pending", array_task_id=row), 0) == len(indices - known)
+        assert runs.add(Job(1, "pending", array_task_id=row), 0) == len(indices - known)
         known |= indices
 
 

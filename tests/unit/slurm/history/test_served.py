@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.lab.exporter import Exporter, run
+from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.support.stand_in import Step
 
@@ -180,6 +180,24 @@ def test_efficiency_by_user(slurm, exporter):
     assert got.labels("slurm_accounted_energy_joules_total", "user") == ["user1"]
 
 
+def test_energy_is_counted_without_the_collector_node(slurm):
+    with Exporter(*FLAGS, "--collectors.disable=node", env=slurm.env) as exporter:
+        job = slurm.add_job(tres="cpu=32,mem=1000M,node=1,energy=800", steps=[Step()])
+        later(slurm, exporter, 100)
+        slurm.end_job(job)
+        assert later(slurm, exporter).total("slurm_accounted_energy_joules_total") == 200
+
+
+def test_a_pending_array_keeps_its_series_while_its_tasks_start(slurm, exporter):
+    array, seen = slurm.add_job("PENDING"), []
+    for first in (1, 2):
+        array.array = (array.id, f"{first}-50")
+        got = later(slurm, exporter, path="/metrics")
+        assert got.value("slurm_job_array_pending_tasks") == 51 - first
+        seen.append(got.select("slurm_job_info", array_job_id=array.id))
+    assert seen[0] == seen[1] != []
+
+
 def test_waits_by_qos_and_size(slurm, exporter):
     slurm.add_job(qos="high", cpus=16, submit=slurm.clock.now() - 100)
     got = later(slurm, exporter)
@@ -233,8 +251,8 @@ def test_steps_that_slurmdbd_will_not_send_stop_no_counting(slurm, exporter):
 def test_a_restart_loses_nothing_and_repeats_nothing(slurm, tmp_path, stop):
     env = slurm.env | {"STATE_DIRECTORY": str(tmp_path)}
     with Exporter(*FLAGS, env=env) as first:
-        stored = (file := tmp_path / "ledger.json.gz").read_bytes()
-        assert "another exporter" in run("--web.listen-address=127.0.0.1:1", env=env).stderr
+        first.scrape(PATH)
+        stored = wait_for((file := tmp_path / "ledger.json.gz").read_bytes)
         slurm.clock.advance(2)
         long, short = slurm.add_job(cpus=4), slurm.add_job()
         slurm.end_job(short, "FAILED", end=short.start + 10)
