@@ -99,11 +99,12 @@ def _hosts(run: ManagerRun) -> Table:
         counts: dict[str, Counter[bool]] = defaultdict(Counter)
         for each in run.tasks.attempts:
             counts[each.host][each.result == SUCCESS] += each.count
+        good = "returned" if run.log and run.log.parsl else "succeeded"  # an app may have raised
         worst = sorted(counts.items(), key=lambda item: (-item[1][False], -item[1][True]))
         rows = [
             {
                 Field("host", "Host"): cells.text(host),
-                Field("succeeded", "Attempts that succeeded"): cells.number(own[True]),
+                Field("succeeded", f"Attempts that {good}"): cells.number(own[True]),
                 Field("failed", "Attempts that failed"): cells.part_of(
                     own[False], own.total(), "warning" if own[False] else ""
                 ),

@@ -144,6 +144,7 @@ class FollowedFile:
         return self._writers[start_time]
 
     def _run_now(self, run: RunLog) -> RunLog:
+        run = replace(run, write_delay=abs(self.changed - run.last_time))
         if run.pid is None:
             return run
         writer = self._writer(run.start_time, run.pid)

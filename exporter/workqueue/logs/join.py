@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from exporter.workqueue.logs.model import NONZERO_EXIT, SUCCESS, Logs, RunLog, Tasks, Workflow
 from exporter.workqueue.logs.pairs import QUEUE_FIGURES, may_be_one_run, pair_up, with_performance
+from exporter.workqueue.logs.parsl import with_apps
 from exporter.workqueue.logs.values import run_name
 from exporter.workqueue.model import (
     SILENCE_SECONDS,
@@ -50,7 +51,7 @@ class Joiner:
             self._workflows = {key: self._workflows[key] for key in starts & self._workflows.keys()}
         shown = {run.start_time for each in logs for run in each.runs}
         runs = with_performance([run for each in logs for run in (*each.runs, *each.expired)])
-        runs = [_without_doubtful_queue(run) for run in runs if run.start_time in shown]
+        runs = [_without_doubtful_queue(run) for run in with_apps(runs) if run.start_time in shown]
         managers = self._never_falling(list(self._all_managers(roster.managers, runs, selection)))
         logged = [workflow for each in logs for workflow in each.workflows]
         workflows = list(self._all_workflows(roster.workflows, logged))
@@ -203,7 +204,7 @@ def _may_lack(other: ManagerRun, run: RunLog) -> bool:
 
 
 def _unlisted(run: RunLog, may_repeat: str) -> ManagerRun:
-    is_whole = not run.tasks or run.tasks.is_whole
+    is_whole = not run.tasks or run.tasks.is_whole or (run.engine == "parsl" and run.numbers)
     return ManagerRun(
         engine=run.engine,
         port=min(run.ports) if len(run.ports) == 1 else 0,

@@ -169,6 +169,8 @@ class RunLog(Struct, frozen=True, gc=False):
     ports: frozenset[int] = frozenset()  # that its process listens on, where that is known
     version: str = ""
     path: str = ""  # private: only ever matched against, never published
+    # From its last line to the file's last change, which nobody can set. A copy's is longer.
+    write_delay: float = 0
     parsl: Parsl | None = None  # with it, a success among `Tasks.attempts` may have raised
 
 

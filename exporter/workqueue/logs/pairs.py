@@ -65,6 +65,10 @@ def _start(item: Started) -> float:
 
 def with_performance(runs: list[RunLog]) -> list[RunLog]:
     """Each run once, with the figures of its performance log."""
+    # Another account's copy of a log, under another --workqueue.log, must not take the run.
+    by_trust = sorted(runs, key=lambda run: (run.is_alive, -run.write_delay))
+    owners = {(run.start_time, run.pid): run.user for run in by_trust}
+    runs = [run for run in runs if run.user == owners[run.start_time, run.pid]]
     by_completeness = sorted(runs, key=lambda run: (run.last_time, len(run.numbers)))
     copies = {(run.engine, run.start_time, run.pid): run for run in by_completeness}
     pairs, alone, only_figures = pair_up(

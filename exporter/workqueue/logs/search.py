@@ -1,5 +1,6 @@
 """Finds the files that a path or glob leads to, with a share of the work for each owner."""
 
+import contextlib
 import fnmatch
 import glob
 import os
@@ -56,6 +57,16 @@ class Search:
             elif stat.S_ISDIR(status.st_mode) and (path, step) not in done:
                 done.add((path, step))
                 todo += self._inside(path, status.st_uid, step)
+        for path in [each for each in self.files if each.endswith("/transaction_log")]:
+            self._add_parsl_log(path)
+
+    def _add_parsl_log(self, transactions: str) -> None:
+        """Also if the glob leaves it out, since without it a failed app looks like a success."""
+        path = os.path.join(os.path.dirname(os.path.dirname(transactions)), "parsl.log")
+        with contextlib.suppress(OSError):
+            status = os.lstat(path)
+            if stat.S_ISREG(status.st_mode) and status.st_uid == self.files[transactions].owner:
+                self._add(path, status)
 
     def _add(self, path: str, status: os.stat_result) -> None:
         self.files[path] = Found(status.st_uid, status.st_size, status.st_mtime, status.st_ctime_ns)

@@ -87,6 +87,19 @@ def test_a_copy_of_a_log_does_not_take_the_run(tmp_path, copy, is_seen_before):
 
 
 @needs_root
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_copy_under_another_flag_does_not_take_the_run(tmp_path, order):
+    log = Log(tmp_path / "original", start=time.time() - 1).begin().write(*task(1))
+    copy = shutil.copy2(log.path, tmp_path / "copy")
+    give(copy, BOB)
+    while copy.stat().st_ctime <= log.path.stat().st_ctime:
+        give(copy, BOB)
+    assert series_of(*[log.path, copy][::order]).labels("workqueue_manager_info", "user") == [
+        "root"
+    ]
+
+
+@needs_root
 def test_many_newer_logs_leave_the_others_and_the_live_ones(tmp_path, monkeypatch):
     monkeypatch.setattr(follower, "MAX_FILES", 4)
     logged(tmp_path / "alice", *waiting(1), owner=ALICE)

@@ -51,6 +51,7 @@ def test_each_future_counts_once_and_each_try_that_raised_is_a_failure(tmp_path)
     assert got.value("workqueue_app_retries_total", category="fit") == 2
     assert got.value("workqueue_tasks_submitted_total") == 7
     assert got.value("workqueue_tasks_unfinished") == 1
+    assert got.value("workqueue_start_time_seconds") == pytest.approx(START, abs=0.001)
     for unknown in ("tasks_waiting", "workers_connected", "task_run_seconds_count"):
         assert not got.select(f"workqueue_{unknown}")
 
@@ -101,13 +102,14 @@ def test_blocks_are_kept_with_their_jobs(tmp_path):
     ]
 
 
-def test_with_work_queue_it_is_one_run_in_which_a_failed_app_is_no_success(tmp_path):
+@pytest.mark.parametrize("given", ["", "*/*/transaction_log"])
+def test_with_work_queue_it_is_one_run_in_which_a_failed_app_is_no_success(tmp_path, given):
     calls = [app(n) if n < 6 else app(n, raises=["ValueError"], end="failed") for n in range(20)]
     lost = app(20, raises=["WorkQueueTaskFailure"], end="failed")
     write(tmp_path / "000/parsl.log", BEGIN, *(line for call in calls for line in call), *lost)
     log = Log(tmp_path / "000/WorkQueueExecutor/transaction_log").begin()
     log.write(*(line for n in range(20) for line in task(n)), *task(20, result="SUCCESS  127 "))
-    got = series_of(tmp_path)
+    got = series_of(tmp_path / given)
     assert got.labels("workqueue_manager_info", "engine") == ["workqueue"]
     assert results(got) == {
         ("fit", "success"): 6,
@@ -139,6 +141,11 @@ def test_each_run_of_taskvine_gets_the_apps_of_its_own_parsl_log(tmp_path):
     assert [(run.engine, run.parsl.apps[0].name) for run in runs] == [
         *(("taskvine", "app0"), ("taskvine", "app1"))
     ]
+    apart = series_of(tmp_path / "vine", tmp_path / "00*")
+    assert [each["engine"] for each, _ in apart.select("workqueue_manager_info")] == [
+        "taskvine"
+    ] * 2
+    assert results(apart) == {("app0", "success"): 1, ("app1", "success"): 1}
 
 
 def test_a_later_reading_goes_on_where_the_last_one_stopped(tmp_path):
