@@ -152,6 +152,6 @@ class _WithNodes(Input[Count]):
 COLLECTOR = Collector(
     "queue",
     inputs=[_WithNodes(Counted(Usage), Maybe(NODE_RECORDS))],
-    privacy=privacy.ACCOUNTING,
+    privacy=privacy.ONLY_ACCOUNTING,
     build=Count.build,
 )

@@ -161,3 +161,17 @@ def test_one_persons_hours_are_withheld_where_only_slurmdbd_hides_jobs(busy):
         got = exporter.scrape()
     assert got.value("slurm_queue_cpus", user="user1") == 4
     assert not got.select("slurm_allocated_cpu_seconds_total")
+
+
+def test_what_slurmdbd_shows_only_of_the_exporters_own_account_is_no_total(busy):
+    busy.config["SLURM_VERSION"], busy.database_config["PrivateData"] = "24.11.5", "jobs"
+    busy.account = "user9"
+    own = busy.add_job(user="user9", steps=[Step(cpu_seconds=30)])
+    with Exporter("--slurm.new-counter-hold=0s", env=busy.env) as exporter:
+        exporter.scrape()
+        busy.clock.advance(40)
+        busy.end_job(own)
+        busy.clock.advance(61)
+        got = exporter.scrape()
+    assert not got.select("slurm_accounted_cpu_used_seconds_total")
+    assert got.value("slurm_allocated_cpu_seconds_total", user="") > 4 * 100  # squeue shows these
