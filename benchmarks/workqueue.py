@@ -15,7 +15,7 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
-from exporter.pilots import join, survey, workers
+from exporter.pilots.jobs import manager_jobs, survey, worker_jobs
 from exporter.slurm.model import Job
 from exporter.slurm.queue import Queue
 from exporter.workqueue.roster import Merger
@@ -179,9 +179,9 @@ def pilots() -> None:
         ]
 
         def work(jobs: list[Job] = jobs) -> None:
-            found = survey.survey(Queue(jobs, 0), ())
-            list(join.join(roster.managers, found, None))
-            workers.find(found, roster, Selection())
+            found = survey(Queue(jobs, 0), ())
+            list(manager_jobs(roster.managers, found, None))
+            worker_jobs(found, roster, Selection())
 
         print(f"  {count:,} jobs: {min(seconds(work) for _ in range(ROUNDS)):.3f} s")
 

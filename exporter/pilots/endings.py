@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.core.metrics import Labels, label_text
-from exporter.pilots import workers
-from exporter.pilots.metrics import ENDED
-from exporter.pilots.survey import Survey, survey
+from exporter.core.metrics import SUM, Labels, Table, label_text
+from exporter.pilots.jobs import Pilot, Survey, survey, worker_jobs
 from exporter.settings.values import Pattern
 from exporter.slurm.history.ledger import LONG_PATIENCE
 from exporter.slurm.history.marks import family
@@ -24,6 +22,12 @@ MAX_WAITING = 50_000
 MAX_KNOWN = 100_000
 RECENT_OF_A_USER = 50
 
+ENDED = Table("pilot", "user project", total=SUM).counter(
+    "workqueue_pilot_jobs_ended_total",
+    "Slurm jobs of workers that ended, by final state. A requeued job counts once for each run "
+    "(JobState).",
+    "state",
+)
 _COLUMNS = [(ENDED, (state,)) for state in STATES]
 
 
@@ -46,7 +50,7 @@ class PilotEndings(Tally):
         self._patterns = patterns
         self._waiting: deque[_Ending] = deque(maxlen=MAX_WAITING)
         self._known: dict[tuple[int, str], tuple[str, float]] = {}  # its project, and when last
-        self._recent: dict[str, deque[workers.Pilot]] = {}
+        self._recent: dict[str, deque[Pilot]] = {}
 
     @staticmethod
     def fold(labels: Labels) -> Labels:
@@ -59,10 +63,10 @@ class PilotEndings(Tally):
     def count(
         self,
         surveyed: Survey,
-        listed: Sequence[workers.Pilot],
+        listed: Sequence[Pilot],
         roster: Roster,
         selection: Selection,
-    ) -> tuple[workers.Pilot, ...]:
+    ) -> tuple[Pilot, ...]:
         """Counts the endings that wait. Gives each user's latest, the oldest first."""
         self._remember(listed)
         for user, project in dict.fromkeys((job.user, project) for job, project in listed):
@@ -71,7 +75,7 @@ class PilotEndings(Tally):
         if unknown := [job for job, _ in endings if _key(job) not in self._known]:
             # The listed jobs with a factory's name tell whether such jobs may be Makeflow's.
             found = survey(Queue([*unknown, *surveyed.unsure], 0), self._patterns)
-            self._remember(workers.find(found, roster, selection))
+            self._remember(worker_jobs(found, roster, selection))
         for job, runs in endings:
             if known := self._known.get(_key(job)):
                 labels = _labels(job.user, known[0])
@@ -86,7 +90,7 @@ class PilotEndings(Tally):
         found = survey(Queue([job], 0), self._patterns)
         return bool(found.named or found.unsure)
 
-    def _remember(self, pilots: Sequence[workers.Pilot]) -> None:
+    def _remember(self, pilots: Sequence[Pilot]) -> None:
         now = time.monotonic()
         for job, project in pilots:
             self._known.pop(_key(job), None)  # the oldest stays first

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 from exporter.core.inputs import Derived, LastKnown, Maybe
 from exporter.core.scrape import Input, Providers
-from exporter.pilots import workers
-from exporter.pilots.join import Joined, join
-from exporter.pilots.survey import Survey, survey
+from exporter.pilots.jobs import Joined, Pilot, Survey, manager_jobs, survey, worker_jobs
 from exporter.slurm.job_inputs import DETAILED_QUEUE, PINNED
 from exporter.slurm.model import RUNNING_STATES
 from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
@@ -21,7 +19,7 @@ class Found(NamedTuple):
     """Its jobs are copies that have their run time."""
 
     joined: list[Joined]
-    pilots: list[workers.Pilot]
+    pilots: list[Pilot]
 
 
 def find(
@@ -29,9 +27,9 @@ def find(
 ) -> Found:
     roster = roster or Roster([], [], frozenset(), [], listings_up=False)
     distinct = [each for each in roster.managers if not each.may_repeat]
-    joined = join(distinct, surveyed, settings.job_directory)
+    joined = manager_jobs(distinct, surveyed, settings.job_directory)
     selected = [each for each in joined if selection.has_manager(each.manager)]
-    pilots = workers.find(surveyed, roster, selection)
+    pilots = worker_jobs(surveyed, roster, selection)
     # One call, because each walks the whole queue.
     jobs = iter(surveyed.queue.current([*(j.job for j in selected), *(job for job, _ in pilots)]))
     return Found(

@@ -11,8 +11,7 @@ from exporter.core.inputs import Derived, Kept, Maybe, OnlyIf
 from exporter.core.scrape import Input, Scrape, Wiring
 from exporter.pilots.collectors.pilot_endings import ENDED_WORKERS
 from exporter.pilots.inputs import FOUND, SURVEY, Found
-from exporter.pilots.survey import Survey
-from exporter.pilots.workers import Pilot
+from exporter.pilots.jobs import Pilot, Survey
 from exporter.slurm import privacy
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis

@@ -8,8 +8,7 @@ from exporter.core.metrics import Samples
 from exporter.core.scrape import Input
 from exporter.pilots.endings import PilotEndings
 from exporter.pilots.inputs import FOUND, SURVEY, Found
-from exporter.pilots.survey import Survey
-from exporter.pilots.workers import Pilot
+from exporter.pilots.jobs import Pilot, Survey
 from exporter.slurm import privacy
 from exporter.slurm.history.inputs import HISTORY, LEDGER, History
 from exporter.slurm.history.ledger import Ledger

@@ -8,15 +8,18 @@ import math
 import ssl
 import threading
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from exporter.core.errors import SettingsError, SourceError
+from exporter.core.metrics import label_text
 from exporter.core.scrape import Scrape
 from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Sources
-from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, State
+from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, RunKey, State, Worker
+from exporter.workqueue.parse.numbers import WORKER_COUNTERS
 from exporter.workqueue.parse.replies import (
     parse_foremen,
     parse_manager,
@@ -25,13 +28,13 @@ from exporter.workqueue.parse.replies import (
 )
 from exporter.workqueue.settings import ManagerSettings, WorkQueueSettings
 from exporter.workqueue.sources.connection import Line, PasswordError, QueryError
-from exporter.workqueue.sources.workers import HostLedger
 
 PAUSE_FACTOR = 50
 LONGEST_PAUSE = 60.0
 PATIENCE = 3.0  # a scrape waits this long for a query; after that the manager is busy
 PAUSE_AFTER_HARM = 300.0
 MAX_PASSWORD_BYTES = 1024
+MAX_REMEMBERED_HOSTS = 10_000
 
 _SHORT_WAIT, _LONG_WAIT = 0.1, 1.0
 
@@ -45,6 +48,33 @@ class _Harm(NamedTuple):
 def interval(waited: float, took: float) -> float:
     """From one reading's start to the next. An answer `took` longer if earlier readings gave up."""
     return max(DEFAULT_INTERVAL, waited + min(PAUSE_FACTOR * took, LONGEST_PAUSE))
+
+
+class HostLedger:
+    """Sums a manager's workers by host. A host's counters keep those of workers that left."""
+
+    def __init__(self) -> None:
+        self._run: RunKey | None = None
+        self._connected: dict[str, Worker] = {}
+        self._left: dict[str, Counter[str]] = {}
+
+    def sum_by_host(self, run: RunKey, workers: list[Worker]) -> tuple[Worker, ...]:
+        if run != self._run:
+            self._run, self._connected, self._left = run, {}, {}
+        before, self._connected = self._connected, {each.connection: each for each in workers}
+        for connection, worker in before.items():
+            if connection not in self._connected:
+                host = label_text(worker.host)
+                totals = self._left[host] = self._left.pop(host, Counter())
+                totals.update({k: v for k, v in worker.numbers.items() if k in WORKER_COUNTERS})
+        for host in list(self._left)[:-MAX_REMEMBERED_HOSTS]:
+            del self._left[host]
+        hosts: dict[str, Counter[str]] = defaultdict(Counter)
+        for worker in self._connected.values():
+            hosts[label_text(worker.host)].update({**worker.numbers, "workers": 1})
+        for host, totals in hosts.items():
+            totals.update(self._left.get(host, {}))
+        return tuple(Worker(host, dict(hosts[host])) for host in sorted(hosts))
 
 
 class DirectManager:

@@ -15,8 +15,7 @@ from exporter.core.scrape import Scrape, Wiring
 from exporter.core.source import RefreshSettings, Sources
 from exporter.workqueue.model import Worker as WorkerRecord
 from exporter.workqueue.settings import ManagerSettings, Peer, WorkQueueSettings
-from exporter.workqueue.sources.direct import DirectManager, interval
-from exporter.workqueue.sources.workers import HostLedger
+from exporter.workqueue.sources.direct import DirectManager, HostLedger, interval
 from tests.lab.cctools import ENGINES, Catalog, Manager, Worker
 from tests.lab.exporter import Exporter, once, run
 from tests.lab.processes import wait_for
