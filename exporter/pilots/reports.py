@@ -15,7 +15,8 @@ from exporter.pilots.jobs import Pilot, Survey
 from exporter.slurm import privacy
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis
-from exporter.workqueue.collectors import caps, workflow
+from exporter.workqueue.collectors import workflow
+from exporter.workqueue.collectors.workqueue import choose
 from exporter.workqueue.inputs import ROSTER, SELECTION, SETTINGS
 from exporter.workqueue.model import BatchJob, Roster
 from exporter.workqueue.selection import Selection
@@ -107,7 +108,7 @@ def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) ->
     managers = list(filter(selection.has_manager, roster.managers))
     here = [each for each in managers if each.name not in elsewhere]
     factories = list(filter(selection.has_factory, roster.factories))
-    chosen = caps.choose(here, factories, settings).managers
+    chosen = choose(here, factories, settings).managers
     probed = [each for each in managers if each.name in elsewhere]
     workflows = workflow.chosen(roster.workflows, selection, settings.max_managers)
     return replace(roster, managers=[*chosen, *probed], workflows=workflows)

@@ -97,7 +97,6 @@ class Manager(Struct, frozen=True, eq=False, dict=True):
     worker_hosts: tuple[Worker, ...] = ()
     oldest_tasks: dict[str, RunningTask] = {}  # by category, if its tasks were listed
     foremen: tuple[Worker, ...] = ()  # those that are connected to it, each by its IP address
-    log: RunLog | None = None  # only a `ManagerRun` has one
 
     @cached_property
     def figures(self) -> Figures:
@@ -171,6 +170,7 @@ class ManagerRun(Manager, frozen=True, eq=False, dict=True):
     """
 
     reported: Manager | None = None  # None if only a log shows the run
+    log: RunLog | None = None
     # The name of a run that this log may belong to. Totals count only that one.
     may_repeat: str = ""
     # Only a quiet log says that it goes on. A manager that was killed leaves the same log.

@@ -17,7 +17,7 @@ from exporter.workqueue.logs.model import (
     Tasks,
 )
 from exporter.workqueue.logs.parsl import ENGINE as PARSL
-from exporter.workqueue.model import Manager
+from exporter.workqueue.model import ManagerRun
 from exporter.workqueue.settings import WorkQueueSettings
 
 _run = Table("workqueue", LABELS)
@@ -123,7 +123,7 @@ class _Part(NamedTuple):
     make: Callable[[], Samples]  # only those that fit are made, since all can be very many
 
 
-def room_to_keep(managers: Sequence[Manager], settings: WorkQueueSettings) -> int:
+def room_to_keep(managers: Sequence[ManagerRun], settings: WorkQueueSettings) -> int:
     """Of the cap on series. Else one user's ordinary series could take it all from the others."""
     if len({manager.user for manager in managers}) < 2:
         return 0
@@ -131,7 +131,7 @@ def room_to_keep(managers: Sequence[Manager], settings: WorkQueueSettings) -> in
     return min(sum(part.series for part in parts), settings.max_series // 2)
 
 
-def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSettings) -> int:
+def fill(samples: Samples, managers: Sequence[ManagerRun], settings: WorkQueueSettings) -> int:
     """Uses the room that is left of the cap on series. Returns how many records were left out."""
     for manager in managers:
         if manager.log:
@@ -145,7 +145,7 @@ def fill(samples: Samples, managers: Sequence[Manager], settings: WorkQueueSetti
     return over_caps + len(parts) - len(kept)
 
 
-def _parts(managers: Sequence[Manager], settings: WorkQueueSettings) -> tuple[list[_Part], int]:
+def _parts(managers: Sequence[ManagerRun], settings: WorkQueueSettings) -> tuple[list[_Part], int]:
     """The most important first, and how many categories and hosts are past their own caps."""
     parts: list[_Part] = []
     over_caps = 0
@@ -184,7 +184,7 @@ def _by_host(tasks: Tasks) -> list[tuple[str, tuple[float, float]]]:
     return [(host, (successes[host], failures[host])) for host in hosts]
 
 
-def _of_run(labels: Labels, tasks: Tasks, manager: Manager) -> Samples:
+def _of_run(labels: Labels, tasks: Tasks, manager: ManagerRun) -> Samples:
     samples = Samples()
     if manager.engine == PARSL:
         return samples

@@ -1,10 +1,58 @@
-"""The series of a manager or a foreman."""
+"""The series of a manager or a foreman, with its task categories and its workers' hosts."""
 
 from collections.abc import Sequence
 
-from exporter.core.metrics import Labels, Samples, Table, label_text
-from exporter.workqueue.collectors.fields import FieldMetrics, Row
-from exporter.workqueue.model import Manager, ManagerRun
+from exporter.core.metrics import Labels, Metric, Samples, Table, label_text
+from exporter.workqueue.model import Manager, ManagerRun, Numbers
+
+Row = tuple[Labels, Numbers]
+
+_BLOCK = 256  # records that stay in the processor's cache while each field is taken from them
+# The field's word, the metric's ending, and the word in the help text.
+_RESOURCES = (
+    ("cores", "cores", "Cores"),
+    ("memory", "memory_bytes", "Memory"),
+    ("disk", "disk_bytes", "Disk"),
+    ("gpus", "gpus", "GPUs"),
+)
+
+
+class FieldMetrics:
+    """Declares metrics that begin with `prefix` and have `labels`, and fills them from records."""
+
+    def __init__(self, prefix: str, labels: str) -> None:
+        self._prefix, self._table = prefix, Table("workqueue", labels)
+        self._fields: list[tuple[Metric, str, Labels]] = []
+
+    def add(self, name: str, field: str, help: str) -> None:
+        """A name that ends in `_total` is a counter."""
+        self._fields.append((self._declare(name, help, field), field, ()))
+
+    def add_by(self, label: str, name: str, fields: dict[str, str], help: str) -> None:
+        """One metric from several fields, by the value that each gives to `label`."""
+        metric = self._declare(name, help, ", ".join(fields.values()), label)
+        self._fields += [(metric, field, (value,)) for value, field in fields.items()]
+
+    def add_resources(self, name: str, field: str, help: str) -> None:
+        """A metric for each resource. Each argument has `{}` in the resource's place."""
+        for word, ending, noun in _RESOURCES:
+            self.add(name.format(ending), field.format(word), help.format(noun))
+
+    def fill(self, samples: Samples, rows: Sequence[Row], silent: Sequence[Row] = ()) -> None:
+        """Of `silent` records only the counters still hold."""
+        counters = [each for each in self._fields if each[0].kind == "counter"]
+        for records, fields in ((rows, self._fields), (silent, counters)):
+            for start in range(0, len(records), _BLOCK):
+                block = records[start : start + _BLOCK]
+                for metric, field, extra in fields:
+                    samples[metric].update(
+                        {labels + extra: each[field] for labels, each in block if field in each}
+                    )
+
+    def _declare(self, name: str, help: str, field: str, label: str = "") -> Metric:
+        declare = self._table.counter if name.endswith("_total") else self._table.gauge
+        return declare(self._prefix + name, f"{help.removesuffix('.')} ({field}).", label)
+
 
 LABELS = "manager project user"
 
@@ -285,3 +333,118 @@ def fill(samples: Samples, managers: Sequence[ManagerRun]) -> None:
     OWN.fill(samples, *own)
     WORK.fill(samples, *work)
     FOREMAN.fill(samples, *foremen)
+    _fill_categories(samples, managers)
+    _fill_hosts(samples, managers)
+
+
+CATEGORY = FieldMetrics("workqueue_category_", f"{LABELS} category")
+CATEGORY.add(
+    "tasks_waiting",
+    "tasks_waiting",
+    "Tasks of the category that are ready to run, and wait for a worker.",
+)
+CATEGORY.add(
+    "tasks_running",
+    "tasks_running",
+    "Tasks of the category that were sent to workers, and have not finished.",
+)
+CATEGORY.add(
+    "tasks_on_workers",
+    "tasks_on_workers",
+    "Tasks of the category that were sent to workers, and whose results are not yet fetched. Only "
+    "Work Queue reports it.",
+)
+CATEGORY.add(
+    "tasks_done_total",
+    "tasks_done",
+    "Tasks of the category that succeeded. Unlike workqueue_tasks_done_total, it leaves out "
+    "failed attempts.",
+)
+CATEGORY.add(
+    "tasks_failed_total",
+    "tasks_failed",
+    "Task attempts of the category that failed. A manager does not list a category whose tasks "
+    "have all failed.",
+)
+CATEGORY.add(
+    "tasks_successful_total",
+    "tasks_successful",
+    "Tasks of the category that succeeded. TaskVine reports it from 7.17.",
+)
+CATEGORY.add(
+    "workers_able", "workers_able", "Workers that are large enough for the category's limits."
+)
+CATEGORY.add(
+    "first_allocation_tasks",
+    "first_allocation_count",
+    "Tasks of the category that have the first allocation of resources.",
+)
+CATEGORY.add(
+    "retry_allocation_tasks",
+    "max_allocation_count",
+    "Tasks of the category that have the largest allocation of resources.",
+)
+CATEGORY.add_resources(
+    "limit_{}", "max_{}", "{} that one task of the category may use, as the application declared."
+)
+CATEGORY.add_resources(
+    "peak_{}", "max_seen.{}", "{} that the category's largest task used, if monitoring is on."
+)
+CATEGORY.add_resources(
+    "first_allocation_{}",
+    "first_allocation.{}",
+    "{} that a task of the category gets for its first attempt.",
+)
+CATEGORY.add_resources(
+    "retry_allocation_{}",
+    "max_allocation.{}",
+    "{} that a task of the category gets after it exceeded its first allocation.",
+)
+
+
+def _fill_categories(samples: Samples, managers: Sequence[ManagerRun]) -> None:
+    rows: tuple[list[Row], list[Row]] = ([], [])  # the reporting, and the silent
+    for manager in managers:
+        if manager.parent is None:
+            labels = labels_of(manager)
+            rows[not manager.reporting].extend(
+                ((*labels, label_text(each.name)), each.numbers) for each in manager.categories
+            )
+    CATEGORY.fill(samples, *rows)
+
+
+HOST = FieldMetrics("workqueue_worker_", f"{LABELS} host")
+HOST.add(
+    "connections",
+    "workers",
+    "Workers of the manager on this host. Foremen are left out, and --workqueue.max-worker-hosts "
+    "limits the hosts.",
+)
+HOST.add("tasks_running", "total_tasks_running", "Tasks assigned to the host's workers.")
+HOST.add(
+    "tasks_done_total",
+    "total_tasks_complete",
+    "Task attempts that the manager fetched from this host. A worker that has left counts with "
+    "its last known figure.",
+)
+HOST.add(
+    "transferred_bytes_total",
+    "total_bytes_transferred",
+    "Bytes of the files that the manager transferred to and from this host.",
+)
+HOST.add(
+    "transfer_seconds_total",
+    "total_transfer_time",
+    "Time that the manager spent transferring files to and from this host.",
+)
+HOST.add_resources("provided_{}", "{}_total", "{} that the host's workers have.")
+HOST.add_resources("allocated_{}", "{}_inuse", "{} allocated to tasks on the host.")
+
+
+def _fill_hosts(samples: Samples, managers: Sequence[ManagerRun]) -> None:
+    rows: list[Row] = [
+        ((*labels_of(manager), worker.host), worker.numbers)
+        for manager in managers
+        for worker in manager.worker_hosts
+    ]
+    HOST.fill(samples, rows)
