@@ -64,3 +64,18 @@ def test_the_last_web_configuration_stays_and_a_later_one_is_read(certificates):
             assert status(serving.port) == 401
         certificates.web_config(USERS.replace("prometheus", "other"))
         wait_for(lambda: status(serving.port, headers=login("other")) == 200)
+
+
+def test_a_hung_home_holds_up_neither_the_start_nor_the_stop(slurm, tmp_path):
+    """The default state folder is there."""
+    held = "slurm_allocated_cpu_seconds_total"
+    slurm.add_job()
+    with hung(tmp_path), Exporter(env=slurm.env | {"XDG_STATE_HOME": tmp_path}) as exporter:
+        got = exporter.scrape()
+        assert got.total("slurm_queue_jobs") == 1
+        assert not got.select(held)
+        slurm.clock.advance(121)
+        exporter.scrape_until(lambda got: got.select(held))
+        assert "is still not available" in exporter.log
+        exporter.signal(signal.SIGTERM)
+        assert exporter.wait(30) == 0

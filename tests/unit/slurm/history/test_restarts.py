@@ -173,3 +173,14 @@ def test_a_wrong_clock_across_restarts(slurm, tmp_path, lives):
             counted += got.total(ENDED)
             stop(exporter)
     assert counted == expected
+
+
+def test_counting_begins_although_slurm_never_tells_its_name(slurm, tmp_path):
+    slurm.fail("scontrol config")
+    slurm.add_job()
+    with Exporter(*FLAGS, env=slurm.env | {"HOME": tmp_path}) as exporter:
+        assert not exporter.scrape(PATH).select(HELD)
+        assert later(slurm, exporter, 121).total(HELD) > 100
+        stop(exporter)
+        assert "does not tell its ClusterName" in exporter.log
+    assert list(tmp_path.iterdir()) == []

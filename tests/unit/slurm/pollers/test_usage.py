@@ -1,6 +1,6 @@
 """What sstat is asked."""
 
-from tests.lab.exporter import once
+from tests.lab.exporter import Exporter, once
 from tests.support.stand_in import Step
 
 MEMORY = "slurm_job_memory_used_bytes"
@@ -23,3 +23,14 @@ def test_health_is_that_of_the_calls(slurm):
     assert got.labels(MEMORY, "job_id") == ["2"]
     assert got.value("hpc_exporter_source_errors_total", source="sstat") == 1
     assert got.value("hpc_exporter_source_up", source="sstat") == 1
+
+
+def test_no_rate_is_taken_across_a_step_of_the_clock(slurm):
+    job = slurm.add_job(cpus=2, steps=[Step(cpu_seconds=10, memory=1)])
+    with Exporter(env=slurm.env) as exporter:
+        exporter.scrape_until(lambda got: slurm.clock.advance(11) or got.value(MEMORY) == 1)
+        job.steps = [Step(cpu_seconds=130, memory=2)]
+        slurm.clock.set_host_error(600)
+        got = exporter.scrape_until(lambda got: slurm.clock.advance(11) or got.value(MEMORY) == 2)
+    assert got.value("slurm_job_cpu_used_seconds_total") == 130
+    assert not got.value("slurm_job_cpu_used_cores")
