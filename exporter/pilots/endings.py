@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from exporter.core.metrics import SUM, Labels, Table, label_text
 from exporter.pilots.jobs import Pilot, Survey, survey, worker_jobs
 from exporter.settings.values import Pattern
-from exporter.slurm.history.ledger import LONG_PATIENCE
+from exporter.slurm.history.ledger import LONG_WAIT
 from exporter.slurm.history.marks import family
 from exporter.slurm.history.tally import STATES, Limits, Tally
 from exporter.slurm.model import Job
@@ -98,7 +98,7 @@ class PilotEndings(Tally):
 
     def _forget(self) -> None:
         """The ledger tells of a vanished job within a day."""
-        since, excess = time.monotonic() - 2 * LONG_PATIENCE, len(self._known) - MAX_KNOWN
+        since, excess = time.monotonic() - 2 * LONG_WAIT, len(self._known) - MAX_KNOWN
         old: list[tuple[int, str]] = []
         for key, (_, seen) in self._known.items():
             if seen > since and len(old) >= excess:

@@ -57,7 +57,7 @@ SomeTally = TypeVar("SomeTally", bound=Tally)
 
 # How long a failing accounting is waited for: less for a run that is known to have been requeued,
 # and less once so many runs wait that they fill the memory.
-LONG_PATIENCE, SHORT_WAIT = 86400, 3600
+LONG_WAIT, SHORT_WAIT = 86400, 3600
 MANY_RUNS = 100_000
 _USUAL_DELAY = 30  # accounting has an ending within this many seconds
 _START_DELAY = 120
@@ -494,7 +494,7 @@ class Ledger:
     def _settled_until(self, runs: UnsettledRuns) -> int:
         if self._visibility.accounts_for(runs.job):
             is_requeued = runs.state == "requeued"
-            return self._accounted_until(SHORT_WAIT if is_requeued else LONG_PATIENCE)
+            return self._accounted_until(SHORT_WAIT if is_requeued else LONG_WAIT)
         return self._listed_until
 
     def _accounted_until(self, wait: int) -> int:
@@ -507,15 +507,15 @@ class Ledger:
     def _surely_read_until(self) -> int:
         """How far Slurm's own times show that we have read. The host's clock may be ahead."""
         if self._visibility.has_accounting and not self._visibility.accounting_hides_jobs:
-            return max(self._newest_accounted, self._slurm_time - LONG_PATIENCE)
+            return max(self._newest_accounted, self._slurm_time - LONG_WAIT)
         return self._slurm_time
 
     def _prune(self) -> None:
         """Now and then, forgets what neither a listing nor accounting can show as new again."""
         now, horizon = self._listed_until, self._listed_until - OVERLAP
         if self._visibility.has_accounting:
-            horizon = min(horizon, self._accounted_until(LONG_PATIENCE))
-        if self._unanswered <= LONG_PATIENCE:
+            horizon = min(horizon, self._accounted_until(LONG_WAIT))
+        if self._unanswered <= LONG_WAIT:
             horizon = min(horizon, self._surely_read_until())
         if self._last is None or max(now - self._pruned[0], horizon - self._pruned[1]) < OVERLAP:
             return

@@ -32,5 +32,5 @@ def test_no_rate_is_taken_across_a_step_of_the_clock(slurm):
         job.steps = [Step(cpu_seconds=130, memory=2)]
         slurm.clock.set_host_error(600)
         got = exporter.scrape_until(lambda got: slurm.clock.advance(11) or got.value(MEMORY) == 2)
-    assert got.value("slurm_job_cpu_used_seconds_total") == 130
+    assert got.value("slurm_job_cpu_seconds_total") == 130
     assert not got.value("slurm_job_cpu_used_cores")
