@@ -69,6 +69,8 @@ class Usage(Struct, frozen=True, gc=False):
     task_virtual_memory_peak_bytes: float | None = None
     disk_read_bytes: float | None = None
     disk_written_bytes: float | None = None
+    task_mean_disk_read_bytes: float | None = None  # only a job page has these two
+    task_mean_disk_written_bytes: float | None = None
     cpu_frequency_hertz: float | None = None
     busy_gpus: float | None = None  # utilization summed over GPUs: 1 is one GPU fully used
     gpu_memory_bytes: float | None = None
@@ -144,6 +146,8 @@ class Job(Struct, gc=False):
     details: Details | None = None
     usage: Usage | None = None
     wait: Wait | None = None
+    cut_exit_code: int | None = None  # in place of `exit_code`: see `exit_codes`
+    failed_node: str = ""  # the node whose failure ended the run; squeue does not tell it
 
     def drop_forecasts(self) -> None:
         """Leaves a start and an end only where they have happened. For parsers."""

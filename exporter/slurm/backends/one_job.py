@@ -80,7 +80,9 @@ async def details(commands: Commands, job: Job) -> Reading[Job]:
     found = await asyncio.to_thread(_record, text.replace(mark, ""), job.id)
     shown = replace(job, allocations=marked.found.get(job.id, ()))
     if found:
-        shown = replace(shown, details=found.details, wait=found.wait)
+        shown = replace(
+            shown, details=found.details, wait=found.wait, failed_node=found.failed_node
+        )
     return Reading(shown, skipped=int(found is None))
 
 

@@ -21,12 +21,14 @@ async def records(
     commands: Commands, users: UserNames, query: RunQuery
 ) -> Reading[list[Accounted]]:
     separator = values.new_separator()
-    parser = sacct.RecordParser(separator, limit=query.max_rows)
+    release = await commands.release("sacct")
+    columns = sacct.columns_of(release)
+    parser = sacct.RecordParser(separator, columns, query.max_rows)
     await commands.stream(
         parser.feed,
         *_SACCT,
         f"--user={query.user}" if query.user else "--allusers",
-        *(f"--delimiter={separator}", f"--format={sacct.FORMAT}"),
+        *(f"--delimiter={separator}", f"--format={columns}"),
         *(f"--starttime={utc(query.begin)}", f"--endtime={utc(query.end)}"),
         *([f"--state={','.join(query.states).upper()}"] if query.states else []),
         *([f"--jobs={','.join(query.jobs)}"] if query.jobs else []),

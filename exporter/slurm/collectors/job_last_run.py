@@ -6,7 +6,7 @@ from exporter.core.collector import Collector
 from exporter.core.inputs import Maybe
 from exporter.core.metrics import Samples, Table, label_text
 from exporter.explain.job_endings import failed_steps
-from exporter.slurm import privacy
+from exporter.slurm import exit_codes, privacy
 from exporter.slurm.history.inputs import LAST_RUNS
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.job_inputs import CHOICE
@@ -27,15 +27,22 @@ CANCELLED_BY = _job.gauge(
     "Always 1. The label says who cancelled the job's last run (sacct State).",
     "cancelled_by",
 )
+FAILED_NODE = _job.gauge(
+    "slurm_job_failed_node_info",
+    "Always 1. The label names the node whose failure ended the job's last run. It needs Slurm "
+    "23.02 or newer (FailedNode).",
+    "node",
+)
 FAILED_STEP = _job.gauge(
     "slurm_job_failed_step_info",
     f"Always 1, for each of the first {MAX_FAILED_STEPS} failed steps of the job's last finished "
-    "run (sacct State, ExitCode).",
+    "run. Where sacct before Slurm 25.11 leaves the code in doubt, the label has both, such as "
+    "'9 or 137' (sacct State, ExitCode).",
     "step state exit_code exit_signal",
 )
 CPU_SECONDS = _job.gauge(
     "slurm_job_final_cpu_seconds",
-    "CPU time that the job's last finished run used (sacct TotalCPU).",
+    "CPU time that the job's last finished run used (sacct TotalCPU, TRESUsageInTot cpu).",
 )
 CPU_RATIO = _job.gauge(
     "slurm_job_final_cpu_efficiency_ratio",
@@ -85,8 +92,10 @@ def _add(samples: Samples, job_id: str, run: Accounted) -> None:
     samples[INFO][job_id, run.job.state, label_text(run.job.node_list)] = 1
     if run.cancelled_by:
         samples[CANCELLED_BY][job_id, run.cancelled_by] = 1
+    if run.job.failed_node:
+        samples[FAILED_NODE][job_id, run.job.failed_node] = 1
     for step in failed_steps(run)[:MAX_FAILED_STEPS]:
-        status = ("" if each is None else str(each) for each in (step.exit_code, step.exit_signal))
+        status = exit_codes.text(step), "" if step.exit_signal is None else str(step.exit_signal)
         samples[FAILED_STEP][job_id, step.name, step.state, *status] = 1
     shares = efficiency(run)
     for metric, value in (

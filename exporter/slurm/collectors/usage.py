@@ -51,12 +51,21 @@ _VALUES = {
         ),
         "disk_read_bytes": _job.counter(
             "slurm_job_disk_read_bytes_total",
-            "Bytes that the job has read (TRESUsageInTot fs/disk, AveDiskRead)." + _LOWER_BOUND,
+            "Bytes that the job has read (TRESUsageInTot fs/disk)." + _LOWER_BOUND,
         ),
         "disk_written_bytes": _job.counter(
             "slurm_job_disk_written_bytes_total",
-            "Bytes that the job has written (TRESUsageOutTot fs/disk, AveDiskWrite)."
-            + _LOWER_BOUND,
+            "Bytes that the job has written (TRESUsageOutTot fs/disk)." + _LOWER_BOUND,
+        ),
+        "task_mean_disk_read_bytes": _job.gauge(
+            "slurm_job_task_mean_disk_read_bytes",
+            "Bytes that a task of the job has read on average. Only job pages have it "
+            "(AveDiskRead).",
+        ),
+        "task_mean_disk_written_bytes": _job.gauge(
+            "slurm_job_task_mean_disk_written_bytes",
+            "Bytes that a task of the job has written on average. Only job pages have it "
+            "(AveDiskWrite).",
         ),
         "cpu_frequency_hertz": _job.gauge(
             "slurm_job_cpu_frequency_hertz",

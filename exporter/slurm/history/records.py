@@ -9,6 +9,7 @@ from exporter.slurm.model import Job
 Number = TypeVar("Number", int, float)
 
 MAX_STEPS = 1000  # of one record; past it, as many again are kept if they did not complete
+_CPU_ROUNDING_SECONDS = 1
 
 
 class RecordBuilder:
@@ -36,7 +37,14 @@ class RecordBuilder:
         self._gpu_memory: int | None = None
         self._is_closing = False
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, total_cpu: float | None, sampled_cpu: float | None) -> None:
+        """The step's CPU seconds by TotalCPU and by TRESUsageInTot. Each can miss some.
+
+        TotalCPU lacks processes that were killed, and some releases leave it at 0.
+        """
+        missed = (sampled_cpu or 0) - (total_cpu or 0)
+        if missed > _CPU_ROUNDING_SECONDS:
+            self._cpu_seconds = (self._cpu_seconds or 0) + missed
         if len(self._steps) < (MAX_STEPS if step.state == "completed" else 2 * MAX_STEPS):
             self._steps.append(step)
         self._memory = _larger(self._memory, step.memory_peak_bytes)

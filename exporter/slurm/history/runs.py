@@ -46,6 +46,7 @@ class Step(Struct, frozen=True, gc=False):
     memory_peak_bytes: int | None = None
     busy_gpus: float | None = None  # at the peak; 1 is one GPU fully used
     gpu_memory_bytes: int | None = None
+    cut_exit_code: int | None = None  # in place of `exit_code`: see `exit_codes`
 
 
 class Accounted(Struct, frozen=True, gc=False):

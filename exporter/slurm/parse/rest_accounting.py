@@ -87,6 +87,7 @@ class _Record(Struct, gc=False):
     qos: str | None = ""
     name: str = ""
     nodes: str = ""
+    failed_node: str | None = ""
     kill_request_user: str | None = ""
     array: _Array = field(default_factory=_Array)
     het: _Het = field(default_factory=_Het)
@@ -132,6 +133,7 @@ def _record(raw: _Record) -> Accounted:
         time_limit=whole(times.limit, 60) or None,
         run_time=whole(times.elapsed),
         node_list="" if raw.nodes in values.NO_VALUES else raw.nodes,
+        failed_node=values.text(raw.failed_node or ""),
     )
     if array_id := whole(raw.array.job_id):
         task = whole(raw.array.task_id)
@@ -147,7 +149,8 @@ def _record(raw: _Record) -> Accounted:
         het_offset=whole(raw.het.job_offset) if job.het_job_id else None,
     )
     for step in raw.steps:
-        record.add(_step(step))
+        milliseconds = _amounts(step.tres.requested.total).get("cpu", 0)
+        record.add(_step(step), _cpu_seconds(step.time.total), milliseconds / 1000)
     return record.finish()
 
 

@@ -55,6 +55,7 @@ class _Job(Struct, gc=False):
     pre_sus_time: Number = None
     time_limit: Number = None
     exit_code: Exit = field(default_factory=Exit)
+    failed_node: str | None = ""
     nodes: str = ""
     dependency: str = ""
     required_nodes: str = ""
@@ -123,6 +124,7 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
         job.drop_forecasts()
     if job.end_time:
         job.exit_code, job.exit_signal = exit_status(raw.exit_code)
+        job.failed_node = values.text(raw.failed_node or "")
     if job.state in RUNNING_STATES and 0 < len(raw.gres_detail) == count_hosts(job.node_list):
         held = map(allocation, expand_hosts(job.node_list), raw.gres_detail)
         return with_allocations(job, tuple(held))

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Mapping
 
 from exporter.core.source import Reading
+from exporter.slurm import exit_codes
 from exporter.slurm.history.archive import TooManyRowsError
 from exporter.slurm.history.records import RecordBuilder
 from exporter.slurm.history.runs import Accounted, Step
@@ -16,16 +17,32 @@ FORMAT = (
     "JobIDRaw,JobID,State,UID,Account,JobName,Partition,QOS,Reason,Submit,Eligible,Start,End,"
     "Elapsed,Timelimit,ExitCode,NodeList,AllocTRES,TotalCPU,TRESUsageInTot"
 )
+WHOLE_EXIT_CODES_SINCE = (25, 11)  # before, sacct takes 128 off an ExitCode of 128 or more
+_FAILED_NODE_SINCE = (23, 2)
 _FREE_TEXT = ("Account", "JobName")  # these can hold a newline
 _MAX_ROW_LENGTH = 32 << 20
 
 _Row = Mapping[str, str]
 
 
+def columns_of(release: tuple[int, int]) -> str:
+    """sacct refuses a column that it does not know."""
+    columns = FORMAT + (",DerivedExitCode" if release < WHOLE_EXIT_CODES_SINCE else "")
+    return columns + (",FailedNode" if release >= _FAILED_NODE_SINCE else "")
+
+
 class RecordParser:
     """Parses as the output streams. A job's `user` and `cancelled_by` hold a user's id."""
 
-    def __init__(self, separator: str, columns: str = FORMAT, limit: int | None = None) -> None:
+    def __init__(
+        self,
+        separator: str,
+        columns: str = FORMAT,
+        limit: int | None = None,
+        *,
+        cuts_exit_codes: bool = False,
+    ) -> None:
+        self._cuts_exit_codes, self._derived_exit_code = cuts_exit_codes, ""
         self._separator, self._names, self._limit = separator, columns.split(","), limit
         self._may_break_after = {self._names.index(n) for n in _FREE_TEXT if n in self._names}
         self._may_break_after.discard(len(self._names) - 1)
@@ -65,14 +82,18 @@ class RecordParser:
             if not step:
                 self._close()
                 self._open = _record(row)
+                self._derived_exit_code = row.get("DerivedExitCode", "")
             elif self._open and str(self._open.job.id) == job_id:
-                self._open.add(_step(step, row))
+                self._open.add(_step(step, row), *_cpu_times(row))
         except ValueError:
             self._skipped += 1
 
     def _close(self) -> None:
         if self._open:
-            self._records.append(self._open.finish())
+            run = self._open.finish()
+            if self._cuts_exit_codes:
+                run = exit_codes.restore(run, values.exit_status(self._derived_exit_code)[0])
+            self._records.append(run)
         self._open = None
 
 
@@ -95,6 +116,7 @@ def _record(row: _Row) -> RecordBuilder:
         time_limit=values.seconds(row.get("Timelimit", "")),
         run_time=values.seconds(row["Elapsed"]),
         node_list="" if nodes in values.NO_VALUES else nodes,
+        failed_node=values.text(row.get("FailedNode", "")),
     )
     job.array_job_id, job.array_task_id, job.tasks = array_tasks(row["JobID"])
     leader, _, offset = row["JobID"].partition("+")
@@ -111,6 +133,11 @@ def _record(row: _Row) -> RecordBuilder:
         cancelled_by="" if canceller is None else str(canceller),
         het_offset=values.integer(offset),
     )
+
+
+def _cpu_times(row: _Row) -> tuple[float | None, float | None]:
+    sampled = tres(row["TRESUsageInTot"]).get("cpu", "")
+    return values.duration(row.get("TotalCPU", "")), values.duration(sampled)
 
 
 def _step(step_id: str, row: _Row) -> Step:

@@ -199,13 +199,18 @@ def _job(record: _Record, above: str, saved_time: float) -> Job:
     printed = _captured_time(captured[1].strip()) if captured else None
     job = parse_record(record.head[1], record.name, record.body, record.tail, printed, saved_time)
     if page and (shown := Fields((key.lower(), value) for key, value in _USAGE.findall(page))):
+        read, written = values.size(shown["avediskread"]), values.size(shown["avediskwrite"])
+        # A page does not say over how many tasks its means are.
+        is_one_task = job.details and job.details.tasks == 1
         job.usage = Usage(
             time=printed or saved_time,
             # Pages round to whole gibibytes: "0G" is some size below that, not none.
             task_memory_peak_bytes=values.size(shown["maxram"] or shown["maxrss"]) or None,
             task_virtual_memory_peak_bytes=values.size(shown["maxvmsize"]) or None,
-            disk_read_bytes=values.size(shown["avediskread"]),
-            disk_written_bytes=values.size(shown["avediskwrite"]),
+            disk_read_bytes=read if is_one_task else None,
+            disk_written_bytes=written if is_one_task else None,
+            task_mean_disk_read_bytes=read,
+            task_mean_disk_written_bytes=written,
             cpu_frequency_hertz=values.frequency(shown["avecpufreq"]),
         )
     return job

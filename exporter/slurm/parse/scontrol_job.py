@@ -134,6 +134,7 @@ def parse_record(
     step_exit: tuple[int | None, int | None] = (None, None)
     if job.state in ENDED_STATES:
         job.exit_code, job.exit_signal = values.exit_status(field["exitcode"])
+        job.failed_node = values.text(field["failednode"])
         step_exit = values.exit_status(field["derivedexitcode"])
     job.details = Details(
         group=_without_id(field["groupid"]),

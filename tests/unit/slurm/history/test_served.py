@@ -209,11 +209,12 @@ def test_waits_by_qos_and_size(slurm, exporter):
 
 def test_endings_by_node(slurm, exporter):
     for nodes, state in (("c[1-2]", "NODE_FAIL"), ("c2", "FAILED"), ("c3", "TIMEOUT")):
-        slurm.end_job(slurm.add_job(nodes=nodes), state)
+        fields = {"FailedNode": "c2"} if state == "NODE_FAIL" else {}
+        slurm.end_job(slurm.add_job(nodes=nodes, fields=fields), state)
     slurm.purge()
     found = later(slurm, exporter).select("slurm_node_jobs_ended_total")
     counts = {f"{labels['node']} {labels['outcome']}": runs for labels, runs in found if runs}
-    assert counts == {"c1 failed": 1, "c2 failed": 2, "c3 other": 1}
+    assert counts == {"c1 other": 1, "c2 failed": 2, "c3 other": 1}
 
 
 def test_time_that_nodes_were_unavailable(slurm):

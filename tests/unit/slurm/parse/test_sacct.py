@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exporter.slurm import exit_codes
 from exporter.slurm.history.archive import TooManyRowsError
 from exporter.slurm.history.runs import join_resized
 from exporter.slurm.parse.sacct import FORMAT, RecordParser
@@ -39,6 +40,41 @@ def test_without_a_sample_only_a_cpu_time_above_zero_is_known(total, seconds):
     row = ROW.replace("00:00:01", total)
     (run,) = parse(row + row.replace("7|7|", "7.batch|7.batch|")).value
     assert (run.cpu_seconds, run.memory_peak_bytes) == (seconds, None)
+
+
+@pytest.mark.parametrize(
+    ("total", "sampled", "seconds"),
+    [
+        ("00:00:00", "15:30:00", 55800),
+        ("00:00.004", "00:10:00", 600),
+        ("10:00.5", "00:10:01", 600.5),
+    ],
+)
+def test_cpu_time_that_total_cpu_lacks_comes_from_the_samples(total, sampled, seconds):
+    row = ROW.replace("00:00:01", total)
+    step = row.replace("7|7|", "7.batch|7.batch|").replace("|\n", f"|cpu={sampled},mem=6000\n")
+    (run,) = parse(row + step).value
+    assert run.cpu_seconds == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize(
+    ("printed", "derived", "expected"),
+    [
+        ({"7": 9, "7.batch": 9}, 0, ["9 or 137", "9 or 137"]),
+        ({"7": 0, "7.batch": 0}, 0, ["128", "128"]),
+        ({"7": 11, "7.batch": 11, "7.0": 11}, 139, ["139", "139", "139"]),
+        ({"7": 3, "7.batch": 3, "7.0": 1, "7.1": 3}, 3, ["3", "3", "1", "3"]),
+        ({"7": 1, "7.0": 127, "7.1": 2}, 255, ["1 or 129", "255", "2 or 130"]),
+        ({"7": 1, "7.0": 9, "7.1": 9}, 137, ["1 or 129", "9 or 137", "9 or 137"]),
+    ],
+)
+def test_an_exit_code_that_sacct_cuts_is_restored_or_given_both_ways(printed, derived, expected):
+    parser = RecordParser("|", FORMAT + ",DerivedExitCode", cuts_exit_codes=True)
+    for name, code in printed.items():
+        row = ROW.replace("7|7|", f"{name}|{name}|").replace("|1:0|", f"|{code}:0|")
+        parser.feed(row.replace("\n", f"|{derived}:0\n").encode())
+    (run,) = parser.finish().value
+    assert [exit_codes.text(each) for each in (run.job, *run.steps)] == expected
 
 
 def test_limits():

@@ -68,6 +68,14 @@ def test_its_first_snapshot(tmp_path):
     assert got.value("slurm_job_task_memory_peak_bytes") is None  # 0G is rounded
 
 
+def test_a_mean_over_several_tasks_is_not_the_jobs_total(tmp_path):
+    got = read(tmp_path, FIRST_SNAPSHOT.replace("NumTasks=1", "NumTasks=4"))
+    assert got.value("slurm_job_task_mean_disk_read_bytes") == 3936403
+    assert got.value("slurm_job_task_mean_disk_written_bytes") == 29091
+    assert not got.select("slurm_job_disk_read_bytes_total")
+    assert not got.select("slurm_job_disk_written_bytes_total")
+
+
 @pytest.mark.parametrize("space", ["\u00a0", "\u202f"])
 def test_a_page_pasted_with_no_break_spaces(tmp_path, space):
     got = read(tmp_path, FIRST_SNAPSHOT.replace(" ", space))
@@ -150,8 +158,8 @@ def as_labelled(job):
         "stands_for": job.tasks,
         "array_task_id": job.array_task_id.partition("%")[0],
         "captured": job.details.captured_time,
-        "disk_read_ave_bytes": usage and usage.disk_read_bytes,
-        "disk_write_ave_bytes": usage and usage.disk_written_bytes,
+        "disk_read_ave_bytes": usage and usage.task_mean_disk_read_bytes,
+        "disk_write_ave_bytes": usage and usage.task_mean_disk_written_bytes,
         "per_node": {
             node: (each.cpus, each.memory_bytes, [index for _, index in each.gpus])
             for each in job.allocations

@@ -1,0 +1,48 @@
+"""A node failure counts against the node that failed, whichever source names it."""
+
+import pytest
+from msgspec.structs import replace
+
+from exporter.slurm.cluster_model import Node
+from exporter.slurm.collectors.node_endings import ENDED, PATIENCE, NodeEndings
+from tests.support.ledger import FAILED, RUNNING, Books, record
+
+LISTED = replace(FAILED, state="node_fail", node_list="c[4-5]")
+NAMED = replace(LISTED, failed_node="c5")
+BLAMED = {("c4", "other"): 1, ("c5", "failed"): 1}
+
+
+@pytest.fixture
+def books():
+    books = Books(accounting=True)
+    books.listed(1005, replace(RUNNING, node_list="c[4-5]"))
+    return books
+
+
+def counts(books):
+    return {labels: runs for labels, runs in books.samples(NodeEndings)[ENDED].items() if runs}
+
+
+@pytest.mark.parametrize("listed", [None, LISTED, NAMED])
+def test_accounting_names_the_node(books, listed):
+    if listed:
+        books.listed(1011, listed)
+    for _ in range(2):
+        books.ledger.measure([record(NAMED)])
+    assert counts(books) == BLAMED
+    assert books.ledger.use(NodeEndings, lambda t: t.failures.users_by_node(1020)) == {"c5": 1}
+
+
+def test_without_a_name_it_is_the_node_that_went_down_at_that_time(books):
+    books.listed(1011, LISTED)
+    nodes = [Node("c4", "down", reason_time=1200), Node("c5", "down", reason_time=1010)]
+    books.ledger.see_nodes(nodes, 1210)
+    books.ledger.measure([record(NAMED)])
+    assert counts(books) == BLAMED
+
+
+def test_a_failure_that_nothing_explains_counts_against_no_node(books):
+    books.listed(1011, LISTED)
+    for now in (1011, 1012 + PATIENCE):
+        books.ledger.use(NodeEndings, lambda tally, now=now: tally.settle(now))
+    assert counts(books) == {("c4", "other"): 1, ("c5", "other"): 1}
