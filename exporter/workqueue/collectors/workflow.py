@@ -26,7 +26,8 @@ RULES = _table.gauge(
 REPORTING = _table.gauge(
     "workqueue_workflow_reporting",
     "1 while Makeflow runs. It is 0 when Makeflow has finished, its process has gone, or its "
-    "catalog record is 5 minutes old. Its rules then keep their last counts (its log, "
+    "catalog record is 5 minutes old. Its rules then keep their last counts. It is absent if "
+    "only a quiet log shows the workflow, which may wait or have been killed (its log, "
     "lastheardfrom).",
 )
 START = _table.gauge(
@@ -56,7 +57,8 @@ def fill(samples: Samples, workflows: Sequence[Workflow], selection: Selection, 
         labels = labels_of(workflow)
         details = label_text(workflow.batch_system), workflow.manager, workflow.outcome or ""
         samples.set(INFO, (*labels, *details), 1)
-        samples.set(REPORTING, labels, workflow.reporting)
+        is_unknown = workflow.reporting and workflow.may_be_dead
+        samples.set(REPORTING, labels, None if is_unknown else workflow.reporting)
         samples.set(START, labels, workflow.start_time)
         samples.set(LAST_PROGRESS, labels, workflow.last_progress_time)
         for state, count in workflow.rules.items():

@@ -99,7 +99,8 @@ class Follower:
         files, known, self._originals = self._files.values(), self._originals, {}
         runs = self._without_copies([run for file in files for run in file.runs], known)
         workflows = self._without_copies([each for file in files for each in file.workflows], known)
-        logs = Logs([], [each for each in workflows if self._has_workflow(each, now)], [])
+        shown = (each for each in workflows if self._has_workflow(each, now))
+        logs = Logs([], [_judged_workflow(each, now) for each in shown], [])
         for run in with_apps(with_performance(runs)):
             (logs.runs if self._has_run(run, now) else logs.expired).append(_judged(run, now))
         if self._logs is None and not (logs.runs or logs.workflows or faults):
@@ -324,6 +325,11 @@ def _is_log(path: str) -> bool:
             return parser_for(file) is not None
         except SourceError:
             return False
+
+
+def _judged_workflow(workflow: Workflow, now: float) -> Workflow:
+    is_quiet = now - workflow.report_time > SILENCE_SECONDS and not workflow.is_alive
+    return replace(workflow, may_be_dead=is_quiet)
 
 
 def _judged(run: RunLog, now: float) -> RunLog:

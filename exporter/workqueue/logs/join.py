@@ -7,7 +7,7 @@ each reading. Until then, a log that may be a listed manager's is marked, and no
 import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -29,15 +29,17 @@ from exporter.workqueue.selection import Selection
 
 _LAG_SECONDS = 120  # of a log on a shared file system
 
+_LogKey = tuple[str, float]  # its owner and its start
+
 
 class Joiner:
     """Remembers each pairing while its log is shown, so that a run keeps its labels when the
     catalog forgets it. One call at a time."""
 
     def __init__(self) -> None:
-        self._managers: dict[float, ManagerRun] = {}  # by the start of the log
-        self._submitted: dict[str, tuple[float, float]] = {}  # by name: the log's start, the count
-        self._workflows: dict[float, Workflow] = {}
+        self._managers: dict[_LogKey, ManagerRun] = {}
+        self._submitted: dict[_LogKey, float] = {}  # as last published
+        self._workflows: dict[_LogKey, Workflow] = {}
 
     def join(self, roster: Roster, found: Sequence[Logs | None], selection: Selection) -> Roster:
         """`found` has what each `--workqueue.log` holds, or None where it is down."""
@@ -45,14 +47,14 @@ class Joiner:
             return roster
         logs = [each for each in found if each]
         if len(logs) == len(found):
-            starts = {run.start_time for each in logs for run in each.runs}
-            starts.update(workflow.start_time for each in logs for workflow in each.workflows)
+            starts = {_log_key(run) for each in logs for run in each.runs}
+            starts.update(_log_key(workflow) for each in logs for workflow in each.workflows)
             self._managers = {key: self._managers[key] for key in starts & self._managers.keys()}
             self._workflows = {key: self._workflows[key] for key in starts & self._workflows.keys()}
         shown = {run.start_time for each in logs for run in each.runs}
         runs = with_performance([run for each in logs for run in (*each.runs, *each.expired)])
         runs = [_without_doubtful_queue(run) for run in with_apps(runs) if run.start_time in shown]
-        managers = self._never_falling(list(self._all_managers(roster.managers, runs, selection)))
+        managers = list(self._never_falling(self._all_managers(roster.managers, runs, selection)))
         logged = [workflow for each in logs for workflow in each.workflows]
         workflows = list(self._all_workflows(roster.workflows, logged))
         return replace(roster, managers=managers, workflows=_with_managers(workflows, managers))
@@ -64,19 +66,19 @@ class Joiner:
         names = {each.name for each in managers}
         joined, unpaired = [], {}
         for run in reversed(runs):  # a name is a host and a port, which go to the newest run
-            known = self._managers.get(run.start_time)
+            known = self._managers.get(_log_key(run))
             if known and (current := by_run.pop(_key(known), None)):
                 joined.append((run, current))
             elif known and known.name not in names:
                 names.add(known.name)
                 yield _with_log(_forgotten(known, run), run, selection)
             else:
-                unpaired[run.start_time] = run
+                unpaired[_log_key(run)] = run
         joined += _proven_pairs(list(unpaired.values()), list(by_run.values()))
         others: dict[str, list[ManagerRun]] = defaultdict(list)  # by user
         for run, manager in joined:
-            self._managers[run.start_time] = manager
-            unpaired.pop(run.start_time, None)
+            self._managers[_log_key(run)] = manager
+            unpaired.pop(_log_key(run), None)
             by_run[_key(manager)] = _with_log(manager, run, selection)
         for manager in by_run.values():
             others[manager.user].append(manager)
@@ -88,26 +90,28 @@ class Joiner:
             if run.tasks and not twin:
                 others[run.user].append(alone)
 
-    def _never_falling(self, runs: list[ManagerRun]) -> list[ManagerRun]:
+    def _never_falling(self, runs: Iterable[ManagerRun]) -> Iterator[ManagerRun]:
         """A recovery task is in the transactions log before another source says that it is one."""
         before, self._submitted = self._submitted, {}
-        for index, run in enumerate(runs := list(runs)):
-            submitted = run.numbers.get("tasks_submitted")
-            if run.log and run.engine == "taskvine" and submitted is not None:
-                start, most = before.get(run.name, (0, 0))
-                if start == run.log.start_time and submitted < most:
-                    submitted = most
-                    runs[index] = replace(run, numbers=run.numbers | {"tasks_submitted": most})
-                self._submitted[run.name] = (run.log.start_time, submitted)
-        return runs
+        for run in runs:
+            if run.log and run.engine == "taskvine" and run.figures.tasks_submitted is not None:
+                key = _log_key(run.log)
+                most = self._submitted[key] = max(run.figures.tasks_submitted, before.get(key, 0))
+                yield replace(run, numbers=run.numbers | {"tasks_submitted": most})
+            else:
+                yield run
 
     def _all_workflows(self, listed: list[Workflow], logged: list[Workflow]) -> Iterator[Workflow]:
         pairs, alone, others = pair_up(_newest(logged), _newest(listed), _WORKFLOW_EVIDENCE)
-        self._workflows.update((log.start_time, record) for log, record in pairs)
+        self._workflows.update((_log_key(log), record) for log, record in pairs)
         for log in (*(log for log, _ in pairs), *alone):
-            record = self._workflows.get(log.start_time)
+            record = self._workflows.get(_log_key(log))
             yield _with_record(log, record, is_listed=log not in alone) if record else log
         yield from others
+
+
+def _log_key(log: RunLog | Workflow) -> _LogKey:
+    return log.user, log.start_time
 
 
 def _key(manager: Manager) -> tuple[str, str, RunKey]:
@@ -334,6 +338,7 @@ def _with_record(log: Workflow, record: Workflow, *, is_listed: bool) -> Workflo
         rules=log.rules or record.rules,
         report_time=max(log.report_time, record.report_time),
         reporting=log.reporting and not is_silent,
+        may_be_dead=log.may_be_dead and not (is_listed and record.reporting),
     )
 
 
@@ -341,7 +346,10 @@ def _with_managers(workflows: list[Workflow], managers: list[ManagerRun]) -> lis
     pairs, alone, _ = pair_up(workflows, managers, _RUNNER_EVIDENCE)
     for workflow, manager in pairs:
         reporting = workflow.reporting and manager.end_time is None
-        alone.append(replace(workflow, manager=manager.name, reporting=reporting))
+        may_be_dead = workflow.may_be_dead and (manager.may_be_dead or not manager.reporting)
+        alone.append(
+            replace(workflow, manager=manager.name, reporting=reporting, may_be_dead=may_be_dead)
+        )
     return alone
 
 

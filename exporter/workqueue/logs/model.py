@@ -189,6 +189,7 @@ class Workflow(Struct, frozen=True, gc=False):
     reporting: bool = True  # False once it has finished, or its record is stale
     # Only the log tells the rest.
     is_alive: bool = False  # as in `RunLog`
+    may_be_dead: bool = False  # only a quiet log says that it goes on
     pid: int | None = None  # while it is alive
     last_progress_time: float | None = None  # when a rule last started or ended
     progress: tuple[Progress, ...] = ()  # as in `Tasks`

@@ -59,7 +59,7 @@ _QUEUED = {
 }
 
 
-class Run:
+class RunTracker:
     """Follows one manager through its lines. Memory grows only with the tasks in flight.
 
     A task is in `_waiting`, or in `_attempts` from when it leaves the queue until the application

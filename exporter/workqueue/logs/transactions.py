@@ -5,7 +5,7 @@ from collections import deque
 from msgspec.structs import replace
 
 from exporter.workqueue.logs.model import RunLog
-from exporter.workqueue.logs.run import Run
+from exporter.workqueue.logs.run import RunTracker
 from exporter.workqueue.logs.values import Parser, seconds
 
 MAX_RUNS = 100  # of one file; older ones are forgotten
@@ -18,8 +18,8 @@ class TransactionsLog(Parser):
     """Hands each line to its run. Work Queue appends, so two processes can even write at once."""
 
     def __init__(self) -> None:
-        self._open: dict[str, Run] = {}  # by process id
-        self._latest: Run | None = None
+        self._open: dict[str, RunTracker] = {}  # by process id
+        self._latest: RunTracker | None = None
         self._ended: deque[RunLog] = deque(maxlen=MAX_RUNS)
         self._ended_sizes: deque[int] = deque(maxlen=MAX_RUNS)
 
@@ -69,7 +69,9 @@ class TransactionsLog(Parser):
             return
         if pid not in self._open:
             is_vine = any(sign in text for sign in _VINE_SIGNS)
-            self._begin(Run(pid, stamp, "taskvine" if is_vine else "workqueue", is_whole=False))
+            self._begin(
+                RunTracker(pid, stamp, "taskvine" if is_vine else "workqueue", is_whole=False)
+            )
         self._latest = self._open[pid]
         self._latest.read_line(fields, line)
 
@@ -77,13 +79,15 @@ class TransactionsLog(Parser):
         is_vine = fields[0].isdecimal()  # it repeats the process id
         event, *_ = fields[1:] if is_vine else fields
         if event == "START":
-            self._begin(Run(pid, stamp, "taskvine" if is_vine else "workqueue", is_whole=True))
+            self._begin(
+                RunTracker(pid, stamp, "taskvine" if is_vine else "workqueue", is_whole=True)
+            )
         elif event != "END":
             raise ValueError("unknown event")
         elif pid in self._open:
             self._close(pid, stamp)
 
-    def _begin(self, run: Run) -> None:
+    def _begin(self, run: RunTracker) -> None:
         if run.pid in self._open:
             self._close(run.pid)
         elif len(self._open) >= MAX_RUNS:

@@ -25,6 +25,11 @@ def test_a_stuck_workflow_tells_its_rules_and_the_job_that_it_waits_for():
     assert read(STUCK).workflows[0].running_jobs == (("86", 1798900726.052744),)
 
 
+def test_a_quiet_log_does_not_prove_that_makeflow_lives():
+    assert not series_of(STUCK).select("workqueue_workflow_reporting")
+    assert series_of(STUCK, listings=listed({})).value("workqueue_workflow_reporting") == 1
+
+
 def test_the_catalog_alone_tells_the_rules():
     got = series_of(listings=listed({}))
     assert rules(got) == {"completed": 8, "running": 4, "waiting": 36}
@@ -51,7 +56,7 @@ def test_a_second_run_continues_the_workflow(tmp_path):
     path.write_text(first + "1798900900000000 36 0 86 9 0 39 0 0 48\n# STARTED 1798900900000100\n")
     got = series_of(path)
     assert rules(got) == {"completed": 39, "waiting": 9}
-    assert got.value("workqueue_workflow_reporting") == 1
+    assert read(path).workflows[0].reporting
 
 
 def test_the_cap_on_workflows_is_shared_out_by_user():
