@@ -98,7 +98,8 @@ def pieces_of(path: str) -> list[str]:
             continue
         with contextlib.suppress(OSError), open_plain(other) as file:
             time = first_time(file)
-            if time and time < (own_time or math.inf) and os.fstat(file.fileno()).st_uid == owner:
+            is_trusted = os.fstat(file.fileno()).st_uid in (owner, 0)  # root may rotate it
+            if is_trusted and time and time < (own_time or math.inf):
                 pieces[time] = other, has_beginning(file)
     earlier = [pieces[time] for time in sorted(pieces)]
     if not is_cut and all(is_whole for _, is_whole in earlier):

@@ -81,6 +81,7 @@ class FollowedFile:
                 return skipped
         if self._parser and self._is_changed:
             self._is_changed, records = False, self._parser.records()
+            self._user = self._user or user_name(os.stat(self.path).st_uid)
             self._records = [replace(each, user=self._user, path=self.path) for each in records]
         self.runs = [self._run_now(each) for each in self._records if isinstance(each, RunLog)]
         self.workflows = [
@@ -120,7 +121,6 @@ class FollowedFile:
     def _read(self, file: BinaryIO, until: float, room: int, max_categories: int) -> int:
         status = os.fstat(file.fileno())
         self.modified, self.changed = status.st_mtime, status.st_ctime
-        self._user = self._user or user_name(status.st_uid)
         self.is_behind = False
         parser = self._parser = self._parser or parser_for(file)
         if not parser:

@@ -172,14 +172,14 @@ def test_logs_that_are_rotated_by_copytruncate_stay_one_run(engine):
             exporter.scrape_until(lambda got: got.value("workqueue_tasks_unfinished") == 1)
             for name in ("my.tr", "my.stats", "transactions", "performance"):
                 for log in list(folder.rglob(name)):
-                    shutil.chown(shutil.copy(log, f"{log}.1"), log.stat().st_uid)
+                    shutil.copy(log, f"{log}.1")
                     log.write_bytes(b"")
             (folder / "go").touch()
             assert application.wait(60) == 0, application.log
         followed = exporter.scrape()
     received = json.loads((folder / "received.json").read_text())
     for got in (followed, once(f"--workqueue.log={folder}")):
-        assert got.value("workqueue_manager_reporting") == 0
+        assert got.value("workqueue_manager_reporting", user="user1") == 0
         assert got.total("workqueue_task_results_total") == len(received)
         assert got.value("workqueue_tasks_submitted_total") == len(received)
         assert got.value("hpc_exporter_source_partial", source="log:1") == 0
