@@ -35,6 +35,11 @@ class Line(NamedTuple):
 Series = tuple[tuple[tuple[str, str], ...], tuple[Line, ...]]  # its sorted labels, and its samples
 
 
+def stored_labels(labels: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    """Prometheus stores labels in order, and an empty one not at all."""
+    return tuple(sorted(pair for pair in labels.items() if pair[1]))
+
+
 def write_block(folder: Path, start: int, end: int, series: Iterable[Series]) -> int:
     """Keeps what lies from `start` to before `end`. Returns the number of series in the block."""
     chunks = _Chunks(start, end)

@@ -10,7 +10,7 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchmarks.history_blocks import Line, Series
+from benchmarks.history_blocks import Line, Series, stored_labels
 from exporter.rules import reports
 from exporter.slurm.history.tally import STATES
 from tools.published import published
@@ -104,16 +104,20 @@ def scraped(start: int, end: int) -> Iterator[Series]:
     yield _series("slurm_gpu_type:utilization:max", {"gpu_type": "a100"}, Line(start, end, 1))
     for name in published():
         if not name.startswith("slurm_job_") and name not in _TOLD:
-            yield from _filled(name, name, start, end, SCRAPE)
+            yield from _filled(name, start, end)
 
 
 def recorded_for_reports(start: int, end: int) -> Iterator[Series]:
     for counter in reports.COUNTERS:
-        yield from _filled(counter, reports.thinned(counter), start, end, reports.INTERVAL)
+        for number, labels in enumerate(_label_sets(counter)):
+            gain = Line(start, end, reports.INTERVAL * (1 + number % 18), step=reports.INTERVAL)
+            yield _series(reports.gained(counter), labels | {"instance": ""}, gain)
+    recorded = Line(start, end, 1, step=reports.INTERVAL)
+    yield _series(reports.RECORDED, {"instance": "", "job": ""}, recorded)
 
 
 def _series(name: str, labels: dict[str, str], *lines: Line) -> Series:
-    return tuple(sorted({"__name__": name, **TARGET, **labels}.items())), lines
+    return stored_labels({"__name__": name, **TARGET, **labels}), lines
 
 
 def _of_job(job: Job) -> Iterator[Series]:
@@ -235,13 +239,13 @@ def _label_sets(name: str) -> list[dict[str, str]]:
     ]
 
 
-def _filled(name: str, stored_as: str, start: int, end: int, step: int) -> Iterator[Series]:
+def _filled(name: str, start: int, end: int) -> Iterator[Series]:
     if any(part in name for part in _ABSENT):
         return
     for number, labels in enumerate(_label_sets(name)):
         size = 1 + number % len(_VALUES["le"])
         if name.endswith(("_total", "_bucket", "_sum", "_count")):
-            lines = [Line(start, end, size * (start - END + 40 * DAY), size, step=step)]
+            lines = [Line(start, end, size * (start - END + 40 * DAY), size)]
         elif name.endswith("_time_seconds"):
             lines = [Line(start, end, start, 1)]
         elif name == "up" or name.endswith(("_up", "_info", "_success", "_reporting")):
@@ -249,4 +253,4 @@ def _filled(name: str, stored_as: str, start: int, end: int, step: int) -> Itera
         else:
             hours = range(start, end, HOUR)
             lines = [Line(hour, hour + HOUR, size + hour // HOUR % 5) for hour in hours]
-        yield _series(stored_as, labels, *lines)
+        yield _series(name, labels, *lines)

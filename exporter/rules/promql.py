@@ -11,6 +11,7 @@ from typing import Self
 
 from exporter.slurm.model import BAD_ENDINGS
 
+SAME_TARGET = "on (cluster, instance)"
 SAME_JOB = "on (cluster, instance, job_id)"
 SAME_NODE = "on (cluster, instance, node)"
 ENDED_BADLY = f'state=~"{"|".join(sorted(BAD_ENDINGS))}"'
@@ -18,7 +19,7 @@ FAILED = 'state=~"failed|out_of_memory|node_fail|boot_fail"'
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _SELECTOR = re.compile(
-    rf"{_STRING}|(?<![\w:$])((?:slurm|workqueue|hpc_exporter)_[\w:]+|up|scrape_\w+)\b"
+    rf"{_STRING}|(?<![\w:$])((?:slurm|workqueue|hpc_exporter)_[\w:]+|up|scrape_\w+|process_start\w+)\b"
     rf'(?:\{{((?:{_STRING}|[^"}}])*)\}})?'
 )
 
@@ -90,6 +91,11 @@ def duration(seconds: int) -> str:
         return f"@{seconds.name}:duration@"
     units = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
     return next(f"{seconds // size}{unit}" for unit, size in units if seconds % size == 0)
+
+
+def just_under(seconds: int) -> str:
+    """For windows that must not share a sample. Prometheus 2 includes both ends of a window."""
+    return f"{1000 * seconds - 1}ms"
 
 
 def labelled(expression: str, key: str, labels: str, info: str) -> str:

@@ -1,11 +1,12 @@
-"""Recording rules that keep one sample in 30 minutes of the counters that reports add up.
+"""Recording rules for reports: what each counter gained in each half hour, once for each cluster.
 
-A month of scrapes is 86,400 samples a series, and all must be read to find the restarts. An
-interval's highest value is the last before a restart, so `increase()` still counts all of it.
+A month of scrapes is 86,400 samples a series, which is too much to read at each load. The gains
+are exact, so a report only adds them up. `increase()` would not do: it extrapolates, and it
+misses what happens between two windows.
 """
 
 from exporter.rules.model import Record
-from exporter.rules.promql import duration
+from exporter.rules.promql import SAME_TARGET, duration, just_under, nested
 
 INTERVAL = 1800
 COUNTERS = (
@@ -28,13 +29,85 @@ COUNTERS = (
     "slurm_queue_wait_seconds_sum",
     "slurm_queue_wait_seconds_count",
 )
+# 1 for each cluster and half hour that has been recorded.
+RECORDED = "slurm_report:recorded"
+LONGEST_GAP = "3d"  # between two scrapes, over which a counter's gain is still found
+
+_HALF_HOUR = duration(INTERVAL)
+_STEP = 60
+# A sample has the time at which its scrape began, and is stored when that ends.
+_DELAY = 60
+_CATCH_UP = 7200
 
 
-def thinned(counter: str) -> str:
-    return counter.replace("slurm_", "slurm_report:", 1)
+def gained(counter: str) -> str:
+    """The name of the series that holds the counter's gains."""
+    return f"{counter.replace('slurm_', 'slurm_report:', 1).removesuffix('_total')}:increase30m"
+
+
+def _counting_replica(counter: str) -> str:
+    """The target of each cluster whose gains count in this minute: the one that has run longest.
+
+    One that is back from a gap brings the gains of that gap, which another may have counted.
+    """
+
+    def seen(offset: str) -> str:
+        return f"group by (cluster, instance) (last_over_time({counter}[2m] offset {offset}))"
+
+    now, before = seen("-1m"), seen("1m")
+    return f"""
+        bottomk by (cluster) (1,
+          (last_over_time(process_start_time_seconds[3m] offset -1m) or {SAME_TARGET} {now})
+          and {SAME_TARGET} (
+            {now} and {before}
+            or on (cluster) {now}
+          )
+        )
+    """
+
+
+def _each_minute(expression: str, span: int, ago: int) -> str:
+    steps = f"[{just_under(span)}:{duration(_STEP)}] offset {duration(ago)}"
+    return f"sum_over_time({nested(expression)}{steps})"
+
+
+def _gain(counter: str) -> str:
+    """A counter that has fallen began again at 0. The exporter holds it there for two steps."""
+    now = f"last_over_time({counter}[{duration(_STEP)}])"
+    before = f"last_over_time({counter}[{_HALF_HOUR}] offset {duration(_STEP)})"
+    counts = f"and {SAME_TARGET} {_counting_replica(counter).strip()}"
+    # Both sides of `or` must lose the metric's name, or they would be two series.
+    step = f"({now} - {before} >= 0 or 1 * {now} and {before})\n{counts}"
+
+    earlier = INTERVAL + _DELAY
+    first = _each_minute(f"({now} unless {before})\n{counts}", INTERVAL, _DELAY)
+    long_ago = f"[{LONGEST_GAP}] offset {duration(earlier)}"
+    # What a target had counted before it was first scraped belongs to an unknown time.
+    after_gap = f"""
+        {first} - last_over_time({counter}{long_ago}) >= 0
+        or {first} * {SAME_TARGET} group_left () (
+          group by (cluster, instance) (last_over_time(up{long_ago}))
+          or 0 * group by (cluster, instance) (last_over_time({counter}[{duration(earlier)}]))
+        )
+    """
+
+    # Prometheus does not make up for an evaluation that fell into its restart.
+    ahead = _CATCH_UP + INTERVAL
+    missed = f"""
+        {step}
+        and on (cluster) last_over_time({RECORDED}[{duration(ahead)}])
+        unless on (cluster) last_over_time({RECORDED}[{ahead}s] offset -{ahead + _DELAY - 1}s)
+    """
+    return f"""
+        sum without (instance, part) (
+          {_each_minute(step, INTERVAL, _DELAY)}
+          or label_replace({nested(after_gap)}, "part", "after a gap", "", "")
+          or label_replace({_each_minute(missed, _CATCH_UP, earlier)}, "part", "missed", "", "")
+        )
+    """
 
 
 RECORDS = [
-    Record(thinned(counter), f"max_over_time({counter}[{duration(INTERVAL)}])")
-    for counter in COUNTERS
+    *(Record(gained(counter), _gain(counter)) for counter in COUNTERS),
+    Record(RECORDED, f"group by (cluster) (last_over_time(up[{LONGEST_GAP}]))"),
 ]

@@ -83,7 +83,8 @@ networkPolicy:
   from: [] # who may scrape, as NetworkPolicy peers. Default: the release's namespace
   egress: [] # NetworkPolicy rules; DNS is added. Default: no limit
 
-# A PersistentVolumeClaim for --state.directory. With it, a restart loses no job's ending or hours.
+# A PersistentVolumeClaim for --state.directory. With it, a new pod loses no job's ending or hours.
+# Without it, the state outlasts a restart of the container, but not the pod.
 stateClaim: ""
 
 replicaCount: 1 # each replica adds its own load on Slurm

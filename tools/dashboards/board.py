@@ -12,13 +12,18 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
 from exporter.rules import promql, recording, reports
+from tools.dashboards import totals
 from tools.dashboards.panels import DATASOURCE, Panel, heading, uid
 from tools.published import published
 
 TAG = "hpc-exporter"
 
 _LABELS = published() | {each.name: tuple(each.labels.split()) for each in recording.RECORDS}
-_LABELS |= {reports.thinned(counter): _LABELS[counter] for counter in reports.COUNTERS}
+_LABELS |= {reports.RECORDED: ()} | {
+    name(counter): _LABELS[counter]
+    for counter in reports.COUNTERS
+    for name in (reports.gained, totals.thinned)
+}
 # Some Grafana versions do not escape a quote in a variable's value, so such values are not offered.
 _WITHOUT_QUOTES = '/^[^"]*$/'
 
@@ -36,10 +41,10 @@ def unfiltered(label: str) -> str:
 class Board:
     """`rows` maps a heading to its panels; the first has none, and holds the answer.
 
-    `filters` maps a label to the metric that lists its values. Each becomes a variable, which
-    narrows every metric that has the label, except where the query asks for `label=""` or is
-    `unfiltered`. `fixed` maps a label to the one value that it must have, which comes from the
-    board's own `variables`.
+    `filters` maps a label to the metrics that list its values, with `|` between them. Each becomes
+    a variable, which narrows every metric that has the label, except where the query asks for
+    `label=""` or is `unfiltered`. `fixed` maps a label to the one value that it must have, which
+    comes from the board's own `variables`.
     """
 
     name: str
@@ -117,9 +122,13 @@ class Board:
         # ".*" also matches series that lack the label.
         yield _choice("cluster", "cluster", "hpc_exporter_build_info").all_value(".*")
         for label, metric in self.filters.items():
-            selector = f'{metric}{{job=~"$scrape_job", cluster=~"$cluster"}}'
+            start = f'{{__name__=~"{metric}", ' if "|" in metric else f"{metric}{{"
+            selector = f'{start}job=~"$scrape_job", cluster=~"$cluster"}}'
             yield _choice(label, label, selector).all_value(".*")
         yield from self.variables
+        panels = [panel.build() for row in self.rows.values() for panel in row]
+        if f"${totals.HANDOVER}" in JSONEncoder().encode(panels):
+            yield computed(totals.HANDOVER, totals.HANDOVER_TARGETS, 'targets="([^"]+)"')
 
 
 def computed(name: str, expression: str, pattern: str) -> dashboard.QueryVariable:

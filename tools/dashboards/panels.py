@@ -28,7 +28,9 @@ Levels = Sequence[tuple[float | None, str]]  # from each value on, a colour
 DATASOURCE = common.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 KEPT_IN_LINKS = "${datasource:queryparam}&${cluster:queryparam}&${__url_time_range}"
+SHORTEST_WAIT = 10  # seconds: the first bucket of waits
 MOST_POINTS = 240  # of a line. A query costs in proportion, and Grafana's default is one a pixel
+TEN_LARGEST = " The ten largest over the time range."
 UNNAMED = "(not named)"  # PrivateData or a cap has emptied the label
 
 # Grafana's ids of units. An instant is in milliseconds.
@@ -97,10 +99,6 @@ def per_minute(counter: str) -> str:
     return f"60 * {rate(counter)}"
 
 
-def in_range(counter: str) -> str:
-    return f"increase({counter}[$__range])"
-
-
 def named(expression: str, label: str) -> str:
     """Grafana would show a series without its label as "Value"."""
     return f'label_replace({expression}, "{label}", "{UNNAMED}", "{label}", "")'
@@ -128,6 +126,13 @@ def thresholds(levels: Levels) -> dashboard.ThresholdsConfig:
 
 def setting(name: str, value: object) -> model.DynamicConfigValue:
     return model.DynamicConfigValue(id_val=name, value=value)
+
+
+def short_waits() -> list[model.ValueMapping]:
+    """A quantile inside the first bucket says only that it lies there."""
+    words = model.ValueMappingResult(text=f"up to {SHORTEST_WAIT} s")
+    span = model.DashboardRangeMapOptions(from_val=0, to=SHORTEST_WAIT, result=words)
+    return [model.RangeMap(options=span)]
 
 
 def fixed_colour(colour: str) -> list[model.DynamicConfigValue]:
@@ -259,15 +264,17 @@ def first_ten(lines: str, score: str, labels: str, choose: str = "topk") -> str:
     return f"{lines}\nand on ({', '.join(labels.split())}) {choose}(10, {score})"
 
 
+def largest_parts(expression: str, score: str, label: str) -> dict[str, str]:
+    """The lines of a graph: the ten parts of a sum that have the highest score."""
+    ten = first_ten(summed(expression, label), f"{summed(score, label)} > 0", label)
+    return {f"{{{{{label}}}}}": named(ten, label)}
+
+
 def leaders(
-    title: str, description: str, unit: str, metric: str, label: str, width: int = 8, step: str = ""
+    title: str, description: str, unit: str, metric: str, label: str, width: int = 8
 ) -> Panel:
     """The ten largest parts of the sum of a gauge, or of the rate of a counter."""
     is_counter = metric.endswith("_total")
     score = at_end("increase" if is_counter else "sum_over_time", metric)
-    parts = summed(rate(metric) if is_counter else metric, label)
-    lines = {
-        f"{{{{{label}}}}}": named(first_ten(parts, f"{summed(score, label)} > 0", label), label)
-    }
-    description += " The ten largest over the time range."
-    return graph(title, description, unit, lines, width, step=step)
+    lines = largest_parts(rate(metric) if is_counter else metric, score, label)
+    return graph(title, description + TEN_LARGEST, unit, lines, width)

@@ -23,6 +23,7 @@ _BOARD_OF_LABEL = {
     "account": "users",
     "partition": "queue",
 }
+_MAY_BE_EMPTY = {"user", "account", "partition", "qos", "project", "gpu_type", "resource"}
 _DECIMALS = {COUNT: 0, RATIO: 0, panels.PLAIN: 2}
 _WIDE_LABELS = {
     "name": 150,
@@ -49,6 +50,7 @@ class Column:
     unit: str = COUNT
     levels: Levels | None = None
     decimals: int | None = None  # else the unit's
+    mappings: Sequence[model.ValueMapping] = ()
 
 
 def table(
@@ -79,6 +81,8 @@ def table(
         total(column.expression, keys) + ("" if keeps_all_rows else same_row)
         for column in columns[1:]
     ]
+    if len(columns) > 1:
+        expressions = [_with_every_key(each, keys) for each in expressions]
     order = common_builders.TableSortByFieldState().display_name(first.title or heading(labels[1]))
     panel = (
         panels.framed(table_builders.Panel(), title, description, width, height)
@@ -103,6 +107,16 @@ def table(
         if column.title:
             panel.override_by_name(column.title, _column_settings(column))
     return panel
+
+
+def _with_every_key(expression: str, keys: str) -> str:
+    """Grafana merges by the labels that all queries have, and an empty label is none.
+
+    Without this, a query whose series all lack a key would be copied into other rows.
+    """
+    for key in (each for each in keys.split() if each in _MAY_BE_EMPTY):
+        expression = f'label_replace({expression}, "{key}", " ", "{key}", "")'
+    return expression
 
 
 def _cut(rows: str, lowest_first: bool) -> str:
@@ -134,6 +148,9 @@ def _label_settings(label: str) -> list[model.DynamicConfigValue]:
         settings.append(setting("custom.minWidth", _WIDE_LABELS[label]))
     if board := _BOARD_OF_LABEL.get(label):
         kept = panels.KEPT_IN_LINKS
+        if label in ("job_id", "node"):  # two clusters can have the same
+            of_row = "var-cluster=${__data.fields.Cluster:percentencode}"
+            kept = kept.replace("${cluster:queryparam}", of_row)
         url = f"/d/{panels.uid(board)}?var-{label}=${{__value.raw:percentencode}}&{kept}"
         settings.append(setting("links", [{"title": f"Open the {board} dashboard", "url": url}]))
     return settings
@@ -143,6 +160,8 @@ def _column_settings(column: Column) -> list[model.DynamicConfigValue]:
     settings = [setting("unit", column.unit)]
     if (decimals := column.decimals or _DECIMALS.get(column.unit)) is not None:
         settings.append(setting("decimals", decimals))
+    if column.mappings:
+        settings.append(setting("mappings", list(column.mappings)))
     needed = 170 if column.unit == panels.INSTANT else 24 + 8 * len(column.title)
     settings.append(
         setting("custom.minWidth", max(needed, 110 if column.unit in (CLOCK, RATIO) else 0))

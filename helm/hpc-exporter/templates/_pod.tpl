@@ -27,11 +27,15 @@ Folders, not single files: only so does the kubelet renew certificates and token
   source: { emptyDir: { medium: Memory, sizeLimit: 1Mi } }
   {{- end }}
 {{- end }}
-{{- with .Values.stateClaim }}
+{{- if include "hpc-exporter.keepsState" . }}
 - name: state
   path: /var/lib/hpc-exporter
   writable: true
-  source: { persistentVolumeClaim: { claimName: {{ quote . }} } }
+  {{- if .Values.stateClaim }}
+  source: { persistentVolumeClaim: { claimName: {{ quote .Values.stateClaim }} } }
+  {{- else }}
+  source: { emptyDir: {} }
+  {{- end }}
 {{- end }}
 {{- range list
   (list "token" $slurm.tokenSecret "token")
@@ -56,6 +60,12 @@ Folders, not single files: only so does the kubelet renew certificates and token
 {{- end }}
 {{- end -}}
 
+{{/* Not empty if the chart gives the exporter a state folder. `config` may name another. */}}
+{{- define "hpc-exporter.keepsState" -}}
+{{- $readsSlurm := or (ne .Values.slurm.mode "none") .Values.config.clusters -}}
+{{- if or .Values.stateClaim (and $readsSlurm (not .Values.config.state)) }}yes{{ end -}}
+{{- end -}}
+
 {{/* The exporter's arguments, as a YAML list. */}}
 {{- define "hpc-exporter.arguments" -}}
 {{- $slurm := .Values.slurm -}}
@@ -69,7 +79,7 @@ Folders, not single files: only so does the kubelet renew certificates and token
 {{- if include "hpc-exporter.isSecured" . }}
 - --web.config.file=/etc/hpc-exporter/web/web.yml
 {{- end }}
-{{- if .Values.stateClaim }}
+{{- if include "hpc-exporter.keepsState" . }}
 - --state.directory=/var/lib/hpc-exporter
 {{- end }}
 {{- if .Values.demo }}

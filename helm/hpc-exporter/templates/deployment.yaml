@@ -7,7 +7,8 @@ kind: Deployment
 spec:
   replicas: {{ .Values.replicaCount }}
   {{- if .Values.stateClaim }}
-  # The state is locked against a second exporter, so the old pod must end first.
+  # The state is locked against a second exporter, so the old pod is stopped first, and the new
+  # exporter waits for the lock. Kubernetes would refuse an upgrade to the type Recreate.
   strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } }
   {{- end }}
   selector:

@@ -337,6 +337,15 @@ def test_the_chart_passes_lint_and_has_the_packages_version(api):
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
 
 
+def test_without_a_claim_the_state_outlasts_the_container(release):
+    slurm = {"mode": "rest", "restUrl": "https://slurm.example.org", "tokenSecret": "token"}
+    release.helm("install", {"slurm": slurm})
+    release.admit_pod()
+    pod = release.template["spec"]
+    assert "--state.directory=/var/lib/hpc-exporter" in pod["containers"][0]["args"]
+    assert {"name": "state", "emptyDir": {}} in pod["volumes"]
+
+
 def test_a_claim_keeps_the_state_for_one_pod_at_a_time(release):
     release.helm("install", {"demo": True})
     release.helm("upgrade", {"demo": True, "stateClaim": "ledger"})

@@ -174,10 +174,24 @@ def test_tables_link_to_the_job_node_or_manager(dashboard):
         assert {names[each] for each in names.keys() & {"job_id", "node", "manager"}} <= set(links)
         for column, (link,) in links.items():
             url = urlsplit(link["url"])
-            ((variable, value),) = parse_qsl(url.query)
+            (variable, value), *others = parse_qsl(url.query)
             label = variable.removeprefix("var-")
             assert (names[label], value) == (column, "${__value.raw:percentencode}")
             assert label in variables_of(by_path[url.path])
+            of_row = [("var-cluster", "${__data.fields.Cluster:percentencode}")]
+            assert others == (of_row if label in ("job_id", "node") else [])
+
+
+def test_the_users_dashboard_offers_a_user_who_has_no_job():
+    variables = {each["name"]: each["query"] for each in DASHBOARDS["users"]["templating"]["list"]}
+    for metric in ("slurm_share_assigned_ratio", "slurm_controller_user_requests_total"):
+        assert metric in variables["user"]
+
+
+def test_a_median_wait_inside_the_first_bucket_is_not_given_as_a_figure():
+    (panel,) = (each for each in panels(DASHBOARDS["reports"]) if each["title"] == "By QOS")
+    (mapping,) = settings(panel, "mappings")["Median"]
+    assert mapping["options"] == {"from": 0, "to": 10, "result": {"text": "up to 10 s"}}
 
 
 def test_the_job_dashboard_shows_every_series_of_a_job():

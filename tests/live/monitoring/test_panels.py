@@ -8,6 +8,7 @@ from exporter.rules import reports
 from tests.live.monitoring.real import history
 from tests.support import monitoring as support
 from tests.support.grafana import Page, unmatched_rows
+from tools.dashboards.totals import thinned
 
 DASHBOARDS = support.dashboards()
 HOUR, DAY = 3600, 86400
@@ -92,6 +93,9 @@ def alerts():
 
 def manager():
     """100 tasks a minute, which a catalog hears of every 65 seconds."""
+    yield made("workqueue_pilot_jobs", user="ann", project="fit", state="running")
+    yield made("workqueue_pilot_jobs", 0, user="ann", state="running")
+    yield made("workqueue_pilot_jobs", user="ann", state="pending")
     own = {"since": HOUR, "manager": "login:9123", "user": "ann"}
     yield made("workqueue_last_report_time_seconds", lambda s: NOW - HOUR + s // 65 * 65, **own)
     yield made("workqueue_tasks_done_total", lambda s: 5000 + s // 65 * 65 * 100 / 60, **own)
@@ -99,13 +103,19 @@ def manager():
 
 @pytest.fixture(scope="module")
 def series():
-    """With what the rule for reports records of the counters."""
-    raw, rule = list(counters()), reports.RECORDS[0]
+    """With what the rules for reports record of the counters, now and in 0.2.0."""
+    raw, recorded, counter = list(counters()), [], reports.COUNTERS[0]
+    rules = {each.name: each.expression for each in (reports.RECORDS[0], reports.RECORDS[-1])}
+    rules = {
+        name: f'({rule}) and on (cluster) up{{cluster="main"}}' for name, rule in rules.items()
+    }
+    rules[thinned(counter)] = f'max_over_time({counter}{{cluster="earlier"}}[30m])'
+    raw += [each | {"metric": each["metric"] | {"cluster": "earlier"}} for each in raw]
     with history.Replay(raw) as prometheus:
         span = {"start": NOW - DAY, "end": NOW, "step": reports.INTERVAL}
-        recorded = prometheus.api("query_range", query=rule.expression, **span)["result"]
-    for each in recorded:
-        each["metric"]["__name__"] = rule.name
+        for name, rule in rules.items():
+            for each in prometheus.api("query_range", query=rule, **span)["result"]:
+                recorded.append(each | {"metric": each["metric"] | {"__name__": name}})
     return [*raw, *recorded, *jobs(), *nodes(), *users(), *alerts(), *manager()]
 
 
@@ -123,6 +133,16 @@ def test_hours_count_running_jobs_across_a_restart_and_obey_the_user(page):
     for name, span in (("users", DAY), ("reports", None)):
         assert page(name, span).figure("CPU hours") == pytest.approx(11 * 24, rel=0.01)
         assert page(name, span, user="bob").figure("CPU hours") == pytest.approx(24, rel=0.01)
+
+
+def test_reports_shows_what_the_rules_of_0_2_0_recorded(page):
+    assert page("reports", cluster="earlier").figure("CPU hours") == pytest.approx(264, rel=0.01)
+
+
+def test_each_query_of_a_table_has_every_key_though_no_series_has_a_project(page):
+    running, pending, *_ = page("pilots").series("Worker jobs", "table")
+    assert {labels["project"] for labels, _ in running} == {"fit", " "}
+    assert [labels["project"] for labels, _ in pending] == [" "]
 
 
 def test_a_steady_pace_is_drawn_as_steady(page):

@@ -7,12 +7,14 @@ import pytest
 import yaml
 
 from exporter.rules.files import optional_rules, rules
+from exporter.rules.reports import COUNTERS
 from exporter.rules.tuning import Tuning
 from tests.rules import files as cases
 from tests.rules.cases.model import Deployment
 from tests.support import monitoring as support
 from tests.support.monitoring import GRAFANA, PROMETHEUS, interpolated, nodes_of, selectors
 from tools.dashboards.files import dashboards
+from tools.dashboards.totals import thinned
 from tools.published import published
 
 TARGET_LABELS = {"job", "instance", "cluster"}
@@ -25,13 +27,20 @@ RULES = [
 ]
 RECORDED = {rule["record"]: rule["expr"] for rule in RULES if "record" in rule}
 PUBLISHED = published()
+THINNED = {thinned(counter): counter for counter in COUNTERS}
 
 
 def labels_within_reach(expression):
     """Those of its metrics, and those that it makes. KeyError for a metric that nobody has."""
     labels = set(TARGET_LABELS)
     for selector in selectors(expression):
-        if selector.name in RECORDED:
+        if selector.name is None:
+            (names,) = (m.value for m in selector.matchers.matchers if m.name == "__name__")
+            labels.update(label for name in names.split("|") for label in PUBLISHED[name])
+            continue
+        if selector.name in THINNED:
+            own = PUBLISHED[THINNED[selector.name]]
+        elif selector.name in RECORDED:
             own = labels_within_reach(RECORDED[selector.name])
         elif selector.name == "ALERTS":
             own = {"alertname", "alertstate", "severity", *PUBLISHED["slurm_job_info"]}

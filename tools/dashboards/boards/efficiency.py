@@ -24,13 +24,13 @@ from tools.dashboards.panels import (
     first_ten,
     graph,
     highest,
-    in_range,
     named,
     stat,
     summed,
     word,
 )
 from tools.dashboards.tables import Column, table
+from tools.dashboards.totals import in_range
 
 _SAMPLED = " Of running jobs that have a usage sample."
 _BY_SLURM = " Needs Slurm's gres/gpuutil, and the recording rules."

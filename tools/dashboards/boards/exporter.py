@@ -15,7 +15,6 @@ from tools.dashboards.panels import (
     first_ten,
     graph,
     highest,
-    in_range,
     rate,
     stat,
 )
@@ -76,8 +75,8 @@ _SOURCES = [
             Column("Up", f"{_SOURCE}up", YES_NO, YES_IS_GOOD),
             Column("Age", _AGE, SECONDS, _STALE),
             Column("Last reading took", f"{_SOURCE}duration_seconds", SECONDS),
-            Column("Errors in range", in_range(f"{_SOURCE}errors_total")),
-            Column("Records skipped", in_range("hpc_exporter_records_skipped_total")),
+            Column("Errors in range", f"increase({_SOURCE}errors_total[$__range])"),
+            Column("Records skipped", "increase(hpc_exporter_records_skipped_total[$__range])"),
             Column("Partial", f"{_SOURCE}partial", YES_NO),
         ],
         lowest_first=True,

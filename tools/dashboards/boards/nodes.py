@@ -12,11 +12,11 @@ from tools.dashboards.panels import (
     PLAIN,
     graph,
     highest,
-    in_range,
     split,
 )
 from tools.dashboards.pictures import timeline
 from tools.dashboards.tables import Column, table
+from tools.dashboards.totals import in_range
 
 _NODES = Nodes(by_partition=True)
 

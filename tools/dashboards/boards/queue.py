@@ -18,15 +18,16 @@ from tools.dashboards.panels import (
     SECONDS,
     graph,
     highest,
-    in_range,
     per_minute,
     quantile,
+    short_waits,
     split,
     stat,
     summed,
     summed_or,
 )
 from tools.dashboards.tables import Column, table
+from tools.dashboards.totals import in_range
 
 _BY_PARTITION = " Of the variables, only the partition applies."
 _NOT_BY_USER = " The user variable does not apply."
@@ -40,12 +41,9 @@ _ENDED_BADLY_AT = labelled("1000 * slurm_job_end_time_seconds", "job_id", "state
 _CAUSES = f"slurm_job_cause_info or {SAME_JOB} {_BAD}"
 
 
-def _quantile(share: float, histogram: str, window: str) -> str:
-    return quantile(share, f"increase({histogram}_bucket[{window}])")
-
-
 def _spread(histogram: str) -> dict[str, str]:
-    return {"Median": _quantile(0.5, histogram, "1h"), "90%": _quantile(0.9, histogram, "1h")}
+    buckets = f"increase({histogram}_bucket[1h])"
+    return {"Median": quantile(0.5, buckets), "90%": quantile(0.9, buckets)}
 
 
 _ANSWER = [
@@ -65,9 +63,9 @@ _ANSWER = [
         "Median wait",
         "From eligibility to start, of jobs that started in the time range; estimated from "
         "buckets." + _BY_PARTITION,
-        _quantile(0.5, "slurm_queue_wait_seconds", "$__range"),
+        quantile(0.5, in_range("slurm_queue_wait_seconds_bucket")),
         SECONDS,
-    ),
+    ).mappings(short_waits()),
     stat("Jobs ended", "Runs that ended in the time range." + _NOT_BY_USER, summed(_ENDED)),
     stat(
         "Of those, failed",
@@ -177,5 +175,5 @@ BOARD = Board(
     "Queue",
     "Who waits, for what, and how long? What ends, and how?",
     {"": _ANSWER, "Waiting": _WAITING, "Ending": _ENDINGS},
-    JOB_FILTERS,
+    JOB_FILTERS | {"partition": "slurm_queue_jobs|slurm_node_partition_info"},
 )

@@ -1,6 +1,5 @@
-"""A month at a time, from the counters that the recording rules thin out."""
+"""A month at a time, from what the recording rules keep of the counters."""
 
-from exporter.rules.reports import thinned
 from tools.dashboards.board import Board, Collapsed
 from tools.dashboards.boards.common import MAYBE_CACHE, share_column
 from tools.dashboards.panels import (
@@ -8,36 +7,28 @@ from tools.dashboards.panels import (
     PLAIN,
     RATIO,
     SECONDS,
+    TEN_LARGEST,
     Panel,
     graph,
-    in_range,
-    leaders,
+    largest_parts,
     quantile,
-    rate,
+    short_waits,
     stat,
     summed,
 )
 from tools.dashboards.tables import Column, table
+from tools.dashboards.totals import reported, reported_rate, reported_size
 
 _RULES = " It needs the recording rules."
 _HELD = " times the time that jobs held them within the time range, as sreport counts." + _RULES
 _ENDED = " From accounting, of runs that ended in the time range."
 _WHOLE_CLUSTER = " The variables do not apply."
-_YOUNG = 7200  # seconds; until then a target has too few recorded samples, and its own are read
 _STEP = "1h"
-
-
-def _added(counter: str) -> str:
-    return f"""(
-        increase({counter}[{_YOUNG}s])
-        and on () vector($__range_s) >= {_YOUNG}
-        unless on (cluster, instance) last_over_time(up[$__range] offset {_YOUNG}s)
-        or {in_range(thinned(counter))}
-    )"""
+_CPU_SECONDS = "slurm_allocated_cpu_seconds_total"
 
 
 def _seconds(name: str) -> str:
-    return _added(f"slurm_{name}_seconds_total")
+    return reported(f"slurm_{name}_seconds_total")
 
 
 def _hours(name: str) -> str:
@@ -46,7 +37,7 @@ def _hours(name: str) -> str:
 
 def _of_capacity(kind: str, resource: str, labels: str = "") -> str:
     part, whole = (
-        rate(thinned(f"slurm_{each}_{resource}_seconds_total")) for each in (kind, "capacity")
+        reported_rate(f"slurm_{each}_{resource}_seconds_total") for each in (kind, "capacity")
     )
     return f"{summed(part, labels)}\n/ on () group_left () ({summed(whole)} > 0)"
 
@@ -61,7 +52,7 @@ def _utilization(name: str) -> Panel:
 
 _WASTED_CPUS = f"({_seconds('accounted_cpu_allocated')} - {_seconds('accounted_cpu_used')}) / 3600"
 _WASTED_GPUS = f"({_seconds('accounted_gpu_allocated')} - {_seconds('accounted_gpu_peak')}) / 3600"
-_KILOWATT_HOURS = f"{_added('slurm_accounted_energy_joules_total')} / 3.6e6"
+_KILOWATT_HOURS = f"{reported('slurm_accounted_energy_joules_total')} / 3.6e6"
 
 
 def _used(title: str, part: str, whole: str, label: str) -> Column:
@@ -104,7 +95,7 @@ def _more_by(label: str) -> Panel:
 
 def _waits(label: str, title: str) -> Panel:
     runs, waited, buckets = (
-        _added(f"slurm_queue_wait_seconds_{each}") for each in ("count", "sum", "bucket")
+        reported(f"slurm_queue_wait_seconds_{each}") for each in ("count", "sum", "bucket")
     )
     keys = f"cluster {label}"
     return table(
@@ -115,8 +106,8 @@ def _waits(label: str, title: str) -> Panel:
         [
             Column("Runs", f"{runs} > 0"),
             Column("Mean", f"{summed(waited, keys)}\n/ {summed(runs, keys)}", SECONDS),
-            Column("Median", quantile(0.5, buckets, keys), SECONDS),
-            Column("90%", quantile(0.9, buckets, keys), SECONDS),
+            Column("Median", quantile(0.5, buckets, keys), SECONDS, mappings=short_waits()),
+            Column("90%", quantile(0.9, buckets, keys), SECONDS, mappings=short_waits()),
         ],
         width=12,
         height=7,
@@ -161,12 +152,11 @@ _OVER_TIME = [
         stacked=True,
         step=_STEP,
     ),
-    leaders(
+    graph(
         "CPUs by account",
-        "Held on average." + _RULES,
+        "Held on average." + _RULES + TEN_LARGEST,
         COUNT,
-        thinned("slurm_allocated_cpu_seconds_total"),
-        "account",
+        largest_parts(reported_rate(_CPU_SECONDS), reported_size(_CPU_SECONDS), "account"),
         step=_STEP,
     ),
 ]
@@ -181,7 +171,7 @@ BOARD = Board(
         "Over time": Collapsed(_OVER_TIME),
         "Billing, memory and time limits": Collapsed([_more_by("account"), _more_by("user")]),
     },
-    dict.fromkeys(("account", "user"), "slurm_allocated_cpu_seconds_total"),
+    dict.fromkeys(("account", "user"), _CPU_SECONDS),
     time_range="30d",
     refresh="",
 )

@@ -13,7 +13,6 @@ from tools.dashboards.panels import (
     Panel,
     graph,
     highest,
-    in_range,
     leaders,
     per_minute,
     stat,
@@ -21,6 +20,7 @@ from tools.dashboards.panels import (
     word,
 )
 from tools.dashboards.tables import Column, table
+from tools.dashboards.totals import in_range
 
 _ALERTS = Thresholds()
 _MAIN, _BACKFILL = '{scheduler="main"}', '{scheduler="backfill"}'

@@ -14,13 +14,13 @@ from tools.dashboards.panels import (
     first_ten,
     graph,
     highest,
-    in_range,
     leaders,
     stat,
     summed,
     summed_or,
 )
 from tools.dashboards.tables import Column, table
+from tools.dashboards.totals import in_range
 
 _CPUS, _GPUS = f"slurm_queue_cpus{RUNNING}", f"slurm_queue_gpus{RUNNING}"
 _HELD = " times the time that jobs held them within the time range, as sreport counts."
@@ -139,10 +139,23 @@ _LIMITS = [
     )
 ]
 
+# Grafana replaces a value that a variable does not offer with "All", so the variables offer
+# every name from which a table can link here.
+_WITH_NAMES = (
+    "slurm_queue_jobs",
+    "slurm_allocated_cpu_seconds_total",
+    "slurm_accounted_runtime_seconds_total",
+    "slurm_share_assigned_ratio",
+    "slurm_limit_maximum",
+    "slurm_controller_user_requests_total",
+    "workqueue_manager_info",
+    "workqueue_factory_workers_needed",
+)
+
 BOARD = Board(
     "users",
     "Users and accounts",
     "Who uses what? What is their fair share, and how far are they from their limits?",
     {"": _ANSWER, "Use": _USE, "Limits": _LIMITS, "Fair share": _FAIR_SHARE},
-    dict.fromkeys(("account", "user"), "slurm_queue_jobs"),
+    dict.fromkeys(("account", "user"), "|".join(_WITH_NAMES)),
 )
