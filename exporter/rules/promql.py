@@ -66,6 +66,21 @@ def total(expression: str, labels: str = "") -> str:
     return once(f"sum {by('cluster instance', labels)} {nested(expression)}", labels)
 
 
+def gained_lately(counter: str, window: str, labels: str) -> str:
+    """What the counter gained in the window, for each target and `labels`.
+
+    A target that is new in the window, such as a pod, also gets the gain of one that has gone.
+    """
+    keys = by("cluster instance", labels)
+    own = f"sum {keys} (increase({counter}[{window}]))"
+    present, was_present = (f"group {keys} ({counter}{at})" for at in ("", f" offset {window}"))
+    return f"""(
+        ({own} and {present} unless {was_present})
+        + ignoring (instance) group_left () max without (instance) ({own} unless {present})
+        or {own}
+    )"""
+
+
 class Slot(int):
     """Stands for a threshold in the rules of the Helm chart, which fills it in.
 
