@@ -168,6 +168,11 @@ def _node_states(start: int, end: int) -> Iterator[Series]:
         is_down = node in faulty[:4]
         until = Line(day, fault.start, 1, 0, True) if is_down else Line(start, end, 1)
         yield _series("slurm_node_state", own | {"state": usual}, until)
+        healthy = Line(day, fault.start, 1, 0, True) if node in faulty else until
+        yield _series("slurm_node_status", own | {"status": usual}, healthy)
+        if node in faulty:
+            status = "down" if is_down else "drained"
+            yield _series("slurm_node_status", own | {"status": status}, fault)
         if is_down:
             yield _series("slurm_node_state", own | {"state": "down"}, fault)
         elif node in faulty:

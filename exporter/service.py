@@ -4,6 +4,7 @@ import asyncio
 import functools
 import re
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from exporter import registry
@@ -13,6 +14,7 @@ from exporter.core.inputs import SERVING, constant
 from exporter.core.scrape import Providers, Wiring
 from exporter.core.source import Sources
 from exporter.core.target import Target
+from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.demo import activity
 from exporter.pilots import inputs as pilots
 from exporter.pilots.endings import PilotEndings
@@ -29,6 +31,14 @@ NO_SOURCE = (
     "a source with --slurm.rest-url, --slurm.jobs-file, --workqueue.catalog, --workqueue.manager, "
     "--workqueue.log or --workqueue.file. To try the exporter without a cluster, give --demo"
 )
+
+
+def _thresholds(rules_config: Path | None) -> Thresholds:
+    if rules_config is None:
+        return Thresholds()
+    from exporter.rules import config  # without a file, the start is quicker and smaller
+
+    return config.load(rules_config).thresholds
 
 
 class SlurmTarget(NamedTuple):
@@ -53,6 +63,7 @@ class Service:
         self._state_folder = None if once else StateFolder.choose(settings.state.directory)
         self._histories: list[HistoryWiring] = []
         self._common: Providers = {} if once else {SERVING: constant(True)}
+        self._common[THRESHOLDS] = constant(_thresholds(settings.rules.config))
         self.slurm: dict[str, SlurmTarget] = {}  # by cluster name; "" is the one at /metrics
         for name, own in settings.clusters.items():
             if not re.fullmatch(r"[\w.-]{1,64}", name):

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from exporter.assets import job_variable
+from exporter.core import threshold_kinds as kinds
+from exporter.core.thresholds import KINDS, Thresholds
 from exporter.rules import config, values
 from exporter.rules.files import optional_rules, rules
 from exporter.rules.links import CLUSTER_IN_URL
 from exporter.rules.promql import Slot
-from exporter.rules.thresholds import KINDS, Thresholds
 from exporter.rules.tuning import SCRAPE_JOB, Links, Tuning
 
 FOLDER = Path(__file__).parents[1] / "helm/hpc-exporter"
@@ -34,9 +35,9 @@ def _defaults() -> dict[str, Any]:
         "jobVariable": job_variable("@scrape_job@"),
         "thresholds": dataclasses.asdict(Thresholds()),
         "times": {
-            name: {"least": kind.least, "most": values.MAX_SECONDS, "whole": issubclass(kind, int)}
+            name: {"least": kind.least, "most": kinds.MAX_SECONDS, "whole": issubclass(kind, int)}
             for name, kind in KINDS.items()
-            if issubclass(kind, values.Time | values.Latency)
+            if issubclass(kind, kinds.Time | kinds.Latency)
         },
         "links": {name: url for name, url in dataclasses.asdict(Links()).items() if url},
         "clusterInUrl": CLUSTER_IN_URL,

@@ -1,18 +1,26 @@
-"""The metrics reference and the table of settings, from their declarations."""
+"""The metrics reference, and the manual's tables of settings, statuses and causes."""
 
 import importlib
 import pkgutil
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import inspect
 
 import exporter
+from exporter.core.causes import Kind
 from exporter.core.metrics import DECLARED, Metric
 from exporter.registry import NAMES
 from exporter.settings import loading
+from exporter.slurm.causes import endings, nodes, waits, waste
+from exporter.slurm.cluster_model import NODE_STATUSES
 
 FOLDER = Path(__file__).parents[1] / "docs"
 SETTINGS_HEADING = "## Every setting\n"
+_PAGES_WITH_TABLES = ("cluster.md", "job-causes.md")
+_GENERATED_TABLE = re.compile(r"(<!-- make generate: ([a-z ]+) -->\n\n)(?:\|.*\n)*")
+_CAUSE_HEADINGS = ["`cause`", "Severity", "Meaning", "Next step"]
 
 _INTRODUCTION = """# Metrics
 
@@ -34,7 +42,57 @@ def declared() -> list[Metric]:
 def pages() -> dict[Path, str]:
     configure = FOLDER / "configure.md"
     by_hand = configure.read_text().partition(SETTINGS_HEADING)[0]
-    return {FOLDER / "metrics.md": _metrics(), configure: by_hand + _settings()}
+    with_tables = {FOLDER / name: _with_tables(FOLDER / name) for name in _PAGES_WITH_TABLES}
+    return {FOLDER / "metrics.md": _metrics(), configure: by_hand + _settings(), **with_tables}
+
+
+def _with_tables(page: Path) -> str:
+    """Writes each table again that follows a comment such as `<!-- make generate: waits -->`."""
+    tables = {
+        "node statuses": _node_statuses(),
+        "node causes": _causes([*nodes.OUTAGES, *nodes.LOSSES, *nodes.CLOSED_PARTITIONS.values()]),
+        "waits": _waits(),
+        "endings": _causes(endings.ENDINGS),
+        "waste": _causes(waste.WASTE),
+    }
+    return _GENERATED_TABLE.sub(lambda found: found[1] + tables[found[2]], page.read_text())
+
+
+def _cause_row(kind: Kind) -> list[str]:
+    next_step = kind.next_step.format(id="ID", name="NAME")
+    return [f"`{kind.code}`", kind.severity, kind.meaning, next_step]
+
+
+def _causes(kinds: Iterable[Kind]) -> str:
+    return _table(_CAUSE_HEADINGS, [_cause_row(each) for each in kinds])
+
+
+def _waits() -> str:
+    rows = [
+        [*_cause_row(each), _yes_or_no(not each.needs_action), _in_code(*each.reasons)]
+        for each in waits.WAITS
+    ]
+    return _table([*_CAUSE_HEADINGS, "Waiting helps", "Slurm's reasons"], rows)
+
+
+def _node_statuses() -> str:
+    rows = [
+        [
+            *(_in_code(each.code), each.meaning, _yes_or_no(each.takes_jobs)),
+            *(_in_code(each.partition_state), _in_code(each.unavailable_state)),
+        ]
+        for each in NODE_STATUSES.values()
+    ]
+    series = ["In `slurm_partition_state_nodes`", "In the unavailable time"]
+    return _table(["`status`", "Meaning", "A job can start", *series], rows)
+
+
+def _in_code(*names: str) -> str:
+    return " ".join(f"`{name}`" for name in names if name)
+
+
+def _yes_or_no(answer: bool) -> str:
+    return "Yes" if answer else "No"
 
 
 def _metrics() -> str:

@@ -13,6 +13,7 @@ from exporter.pilots.collectors.pilot_endings import ENDED_WORKERS
 from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.jobs import Pilot, Survey
 from exporter.slurm import privacy
+from exporter.slurm.causes import waits
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis
 from exporter.workqueue.collectors import workflow
@@ -22,11 +23,6 @@ from exporter.workqueue.model import BatchJob, Roster
 from exporter.workqueue.selection import Selection
 from exporter.workqueue.settings import WorkQueueSettings
 
-# Slurm's reasons for a job that starts by itself, once it is its turn.
-_IN_TURN = frozenset(
-    {"", "None", "Priority", "Resources", "BeginTime", "Prolog", "Cleaning", "Licenses"}
-    | {"JobArrayTaskLimit", "SchedDefer", "Reservation", "WaitingForScheduling"}
-)
 _PHASES: dict[str, Literal["waiting", "running", "ended"]] = {
     **dict.fromkeys(WAITING_STATES, "waiting"),
     **dict.fromkeys(RUNNING_STATES, "running"),
@@ -53,6 +49,7 @@ _NO_JOBS = SlurmJobs()
 
 
 def batch_job(job: Job, project: str = "") -> BatchJob:
+    kind = waits.kind(job) if job.state in WAITING_STATES else None
     return BatchJob(
         job.id,
         job.user,
@@ -60,7 +57,7 @@ def batch_job(job: Job, project: str = "") -> BatchJob:
         job.state,
         project=project,
         reason=job.reason,
-        waits_its_turn=job.reason in _IN_TURN,
+        waits_its_turn=not (kind and kind.needs_action),
         count=job.tasks or 1,
         submit_time=job.submit_time,
         start_time=job.start_time,

@@ -1,4 +1,4 @@
-"""Reads the file that `write-assets --rules.config` names."""
+"""Reads the file that `--rules.config` names."""
 
 import dataclasses
 import difflib
@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from exporter.core.errors import SettingsError
+from exporter.core.thresholds import KINDS, Thresholds
 from exporter.rules import values
 from exporter.rules.files import all_alerts
-from exporter.rules.thresholds import KINDS, Thresholds
 from exporter.rules.tuning import SCRAPE_JOB, Links, Tuning
 from exporter.settings.loading import load_yaml
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules import recording, reports, vpenso
 from exporter.rules.alerts import cluster, exporter, jobs, nodes, workqueue
 from exporter.rules.model import Alert, Record, rule_file
-from exporter.rules.thresholds import Thresholds
 from exporter.rules.tuning import Tuning
 
 

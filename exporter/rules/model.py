@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 import yaml
 
+from exporter.core.causes import Severity as Severity
 from exporter.rules import links, promql
 from exporter.rules.tuning import Tuning
 
-Severity = Literal["info", "warning", "critical"]
 # What an alert is judged from. Alertmanager mutes it while that source is down.
 Needs = Literal["jobs", "nodes", "scheduler", "limits", "managers"]
 

@@ -9,13 +9,14 @@ import textwrap
 from collections.abc import Callable, Iterable
 from typing import Self
 
+from exporter.slurm.causes.endings import FAILED_STATES
 from exporter.slurm.model import BAD_ENDINGS
 
 SAME_TARGET = "on (cluster, instance)"
 SAME_JOB = "on (cluster, instance, job_id)"
 SAME_NODE = "on (cluster, instance, node)"
 ENDED_BADLY = f'state=~"{"|".join(sorted(BAD_ENDINGS))}"'
-FAILED = 'state=~"failed|out_of_memory|node_fail|boot_fail"'
+FAILED = f'state=~"{"|".join(FAILED_STATES)}"'
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _SELECTOR = re.compile(
@@ -167,6 +168,10 @@ def first_of(keys: str, label: str, *choices: tuple[str, str]) -> str:
     return f"\nor on ({', '.join(keys.split())}) ".join(named)
 
 
+def in_status(statuses: Iterable[str]) -> str:
+    return f'slurm_node_status{{status=~"{"|".join(statuses)}"}}'
+
+
 def node_status(*choices: tuple[str, str]) -> str:
     """Each node once, with the label `status` of the first choice that has it, else its state."""
     return f"""
@@ -175,35 +180,9 @@ def node_status(*choices: tuple[str, str]) -> str:
     """
 
 
-_PLANNED = "maintenance|reboot_requested|reboot_issued"
-_DRAINED = "drain|fail|invalid_reg"
-_ASLEEP = "powered_down|powering_down|powering_up"
-
-# These three never share a node. `state=power_down_asap` drains a node and sets `power_down`;
-# Slurm removes both when the node's last job has ended.
-PLANNED_NODES = flagged(_PLANNED)
-DRAINED_NODES = f"""
-    {flagged(_DRAINED)}
-    unless {SAME_NODE} {flagged(f"{_PLANNED}|power_down")}
-    unless {SAME_NODE} {in_state("future")}
-"""
-DOWN_NODES = f"""
-    (
-      {in_state("down|error")}
-      or {SAME_NODE} {flagged("not_responding")}
-      unless {SAME_NODE} {flagged(f"{_ASLEEP}|power_down")}
-      unless {SAME_NODE} {in_state("future")}
-    )
-    unless {SAME_NODE} {PLANNED_NODES}
-    unless {SAME_NODE} {nested(DRAINED_NODES)}
-"""
-_DRAINING_TO_SLEEP = f"{flagged('power_down')} and {SAME_NODE} {flagged('drain')}"
-NODE_STATUS = node_status(
-    ("maintenance", PLANNED_NODES),
-    ("drained", DRAINED_NODES),
-    ("down", DOWN_NODES),
-    ("power_saving", f"{flagged(_ASLEEP)} or {_DRAINING_TO_SLEEP}"),
-)
+PLANNED_NODES = in_status(["maintenance"])
+DRAINED_NODES = in_status(["draining", "drained"])
+DOWN_NODES = in_status(["down"])
 
 # How long slurmctld takes to answer. Its own figures begin when a thread takes the request. The
 # wait for a thread shows in the time of sdiag, whose request waits for nothing else.

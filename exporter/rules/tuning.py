@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from exporter.rules.thresholds import Thresholds
+from exporter.core.thresholds import Thresholds
 
 SCRAPE_JOB = "hpc-exporter"
 

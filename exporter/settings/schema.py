@@ -56,6 +56,16 @@ class StateSettings(Section, frozen=True):
     ] = None
 
 
+class RulesSettings(Section, frozen=True):
+    config: Annotated[
+        Path | None,
+        Meta(
+            description="The YAML file with which `write-assets` tunes the rules. Reports then use "
+            "its thresholds too."
+        ),
+    ] = None
+
+
 class Settings(Section, frozen=True):
     demo: Annotated[
         bool,
@@ -69,6 +79,7 @@ class Settings(Section, frozen=True):
     refresh: RefreshSettings = RefreshSettings()
     collectors: CollectorSettings = CollectorSettings()
     state: StateSettings = StateSettings()
+    rules: RulesSettings = RulesSettings()
     slurm: SlurmSettings = SlurmSettings()
     clusters: dict[str, SlurmSettings] = field(default_factory=dict)
     workqueue: WorkQueueSettings = WorkQueueSettings()

@@ -1,13 +1,132 @@
 """Records of the cluster itself, in base units. None is unknown; times are epoch seconds."""
 
+import functools
+from dataclasses import dataclass
+
 from msgspec import Struct
 
+from exporter.core.causes import Kind
 from exporter.slurm.model import Gpus, Gres
 
-_IN_SERVICE = frozenset({"idle", "mixed", "allocated"})
-_OUT_OF_SERVICE = frozenset(
-    {"drain", "fail", "invalid_reg", "maintenance", "not_responding", "reboot_issued"}
-)
+
+@dataclass(frozen=True, kw_only=True)
+class NodeStatus(Kind):
+    """What a node's state and flags come to. `code` is the value of the label `status`."""
+
+    takes_jobs: bool = False  # a new job can start there, once there is room
+    is_lost: bool = False  # it stays out of service until a person acts
+    partition_state: str = ""  # its `state` in slurm_partition_state_nodes
+    unavailable_state: str = ""  # its `state` in slurm_unavailable_*, if it counts there
+
+
+_RESUME_DRAINED = "Fix what the reason names, and then resume it with scontrol."
+# In the order in which reports show them.
+NODE_STATUSES = {
+    each.code: each
+    for each in (
+        NodeStatus(
+            "allocated",
+            "Jobs hold all of its CPUs.",
+            "",
+            "info",
+            takes_jobs=True,
+            partition_state="allocated",
+        ),
+        NodeStatus(
+            "mixed", "Jobs hold a part of it.", "", "info", takes_jobs=True, partition_state="mixed"
+        ),
+        NodeStatus(
+            "idle", "No job runs on it.", "", "info", takes_jobs=True, partition_state="idle"
+        ),
+        NodeStatus(
+            "power_saving",
+            "It is powered down, or on its way down or up. A job wakes it.",
+            "",
+            "info",
+            takes_jobs=True,
+            partition_state="powered_down",
+        ),
+        NodeStatus(
+            "draining_to_power_down",
+            "Slurm powers it down when its last job has ended.",
+            "",
+            "info",
+            partition_state="draining",
+            unavailable_state="drained",
+        ),
+        NodeStatus(
+            "maintenance",
+            "It is in a maintenance reservation, or is out of service for a reboot.",
+            "",
+            "info",
+            partition_state="maintenance",
+            unavailable_state="reserved",
+        ),
+        NodeStatus(
+            "draining",
+            "It takes no new job, and jobs still run on it.",
+            _RESUME_DRAINED,
+            "info",
+            is_lost=True,
+            partition_state="draining",
+            unavailable_state="drained",
+        ),
+        NodeStatus(
+            "drained",
+            "It was drained, is marked as failing, or has an invalid registration.",
+            _RESUME_DRAINED,
+            "info",
+            is_lost=True,
+            partition_state="drained",
+            unavailable_state="drained",
+        ),
+        NodeStatus(
+            "down",
+            "It is down or does not respond, whether or not it is also drained.",
+            "Check the machine and its slurmd, and then resume it with scontrol.",
+            "warning",
+            is_lost=True,
+            partition_state="down",
+            unavailable_state="down",
+        ),
+        NodeStatus(
+            "unknown",
+            "It has not registered with the controller yet.",
+            "",
+            "info",
+            partition_state="down",
+            unavailable_state="down",
+        ),
+        NodeStatus("future", "It is not installed yet, and counts in no total.", "", "info"),
+    )
+}
+FAULT_FLAGS = ("fail", "invalid_reg")
+_ASLEEP = ("powered_down", "powering_down", "powering_up")
+
+
+@functools.lru_cache(maxsize=1024)
+def _status(state: str, flags: tuple[str, ...], has_jobs: bool) -> NodeStatus:
+    def has(*wanted: str) -> bool:
+        return any(flag in flags for flag in wanted)
+
+    is_silent = has("not_responding") and not has("power_down", *_ASLEEP)
+    is_down, is_drained = state in ("down", "error") or is_silent, has("drain", *FAULT_FLAGS)
+    # A node that only waits for a reboot goes on taking jobs. `reboot ASAP` also drains it.
+    waits_for_reboot = has("reboot_requested") and (is_down or is_drained)
+    fits = {  # the first one counts
+        "future": state == "future",
+        "maintenance": has("maintenance", "reboot_issued") or waits_for_reboot,
+        "down": is_down,
+        # Slurm sets both flags for `state=power_down_asap`, and removes them itself.
+        "draining_to_power_down": has("drain") and has("power_down"),
+        "draining": is_drained and (has_jobs or has("completing")),
+        "drained": is_drained,
+        "power_saving": has("not_responding", *_ASLEEP),
+        "unknown": state not in ("idle", "mixed", "allocated"),
+    }
+    return NODE_STATUSES[next((code for code, does in fits.items() if does), state)]
+
+
 _DEAD = frozenset(
     {"down", "future", "unknown", "not_responding", "powered_down", "powering_down", "powering_up"}
 )
@@ -35,9 +154,9 @@ class Node(Struct, frozen=True, gc=False):
     watts: int | None = None
 
     @property
-    def is_in_service(self) -> bool:
-        """Whether a new job can start on it."""
-        return self.state in _IN_SERVICE and _OUT_OF_SERVICE.isdisjoint(self.flags)
+    def status(self) -> NodeStatus:
+        """The one status that series, rules and reports all tell."""
+        return _status(self.state, self.flags, bool(self.allocated_cpus))
 
     @property
     def is_reporting(self) -> bool:

@@ -5,15 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from operator import attrgetter
 
+from exporter.slurm.causes.waits import INELIGIBLE_REASONS
 from exporter.slurm.model import Job
 from exporter.slurm.queue import Queue
-
-_NOT_ELIGIBLE = frozenset(
-    {
-        *("BeginTime", "Dependency", "DependencyNeverSatisfied", "JobArrayTaskLimit"),
-        *("JobHeldUser", "JobHeldAdmin"),
-    }
-)
 
 
 def positions(queue: Queue, wanted: Sequence[Job]) -> dict[int, int]:
@@ -44,7 +38,7 @@ def _eligible(jobs: Sequence[Job], now: float) -> list[Job]:
     return [
         job
         for job in jobs
-        if job.reason not in _NOT_ELIGIBLE
+        if job.reason not in INELIGIBLE_REASONS
         and job.state == "pending"
         and job.submit_time
         and job.eligible_time

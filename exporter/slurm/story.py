@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from exporter.core.thresholds import Thresholds
 from exporter.slurm.cluster_model import Limit, Node, Reservation
 from exporter.slurm.history.runs import FINAL_STATES, Accounted
 from exporter.slurm.model import ENDED_STATES, Job
@@ -19,6 +20,8 @@ class Surroundings(Struct, frozen=True):
     limits: Sequence[Limit] = ()
     position: int | None = None  # in its partition's queue
     peak_shows_need: bool = False  # accounting's memory peak is known to leave out the file cache
+    used_shows_need: bool = False  # and so is the memory in a running job's sample
+    thresholds: Thresholds = Thresholds()
 
 
 class JobStory(Struct, frozen=True):
@@ -63,18 +66,18 @@ class Efficiency(Struct, frozen=True):
 
 def efficiency(run: Accounted) -> Efficiency:
     job, size = run.job, run.job.resources
-    memory = _share(run.memory_peak_bytes, size.memory_bytes)
+    memory = share(run.memory_peak_bytes, size.memory_bytes)
     was_killed = "out_of_memory" in (job.state, *(step.state for step in run.steps))
     if was_killed and memory is not None and memory < 1:
         memory = None  # the last sample came before the peak that killed it
-    gpu = _share(run.busy_gpus, size.gpu_count)
+    gpu = share(run.busy_gpus, size.gpu_count)
     return Efficiency(
-        cpu=_share(run.cpu_seconds, run.held.cpus),
+        cpu=share(run.cpu_seconds, run.held.cpus),
         memory=memory,
         gpu=gpu and min(1, gpu),
-        time_limit=_share(job.run_time, job.time_limit),
+        time_limit=share(job.run_time, job.time_limit),
     )
 
 
-def _share(used: float | None, held: float | None) -> float | None:
+def share(used: float | None, held: float | None) -> float | None:
     return used / held if used is not None and held else None

@@ -29,5 +29,8 @@ ARCHIVE = if_public(privacy.ACCOUNTING, OnlyIf(_MAY_HAVE_ACCOUNTING, history.ARC
 PEAK_SHOWS_NEED: Input[bool] = Derived(
     lambda config: config.memory_kinds.peak.shows_need, inputs.CONFIG, is_cheap=True
 )
+USED_SHOWS_NEED: Input[bool] = Derived(
+    lambda config: config.memory_kinds.used.shows_need, inputs.CONFIG, is_cheap=True
+)
 # A place in the queue needs every user's jobs.
 SEES_WHOLE_QUEUE = OnlyIf(inputs.IS_LIVE, inputs.WHOLE_CLUSTER)

@@ -12,9 +12,10 @@ from exporter.core.budget import Budget, current_client
 from exporter.core.scrape import Input, Scrape
 from exporter.core.source import Policy, Read, Reading, Source, Sources, Status
 from exporter.core.target import Target
-from exporter.explain import job_waits
+from exporter.core.thresholds import THRESHOLDS
 from exporter.slurm import gpus, story_inputs
 from exporter.slurm.backends.base import Ability, Backend
+from exporter.slurm.causes import waits
 from exporter.slurm.history.archive import NotOfferedError, RunQuery
 from exporter.slurm.history.runs import FINAL_STATES, Accounted, join_resized
 from exporter.slurm.inputs import CONFIG
@@ -30,7 +31,7 @@ from exporter.slurm.queue_position import positions
 from exporter.slurm.rate_share import RateShare
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story import JobStory, Surroundings
-from exporter.slurm.story_inputs import PEAK_SHOWS_NEED
+from exporter.slurm.story_inputs import PEAK_SHOWS_NEED, USED_SHOWS_NEED
 
 T = TypeVar("T")
 
@@ -147,7 +148,12 @@ class StoryReader:
         job, records = await asyncio.gather(detailed, accounted)
         if job and usage:
             job = replace(job, usage=usage)
-        around = replace(around, peak_shows_need=bool(await scrape.get(PEAK_SHOWS_NEED)))
+        around = replace(
+            around,
+            peak_shows_need=bool(await scrape.get(PEAK_SHOWS_NEED)),
+            used_shows_need=bool(await scrape.get(USED_SHOWS_NEED)),
+            thresholds=await scrape.get(THRESHOLDS) or around.thresholds,
+        )
         story = await asyncio.to_thread(_story, wanted, job, listed, records or [], around)
         by_name = {each.name: each for each in (*statuses, *scrape.statuses())}
         is_certain = bool(story) or (queue is not None and records is not None)
@@ -212,9 +218,9 @@ class StoryReader:
     ) -> tuple[Surroundings, sprio.Factors, list[Status]]:
         """In a scrape of its own, so that only the slow queries that it needs take a turn."""
         needed: list[Input[Any]] = [story_inputs.SEES_WHOLE_QUEUE]
-        if job_waits.needs_nodes(job):
+        if waits.needs_nodes(job):
             needed += [story_inputs.NODES, story_inputs.RESERVATIONS]
-        if job_waits.needs_limits(job):
+        if waits.needs_limits(job):
             needed.append(story_inputs.LIMITS)
         scrape = target.begin(deadline, *needed)
         factors = asyncio.create_task(self._factors(job, scrape, target.sources))

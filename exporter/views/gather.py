@@ -8,10 +8,10 @@ import dataclasses
 import time
 from typing import Any
 
+from exporter.core import words
 from exporter.core.scrape import Input, Scrape
 from exporter.core.source import Status
 from exporter.core.target import BUILD_GRACE_SECONDS, Target
-from exporter.explain import words
 from exporter.explain.reports import job as job_report
 from exporter.explain.reports import run as run_report
 from exporter.explain.reports import sources

@@ -8,13 +8,14 @@ from typing import TypeVar
 
 from exporter.core.inputs import Derived, Maybe, OnlyIf
 from exporter.core.scrape import Input
+from exporter.core.thresholds import THRESHOLDS
 from exporter.core.withholding import Withheld
-from exporter.explain import job_waits
 from exporter.explain.reports import nodes, partitions, queue, run, runs
 from exporter.explain.reports.model import Part
 from exporter.pilots.inputs import FOUND, Found
 from exporter.pilots.reports import RUN_REPORTS
 from exporter.slurm import inputs, privacy, story_inputs
+from exporter.slurm.causes import waits
 from exporter.slurm.cluster_model import Node, Reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.history.runs import Accounted
@@ -44,7 +45,9 @@ def _hidden(config: SlurmConfig, _: bool) -> Part:
 
 
 HIDDEN: Input[Part] = Derived(_hidden, inputs.CONFIG, inputs.WHOLE_CLUSTER, is_cheap=True)
-NODES: Input[Part] = Derived(nodes.part, _unless_hidden("nodes", inputs.NODES), privacy.NODES)
+NODES: Input[Part] = Derived(
+    nodes.part, _unless_hidden("nodes", inputs.NODES), privacy.NODES, THRESHOLDS
+)
 _PUBLIC_NODES = _unless_hidden("nodes", story_inputs.NODES)
 _PUBLIC_PARTITIONS = story_inputs.if_public(privacy.PARTITIONS, inputs.PARTITIONS)
 
@@ -57,6 +60,7 @@ PARTITIONS: Input[Part] = Derived(
     Maybe(_unless_hidden("partitions", _PUBLIC_PARTITIONS)),
     Maybe(_PUBLIC_NODES),
     Maybe(OnlyIf(_PARTITIONS_OF_JOBS_ALLOWED, OnlyIf(inputs.IS_LIVE, QUEUE))),
+    THRESHOLDS,
 )
 
 
@@ -82,7 +86,7 @@ def _jobs(
     return queue.part(listed, last_runs or {}, around)
 
 
-_NEEDS_NODES: Input[bool] = Derived(lambda q: any(map(job_waits.needs_nodes, q.jobs)), QUEUE)
+_NEEDS_NODES: Input[bool] = Derived(lambda q: any(map(waits.needs_nodes, q.jobs)), QUEUE)
 JOBS: Input[Part] = OnlyIf(
     privacy.NAMES_ALLOWED,
     Derived(

@@ -7,57 +7,15 @@ groups:
       topk by (cluster, node) (1, max by (cluster, node, status, reason) (
           (
             label_replace(group by (cluster, instance, node) (
-                ((
-                    slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
-                    unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                    unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                  ) or (
-                    (
-                      slurm_node_state{job="hpc-exporter", state=~"down|error"}
-                      or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"}
-                      unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up|power_down"}
-                      unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                    )
-                    unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}
-                    unless on (cluster, instance, node) (
-                      slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
-                      unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                      unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                    )
-                  ))
+                (slurm_node_status{job="hpc-exporter", status=~"draining|drained"} or slurm_node_status{job="hpc-exporter", status=~"down"})
                 and on (cluster, instance, node) (slurm_node_reason_info{job="hpc-exporter", reason=~"(?i)(.*[^a-z])?(maint|planned|scheduled|upgrad|updat|patch|firmware|reboot|reinstall|reimag|decommission).*"} unless on (cluster, instance, node) (slurm_node_reason_info{job="hpc-exporter", reason=~"(?i)(.*[^a-z])?(nhc|health|fail|error|fault|bad|unexpected|timed out|xid|ecc|duplicate job|slurmdspool).*"} or slurm_node_flag{job="hpc-exporter", flag=~"fail|invalid_reg"}))
               ), "status", "planned", "", "")
             or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
-                (
-                  slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
-                  unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                  unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                )
+                slurm_node_status{job="hpc-exporter", status=~"draining|drained"}
                 and on (cluster, instance, node) (slurm_node_reason_info{job="hpc-exporter", reason=~"(?i)(.*[^a-z])?(nhc|health|fail|error|fault|bad|unexpected|timed out|xid|ecc|duplicate job|slurmdspool).*"} or slurm_node_flag{job="hpc-exporter", flag=~"fail|invalid_reg"})
               ), "status", "fault", "", "")
-            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
-                (
-                  slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
-                  unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                  unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                )
-              ), "status", "drained", "", "")
-            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
-                (
-                  (
-                    slurm_node_state{job="hpc-exporter", state=~"down|error"}
-                    or on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"not_responding"}
-                    unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"powered_down|powering_down|powering_up|power_down"}
-                    unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                  )
-                  unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}
-                  unless on (cluster, instance, node) (
-                    slurm_node_flag{job="hpc-exporter", flag=~"drain|fail|invalid_reg"}
-                    unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                    unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-                  )
-                )
-              ), "status", "down", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_status{job="hpc-exporter", status=~"draining|drained"}), "status", "drained", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_status{job="hpc-exporter", status=~"down"}), "status", "down", "", "")
           )
           * on (cluster, instance, node) group_left (reason)
           topk by (cluster, instance, node) (1, slurm_node_reason_info{job="hpc-exporter"} or on (cluster, instance, node) slurm_node_state{job="hpc-exporter"})
@@ -265,7 +223,7 @@ groups:
       runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs
   - alert: SlurmManyNodesLost
     expr: |-
-      count by (cluster) (slurm_node:out_of_service:info{status!="planned"}) >= 3
+      count by (cluster) (slurm_node:out_of_service:info{status=~"down|fault|drained"}) >= 3
       >= 0.25 * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="hpc-exporter", state!="future"}))
     for: 10m
     labels:
@@ -283,8 +241,8 @@ groups:
       unless on (cluster, partition) (
         slurm_node_partition_info{job="hpc-exporter"} unless on (cluster, partition) (
           slurm_node_partition_info{job="hpc-exporter"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}
-          unless on (cluster, instance, node) slurm_node_flag{job="hpc-exporter", flag=~"maintenance|reboot_requested|reboot_issued"}
-          unless on (cluster, node) slurm_node:out_of_service:info{status="planned"}
+          unless on (cluster, instance, node) slurm_node_status{job="hpc-exporter", status=~"maintenance"}
+          unless on (cluster, node) slurm_node:out_of_service:info{status=~"planned"}
         )
       )
     for: 10m
@@ -299,7 +257,7 @@ groups:
       runbook_url: http://localhost:9341/runbook#slurmpartitiondown
   - alert: SlurmPartitionCapacityLost
     expr: |-
-      max by (cluster, partition) (sum by (cluster, instance, partition) ((slurm_node_partition_info{job="hpc-exporter"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}) and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+      max by (cluster, partition) (sum by (cluster, instance, partition) ((slurm_node_partition_info{job="hpc-exporter"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"}) and on (cluster, node) slurm_node:out_of_service:info{status=~"down|fault|drained"}))
       / max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="hpc-exporter"} unless on (cluster, instance, node) slurm_node_state{job="hpc-exporter", state=~"future"})) >= 0.5
     for: 10m
     labels:
@@ -315,11 +273,11 @@ groups:
     expr: |-
       group by (cluster, gpu_type, partition) (
         slurm_partition_capacity_gpus{job="hpc-exporter"} > 0
-        and on (cluster, partition) (slurm_node:smallest_partition:info and on (cluster, node) (slurm_node_capacity_gpus{job="hpc-exporter"} and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+        and on (cluster, partition) (slurm_node:smallest_partition:info and on (cluster, node) (slurm_node_capacity_gpus{job="hpc-exporter"} and on (cluster, node) slurm_node:out_of_service:info{status=~"down|fault|drained"}))
       )
       * on (cluster, gpu_type) group_left ()
       (
-        max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) ((slurm_node_capacity_gpus{job="hpc-exporter"}) and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+        max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) ((slurm_node_capacity_gpus{job="hpc-exporter"}) and on (cluster, node) slurm_node:out_of_service:info{status=~"down|fault|drained"}))
         / max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) (slurm_node_capacity_gpus{job="hpc-exporter"})) >= 0.5
       )
     for: 10m

@@ -7,23 +7,23 @@ groups:
       max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition, ending) (
         slurm_job_info{job="hpc-exporter"} * on (cluster, instance, job_id) group_left (ending) (
           label_replace(max by (cluster, instance, job_id) (
-              slurm_job_state{job="hpc-exporter", state="out_of_memory"}
-              or slurm_job_state{job="hpc-exporter", state="failed"} and on (cluster, instance, job_id) slurm_job_cause_info{job="hpc-exporter", cause="out_of_memory"}
+              slurm_job_cause_info{job="hpc-exporter", cause=~"out_of_memory"}
+              and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}
             ), "ending", "out_of_memory", "", "")
-          or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (slurm_job_state{job="hpc-exporter", state=~"node_fail|boot_fail"}), "ending", "node_failure", "", "")
           or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (
-              (
-                slurm_job_exit_signal{job="hpc-exporter"} >= 4 <= 11 != 10
-                or slurm_job_exit_signal{job="hpc-exporter"} == 25 or slurm_job_exit_signal{job="hpc-exporter"} == 31 or slurm_job_exit_signal{job="hpc-exporter"} == 53
-                or (slurm_job_exit_code{job="hpc-exporter"} >= 132 <= 139 != 138) - 128
+              slurm_job_cause_info{job="hpc-exporter", cause=~"node_failure|boot_failure"}
+              and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}
+            ), "ending", "node_failure", "", "")
+          or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (
+              slurm_job_fatal_signal{job="hpc-exporter", kind="crash"} and on (cluster, instance, job_id) (
+                slurm_job_cause_info{job="hpc-exporter", cause=~"output_not_writable|killed_by_signal"}
+                and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}
               )
-              and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state="failed"}
             ), "ending", "killed", "", "")
           or on (cluster, instance, job_id) label_replace(max by (cluster, instance, job_id) (
-              slurm_job_state{job="hpc-exporter", state="failed"}
+              slurm_job_cause_info{job="hpc-exporter", cause=~"launch_failed|nonzero_exit|unknown"}
+              and on (cluster, instance, job_id) slurm_job_state{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}
               and on (cluster, instance, job_id) slurm_job_info{job="hpc-exporter", array_job_id!=""}
-              unless on (cluster, instance, job_id) slurm_job_exit_signal{job="hpc-exporter"} > 0
-              unless on (cluster, instance, job_id) slurm_job_exit_code{job="hpc-exporter"} > 128 <= 143 != 141
             ), "ending", "error", "", "")
         )
       )
@@ -46,7 +46,7 @@ groups:
       severity: warning
     annotations:
       summary: A job was killed by a signal.
-      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} was killed by signal {{ $value }}{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}'
+      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} was killed by signal {{ $value }}{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "unknown" }} Read the job''s output, or ask an administrator to read Slurm''s logs.{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobkilled
@@ -65,7 +65,7 @@ groups:
       severity: warning
     annotations:
       summary: A job ran out of memory.
-      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ran out of memory{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}'
+      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ran out of memory{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "unknown" }} Read the job''s output, or ask an administrator to read Slurm''s logs.{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjoboutofmemory
@@ -84,7 +84,7 @@ groups:
       severity: warning
     annotations:
       summary: A job ended because its node failed.
-      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ended by a node failure{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}'
+      description: 'Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} ended by a node failure{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $labels.job_id | query }} on {{ . | first | label "node_list" }}{{ end }} in partition {{ $labels.partition }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "unknown" }} Read the job''s output, or ask an administrator to read Slurm''s logs.{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmjobnodefailure
@@ -108,7 +108,7 @@ groups:
       severity: warning
     annotations:
       summary: Many tasks of an array failed.
-      description: 'At least {{ $value }} tasks of array {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} failed.{{ with printf "slurm_job:bad_ending:info{cluster=%q, array_job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $task := . | sortByLabel "job_id" | first }}{{ $id := label "job_id" $task }} One is {{ $labels.job_id }}_{{ label "array_task_id" $task }}{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $id | query }} on {{ . | first | label "node_list" }}{{ end }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ end }}{{ end }}{{ end }}'
+      description: 'At least {{ $value }} tasks of array {{ $labels.job_id }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} failed.{{ with printf "slurm_job:bad_ending:info{cluster=%q, array_job_id=%q}" $labels.cluster $labels.job_id | query }}{{ $task := . | sortByLabel "job_id" | first }}{{ $id := label "job_id" $task }} One is {{ $labels.job_id }}_{{ label "array_task_id" $task }}{{ with printf "slurm_job_last_run_info{cluster=%q, job_id=%q, node_list!=''''}" $labels.cluster $id | query }} on {{ . | first | label "node_list" }}{{ end }}.{{ with printf "slurm_job_cause_info{cluster=%q, job_id=%q}" $labels.cluster $id | query }}{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.{{ if eq $cause "out_of_memory" }} Ask for more memory with --mem, or make the program use less.{{ else if eq $cause "node_failure" }} Submit it again. If the node fails more jobs, tell an administrator.{{ else if eq $cause "boot_failure" }} Submit it again, and tell an administrator.{{ else if eq $cause "output_not_writable" }} Check that the folders of --output and --error exist, and that you can write to them.{{ else if eq $cause "launch_failed" }} Ask an administrator to read the log of slurmd on that node.{{ else if eq $cause "killed_by_signal" }} Read the end of the job''s output.{{ else if eq $cause "nonzero_exit" }} Read the end of the job''s output.{{ else if eq $cause "unknown" }} Read the job''s output, or ask an administrator to read Slurm''s logs.{{ end }}{{ end }}{{ end }}'
       page_url: http://localhost:9341/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmarrayfailing
@@ -138,8 +138,10 @@ groups:
     expr: |-
       max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition) (
         slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
-          slurm_job:memory_efficiency:ratio > 0.95
-          and on (cluster) hpc_exporter_usage_memory_info{job="hpc-exporter", figure="used", kind=~"resident|proportional|unshared|without_cache"}
+          (
+            slurm_job:memory_efficiency:ratio
+            and on (cluster) hpc_exporter_usage_memory_info{job="hpc-exporter", figure="used", kind=~"resident|proportional|unshared|without_cache"}
+          ) > 0.95
         )
       )
     for: 10m
@@ -170,7 +172,7 @@ groups:
         slurm_job_info{job="hpc-exporter"} * on (cluster, job_id) group_left () max by (cluster, job_id) (
           slurm_job:cpu_efficiency:ratio < 0.1
           and on (cluster, job_id) slurm_job_cpus{job="hpc-exporter"} >= 8
-          unless on (cluster, job_id) slurm_job_gpus{job="hpc-exporter"} > 0
+          and on (cluster, job_id) (sum by (cluster, instance, job_id) (slurm_job_gpus{job="hpc-exporter"}) or on (cluster, instance, job_id) 0 * slurm_job_cpus{job="hpc-exporter"}) == 0
         )
       )
     for: 1h

@@ -6,12 +6,12 @@ groups:
     expr: |-
       max by (cluster, manager, project, user) (workqueue_tasks_waiting{job="hpc-exporter"} > 0 and on (cluster, instance, manager) workqueue_workers_connected{job="hpc-exporter"} == 0)
       unless on (user, project) (
-        workqueue_pilot_pending_jobs{job="hpc-exporter", reason=~"Priority|Resources"} > 0
+        workqueue_pilot_pending_cause_jobs{job="hpc-exporter", needs_action!="true"} > 0
         and on (cluster, instance, user, project)
         min_over_time(workqueue_pilot_jobs{job="hpc-exporter", state="pending"}[5m]) > 0
       )
       unless on (user) (
-        workqueue_pilot_pending_jobs{job="hpc-exporter", project="", reason=~"Priority|Resources"} > 0
+        workqueue_pilot_pending_cause_jobs{job="hpc-exporter", project="", needs_action!="true"} > 0
         and on (cluster, instance, user, project)
         min_over_time(workqueue_pilot_jobs{job="hpc-exporter", project="", state="pending"}[5m]) > 0
       )
@@ -30,8 +30,8 @@ groups:
       max by (cluster, manager, project, user) (workqueue_tasks_waiting{job="hpc-exporter"} > 0 and on (cluster, instance, manager) workqueue_workers_connected{job="hpc-exporter"} == 0)
       unless (
         max by (cluster, manager, project, user) (workqueue_tasks_waiting{job="hpc-exporter"} > 0 and on (cluster, instance, manager) workqueue_workers_connected{job="hpc-exporter"} == 0)
-        unless on (user, project) (max_over_time(workqueue_pilot_pending_jobs{job="hpc-exporter", reason=~"Priority|Resources"}[10m]) > 0)
-        unless on (user) (max_over_time(workqueue_pilot_pending_jobs{job="hpc-exporter", project="", reason=~"Priority|Resources"}[10m]) > 0)
+        unless on (user, project) (max_over_time(workqueue_pilot_pending_cause_jobs{job="hpc-exporter", needs_action!="true"}[10m]) > 0)
+        unless on (user) (max_over_time(workqueue_pilot_pending_cause_jobs{job="hpc-exporter", project="", needs_action!="true"}[10m]) > 0)
       )
     for: 10m
     labels:

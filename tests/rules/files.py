@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules.files import all_alerts
 from exporter.rules.model import as_yaml
-from exporter.rules.thresholds import Thresholds
 from tests.rules.cases import calm, capacity, vpenso
 from tests.rules.cases import cluster as cluster_cases
 from tests.rules.cases import exporter as exporter_cases

@@ -1,18 +1,18 @@
 """A site's tuning, as `--rules.config` and as the chart's values."""
 
-from exporter.rules import values
-from exporter.rules.thresholds import KINDS
+from exporter.core import threshold_kinds as kinds
+from exporter.core.thresholds import KINDS
 
 
 def _changed(number, kind):
     """No two are equal, so a value in another's place would show."""
     return {
-        values.Count: 1_000_000 + number,
-        values.Share: (11 + 2 * number) / 1000,
-        values.Time: f"{number}h30m",
-        values.Window: f"{121 + 2 * number}s",
-        values.Latency: f"{250 + number}ms",
-        values.Words: f"word{number}|two words",
+        kinds.Count: 1_000_000 + number,
+        kinds.Share: (11 + 2 * number) / 1000,
+        kinds.Time: f"{number}h30m",
+        kinds.Window: f"{121 + 2 * number}s",
+        kinds.Latency: f"{250 + number}ms",
+        kinds.Words: f"word{number}|two words",
     }[kind]
 
 

@@ -26,7 +26,8 @@ def test_no_name_is_another_exporters(shared):
     lines = (shared / "notes/taken-metric-names.txt").read_text().splitlines()
     taken = {line.split()[0] for line in lines if line.startswith("slurm")}
     assert len(taken) > 300
-    assert not taken & {metric.name for metric in reference.declared()}
+    # docs/migrating.md tells of this one.
+    assert taken & {metric.name for metric in reference.declared()} == {"slurm_node_status"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

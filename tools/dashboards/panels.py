@@ -61,11 +61,11 @@ STATE_COLOURS = {
     **dict.fromkeys(("running", "completed", "allocated", "success"), "green"),
     **dict.fromkeys(("pending", "timeout"), "yellow"),
     **dict.fromkeys(("failed", "down"), "red"),
-    **dict.fromkeys(("out_of_memory", "drained"), "orange"),
+    **dict.fromkeys(("out_of_memory", "draining", "drained"), "orange"),
     **dict.fromkeys(("node_fail", "maintenance"), "purple"),
     **dict.fromkeys(("cancelled", "idle"), "blue"),
     "mixed": "super-light-green",
-    "power_saving": "gray",
+    **dict.fromkeys(("power_saving", "draining_to_power_down"), "gray"),
 }
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from exporter.explain import words
-from exporter.explain.cause import worst_first
-from exporter.explain.job_waits import Obstacles
+from exporter.core import words
+from exporter.core.causes import worst_first
 from exporter.explain.reports import cells, job_cells, queue
 from exporter.explain.reports.model import Cell, Field, Report, Table
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, WAITING_STATES, Job
 from exporter.slurm.story import JobStory
 
@@ -42,7 +42,7 @@ def report(story: JobStory, notes: Sequence[str]) -> Report:
     return Report(
         f"Array {job.array_job_id}",
         verdict,
-        "critical" if failed else "good" if set(counts) <= {"completed", "running"} else "info",
+        "warning" if failed else "good" if set(counts) <= {"completed", "running"} else "info",
         state="ended" if is_over else "pending" if set(counts) <= WAITING_STATES else "running",
         summary=f"An array of {job.user}, in the partition {job.partition}.",
         evidence=evidence,

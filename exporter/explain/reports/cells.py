@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 
-from exporter.explain import words
+from exporter.core import words
 from exporter.explain.reports.model import Cell, Link, Tone
 
 UNKNOWN = Cell(None, "")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from exporter.explain import job_endings, jobs, words
-from exporter.explain.cause import Cause
-from exporter.explain.job_waits import Obstacles
+from exporter.core import words
+from exporter.core.causes import Cause
 from exporter.explain.reports import array, job_cells, job_sections, queue
-from exporter.explain.reports.model import Finding, Report, Tone
+from exporter.explain.reports.model import Finding, Report
+from exporter.slurm.causes import endings, jobs
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.job_id import JobId
-from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, WAITING_STATES, Job
+from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, WAITING_STATES
 from exporter.slurm.story import JobStory
 
 
@@ -28,7 +29,7 @@ def report(wanted: JobId, story: JobStory, notes: Sequence[str] = ()) -> Report:
     return Report(
         f"Job {wanted if wanted.kind or components else job_cells.id_of(job)}",
         verdict,
-        _tone(job, first),
+        first.severity if first else job_cells.tone_of(job.state),
         state=job.state,
         summary=job_cells.summary(job),
         evidence=evidence,
@@ -51,7 +52,7 @@ def _verdict(story: JobStory, cause: Cause | None) -> tuple[str, str]:
         return _course(story), _earlier_run(story)
     lead, stop, rest = cause.evidence.partition(". ")
     run = story.last_run
-    is_ending = run and job_endings.code(job, run, story.around) == cause.code
+    is_ending = run and endings.cause(job, run, story.around) == cause
     if is_ending and job.state not in ENDED_STATES:
         lead, stop, rest = cause.evidence, "", ""  # that it was requeued, and why
     is_told = job.state in WAITING_STATES or job.state in BAD_ENDINGS or job.state == "cancelled"
@@ -93,9 +94,3 @@ def _earlier_run(story: JobStory) -> str:
 
 def _restarts(story: JobStory) -> int:
     return max(story.job.restarts or 0, len(story.runs) - 1)
-
-
-def _tone(job: Job, cause: Cause | None) -> Tone:
-    if cause and job.state not in BAD_ENDINGS:
-        return cause.severity
-    return job_cells.tone_of(job.state)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from exporter.explain import words
+from exporter.core import words
 from exporter.explain.reports import cells
 from exporter.explain.reports.model import Cell, Field, Link, Row, Table, Tone
 from exporter.slurm.model import (

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from exporter.explain import job_endings, job_waste, words
+from exporter.core import words
 from exporter.explain.reports import cells, job_cells
 from exporter.explain.reports.model import Cell, Facts, Field, Row, Section, Table
+from exporter.slurm.causes import endings, waste
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Usage
-from exporter.slurm.story import JobStory, efficiency
+from exporter.slurm.story import JobStory, efficiency, share
 
 MAX_ROWS = 50
 _LEAST_SPARE_SECONDS = 3600
 _TIME_STEP = 600
+_CACHE_REMARK = "The memory used may include the file cache, so the job may need less."
 
 
 def use(story: JobStory) -> Table:
@@ -31,14 +33,14 @@ def use(story: JobStory) -> Table:
         gpus = _amount(run.busy_gpus, "at the peak"), shares.gpu
     else:
         usage, note = job.usage or Usage(), ""
-        cpus = _amount(usage.cpu_cores, "now"), _share(usage.cpu_cores, size.cpus)
+        cpus = _amount(usage.cpu_cores, "now"), share(usage.cpu_cores, size.cpus)
         # One sample gives no rate, and lacks the steps that have ended.
-        least = math.floor(10 * (_share(usage.cpu_seconds, job.run_time) or 0)) / 10
+        least = math.floor(10 * (share(usage.cpu_seconds, job.run_time) or 0)) / 10
         if usage.cpu_cores is None and least:
             cpus = Cell(None, f"at least {least:.1f} on average"), None
-        memory = _memory(usage.memory_bytes, "now"), _share(usage.memory_bytes, size.memory_bytes)
-        gpus = _amount(usage.busy_gpus, "now"), _share(usage.busy_gpus, size.gpu_count)
-    elapsed = cells.duration(job.run_time), _share(job.run_time, job.time_limit)
+        memory = _memory(usage.memory_bytes, "now"), share(usage.memory_bytes, size.memory_bytes)
+        gpus = _amount(usage.busy_gpus, "now"), share(usage.busy_gpus, size.gpu_count)
+    elapsed = cells.duration(job.run_time), share(job.run_time, job.time_limit)
     rows = [
         _use_row(Cell("time", "Time"), cells.duration(job.time_limit), *elapsed),
         _use_row(Cell("cpus", "CPUs"), cells.number(size.cpus), *cpus),
@@ -46,15 +48,18 @@ def use(story: JobStory) -> Table:
     ]
     if size.gpus:
         rows.append(_use_row(Cell("gpus", "GPUs"), cells.number(size.gpu_count), *gpus))
+    shows_need = story.around.peak_shows_need if run else story.around.used_shows_need
+    if memory[0].text and not shows_need:
+        note = f"{note} {_CACHE_REMARK}".strip()
     return Table("use", title, rows, note=note)
 
 
-def _use_row(resource: Cell, requested: Cell, used: Cell, share: float | None) -> Row:
+def _use_row(resource: Cell, requested: Cell, used: Cell, part: float | None) -> Row:
     return {
         Field("resource", "Resource"): resource,
         Field("requested", "Requested"): requested,
         Field("used", "Used"): used if used.text else Cell(None, "unknown"),
-        Field("share", "Share"): cells.share(share),
+        Field("share", "Share"): cells.share(part),
     }
 
 
@@ -66,15 +71,11 @@ def _memory(value: float | None, when: str) -> Cell:
     return cells.UNKNOWN if value is None else Cell(value, f"{words.size(value)} {when}")
 
 
-def _share(used: float | None, held: float | None) -> float | None:
-    return used / held if used is not None and held else None
-
-
 def _time_to_request(story: JobStory) -> str:
     job = story.job
     used, limit = job.run_time or 0, job.time_limit or 0
-    is_short = used < limit * job_waste.LOW_SHARE and limit - used >= _LEAST_SPARE_SECONDS
-    if job.state != "completed" or not is_short or used < job_waste.SHORTEST_RUN_SECONDS:
+    is_short = used < limit * waste.LOW_SHARE and limit - used >= _LEAST_SPARE_SECONDS
+    if job.state != "completed" or not is_short or used < waste.SHORTEST_RUN_SECONDS:
         return ""
     hours, minutes = divmod(math.ceil(2 * used / _TIME_STEP) * _TIME_STEP // 60, 60)
     return f"For the same work, --time={hours}:{minutes:02}:00 is enough, and can start sooner."
@@ -129,7 +130,7 @@ def _runs(story: JobStory) -> Table:
 
 def _steps(story: JobStory) -> Table:
     run = story.last_run
-    failed = job_endings.failed_steps(run) if run else []
+    failed = endings.failed_steps(run) if run else []
     steps = list({id(each): each for each in (*failed, *(run.steps if run else ()))}.values())
     rows = [
         {

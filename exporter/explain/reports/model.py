@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from exporter.explain import words
-from exporter.explain.cause import Cause, Severity
+from exporter.core import words
+from exporter.core.causes import Cause, Severity
 
 Tone = Severity | Literal["good", ""]
 Value = str | float | None | Sequence[str | float] | Mapping[str, float | None]

@@ -3,26 +3,25 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from exporter.explain import words
-from exporter.explain.cause import Cause
+from exporter.core import words
+from exporter.core.causes import Kind
+from exporter.core.thresholds import Thresholds
 from exporter.explain.reports import cells
 from exporter.explain.reports.model import Cell, Field, Finding, Part, Table
 from exporter.explain.reports.nodes import use_of
+from exporter.slurm.causes.nodes import closure
 from exporter.slurm.cluster_model import Node, Partition
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES
 from exporter.slurm.queue import Queue
 
 MAX_PARTITIONS = 100
 
-_MEANINGS = {
-    "down": "It accepts jobs, but starts none.",
-    "drain": "It accepts no new job.",
-    "inactive": "It neither accepts nor starts jobs.",
-}
-
 
 def part(
-    partitions: Sequence[Partition] | None, nodes: Sequence[Node] | None, queue: Queue | None
+    partitions: Sequence[Partition] | None,
+    nodes: Sequence[Node] | None,
+    queue: Queue | None,
+    limits: Thresholds,
 ) -> Part:
     """What is private or unknown is None. Saved nodes name their partitions too."""
     members = defaultdict(list)
@@ -44,11 +43,11 @@ def part(
         }
         for each in partitions[:MAX_PARTITIONS]
     ]
-    findings = [
-        _closed(state, closed, counts or Counter())
-        for state in _MEANINGS
-        if (closed := [each.name for each in partitions if each.state == state])
-    ]
+    closed = defaultdict(list)
+    for each in partitions:
+        if kind := closure(each, members[each.name], limits):
+            closed[kind].append(each)
+    findings = [_closed(kind, alike, counts or Counter()) for kind, alike in closed.items()]
     return Part(findings, [Table("partitions", "Partitions", rows, len(partitions) - len(rows))])
 
 
@@ -67,12 +66,9 @@ def _count(counts: Counter[tuple[str, str]] | None, name: str, state: str) -> Ce
     return cells.number(None if counts is None else counts[name, state])
 
 
-def _closed(state: str, names: Sequence[str], counts: Counter[tuple[str, str]]) -> Finding:
+def _closed(kind: Kind, alike: Sequence[Partition], counts: Counter[tuple[str, str]]) -> Finding:
+    state, names = alike[0].state, [each.name for each in alike]
     has_jobs = state != "drain" and any(counts[name, "waiting"] for name in names)
-    cause = Cause(
-        f"partition_{state}",
-        _MEANINGS[state] + (" Jobs are waiting in it." if has_jobs else ""),
-        f"If that is not intended, run `scontrol update PartitionName={names[0]} State=UP`.",
-        "warning" if has_jobs else "info",
-    )
+    evidence = kind.meaning + (" Jobs are waiting in it." if has_jobs else "")
+    cause = kind.because(evidence, next_step=kind.next_step.format(name=names[0]))
     return Finding(f"Partition {words.some(names)} has the state {state}", cause)

@@ -3,16 +3,17 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from exporter.core import words
+from exporter.core.causes import Cause
 from exporter.core.withholding import Withheld
-from exporter.explain import jobs as job_causes
-from exporter.explain import words
-from exporter.explain.cause import Cause
-from exporter.explain.job_waits import Obstacles
 from exporter.explain.reports import cells, job_cells
 from exporter.explain.reports.job_cells import count_of, id_of, link_to
 from exporter.explain.reports.model import Field, Finding, Part, Row, Section, Table
+from exporter.slurm.causes import jobs as job_causes
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.slurm.queue import Queue
@@ -94,7 +95,7 @@ def finding(group: Group, noun: str = "job") -> Finding:
     cause = group.cause
     if count > 1 and len(group.jobs) > 1:
         evidence = f"For example, {noun} {id_of(first)}: {cause.evidence}"
-        cause = Cause(cause.code, evidence, cause.next_step, cause.severity)
+        cause = replace(cause, evidence=evidence)
     title = f"{who}{owner if noun == 'job' else ''}: {words.label(cause.code)}"
     links = list(dict.fromkeys(map(link_to, group.jobs[:MAX_LINKS])))
     is_alone = count == 1 and noun == "job"

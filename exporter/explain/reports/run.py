@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from exporter.explain import words
-from exporter.explain.cause import Cause, worst_first
+from exporter.core import words
+from exporter.core.causes import Cause, worst_first
 from exporter.explain.reports import cells, run_sections
 from exporter.explain.reports.model import Cell, Facts, Field, Finding, Link, Report, Row, Tone
 from exporter.pilots.reports import RunReports

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from exporter.explain import words
+from exporter.core import words
 from exporter.explain.reports import cells, job_cells, run_sections
 from exporter.explain.reports.model import Field, Finding, Part, Row, Table
 from exporter.explain.reports.run import Run, course_of, evidence_of, progress_cell

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from exporter.core import words
+from exporter.core.causes import Cause
 from exporter.core.source import Monitored, Status
-from exporter.explain import words
-from exporter.explain.cause import Cause
 from exporter.explain.reports import cells
 from exporter.explain.reports.model import Cell, Field, Finding, Row, Table
 

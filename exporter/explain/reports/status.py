@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from exporter.explain import words
-from exporter.explain.cause import worst_first
+from exporter.core import words
+from exporter.core.causes import worst_first
 from exporter.explain.reports import sources
 from exporter.explain.reports.model import Facts, Part, Report, Tone
 

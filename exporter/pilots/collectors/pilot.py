@@ -8,6 +8,7 @@ from exporter.core.metrics import SUM, Labels, Samples, Table, label_text
 from exporter.pilots.inputs import FOUND, SURVEY, Found
 from exporter.pilots.jobs import Pilot, Survey, has_factory_name, time_left
 from exporter.slurm import privacy
+from exporter.slurm.causes import waits
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.collectors.manager import labels_of
 from exporter.workqueue.inputs import ROSTER
@@ -44,6 +45,12 @@ PENDING_JOBS = _workers.gauge(
     "workqueue_pilot_pending_jobs",
     "Slurm jobs of workers that are pending, by Slurm's reason (Reason).",
     "reason",
+)
+PENDING_JOBS_BY_CAUSE = _workers.gauge(
+    "workqueue_pilot_pending_cause_jobs",
+    "Slurm jobs of workers that are pending, by their cause. needs_action is true if waiting does "
+    "not help. Both labels are empty where the reason alone does not tell (Reason).",
+    "cause needs_action",
 )
 RECENTLY_ENDED_JOBS = _workers.gauge(
     "workqueue_pilot_recently_ended_jobs",
@@ -112,6 +119,8 @@ def _fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float) -> None:
             samples.add(CPUS, (*labels, job.state), _cpus(job) * (job.tasks or 0))
             if job.state in WAITING_STATES:
                 samples.add(PENDING_JOBS, (*labels, label_text(job.reason)), job.tasks)
+                cause = waits.labels_of(job.reason, job)
+                samples.add(PENDING_JOBS_BY_CAUSE, (*labels, *cause), job.tasks)
         running = (job for job in jobs if job.state in RUNNING_STATES)
         limited = [(left, job) for job in running if (left := time_left(job, now)) is not None]
         samples.set(TIME_LEFT, labels, min((left for left, _ in limited), default=None))

@@ -1,9 +1,9 @@
 """Alerts for operators about a cluster's queue and controller. None has a `user`."""
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules import promql
 from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Severity
 from exporter.rules.promql import by, duration, nested, once
-from exporter.rules.thresholds import Thresholds
 
 # PrivateData can empty the label.
 _IN_PARTITION = "{{ with $labels.partition }} in partition {{ . }}{{ end }}"

@@ -1,8 +1,8 @@
 """Alerts about the exporter and its sources. A source is down only if it is for every replica."""
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules.model import IN_CLUSTER, Alert, Severity
 from exporter.rules.promql import nested, once
-from exporter.rules.thresholds import Thresholds
 
 JOB_LISTINGS = "squeue|slurmrestd-jobs"
 _SOURCE = "Source {{ $labels.source }}" + IN_CLUSTER

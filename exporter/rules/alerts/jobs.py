@@ -4,11 +4,14 @@ Their texts look up the node and the cause. As labels, those would raise a secon
 accounting adds to what the listing said.
 """
 
-from exporter.explain.job_endings import NEXT_STEPS
+from dataclasses import replace
+
+from exporter.core.causes import Kind
+from exporter.core.thresholds import Thresholds
 from exporter.rules import links, promql
 from exporter.rules.model import PERCENT, Alert, Record, Severity
 from exporter.rules.promql import SAME_JOB, by, nested, of_running_job, once, total
-from exporter.rules.thresholds import Thresholds
+from exporter.slurm.causes import endings, waste
 from exporter.slurm.memory_kinds import MemoryKind
 
 _OWNER = "name user account partition"
@@ -17,35 +20,24 @@ _OF_USER = '({{ $labels.name | printf "%q" }}) of {{ $labels.user }}'
 _JOB = f"Job {links.JOB_ID} {_OF_USER}"
 _IN_PARTITION = "in partition {{ $labels.partition }}"
 
-_FAILED = 'slurm_job_state{state="failed"}'
-# ILL, TRAP, ABRT, BUS, FPE, KILL, SEGV, XFSZ and SYS, and 53 for an output file that cannot be
-# opened. A shell exits with 128 plus the signal that killed its program.
-_CRASHED = f"""
-    (
-      slurm_job_exit_signal >= 4 <= 11 != 10
-      or slurm_job_exit_signal == 25 or slurm_job_exit_signal == 31 or slurm_job_exit_signal == 53
-      or (slurm_job_exit_code >= 132 <= 139 != 138) - 128
-    )
-    and {SAME_JOB} {_FAILED}
-"""
-# People send the other signals themselves, with `scancel --signal` or `sbatch --signal`.
-_EXITED = f"""
-    {_FAILED}
-    and {SAME_JOB} slurm_job_info{{array_job_id!=""}}
-    unless {SAME_JOB} slurm_job_exit_signal > 0
-    unless {SAME_JOB} slurm_job_exit_code > 128 <= 143 != 141
-"""
-_OUT_OF_MEMORY = f"""
-    slurm_job_state{{state="out_of_memory"}}
-    or {_FAILED} and {SAME_JOB} slurm_job_cause_info{{cause="out_of_memory"}}
-"""
+
+def _failed_by(alert: str) -> str:
+    """A requeued job has the cause of its last run too, so the state is needed."""
+    codes = "|".join(each.code for each in endings.ENDINGS if each.alert == alert)
+    return f"""
+        slurm_job_cause_info{{cause=~"{codes}"}}
+        and {SAME_JOB} slurm_job_state{{{promql.FAILED}}}
+    """
+
+
+_CRASH_SIGNAL = 'slurm_job_fatal_signal{kind="crash"}'
 _KINDS = f"\nor {SAME_JOB} ".join(
     f'label_replace({once(jobs, "instance job_id")}, "ending", "{kind}", "", "")'
     for kind, jobs in {
-        "out_of_memory": _OUT_OF_MEMORY,
-        "node_failure": 'slurm_job_state{state=~"node_fail|boot_fail"}',
-        "killed": _CRASHED,
-        "error": _EXITED,
+        "out_of_memory": _failed_by("out_of_memory"),
+        "node_failure": _failed_by("node_failure"),
+        "killed": f"{_CRASH_SIGNAL} and {SAME_JOB} {nested(_failed_by('killed'))}",
+        "error": f'{_failed_by("error")} and {SAME_JOB} slurm_job_info{{array_job_id!=""}}',
     }.items()
 )
 _ENDING = "slurm_job:bad_ending:info"
@@ -71,10 +63,18 @@ _FAILED_TASKS = f"""
 _TOLD_ARRAYS = (
     'label_replace(ALERTS{alertname="SlurmArrayFailing"}, "array_job_id", "$1", "job_id", "(.+)")'
 )
-_CAUSES = (
-    *("killed_by_signal", "nonzero_exit", "out_of_memory", "output_not_writable"),
-    *("launch_failed", "node_failure", "boot_failure"),
-)
+_NEEDED_MEMORY = "|".join(kind for kind in MemoryKind if kind.shows_need)
+# The figures of `waste`, for running jobs. Here the use of GPUs can also come from DCGM.
+_FIGURES: dict[waste.Figure, str] = {
+    "cpus": "slurm_job_cpus",
+    "gpus": f"({promql.JOB_GPUS} or {SAME_JOB} 0 * slurm_job_cpus)",
+    "cpu_share": "slurm_job:cpu_efficiency:ratio",
+    "gpu_share": "slurm_job:gpu_utilization:ratio",
+    "memory_share": f"""(
+        slurm_job:memory_efficiency:ratio
+        and on (cluster) hpc_exporter_usage_memory_info{{figure="used", kind=~"{_NEEDED_MEMORY}"}}
+    )""",
+}
 
 
 def _with(series: str, job_id: str, text: str) -> str:
@@ -89,7 +89,8 @@ def _last_nodes(job_id: str) -> str:
 
 
 def _cause(job_id: str) -> str:
-    steps = (f'if eq $cause "{code}" }}}} {NEXT_STEPS[code]}' for code in _CAUSES)
+    told = (each for each in endings.ENDINGS if each.alert)
+    steps = (f'if eq $cause "{each.code}" }}}} {each.next_step}' for each in told)
     text = '{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.'
     choice = "{{ " + "{{ else ".join(steps) + "{{ end }}"
     return _with("slurm_job_cause_info{cluster=%q, job_id=%q}", job_id, text + choice)
@@ -117,12 +118,11 @@ def _endings(limits: Thresholds) -> list[Alert]:
     """They have no `needs`: a job stays dead while its source is down."""
     failing_arrays = f"{_FAILED_TASKS.strip()} >= {limits.array_failed_tasks}"
 
-    def alert(name: str, summary: str, text: str, jobs: str, view: links.View) -> Alert:
-        return Alert(
-            name, "warning", summary, text, jobs, kept_for=limits.ending_kept_for, view=view
-        )
+    def alert(name: str, cause: Kind, text: str, jobs: str, view: links.View) -> Alert:
+        kept_for = limits.ending_kept_for
+        return Alert(name, cause.severity, cause.meaning, text, jobs, kept_for=kept_for, view=view)
 
-    def ending(name: str, summary: str, how: str, jobs: str, remark: str = "") -> Alert:
+    def ending(name: str, code: str, how: str, jobs: str, remark: str = "") -> Alert:
         job_id = "$labels.job_id"
         text = f"{_JOB} {how}{_last_nodes(job_id)} {_IN_PARTITION}.{remark}{_cause(job_id)}"
         alone = f"""
@@ -130,7 +130,7 @@ def _endings(limits: Thresholds) -> list[Alert]:
             unless on (cluster, array_job_id) {failing_arrays}
             unless on (cluster, array_job_id) {_TOLD_ARRAYS}
         """
-        return alert(name, summary, text, alone, links.JOB)
+        return alert(name, endings.BY_CODE[code], text, alone, links.JOB)
 
     def ended_by(kind: str) -> str:
         return once(f'{_ENDING}{{ending="{kind}"}}', _LABELS)
@@ -149,26 +149,26 @@ def _endings(limits: Thresholds) -> list[Alert]:
     return [
         ending(
             "SlurmJobKilled",
-            "A job was killed by a signal.",
+            "killed_by_signal",
             "was killed by signal {{ $value }}",
             killed,
             '{{ with $labels.gpus }} It held {{ . }} GPU{{ if ne . "1" }}s{{ end }}.{{ end }}',
         ),
         ending(
             "SlurmJobOutOfMemory",
-            "A job ran out of memory.",
+            "out_of_memory",
             "ran out of memory",
             ended_by("out_of_memory"),
         ),
         ending(
             "SlurmJobNodeFailure",
-            "A job ended because its node failed.",
+            "node_failure",
             "ended by a node failure",
             ended_by("node_failure"),
         ),
         alert(
             "SlurmArrayFailing",
-            "Many tasks of an array failed.",
+            replace(endings.BY_CODE["nonzero_exit"], meaning="Many tasks of an array failed."),
             f"At least {{{{ $value }}}} tasks of array {{{{ $labels.job_id }}}} {_OF_USER} failed."
             + _ONE_TASK,
             once(
@@ -193,21 +193,19 @@ def _running(limits: Thresholds) -> list[Alert]:
         expression = once(_named(jobs), _LABELS)
         return Alert(name, severity, summary, text, expression, "jobs", lasting, view=links.JOB)
 
+    def wasteful(name: str, code: str, description: str, lasting: int) -> Alert:
+        """Its value is the figure of the first condition."""
+        kind = waste.BY_CODE[code]
+        jobs = "\nand on (cluster, job_id) ".join(
+            f"{_FIGURES[each.figure]} {each.comparison} {each.limit}"
+            for each in kind.conditions(limits)
+        )
+        return running(name, kind.severity, kind.meaning, description, jobs, lasting)
+
     near_time_limit = f"""
         {promql.JOB_TIME_LEFT} < {limits.job_time_left} > 0
         and {SAME_JOB}
         slurm_job_runtime_seconds / slurm_job_time_limit_seconds > {limits.job_time_used_share}
-    """
-    # A job that reads or writes much fills its memory with file cache, and is in no danger.
-    need = "|".join(kind for kind in MemoryKind if kind.shows_need)
-    near_memory_limit = f"""
-        slurm_job:memory_efficiency:ratio > {limits.job_memory_share}
-        and on (cluster) hpc_exporter_usage_memory_info{{figure="used", kind=~"{need}"}}
-    """
-    idle_cpus = f"""
-        slurm_job:cpu_efficiency:ratio < {limits.idle_cpu_share}
-        and on (cluster, job_id) slurm_job_cpus >= {limits.idle_job_cpus}
-        unless on (cluster, job_id) slurm_job_gpus > 0
     """
     return [
         running(
@@ -218,28 +216,16 @@ def _running(limits: Thresholds) -> list[Alert]:
             of_running_job(near_time_limit),
             0,
         ),
-        running(
+        wasteful(
             "SlurmJobNearMemoryLimit",
-            "warning",
-            "A job uses nearly all of its memory.",
+            "near_memory_limit",
             f"uses {PERCENT} of the memory that it holds.",
-            near_memory_limit,
             limits.job_memory_for,
         ),
-        running(
-            "SlurmJobGpusIdle",
-            "warning",
-            "A job holds GPUs that it does not use.",
-            f"keeps its GPUs {PERCENT} busy.",
-            f"slurm_job:gpu_utilization:ratio < {limits.idle_gpu_share}",
-            limits.idle_job_for,
+        wasteful(
+            "SlurmJobGpusIdle", "idle_gpus", f"keeps its GPUs {PERCENT} busy.", limits.idle_job_for
         ),
-        running(
-            "SlurmJobCpusIdle",
-            "info",
-            "A job holds CPUs that it does not use.",
-            f"keeps its CPUs {PERCENT} busy.",
-            idle_cpus,
-            limits.idle_job_for,
+        wasteful(
+            "SlurmJobCpusIdle", "idle_cpus", f"keeps its CPUs {PERCENT} busy.", limits.idle_job_for
         ),
     ]

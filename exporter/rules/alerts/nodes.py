@@ -3,14 +3,31 @@
 They start from series that PrivateData leaves out, never from its sums under `node=""`.
 """
 
+from dataclasses import replace
+
+from exporter.core.causes import Kind
+from exporter.core.thresholds import Thresholds
 from exporter.rules import links, promql
-from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Record, Severity
+from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Record
 from exporter.rules.promql import SAME_NODE, first_of, nested, once, total, with_node_reason
-from exporter.rules.thresholds import Thresholds
+from exporter.slurm.causes import nodes as causes
+from exporter.slurm.cluster_model import FAULT_FLAGS
 
 _OUT = "slurm_node:out_of_service:info"
 _HOME = "slurm_node:smallest_partition:info"
-_LOST = f'{_OUT}{{status!="planned"}}'
+_RECORDED_AS = {
+    causes.PLANNED: "planned",
+    causes.FAULT: "fault",
+    causes.DRAINED: "drained",
+    causes.DOWN: "down",
+}
+
+
+def _out_for(*kinds: causes.OutageKind) -> str:
+    return f'{_OUT}{{status=~"{"|".join(_RECORDED_AS[each] for each in kinds)}"}}'
+
+
+_LOST = _out_for(*(each for each in causes.OUTAGES if each.is_lost_capacity))
 _NODE = f"Node {{{{ $labels.node }}}}{IN_CLUSTER}"
 _PARTITION = f"Partition {{{{ $labels.partition }}}}{IN_CLUSTER}"
 _REASON = '{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
@@ -20,21 +37,21 @@ _MEMBERS = f"""
 
 
 def _reason_has(words: str) -> str:
-    """A word must start where one of the reason's does: "planned" is not in "unplanned"."""
-    return f'slurm_node_reason_info{{reason=~"(?i)(.*[^a-z])?({words}).*"}}'
+    """The rules match the words themselves, so that a site's tuning of the rules is enough."""
+    return f'slurm_node_reason_info{{reason=~"{causes.reason_pattern(words)}"}}'
 
 
 def records(limits: Thresholds) -> list[Record]:
-    fault = f"({_reason_has(limits.fault_reasons)} or {promql.flagged('fail|invalid_reg')})"
+    fault = f"({_reason_has(limits.fault_reasons)} or {promql.flagged('|'.join(FAULT_FLAGS))})"
     planned = f"({_reason_has(limits.planned_reasons)} unless {SAME_NODE} {fault})"
-    drained, down = nested(promql.DRAINED_NODES), nested(promql.DOWN_NODES)
+    drained, down = promql.DRAINED_NODES, promql.DOWN_NODES
     statuses = first_of(
         "cluster instance node",
         "status",
-        ("planned", f"({drained} or {down})\nand {SAME_NODE} {planned}"),
-        ("fault", f"{drained}\nand {SAME_NODE} {fault}"),
-        ("drained", drained),
-        ("down", down),
+        (_RECORDED_AS[causes.PLANNED], f"({drained} or {down})\nand {SAME_NODE} {planned}"),
+        (_RECORDED_AS[causes.FAULT], f"{drained}\nand {SAME_NODE} {fault}"),
+        (_RECORDED_AS[causes.DRAINED], drained),
+        (_RECORDED_AS[causes.DOWN], down),
     )
     out = once(with_node_reason(statuses), "node status reason")
     sizes = """
@@ -64,16 +81,16 @@ def alerts(limits: Thresholds) -> list[Alert]:
 
 
 def _each_node(limits: Thresholds) -> list[Alert]:
-    def node(name: str, severity: Severity, state: str, statuses: str) -> Alert:
-        nodes = _in_partition(once(f'{_OUT}{{status=~"{statuses}"}}', "node reason"), "reason")
-        summary, text = f"A node is {state}.", f"{_NODE} is {state}{_REASON}"
-        return Alert(name, severity, summary, text, nodes, "nodes", limits.node_for)
+    def node(name: str, kind: causes.OutageKind, *others: causes.OutageKind) -> Alert:
+        nodes = _in_partition(once(_out_for(kind, *others), "node reason"), "reason")
+        text = kind.meaning.replace("A node", _NODE).removesuffix(".") + _REASON
+        return Alert(name, kind.severity, kind.meaning, text, nodes, "nodes", limits.node_for)
 
     failing = f"{once('slurm_node_failing_users', 'node')} >= {limits.failing_users}"
     return [
-        node("SlurmNodeDown", "warning", "down", "down"),
-        node("SlurmNodeDrained", "warning", "drained for a fault", "fault"),
-        node("SlurmNodeDrained", "info", "out of service", "drained|planned"),
+        node("SlurmNodeDown", causes.DOWN),
+        node("SlurmNodeDrained", causes.FAULT),
+        node("SlurmNodeDrained", causes.DRAINED, causes.PLANNED),
         Alert(
             "SlurmNodeFailsJobs",
             "warning",
@@ -89,8 +106,8 @@ def _each_node(limits: Thresholds) -> list[Alert]:
 
 
 def _capacity(limits: Thresholds) -> list[Alert]:
-    def alert(name: str, severity: Severity, summary: str, text: str, expression: str) -> Alert:
-        return Alert(name, severity, summary, text, expression, "nodes", limits.node_for)
+    def alert(name: str, kind: Kind, text: str, expression: str) -> Alert:
+        return Alert(name, kind.severity, kind.meaning, text, expression, "nodes", limits.node_for)
 
     def lost_share(amounts: str, labels: str) -> str:
         lost = total(f"{nested(amounts)} and on (cluster, node) {_LOST}", labels)
@@ -109,36 +126,33 @@ def _capacity(limits: Thresholds) -> list[Alert]:
         slurm_node_partition_info unless on (cluster, partition) (
           {_MEMBERS}
           unless {SAME_NODE} {promql.PLANNED_NODES}
-          unless on (cluster, node) {_OUT}{{status="planned"}}
+          unless on (cluster, node) {_out_for(causes.PLANNED)}
         )
     """
-    closed = once('slurm_partition_state{state=~"down|inactive"}', "partition state")
+    states = (state for state, kind in causes.CLOSED_PARTITIONS.items() if kind.severity != "info")
+    closed = once(f'slurm_partition_state{{state=~"{"|".join(states)}"}}', "partition state")
     return [
         alert(
             "SlurmManyNodesLost",
-            "critical",
-            "A large part of the nodes is down or drained.",
+            causes.MANY_NODES_LOST,
             f"{WHOLE} nodes{IN_CLUSTER} are down or drained.",
             f"{lost_nodes} >= {limits.lost_nodes}\n>= {limits.lost_node_share} * {installed}",
         ),
         alert(
             "SlurmPartitionDown",
-            "warning",
-            "A partition starts no jobs.",
+            replace(causes.CLOSED_PARTITIONS["down"], meaning="A partition starts no jobs."),
             f"{_PARTITION} is {{{{ $labels.state }}}}, so it starts no jobs.",
             f"{closed}\nunless on (cluster, partition) {nested(wholly_planned)}",
         ),
         alert(
             "SlurmPartitionCapacityLost",
-            "warning",
-            "Much of a partition is down or drained.",
+            causes.PARTITION_CAPACITY_LOST,
             f"{_PARTITION} has {PERCENT} of its nodes down or drained.",
             lost_share(_MEMBERS, "partition"),
         ),
         alert(
             "SlurmGpuCapacityLost",
-            "warning",
-            "Many GPUs of one type are on nodes that are down or drained.",
+            causes.GPU_CAPACITY_LOST,
             f"{PERCENT} of the {{{{ with $labels.gpu_type }}}}{{{{ . }}}} {{{{ end }}}}GPUs"
             f"{IN_CLUSTER} are on nodes that are down or drained.",
             f"""

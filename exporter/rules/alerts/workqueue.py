@@ -3,12 +3,12 @@
 A probed manager and its Slurm job come from different targets, so they are joined on `manager`.
 """
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules import links
 from exporter.rules.alerts import workqueue_causes
 from exporter.rules.alerts.workqueue_causes import MANAGER, UNFIT_CATEGORY, quoted
 from exporter.rules.model import WHOLE, Alert, Severity
 from exporter.rules.promql import ENDED_BADLY, SAME_JOB, TASK_PACE, duration, nested, once
-from exporter.rules.thresholds import Thresholds
 
 _LABELS = "manager project user"
 _SAME = "on (cluster, instance, manager)"
@@ -70,7 +70,7 @@ def _no_workers(limits: Thresholds) -> list[Alert]:
         f"workqueue_tasks_waiting > 0 and {_SAME} workqueue_workers_connected == 0", _LABELS
     )
     # Slurm will start these in their turn. Jobs that start and die at once leave gaps.
-    queued = 'workqueue_pilot_pending_jobs{reason=~"Priority|Resources"}'
+    queued = 'workqueue_pilot_pending_cause_jobs{needs_action!="true"}'
     pending = 'workqueue_pilot_jobs{state="pending"}'
     steadily = f"""
         {queued} > 0

@@ -6,9 +6,9 @@ The exporter works the causes out. These rules only decide when to notify.
 from collections.abc import Sequence
 
 from exporter.core.causes import Kind
+from exporter.core.thresholds import Thresholds
 from exporter.rules.model import Alert
 from exporter.rules.promql import once
-from exporter.rules.thresholds import Thresholds
 from exporter.workqueue.causes import table
 
 _OWNER = '(project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }}'
@@ -62,7 +62,13 @@ def alerts(limits: Thresholds) -> list[Alert]:
         description = f"{MANAGER} {text}{_sentences(kind)}"
         found.append(
             Alert(
-                name, "warning", kind.meaning, description, expression, "managers", limits.cause_for
+                name,
+                kind.severity,
+                kind.meaning,
+                description,
+                expression,
+                "managers",
+                limits.cause_for,
             )
         )
     return [*found, _stuck_workflow(limits)]

@@ -6,8 +6,8 @@ from exporter.core.collector import Collector
 from exporter.core.inputs import Derived, Maybe, OnlyIf
 from exporter.core.metrics import Samples, Table
 from exporter.core.scrape import Input
-from exporter.explain import job_waits, jobs
 from exporter.slurm import privacy, story_inputs
+from exporter.slurm.causes import endings, jobs, waits
 from exporter.slurm.cluster_model import Node, Reservation
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.job_inputs import CHOICE, DETAILED_QUEUE, Choice
@@ -23,6 +23,12 @@ CAUSE = _job.gauge(
     "account_limit or out_of_memory. A job has at most two causes (Reason, JobState, ExitCode, "
     "sacct).",
     "cause",
+)
+FATAL_SIGNAL = _job.gauge(
+    "slurm_job_fatal_signal",
+    "The signal that ended a failed job, also where its shell reported it with an exit code such "
+    "as 139. kind is sent for a signal that people send, such as TERM, and else crash (ExitCode).",
+    "kind",
 )
 EXPECTED_START = _job.gauge(
     "slurm_job_expected_start_time_seconds",
@@ -42,11 +48,14 @@ def build(
     around: Surroundings,
     places: Mapping[int, int],
 ) -> Samples:
-    samples, obstacles = Samples(), job_waits.Obstacles(around)
+    samples, obstacles = Samples(), waits.Obstacles(around)
     causes, starts = samples[CAUSE], samples[EXPECTED_START]
     for job in chosen:
         for code in jobs.codes(job, runs.get(job.id), obstacles):
             causes[str(job.id), code] = 1
+        if number := endings.fatal_signal(job):
+            kind = "crash" if number in endings.CRASH_SIGNALS else "sent"
+            samples[FATAL_SIGNAL][str(job.id), kind] = number
         if job.wait and job.wait.expected_start:
             starts[str(job.id),] = job.wait.expected_start
     samples[POSITION] = {(str(job_id),): place for job_id, place in places.items()}
@@ -69,7 +78,7 @@ def _build(
     return build(choice.jobs, runs or {}, around, places)
 
 
-_NEEDS_NODES: Input[bool] = Derived(lambda c: any(map(job_waits.needs_nodes, c.jobs)), CHOICE)
+_NEEDS_NODES: Input[bool] = Derived(lambda c: any(map(waits.needs_nodes, c.jobs)), CHOICE)
 COLLECTOR = Collector(
     "job",
     inputs=[

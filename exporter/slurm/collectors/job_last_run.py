@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from exporter.core.collector import Collector
 from exporter.core.inputs import Maybe
 from exporter.core.metrics import Samples, Table, label_text
-from exporter.explain.job_endings import failed_steps
 from exporter.slurm import exit_codes, privacy
+from exporter.slurm.causes.endings import failed_steps
 from exporter.slurm.history.inputs import LAST_RUNS
 from exporter.slurm.history.runs import Accounted
 from exporter.slurm.job_inputs import CHOICE

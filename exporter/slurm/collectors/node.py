@@ -5,15 +5,21 @@ from collections.abc import Sequence
 from exporter.core.collector import Collector
 from exporter.core.metrics import SUM, Samples, Table
 from exporter.slurm import privacy
-from exporter.slurm.cluster_model import Node
+from exporter.slurm.cluster_model import NODE_STATUSES, Node
 from exporter.slurm.inputs import NODES
 
 _node = Table("node", "node")
 _amount = Table("node", "node", total=SUM)
+STATUS = _node.gauge(
+    "slurm_node_status",
+    f"1 for the node's one status, which its state and flags come to: {', '.join(NODE_STATUSES)} "
+    "(State).",
+    "status",
+)
 STATE = _node.gauge(
     "slurm_node_state",
     "1 for the node's base state: idle, mixed, allocated, down, error, future or unknown. An idle "
-    "node may still be drained: see slurm_node_flag (State).",
+    "node may still be drained: see slurm_node_status (State).",
     "state",
 )
 FLAG = _node.gauge(
@@ -90,6 +96,7 @@ def build(nodes: Sequence[Node]) -> Samples:
     for node in nodes:
         name = node.name
         own = (name,)
+        samples[STATUS][name, node.status.code] = 1
         samples[STATE][name, node.state] = 1
         for flag in node.flags:
             samples[FLAG][name, flag] = 1

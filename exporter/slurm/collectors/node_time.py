@@ -92,13 +92,8 @@ class NodeTime(Tally):
 
 
 def _state_of(node: Node) -> str:
-    """Empty for a node that jobs can use, as is one that is powered down to save energy."""
-    if node.state in ("down", "error") or "not_responding" in node.flags:
-        is_asleep = node.state == "idle" and any(f.startswith("power") for f in node.flags)
-        return "" if is_asleep else "down"
-    if "drain" in node.flags or "fail" in node.flags:
-        return "drained"
-    return "reserved" if "reserved" in node.flags or "maintenance" in node.flags else ""
+    """Empty for a node that any job can use. A reservation is no part of a node's status."""
+    return node.status.unavailable_state or ("reserved" if "reserved" in node.flags else "")
 
 
 def _gpus(node: Node) -> int:

@@ -41,7 +41,7 @@ AVAILABLE_GPUS = _partition.gauge(
 )
 
 _kind_of_node = attrgetter(
-    *("partitions", "state", "is_in_service", "cpus", "allocated_cpus", "memory_bytes"),
+    *("partitions", "state", "status.takes_jobs", "cpus", "allocated_cpus", "memory_bytes"),
     *("gpus", "allocated_gpus"),
 )
 
@@ -50,10 +50,10 @@ def build_totals(nodes: Sequence[Node]) -> Samples:
     samples = Samples()
     unknown = set()
     for kind, count in Counter(map(_kind_of_node, nodes)).items():
-        partitions, state, is_in_service, cpus, held_cpus, memory, gpus, held_gpus = kind
+        partitions, state, takes_jobs, cpus, held_cpus, memory, gpus, held_gpus = kind
         if state == "future":
             continue
-        serving = count if is_in_service else 0
+        serving = count if takes_jobs else 0
         for partition in partitions:
             parts = [
                 (NODES, "", count, 1, 0),

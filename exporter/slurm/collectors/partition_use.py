@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from exporter.core.collector import Collector
 from exporter.core.metrics import Samples, Table
 from exporter.slurm import inputs, privacy
-from exporter.slurm.cluster_model import Node
+from exporter.slurm.cluster_model import NODE_STATUSES, Node
 
-STATES = (
-    *("idle", "mixed", "allocated", "powered_down"),
-    *("maintenance", "draining", "drained", "down"),
-)
+STATES = tuple(dict.fromkeys(filter(None, (s.partition_state for s in NODE_STATUSES.values()))))
 
 _partition = Table("node", "partition")
 NODES = _partition.gauge(
@@ -29,7 +26,7 @@ MEMORY = _partition.gauge(
 def build(nodes: Sequence[Node]) -> Samples:
     samples = Samples()
     kinds: Counter[tuple[tuple[str, ...], str, int | None]] = Counter(
-        (node.partitions, _state(node), node.allocated_memory_bytes)
+        (node.partitions, node.status.partition_state, node.allocated_memory_bytes)
         for node in nodes
         if node.state != "future"
     )
@@ -42,19 +39,6 @@ def build(nodes: Sequence[Node]) -> Samples:
             if name not in unknown:
                 samples.add(MEMORY, (name,), count * (memory or 0))
     return samples
-
-
-def _state(node: Node) -> str:
-    flags = node.flags
-    if node.state == "down":
-        return "down"
-    if "drain" in flags or "fail" in flags:
-        return "draining" if node.allocated_cpus or "completing" in flags else "drained"
-    if "maintenance" in flags:
-        return "maintenance"
-    if "powered_down" in flags or "powering_down" in flags:
-        return "powered_down"
-    return node.state if node.is_in_service else "down"
 
 
 COLLECTOR = Collector("node", inputs=[inputs.NODES], privacy=privacy.NODES, build=build)

@@ -12,6 +12,7 @@ from exporter.core.inputs import Kept
 from exporter.core.metrics import OMITTED, SUM, Labels, Samples, Table
 from exporter.core.shares import share_out
 from exporter.slurm import privacy
+from exporter.slurm.causes import waits
 from exporter.slurm.job_inputs import QUEUE
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job
 from exporter.slurm.queue import Queue
@@ -47,6 +48,13 @@ WAITING = _partition.gauge(
     "Pending jobs that may start in this partition, by Slurm's reason. A job counts in each of "
     "its partitions, so do not add partitions up (Reason).",
     "reason",
+)
+WAITING_BY_CAUSE = _partition.gauge(
+    "slurm_partition_waiting_cause_jobs",
+    "The jobs of slurm_partition_waiting_jobs, by the cause that their reason stands for. "
+    "needs_action is true if waiting does not help. Both labels are empty where the reason alone "
+    "does not tell, as with ReqNodeNotAvail (Reason).",
+    "cause needs_action",
 )
 LONGEST_WAIT = Table("queue", "partition", total=max).gauge(
     "slurm_partition_longest_wait_seconds",
@@ -120,6 +128,7 @@ def _totals_of(kinds: Counter[Any]) -> Samples:
     for (partitions, reason), count in waiting.items():
         for partition in partitions.split(","):
             samples.add(WAITING, (partition, reason), count)
+            samples.add(WAITING_BY_CAUSE, (partition, *waits.labels_of(reason)), count)
     samples.set(OMITTED, ("queue",), omitted)
     return samples
 
@@ -145,7 +154,7 @@ def _eligible(jobs: Iterable[Job]) -> Iterator[tuple[str, int]]:
         if job.eligible_time
         and job.state == "pending"
         and job.priority != 0  # held, by a person or by Slurm, whatever the reason says
-        and not job.reason.startswith(("JobHeld", "JobHold", "JobLaunchFailure"))
+        and job.reason not in waits.HELD_REASONS
     )
 
 

@@ -30,7 +30,7 @@ def build(
             held = dict(node.allocated_gpus or ()).get(gpu_type)
             for partition in node.partitions:
                 count: int | None = 0
-                if node.is_in_service:
+                if node.status.takes_jobs:
                     free = None if held is None else max(installed - held, 0)
                     count = free and _stranded(node, free, defaults.get(partition), counts_memory)
                 samples.add(STRANDED, (partition, gpu_type), count)

@@ -158,7 +158,7 @@ OF_MANAGERS: tuple[RunKind[ManagerRun], ...] = (
         when="no workers",
         meaning="Its worker jobs cannot start: they are held, or pass a limit.",
         next_step="Look up their reason with squeue, then release them or change their request.",
-        manual="All pending worker jobs are held or at a limit, such as `PartitionTimeLimit`.",
+        manual="Waiting [helps none](job-causes.md#why-it-waits) of the pending worker jobs.",
         quoted_in=("no workers",),
     ),
     RunKind(
@@ -257,7 +257,7 @@ OF_WORKFLOWS: tuple[RunKind[WorkflowRun], ...] = (
         when="active",
         meaning="The Slurm job of a rule cannot start: it is held, or passes a limit.",
         next_step="Look up its reason with squeue, then release it or change its request.",
-        manual="The jobs of all running rules are held or at a limit. It needs the log.",
+        manual="Waiting helps none of the jobs of the running rules. It needs the log.",
         quoted_in=("no progress",),
     ),
     RunKind(

@@ -79,6 +79,9 @@ Folders, not single files: only so does the kubelet renew certificates and token
 {{- if include "hpc-exporter.isSecured" . }}
 - --web.config.file=/etc/hpc-exporter/web/web.yml
 {{- end }}
+{{- if .Values.prometheusRule.thresholds }}
+- --rules.config=/etc/hpc-exporter/config/rules.yml
+{{- end }}
 {{- if include "hpc-exporter.keepsState" . }}
 - --state.directory=/var/lib/hpc-exporter
 {{- end }}

@@ -1,6 +1,6 @@
 {{- include "hpc-exporter.validate" . -}}
 {{- $mounts := include "hpc-exporter.mounts" . | fromYamlArray -}}
-{{- $configuration := list .Values.config .Values.slurm.conf .Values.web | toJson -}}
+{{- $configuration := list .Values.config .Values.slurm.conf .Values.web .Values.prometheusRule.thresholds | toJson -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "hpc-exporter.metadata" (dict "root" .) }}

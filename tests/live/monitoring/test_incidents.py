@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from exporter.rules.thresholds import Thresholds
+from exporter.core.thresholds import Thresholds
 from tests.lab import cctools
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for

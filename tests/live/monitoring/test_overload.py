@@ -2,7 +2,7 @@
 
 import pytest
 
-from exporter.rules.thresholds import Thresholds
+from exporter.core.thresholds import Thresholds
 from tests.lab.exporter import Exporter
 from tests.lab.processes import Process
 from tests.lab.slurm import Cluster

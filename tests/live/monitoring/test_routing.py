@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules import files
-from exporter.rules.thresholds import Thresholds
 from exporter.settings.values import Duration
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for

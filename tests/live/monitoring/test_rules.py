@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules import files
-from exporter.rules.thresholds import Thresholds
 from exporter.rules.tuning import Tuning
 from tests.lab.sandbox import REPOSITORY
 from tests.rules import files as cases

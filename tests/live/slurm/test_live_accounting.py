@@ -12,8 +12,8 @@ from collections import Counter
 
 import pytest
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules import files
-from exporter.rules.thresholds import Thresholds
 from exporter.rules.tuning import Tuning
 from exporter.slurm.parse.ranges import array_tasks
 from tests.lab.exporter import Exporter

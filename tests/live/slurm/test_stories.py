@@ -6,9 +6,9 @@ import time
 import pytest
 from msgspec import convert
 
-from exporter.explain import jobs
 from exporter.service import Service
 from exporter.settings.schema import Settings
+from exporter.slurm.causes import jobs
 from tests.lab import stories
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for

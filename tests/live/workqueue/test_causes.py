@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from exporter.rules.thresholds import Thresholds
+from exporter.core.thresholds import Thresholds
 from tests.lab import sandbox
 from tests.lab.cctools import Catalog, Factory, Makeflow, Manager, submit_worker
 from tests.lab.exporter import Exporter

@@ -88,7 +88,7 @@ def _manager(last_unfinished: int, last_workers: int) -> Given:
         "workqueue_category_tasks_waiting category=default": gauge(300, 100, last_unfinished),
         "workqueue_category_workers_able category=default": gauge(0, 10, last_workers),
         "workqueue_pilot_jobs state=pending project=": "10x14 0x35 stale",
-        "workqueue_pilot_pending_jobs reason=Priority project=": "10x14 stale",
+        "workqueue_pilot_pending_cause_jobs needs_action=false project=": "10x14 stale",
         "workqueue_pilot_unconnected_jobs": "0x14 10 0x28 10x5 stale",
         "workqueue_manager_slurm_job_info method=host": "1x45 stale",
         "workqueue_manager_time_left_seconds": "3300-60x45 stale",

@@ -149,7 +149,6 @@ CASES: list[Case] = [
                 "slurm_node_reason_info 'reason=OS upgrade'": 1,
             },
             "it is under maintenance": {"slurm_node_flag flag=maintenance": 1},
-            "somebody has drained it": {"slurm_node_flag flag=drain": 1},
         },
     ),
     Fires(
@@ -183,7 +182,7 @@ CASES: list[Case] = [
         "SlurmNodeDown",
         "warning",
         11,
-        {_DOWN: 1, "slurm_node_flag flag=drain": 1, "slurm_node_flag flag=power_down": 1},
+        {_DOWN: 1, "slurm_node_flag flag=drain": 1, "slurm_node_flag flag=not_responding": 1},
         "node",
         "Node gpu010{cluster} is down.",
     ),

@@ -1,8 +1,9 @@
 """Cases for the alerts about a job, and for the recording rules."""
 
-from exporter.explain.job_endings import NEXT_STEPS
+from exporter.slurm.causes.endings import ENDINGS
 from tests.rules.cases.model import Case, Fires, Given, Yields
 
+NEXT_STEPS = {each.code: each.next_step for each in ENDINGS}
 _JOB = "job_id name user account partition"
 _TRAIN = 'Job 7 ("train") of user01'
 _GIB = 2**30
@@ -17,6 +18,10 @@ _KILLED = {
 }
 _ONE_GPU = {"slurm_job_gpus gpu_type=a100": 1, "slurm_job_gpu_info gpu_index=3": 1}
 _DCGM = "DCGM_FI_DEV_GPU_UTIL instance=gpu010:9400 gpu=3 Hostname=gpu010.example.org cluster="
+
+
+def _told(cause: str) -> str:
+    return f" Cause: {cause}. {NEXT_STEPS[cause]}"
 
 
 def _ended_as(state: str) -> Given:
@@ -52,7 +57,8 @@ ALERT_CASES: list[Case] = [
         1,
         {**_KILLED, "slurm_job_gpus gpu_type=a100": 1},
         f"{_JOB} gpus=1",
-        f"{_TRAIN} was killed by signal 9 in partition a100. It held 1 GPU.",
+        f"{_TRAIN} was killed by signal 9 in partition a100. It held 1 GPU."
+        + _told("killed_by_signal"),
         {
             "it exited with 3": {"slurm_job_exit_code": 3, "slurm_job_exit_signal": 0},
             "it exited with 130": {"slurm_job_exit_code": 130, "slurm_job_exit_signal": 0},
@@ -79,7 +85,8 @@ ALERT_CASES: list[Case] = [
             "slurm_job_exit_signal": 0,
         },
         f"{_JOB} 'name={{{{ 1 }}}}\" x'",
-        'Job 7 ("{{ 1 }}\\" x") of user01 was killed by signal 11 in partition a100.',
+        'Job 7 ("{{ 1 }}\\" x") of user01 was killed by signal 11 in partition a100.'
+        + _told("killed_by_signal"),
     ),
     Fires(
         "SlurmJobKilled",
@@ -117,7 +124,7 @@ ALERT_CASES: list[Case] = [
         1,
         {"slurm_job_info": 1, "slurm_job_state state=out_of_memory": 1},
         _JOB,
-        f"{_TRAIN} ran out of memory in partition a100.",
+        f"{_TRAIN} ran out of memory in partition a100." + _told("out_of_memory"),
         {"it was killed instead": {**_KILLED, "slurm_job_state state=out_of_memory": None}},
     ),
     Fires(
@@ -126,7 +133,7 @@ ALERT_CASES: list[Case] = [
         1,
         {"slurm_job_info": 1, "slurm_job_state state=node_fail": 1},
         _JOB,
-        f"{_TRAIN} ended by a node failure in partition a100.",
+        f"{_TRAIN} ended by a node failure in partition a100." + _told("node_failure"),
         {
             "it was requeued": {
                 "slurm_job_state state=node_fail": None,
@@ -160,7 +167,8 @@ ALERT_CASES: list[Case] = [
             },
         },
         _JOB,
-        'At least 10 tasks of array 7 ("train") of user01 failed. One is 7_9.',
+        'At least 10 tasks of array 7 ("train") of user01 failed. One is 7_9.'
+        + _told("killed_by_signal"),
     ),
     Fires(
         "SlurmJobNearTimeLimit",

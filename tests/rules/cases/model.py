@@ -12,6 +12,7 @@ from typing import Any
 
 from exporter.rules.model import Alert
 from exporter.rules.tuning import SCRAPE_JOB, Tuning
+from tests.rules.cases.judged import with_judgements
 from tests.rules.cases.links import expanded
 from tools.published import published
 
@@ -49,10 +50,14 @@ class Deployment:
                 "series": series,
                 "values": values if isinstance(values, str) else f"{values}x{minutes}",
             }
-            for words, values in given.items()
+            for words, values in with_judgements(given, self._subject_labels).items()
             if values is not None
             for series in self._scraped(words)
         ]
+
+    def _subject_labels(self, name: str, words: str) -> dict[str, str]:
+        usual = (label for label in ("node", "job_id") if label in _PUBLISHED.get(name, ()))
+        return self.labels(" ".join([*usual, words]))
 
     def _scraped(self, words: str) -> list[str]:
         name, _, rest = words.partition(" ")

@@ -8,7 +8,7 @@ _FIT = 'Manager "login1:9123" (project "fit") of "user01"'
 _UNFIT = "workqueue_manager_cause_subject_info cause=no_worker_fits subject=big"
 _ALONE = {"workqueue_tasks_waiting": 91, "workqueue_workers_connected": 0}
 _QUEUED = {
-    "workqueue_pilot_pending_jobs reason=Priority project=": 4,
+    "workqueue_pilot_pending_cause_jobs cause=priority needs_action=false project=": 4,
     "workqueue_pilot_jobs state=pending project=": 4,
 }
 _STUCK = {
@@ -164,7 +164,12 @@ CASES: list[Case] = [
             "worker jobs wait their turn": _QUEUED,
         },
     ),
-    _no_workers({key.replace("Priority", "JobHeldUser"): 4 for key in _QUEUED}),
+    _no_workers(
+        {
+            key.replace("priority needs_action=false", "held_by_user needs_action=true"): 4
+            for key in _QUEUED
+        }
+    ),
     _no_workers({f"{key}other": 4 for key in _QUEUED}),
     _no_workers(dict.fromkeys(_QUEUED, "0 0 4 4 0 4 4 0 4 4 0 4")),  # they die as they start
     Fires(

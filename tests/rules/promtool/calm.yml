@@ -157,6 +157,30 @@ tests:
     values: 30x90
   - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 0x30 6000 3000 0x58
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="4",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="6",cause="time_limit",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="preempted",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="drained",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="down",instance="head1:9341"}
+    values: _x30 1x2 stale
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="allocated",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="allocated",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="allocated",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="allocated",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="allocated",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="allocated",instance="head1:9341"}
+    values: 1x90
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="cloud1",status="power_saving",instance="head1:9341"}
+    values: 1x90
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", severity!="info"}[91m])
     eval_time: 90m
@@ -237,7 +261,7 @@ tests:
     values: 0x14 10x29 0x4 stale
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 10x14 0x35 stale
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",needs_action="false",instance="head1:9341"}
     values: 10x14 stale
   - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 0x14 10 0x28 10x5 stale
@@ -292,7 +316,7 @@ tests:
     values: 0x14 10x29 10x4 stale
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 10x14 0x35 stale
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",needs_action="false",instance="head1:9341"}
     values: 10x14 stale
   - series: workqueue_pilot_unconnected_jobs{cluster="alpha",job="hpc-exporter",user="user01",instance="head1:9341"}
     values: 0x14 10 0x28 10x5 stale

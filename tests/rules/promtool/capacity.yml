@@ -113,6 +113,46 @@ tests:
     values: 1x11
   - series: 'slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="NHC: check_nv_healthmon failed",instance="head1:9341"}'
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   alert_rule_test:
   - eval_time: 11m
     alertname: SlurmNodeDrained
@@ -241,6 +281,46 @@ tests:
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="Firmware update",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="warning"}[12m])
     eval_time: 11m
@@ -356,6 +436,46 @@ tests:
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="default image for Ann",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="warning"}[12m])
     eval_time: 11m
@@ -470,6 +590,46 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g1",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="Kill task failed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -599,6 +759,46 @@ tests:
     values: 1x11
   - series: 'slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="NHC: kernel update is missing",instance="head1:9341"}'
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   alert_rule_test:
   - eval_time: 11m
     alertname: SlurmNodeDrained
@@ -727,6 +927,46 @@ tests:
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="c1",reason="Maintenance",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   alert_rule_test:
   - eval_time: 11m
     alertname: SlurmNodeDrained
@@ -853,6 +1093,46 @@ tests:
     values: 8x11
   - series: slurm_partition_state{cluster="alpha",job="hpc-exporter",partition="gpu",state="down",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   alert_rule_test:
   - eval_time: 11m
     alertname: SlurmPartitionDown
@@ -978,6 +1258,46 @@ tests:
     values: 8x11
   - series: slurm_partition_state{cluster="alpha",job="hpc-exporter",partition="gpu",state="down",instance="head1:9341"}
     values: 1x8 stale
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmPartitionDown", severity="warning"}[12m])
     eval_time: 11m
@@ -1098,6 +1418,46 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g3",flag="maintenance",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g4",flag="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmPartitionDown", severity="warning"}[12m])
@@ -1227,6 +1587,46 @@ tests:
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g3",reason="maintenance",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g4",reason="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmPartitionDown", severity="warning"}[12m])
@@ -1378,6 +1778,46 @@ tests:
     values: 1x11
   - series: 'slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g4",reason="NHC: check_nv_healthmon failed",instance="head1:9341"}'
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   alert_rule_test:
   - eval_time: 11m
     alertname: SlurmPartitionCapacityLost
@@ -1503,6 +1943,46 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g1",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: 'slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="NHC: check_nv_healthmon failed",instance="head1:9341"}'
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmPartitionCapacityLost", severity="warning"}[12m])
@@ -1630,6 +2110,46 @@ tests:
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g3",reason="driver upgrade",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g4",reason="driver upgrade",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmPartitionCapacityLost", severity="warning"}[12m])
@@ -1766,6 +2286,46 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g4",flag="maintenance",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmPartitionCapacityLost", severity="warning"}[12m])
     eval_time: 11m
@@ -1884,6 +2444,46 @@ tests:
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="unplanned outage",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g2",reason="unplanned outage",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -2010,6 +2610,46 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g4",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: 'slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g4",reason="NHC: check_nv_healthmon failed",instance="head1:9341"}'
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -2138,6 +2778,46 @@ tests:
     values: 1x11
   - series: 'slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g1",reason="NHC: check_nv_healthmon failed",instance="head1:9341"}'
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmGpuCapacityLost", severity="warning"}[12m])
     eval_time: 11m
@@ -2252,6 +2932,46 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="g4",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="g4",reason="scheduled work",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="g4",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c13",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c14",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c15",status="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmGpuCapacityLost", severity="warning"}[12m])

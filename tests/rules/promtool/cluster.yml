@@ -144,6 +144,36 @@ tests:
     values: 1x20
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve4",user="eve",partition="a100",state="failed",instance="head1:9341"}
     values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="ann0",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="ann1",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="ann2",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="ann3",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="ann4",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="bob0",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="bob1",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="bob2",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="bob3",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="bob4",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve0",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve1",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve2",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve3",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve4",cause="unknown",instance="head1:9341"}
+    values: 1x20
   alert_rule_test:
   - eval_time: 20m
     alertname: SlurmFailureSurge
@@ -177,6 +207,20 @@ tests:
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve3",user="eve",partition="a100",state="failed",instance="head1:9341"}
     values: 1x20
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="eve4",user="eve",partition="a100",state="failed",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="ann4",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="bob4",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve0",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve1",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve2",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve3",cause="unknown",instance="head1:9341"}
+    values: 1x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="eve4",cause="unknown",instance="head1:9341"}
     values: 1x20
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="warning"}[21m])
@@ -399,6 +443,8 @@ tests:
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="down",instance="head1:9341"}
+    values: 1x11
   alert_rule_test:
   - eval_time: 11m
     alertname: SlurmNodeDown
@@ -422,6 +468,8 @@ tests:
     values: 1x8 stale
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="down",instance="head1:9341"}
+    values: 1x8 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
     eval_time: 11m
@@ -435,6 +483,8 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="reboot_issued",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="maintenance",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
     eval_time: 11m
@@ -445,6 +495,8 @@ tests:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="OS upgrade",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="down",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -459,18 +511,7 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="maintenance",instance="head1:9341"}
     values: 1x11
-  promql_expr_test:
-  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
-    eval_time: 11m
-    exp_samples: []
-- name: SlurmNodeDown (warning), not if somebody has drained it
-  interval: 1m
-  input_series:
-  - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="down",instance="head1:9341"}
-    values: 1x11
-  - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="Not responding",instance="head1:9341"}
-    values: 1x11
-  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="maintenance",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -482,6 +523,8 @@ tests:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="idle",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="down",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -507,6 +550,8 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="power_saving",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
     eval_time: 11m
@@ -519,6 +564,8 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powering_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="power_saving",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -533,6 +580,8 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powered_down",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="power_saving",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
     eval_time: 11m
@@ -546,6 +595,8 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powering_up",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="power_saving",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
     eval_time: 11m
@@ -556,6 +607,8 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="future",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="future",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDown", severity="warning"}[12m])
@@ -569,6 +622,8 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="powered_down",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="ResumeTimeout reached",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="down",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -593,7 +648,9 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
-  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
+  - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="not_responding",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="down",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -618,6 +675,8 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="drained",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -646,6 +705,8 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="invalid_reg",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="drained",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
     eval_time: 11m
@@ -660,6 +721,8 @@ tests:
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="reboot_requested",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="maintenance",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
@@ -676,6 +739,8 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="gpu010",flag="power_down",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="draining_to_power_down",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
     eval_time: 11m
@@ -688,6 +753,8 @@ tests:
   - series: slurm_node_reason_info{cluster="alpha",job="hpc-exporter",node="gpu010",reason="DIMM",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="gpu010",state="future",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="gpu010",status="future",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmNodeDrained", severity="info"}[12m])
@@ -723,6 +790,26 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="mixed",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -777,6 +864,26 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="power_down",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="draining_to_power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="draining_to_power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="draining_to_power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="draining_to_power_down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="mixed",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
     eval_time: 11m
@@ -819,6 +926,26 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="reboot_requested",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="reboot_requested",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="mixed",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
@@ -871,6 +998,26 @@ tests:
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c3",flag="not_responding",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="mixed",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="mixed",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
     eval_time: 11m
@@ -903,6 +1050,30 @@ tests:
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c11",state="idle",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
     values: 1x11
   alert_rule_test:
   - eval_time: 11m
@@ -949,6 +1120,32 @@ tests:
     values: 1x11
   - series: slurm_node_state{cluster="alpha",job="hpc-exporter",node="c12",state="idle",instance="head1:9341"}
     values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c12",status="idle",instance="head1:9341"}
+    values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])
     eval_time: 11m
@@ -983,6 +1180,30 @@ tests:
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c2",flag="drain",instance="head1:9341"}
     values: 1x11
   - series: slurm_node_flag{cluster="alpha",job="hpc-exporter",node="c0",flag="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c0",status="maintenance",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c1",status="down",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c2",status="drained",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c3",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c4",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c5",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c6",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c7",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c8",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c9",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c10",status="idle",instance="head1:9341"}
+    values: 1x11
+  - series: slurm_node_status{cluster="alpha",job="hpc-exporter",node="c11",status="idle",instance="head1:9341"}
     values: 1x11
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmManyNodesLost", severity="critical"}[12m])

@@ -18,6 +18,10 @@ tests:
     values: 9x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="crash",instance="head1:9341"}
+    values: 9x1
   alert_rule_test:
   - eval_time: 1m
     alertname: SlurmJobKilled
@@ -33,7 +37,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: A job was killed by a signal.
-        description: Job 7 ("train") of user01 was killed by signal 9 in partition a100. It held 1 GPU.
+        description: 'Job 7 ("train") of user01 was killed by signal 9 in partition a100. It held 1 GPU. Cause: killed_by_signal. Read the end of the job''s output.'
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobkilled
@@ -49,6 +53,8 @@ tests:
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: '0x1'
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -67,6 +73,10 @@ tests:
     values: '0x1'
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
+    values: 2x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -83,6 +93,10 @@ tests:
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -101,6 +115,10 @@ tests:
     values: 15x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
+    values: 15x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -118,6 +136,10 @@ tests:
     values: 10x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
+    values: 10x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -135,6 +157,10 @@ tests:
     values: 12x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
+    values: 12x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -152,6 +178,10 @@ tests:
     values: 24x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
+    values: 24x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -169,6 +199,10 @@ tests:
     values: '0x1'
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
+    values: 15x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -188,6 +222,8 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="out_of_memory",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="crash",instance="head1:9341"}
+    values: 9x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -222,6 +258,8 @@ tests:
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="timeout",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="time_limit",instance="head1:9341"}
+    values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
     eval_time: 1m
@@ -237,6 +275,10 @@ tests:
     values: '0x1'
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="{{ 1 }}\" x",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="crash",instance="head1:9341"}
+    values: 11x1
   alert_rule_test:
   - eval_time: 1m
     alertname: SlurmJobKilled
@@ -251,7 +293,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: A job was killed by a signal.
-        description: Job 7 ("{{ 1 }}\" x") of user01 was killed by signal 11 in partition a100.
+        description: 'Job 7 ("{{ 1 }}\" x") of user01 was killed by signal 11 in partition a100. Cause: killed_by_signal. Read the end of the job''s output.'
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobkilled
@@ -274,6 +316,8 @@ tests:
     values: 1x25
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="killed_by_signal",instance="head1:9341"}
     values: 1x25
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="100",kind="crash",instance="head1:9341"}
+    values: 11x25
   alert_rule_test:
   - eval_time: 25m
     alertname: SlurmJobKilled
@@ -385,6 +429,44 @@ tests:
     values: '0x25'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: 11x25
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="100",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="101",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="102",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="103",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="104",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="105",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="106",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="107",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="108",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="109",kind="crash",instance="head1:9341"}
+    values: 11x25
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[26m])
     eval_time: 25m
@@ -488,6 +570,48 @@ tests:
     values: '0x25'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="110",instance="head1:9341"}
     values: 11x25
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="100",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="101",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="102",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="103",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="104",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="105",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="106",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="107",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="108",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="109",kind="crash",instance="head1:9341"}
+    values: 11x25
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="110",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x4 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="110",kind="crash",instance="head1:9341"}
+    values: 11x25
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[26m])
     eval_time: 25m
@@ -507,6 +631,8 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="out_of_memory",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="crash",instance="head1:9341"}
+    values: 9x1
   alert_rule_test:
   - eval_time: 1m
     alertname: SlurmJobOutOfMemory
@@ -532,6 +658,8 @@ tests:
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="out_of_memory",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="out_of_memory",instance="head1:9341"}
+    values: 1x1
   alert_rule_test:
   - eval_time: 1m
     alertname: SlurmJobOutOfMemory
@@ -546,7 +674,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: A job ran out of memory.
-        description: Job 7 ("train") of user01 ran out of memory in partition a100.
+        description: 'Job 7 ("train") of user01 ran out of memory in partition a100. Cause: out_of_memory. Ask for more memory with --mem, or make the program use less.'
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjoboutofmemory
@@ -561,6 +689,10 @@ tests:
     values: '0x1'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: 9x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="crash",instance="head1:9341"}
+    values: 9x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobOutOfMemory", severity="warning"}[2m])
     eval_time: 1m
@@ -571,6 +703,8 @@ tests:
   - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="node_fail",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="node_failure",instance="head1:9341"}
     values: 1x1
   alert_rule_test:
   - eval_time: 1m
@@ -586,7 +720,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: A job ended because its node failed.
-        description: Job 7 ("train") of user01 ended by a node failure in partition a100.
+        description: 'Job 7 ("train") of user01 ended by a node failure in partition a100. Cause: node_failure. Submit it again. If the node fails more jobs, tell an administrator.'
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobnodefailure
@@ -688,6 +822,24 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
   alert_rule_test:
   - eval_time: 1m
     alertname: SlurmArrayFailing
@@ -791,6 +943,24 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="nonzero_exit",instance="head1:9341"}
+    values: 1x2
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
     eval_time: 1m
@@ -882,6 +1052,44 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="100",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="101",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="102",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="103",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="104",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="105",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="106",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="107",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="108",kind="sent",instance="head1:9341"}
+    values: 15x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="109",kind="sent",instance="head1:9341"}
+    values: 15x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
     eval_time: 1m
@@ -973,6 +1181,44 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="100",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="101",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="102",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="103",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="104",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="105",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="106",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="107",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="108",kind="sent",instance="head1:9341"}
+    values: 10x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="109",kind="sent",instance="head1:9341"}
+    values: 10x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])
     eval_time: 1m
@@ -1060,6 +1306,46 @@ tests:
     values: '0x20'
   - series: slurm_job_exit_signal{cluster="alpha",job="hpc-exporter",job_id="109",instance="head1:9341"}
     values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="killed_by_signal",instance="head1:9341"}
+    values: _x1 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="100",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="killed_by_signal",instance="head1:9341"}
+    values: _x3 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="101",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="killed_by_signal",instance="head1:9341"}
+    values: _x5 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="102",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="killed_by_signal",instance="head1:9341"}
+    values: _x7 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="103",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="killed_by_signal",instance="head1:9341"}
+    values: _x9 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="104",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="killed_by_signal",instance="head1:9341"}
+    values: _x11 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="105",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="killed_by_signal",instance="head1:9341"}
+    values: _x13 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="106",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="killed_by_signal",instance="head1:9341"}
+    values: _x15 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="107",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="killed_by_signal",instance="head1:9341"}
+    values: _x17 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="108",kind="crash",instance="head1:9341"}
+    values: 9x20
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="killed_by_signal",instance="head1:9341"}
+    values: _x19 1 stale
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="109",kind="crash",instance="head1:9341"}
+    values: 9x20
   alert_rule_test:
   - eval_time: 20m
     alertname: SlurmArrayFailing
@@ -1074,7 +1360,7 @@ tests:
         severity: warning
       exp_annotations:
         summary: Many tasks of an array failed.
-        description: At least 10 tasks of array 7 ("train") of user01 failed. One is 7_9.
+        description: 'At least 10 tasks of array 7 ("train") of user01 failed. One is 7_9. Cause: killed_by_signal. Read the end of the job''s output.'
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha&var-user=user01
         runbook_url: http://localhost:9341/runbook#slurmarrayfailing

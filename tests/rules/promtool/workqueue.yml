@@ -427,7 +427,7 @@ tests:
     values: 91x11
   - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",cause="priority",needs_action="false",instance="head1:9341"}
     values: 4x11
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
@@ -442,7 +442,7 @@ tests:
     values: 91x11
   - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="JobHeldUser",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",cause="held_by_user",needs_action="true",instance="head1:9341"}
     values: 4x11
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
@@ -470,7 +470,7 @@ tests:
     values: 91x11
   - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",project="other",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",project="other",cause="priority",needs_action="false",instance="head1:9341"}
     values: 4x11
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",project="other",state="pending",instance="head1:9341"}
     values: 4x11
@@ -498,7 +498,7 @@ tests:
     values: 91x11
   - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",cause="priority",needs_action="false",instance="head1:9341"}
     values: 0 0 4 4 0 4 4 0 4 4 0 4
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 0 0 4 4 0 4 4 0 4 4 0 4
@@ -526,7 +526,7 @@ tests:
     values: 91x11
   - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: '0x11'
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",cause="priority",needs_action="false",instance="head1:9341"}
     values: 4x11
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
@@ -554,7 +554,7 @@ tests:
     values: 91x11
   - series: workqueue_workers_connected{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
     values: 1x11
-  - series: workqueue_pilot_pending_jobs{cluster="alpha",job="hpc-exporter",user="user01",reason="Priority",instance="head1:9341"}
+  - series: workqueue_pilot_pending_cause_jobs{cluster="alpha",job="hpc-exporter",user="user01",cause="priority",needs_action="false",instance="head1:9341"}
     values: 4x11
   - series: workqueue_pilot_jobs{cluster="alpha",job="hpc-exporter",user="user01",state="pending",instance="head1:9341"}
     values: 4x11
@@ -834,6 +834,8 @@ tests:
     values: _x5 1x4 stale
   - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="time_limit",instance="head1:9341"}
+    values: _x5 1x4 stale
   alert_rule_test:
   - eval_time: 30m
     alertname: WorkQueueManagerSilent
@@ -887,6 +889,8 @@ tests:
     values: _x5 1x4 stale
   - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="time_limit",instance="head1:9341"}
+    values: _x5 1x4 stale
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerSilent", severity="warning"}[31m])
     eval_time: 30m
@@ -906,6 +910,8 @@ tests:
     values: _x5 1x4 stale
   - series: slurm_job_end_time_seconds{cluster="alpha",job="hpc-exporter",job_id="7",instance="head1:9341"}
     values: _x5 300x4 stale
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="out_of_memory",instance="head1:9341"}
+    values: _x5 1x4 stale
   alert_rule_test:
   - eval_time: 12m
     alertname: WorkQueueManagerSilent

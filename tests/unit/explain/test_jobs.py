@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from exporter.explain import jobs
-from exporter.explain.job_waits import Obstacles
+from exporter.slurm.causes import jobs
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster_model import Limit, Node, Reservation
 from exporter.slurm.history.runs import Accounted, Amounts, Part, Step
 from exporter.slurm.model import Job, Resources, Usage, Wait
@@ -13,6 +13,7 @@ from exporter.slurm.story import JobStory, Surroundings, efficiency
 NOW = 1_000_000
 GIB = 1 << 30
 SIZE = Resources(cpus=64, memory_bytes=64 * GIB, nodes=1, gpus=(("a100", 2),))
+NO_GPUS = {"resources": replace(SIZE, gpus=())}
 OWNER = {"user": "ann", "account": "lab", "partition": "cpu", "qos": "normal"}
 
 
@@ -43,6 +44,7 @@ def _waiting(reason, wait=None, **around):
         (_ended("completed", steps=(Step("0", "out_of_memory"),)), ["out_of_memory"]),
         (_ended("completed", steps=(Step("0", "failed", 2, 0),)), ["step_failed"]),
         (_ended("failed", {"exit_signal": 53}), ["output_not_writable"]),
+        (_ended("failed", {"exit_code": 137}, memory_peak_bytes=65 * GIB), ["out_of_memory"]),
         (_ended("failed"), ["unknown"]),
         (_ended("cancelled"), []),
         (_ended("cancelled", cancelled_by="ann"), []),
@@ -51,7 +53,7 @@ def _waiting(reason, wait=None, **around):
         (_ended("completed", cpu_seconds=60 * 3600, memory_peak_bytes=40 * GIB, busy_gpus=1), []),
         (
             _ended("completed", cpu_seconds=3600, memory_peak_bytes=GIB, busy_gpus=0),
-            ["idle_cpus", "unused_memory", "idle_gpus"],
+            ["idle_gpus", "unused_memory"],
         ),
     ],
 )
@@ -60,7 +62,8 @@ def test_endings(story, codes):
 
 
 def test_waste_says_what_to_request():
-    cpus, memory = jobs.causes(_ended("completed", cpu_seconds=3590, memory_peak_bytes=3 * GIB))
+    story = _ended("completed", NO_GPUS, cpu_seconds=3590, memory_peak_bytes=3 * GIB)
+    cpus, memory = jobs.causes(story)
     assert "1.0 of its 64 CPUs" in cpus.evidence
     assert "Ask for 1 CPU " in cpus.next_step
     assert "--mem=4G" in memory.next_step
@@ -69,7 +72,7 @@ def test_waste_says_what_to_request():
 @pytest.mark.parametrize(("cpu_seconds", "codes"), [(1000, ["idle_cpus"]), (60_000, [])])
 def test_a_pause_in_a_busy_job_is_no_waste(cpu_seconds, codes):
     usage = Usage(NOW, cpu_seconds, cpu_cores=1)
-    job = _job("running", start_time=NOW - 1000, run_time=1000, usage=usage)
+    job = _job("running", start_time=NOW - 1000, run_time=1000, usage=usage, **NO_GPUS)
     assert [cause.code for cause in jobs.causes(JobStory(job, Surroundings(NOW)))] == codes
 
 
@@ -133,7 +136,7 @@ LIMITS = [
         ("QOSMaxJobsPerUserLimit", "qos_limit", "Of that, 2 is in use, and the job needs 1."),
         ("MaxMemoryPerAccount", "qos_limit", "50 GiB is in use, and the job needs 64 GiB."),
         ("QOSMaxWallDurationPerJobLimit", "request_over_limit", "PerJobLimit)."),
-        ("SomethingNew", "unknown", "nothing more is known."),
+        ("SomethingNew", "unknown", "(Slurm's reason is SomethingNew)."),
     ],
 )
 def test_which_limit(reason, code, ending):

@@ -7,10 +7,11 @@ import promql_parser
 import pytest
 import yaml
 
+from exporter.core import threshold_kinds
 from exporter.core.errors import SettingsError
-from exporter.rules import config, files, values
+from exporter.core.thresholds import KINDS, Thresholds
+from exporter.rules import config, files
 from exporter.rules.alerts import nodes
-from exporter.rules.thresholds import KINDS, Thresholds
 from exporter.rules.tuning import Tuning
 from tests.lab.sandbox import REPOSITORY
 from tests.support.monitoring import selectors
@@ -67,7 +68,9 @@ def test_job_labels_and_links_reach_every_alert(load):
 
 
 def test_the_shortest_times_give_valid_rules(load):
-    least = {name: kind.least for name, kind in KINDS.items() if issubclass(kind, values.Time)}
+    least = {
+        name: kind.least for name, kind in KINDS.items() if issubclass(kind, threshold_kinds.Time)
+    }
     for rule in alert_rules(load({"thresholds": least})):
         promql_parser.parse(rule["expr"])
         assert "[0d]" not in rule["expr"]

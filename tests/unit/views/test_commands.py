@@ -155,7 +155,7 @@ def test_colours_and_users_text_in_a_terminal(slurm):
     job = slurm.add_job(name="[blink]a\x1b]0;title\x07\x9b\u202eb")
     slurm.end_job(job, "FAILED", exit_code="1:0")
     text = in_a_terminal("job", str(job.id), env=slurm.env)
-    assert "31mfailed" in text
+    assert "33mfailed" in text
     assert "[blink]a" in text
     assert not re.search(r"\x1b(?!\[[0-9;]*m)|[\x07\x9b\u202e]", text)
     plain = in_a_terminal("job", str(job.id), env=slurm.env | {"NO_COLOR": "1"})

@@ -1,30 +1,14 @@
 from collections import Counter
 
-import pytest
-
+from exporter.core.thresholds import Thresholds
 from exporter.core.withholding import Withheld
 from exporter.explain.reports import nodes
 from exporter.slurm.cluster_model import Node
 
 
-@pytest.mark.parametrize(
-    ("state", "flags", "status"),
-    [
-        ("idle", ("not_responding",), "down"),
-        ("down", ("drain",), "drained"),
-        ("down", ("maintenance",), "maintenance"),
-        ("mixed", ("drain", "power_down"), "power_saving"),
-        ("idle", ("powered_down", "not_responding"), "power_saving"),
-        ("future", ("drain",), "future"),
-    ],
-)
-def test_status(state, flags, status):
-    assert nodes.status_of(Node("c1", state, flags)) == status
-
-
 def test_a_large_grid_keeps_its_proportions():
     cluster = [Node(f"c{n}", "idle" if n % 10 else "down") for n in range(10_000)]
-    grid = nodes.part(cluster, Withheld()).sections[0]
+    grid = nodes.part(cluster, Withheld(), Thresholds()).sections[0]
     assert grid.counts == {"idle": 9000, "down": 1000}
     assert Counter(each.status for each in grid.squares) == {"idle": 1800, "down": 200}
 

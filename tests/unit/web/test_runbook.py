@@ -1,8 +1,8 @@
 import re
 import urllib.request
 
+from exporter.core.thresholds import Thresholds
 from exporter.rules.files import all_alerts
-from exporter.rules.thresholds import Thresholds
 from exporter.rules.tuning import Tuning
 from tests.lab.exporter import Exporter
 

@@ -1,5 +1,5 @@
+from exporter.core.thresholds import Thresholds
 from exporter.rules.promql import labelled, once
-from exporter.rules.thresholds import Thresholds
 from tools.dashboards.board import Board
 from tools.dashboards.boards.common import USAGE_COVERAGE
 from tools.dashboards.panels import (

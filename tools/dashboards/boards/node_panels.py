@@ -1,7 +1,8 @@
 """The panels about nodes that the Cluster and Nodes dashboards share."""
 
 from exporter.rules import promql
-from exporter.rules.promql import NO_NODES, SAME_NODE, each_node, nested, with_node_reason
+from exporter.rules.promql import SAME_NODE, each_node, nested, with_node_reason
+from exporter.slurm.cluster_model import NODE_STATUSES
 from tools.dashboards.board import unfiltered
 from tools.dashboards.panels import (
     ANY_IS_NOTABLE,
@@ -19,11 +20,16 @@ from tools.dashboards.panels import (
 from tools.dashboards.pictures import node_grid
 from tools.dashboards.tables import Column, table
 
-_UNUSABLE = {
-    "maintenance": promql.PLANNED_NODES,
-    "drained": promql.DRAINED_NODES,
-    "down": promql.DOWN_NODES,
-}
+_UNUSABLE = promql.in_status(code for code, each in NODE_STATUSES.items() if each.unavailable_state)
+# What 0.2.0 recorded has no status, so the state and the commonest flags stand in for it.
+_BEFORE_0_3 = promql.node_status(
+    ("maintenance", promql.flagged("maintenance")),
+    ("down", promql.in_state("down")),
+    ("drained", promql.flagged("drain")),
+    ("power_saving", promql.flagged("powered_down")),
+)
+_STATUSES = f"slurm_node_status or {SAME_NODE} {nested(_BEFORE_0_3)}"
+_NO_NODES = f"0 * {promql.once('slurm_node_status')}"
 _IN_OTHER_PARTITIONS = f"""
     slurm_node_partition_info{{{unfiltered("partition")}}} @ end()
     unless {SAME_NODE} slurm_node_partition_info @ end()
@@ -35,10 +41,8 @@ class Nodes:
 
     def __init__(self, *, by_partition: bool) -> None:
         self._by_partition = by_partition
-        self.statuses = self.chosen(promql.NODE_STATUS)
-        self.unusable = self.chosen(
-            promql.first_of("cluster instance node", "status", *_UNUSABLE.items())
-        )
+        self.statuses = self.chosen(_STATUSES)
+        self.unusable = self.chosen(_UNUSABLE)
 
     def chosen(self, expression: str) -> str:
         if not self._by_partition:
@@ -58,24 +62,23 @@ class Nodes:
         return stat(title, description, share, RATIO, width=width, trend_while=gate)
 
     def count(self, title: str, description: str, nodes: str, levels: Levels, width: int) -> Panel:
-        number = summed_or(NO_NODES, each_node(self.chosen(nodes)))
+        number = summed_or(_NO_NODES, each_node(self.chosen(nodes)))
         return stat(title, description, number, levels=levels, width=width)
 
     def count_unusable(self, width: int = 4) -> Panel:
         description = "Nodes that are down, drained or in maintenance: the rows of the table below."
-        nodes = "\nor ".join(map(nested, _UNUSABLE.values()))
-        return self.count("Out of service", description, nodes, ANY_IS_NOTABLE, width)
+        return self.count("Out of service", description, _UNUSABLE, ANY_IS_NOTABLE, width)
 
     def grid(self) -> Panel:
         return node_grid(
             "Every node",
             "Green is allocated, light green mixed, blue idle, grey saving power, purple in "
-            "maintenance, orange drained and red down. Click a node to open it.",
+            "maintenance, orange draining or drained, and red down. Click a node to open it.",
             highest(self.statuses, "cluster node status"),
         )
 
     def by_status(self, width: int) -> Panel:
-        description = "Each node once: maintenance goes before drained, and drained before down."
+        description = "Each node once: maintenance goes before down, and down before drained."
         return split("Nodes by status", description, COUNT, self.statuses, "status", width)
 
     def unusable_table(self, width: int) -> Panel:

@@ -39,7 +39,7 @@ _ANSWER = [
     _NODES.count_unusable(3),
     _NODES.count(
         "Of those, down",
-        "Nodes that are down or do not respond, and are not drained or in maintenance.",
+        "Nodes that are down or do not respond, and are not in maintenance.",
         DOWN_NODES,
         ANY_IS_BAD,
         3,

@@ -1,4 +1,4 @@
-from exporter.rules.thresholds import Thresholds
+from exporter.core.thresholds import Thresholds
 from tools.dashboards.board import Board
 from tools.dashboards.boards import managers
 from tools.dashboards.boards.common import PENDING, RUNNING

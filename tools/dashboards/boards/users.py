@@ -1,5 +1,5 @@
+from exporter.core.thresholds import Thresholds
 from exporter.rules.promql import LIMIT, LIMIT_FULLNESS, NO_JOBS, once, total
-from exporter.rules.thresholds import Thresholds
 from tools.dashboards.board import Board
 from tools.dashboards.boards.common import JOBS_ARE_READ, NEAR_FULL, PENDING, RUNNING, firing_alerts
 from tools.dashboards.panels import (

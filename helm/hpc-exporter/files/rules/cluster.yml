@@ -7,57 +7,15 @@ groups:
       topk by (cluster, node) (1, max by (cluster, node, status, reason) (
           (
             label_replace(group by (cluster, instance, node) (
-                ((
-                    slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                    unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                  ) or (
-                    (
-                      slurm_node_state{job="@scrape_job@", state=~"down|error"}
-                      or on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"not_responding"}
-                      unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"powered_down|powering_down|powering_up|power_down"}
-                      unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                    )
-                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
-                    unless on (cluster, instance, node) (
-                      slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-                      unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                      unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                    )
-                  ))
+                (slurm_node_status{job="@scrape_job@", status=~"draining|drained"} or slurm_node_status{job="@scrape_job@", status=~"down"})
                 and on (cluster, instance, node) (slurm_node_reason_info{job="@scrape_job@", reason=~"(?i)(.*[^a-z])?(@planned_reasons@).*"} unless on (cluster, instance, node) (slurm_node_reason_info{job="@scrape_job@", reason=~"(?i)(.*[^a-z])?(@fault_reasons@).*"} or slurm_node_flag{job="@scrape_job@", flag=~"fail|invalid_reg"}))
               ), "status", "planned", "", "")
             or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
-                (
-                  slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-                  unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                  unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                )
+                slurm_node_status{job="@scrape_job@", status=~"draining|drained"}
                 and on (cluster, instance, node) (slurm_node_reason_info{job="@scrape_job@", reason=~"(?i)(.*[^a-z])?(@fault_reasons@).*"} or slurm_node_flag{job="@scrape_job@", flag=~"fail|invalid_reg"})
               ), "status", "fault", "", "")
-            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
-                (
-                  slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-                  unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                  unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                )
-              ), "status", "drained", "", "")
-            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (
-                (
-                  (
-                    slurm_node_state{job="@scrape_job@", state=~"down|error"}
-                    or on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"not_responding"}
-                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"powered_down|powering_down|powering_up|power_down"}
-                    unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                  )
-                  unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
-                  unless on (cluster, instance, node) (
-                    slurm_node_flag{job="@scrape_job@", flag=~"drain|fail|invalid_reg"}
-                    unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued|power_down"}
-                    unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-                  )
-                )
-              ), "status", "down", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_status{job="@scrape_job@", status=~"draining|drained"}), "status", "drained", "", "")
+            or on (cluster, instance, node) label_replace(group by (cluster, instance, node) (slurm_node_status{job="@scrape_job@", status=~"down"}), "status", "down", "", "")
           )
           * on (cluster, instance, node) group_left (reason)
           topk by (cluster, instance, node) (1, slurm_node_reason_info{job="@scrape_job@"} or on (cluster, instance, node) slurm_node_state{job="@scrape_job@"})
@@ -265,7 +223,7 @@ groups:
       runbook_url: '@runbook@#slurmnodefailsjobs'
   - alert: SlurmManyNodesLost
     expr: |-
-      count by (cluster) (slurm_node:out_of_service:info{status!="planned"}) >= @lost_nodes@
+      count by (cluster) (slurm_node:out_of_service:info{status=~"down|fault|drained"}) >= @lost_nodes@
       >= @lost_node_share@ * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="@scrape_job@", state!="future"}))
     for: '@node_for:duration@'
     labels:
@@ -283,8 +241,8 @@ groups:
       unless on (cluster, partition) (
         slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, partition) (
           slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}
-          unless on (cluster, instance, node) slurm_node_flag{job="@scrape_job@", flag=~"maintenance|reboot_requested|reboot_issued"}
-          unless on (cluster, node) slurm_node:out_of_service:info{status="planned"}
+          unless on (cluster, instance, node) slurm_node_status{job="@scrape_job@", status=~"maintenance"}
+          unless on (cluster, node) slurm_node:out_of_service:info{status=~"planned"}
         )
       )
     for: '@node_for:duration@'
@@ -299,7 +257,7 @@ groups:
       runbook_url: '@runbook@#slurmpartitiondown'
   - alert: SlurmPartitionCapacityLost
     expr: |-
-      max by (cluster, partition) (sum by (cluster, instance, partition) ((slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}) and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+      max by (cluster, partition) (sum by (cluster, instance, partition) ((slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"}) and on (cluster, node) slurm_node:out_of_service:info{status=~"down|fault|drained"}))
       / max by (cluster, partition) (sum by (cluster, instance, partition) (slurm_node_partition_info{job="@scrape_job@"} unless on (cluster, instance, node) slurm_node_state{job="@scrape_job@", state=~"future"})) >= @lost_capacity_share@
     for: '@node_for:duration@'
     labels:
@@ -315,11 +273,11 @@ groups:
     expr: |-
       group by (cluster, gpu_type, partition) (
         slurm_partition_capacity_gpus{job="@scrape_job@"} > 0
-        and on (cluster, partition) (slurm_node:smallest_partition:info and on (cluster, node) (slurm_node_capacity_gpus{job="@scrape_job@"} and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+        and on (cluster, partition) (slurm_node:smallest_partition:info and on (cluster, node) (slurm_node_capacity_gpus{job="@scrape_job@"} and on (cluster, node) slurm_node:out_of_service:info{status=~"down|fault|drained"}))
       )
       * on (cluster, gpu_type) group_left ()
       (
-        max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) ((slurm_node_capacity_gpus{job="@scrape_job@"}) and on (cluster, node) slurm_node:out_of_service:info{status!="planned"}))
+        max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) ((slurm_node_capacity_gpus{job="@scrape_job@"}) and on (cluster, node) slurm_node:out_of_service:info{status=~"down|fault|drained"}))
         / max by (cluster, gpu_type) (sum by (cluster, instance, gpu_type) (slurm_node_capacity_gpus{job="@scrape_job@"})) >= @lost_capacity_share@
       )
     for: '@node_for:duration@'

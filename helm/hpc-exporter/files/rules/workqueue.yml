@@ -6,12 +6,12 @@ groups:
     expr: |-
       max by (cluster, manager, project, user) (workqueue_tasks_waiting{job="@scrape_job@"} > 0 and on (cluster, instance, manager) workqueue_workers_connected{job="@scrape_job@"} == 0)
       unless on (user, project) (
-        workqueue_pilot_pending_jobs{job="@scrape_job@", reason=~"Priority|Resources"} > 0
+        workqueue_pilot_pending_cause_jobs{job="@scrape_job@", needs_action!="true"} > 0
         and on (cluster, instance, user, project)
         min_over_time(workqueue_pilot_jobs{job="@scrape_job@", state="pending"}[@no_workers_for/2:duration@]) > 0
       )
       unless on (user) (
-        workqueue_pilot_pending_jobs{job="@scrape_job@", project="", reason=~"Priority|Resources"} > 0
+        workqueue_pilot_pending_cause_jobs{job="@scrape_job@", project="", needs_action!="true"} > 0
         and on (cluster, instance, user, project)
         min_over_time(workqueue_pilot_jobs{job="@scrape_job@", project="", state="pending"}[@no_workers_for/2:duration@]) > 0
       )
@@ -30,8 +30,8 @@ groups:
       max by (cluster, manager, project, user) (workqueue_tasks_waiting{job="@scrape_job@"} > 0 and on (cluster, instance, manager) workqueue_workers_connected{job="@scrape_job@"} == 0)
       unless (
         max by (cluster, manager, project, user) (workqueue_tasks_waiting{job="@scrape_job@"} > 0 and on (cluster, instance, manager) workqueue_workers_connected{job="@scrape_job@"} == 0)
-        unless on (user, project) (max_over_time(workqueue_pilot_pending_jobs{job="@scrape_job@", reason=~"Priority|Resources"}[@no_workers_for:duration@]) > 0)
-        unless on (user) (max_over_time(workqueue_pilot_pending_jobs{job="@scrape_job@", project="", reason=~"Priority|Resources"}[@no_workers_for:duration@]) > 0)
+        unless on (user, project) (max_over_time(workqueue_pilot_pending_cause_jobs{job="@scrape_job@", needs_action!="true"}[@no_workers_for:duration@]) > 0)
+        unless on (user) (max_over_time(workqueue_pilot_pending_cause_jobs{job="@scrape_job@", project="", needs_action!="true"}[@no_workers_for:duration@]) > 0)
       )
     for: '@no_workers_for:duration@'
     labels:

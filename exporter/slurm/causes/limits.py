@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from exporter.explain import words
+from exporter.core import words
 from exporter.slurm.cluster_model import Limit
 from exporter.slurm.model import Job
 
@@ -18,7 +18,8 @@ _RESOURCES = {"Memory": "mem", "Unknown": "", "Wall": "time", "SubmitJob": "jobs
 _RESOURCES["SubmitJobs"] = "jobs"
 
 
-def code(reason: str) -> str | None:
+def cause_of(reason: str) -> str | None:
+    """The code in the table of waits. Slurm has over a hundred such reasons."""
     if _OF_ONE_JOB.fullmatch(reason):
         return "request_over_limit"
     if reason.startswith("Assoc"):

@@ -1,16 +1,20 @@
-"""Every value that decides whether an alert fires. A site can change each by its name."""
+"""Every value that decides whether something is a problem, for alerts and reports alike.
+
+A site can change each by its name, in the file of `--rules.config`.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, get_type_hints
 
-from exporter.rules import values
+from exporter.core import threshold_kinds as kinds
+from exporter.core.scrape import Input
 
-Count = Annotated[int, values.Count]
-Share = Annotated[float, values.Share]
-Time = Annotated[int, values.Time]
-Window = Annotated[int, values.Window]
-Latency = Annotated[float, values.Latency]
-Words = Annotated[str, values.Words]
+Count = Annotated[int, kinds.Count]
+Share = Annotated[float, kinds.Share]
+Time = Annotated[int, kinds.Time]
+Window = Annotated[int, kinds.Window]
+Latency = Annotated[float, kinds.Latency]
+Words = Annotated[str, kinds.Words]
 
 MINUTE = 60
 HOUR = 3600
@@ -90,6 +94,8 @@ class Thresholds:
     source_age: Time = 30 * MINUTE
     flawed_view_for: Time = 15 * MINUTE
 
+
+THRESHOLDS: Input[Thresholds] = Input()  # the site's own
 
 KINDS = {
     name: hint.__metadata__[0]

@@ -1,0 +1,136 @@
+"""Why a node is out of service, and when that is a loss for a partition or the whole cluster."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from exporter.core import words
+from exporter.core.causes import Cause, Kind
+from exporter.core.thresholds import Thresholds
+from exporter.slurm.cluster_model import FAULT_FLAGS, NODE_STATUSES, Node, Partition
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutageKind(Kind):
+    """Why a node is out of service."""
+
+    phrase: str  # goes on from "The node is"
+    is_lost_capacity: bool = True
+
+
+def _of_status(status: str, meaning: str) -> OutageKind:
+    entry = NODE_STATUSES[status]
+    return OutageKind(f"node_{status}", meaning, entry.next_step, entry.severity, phrase=status)
+
+
+DOWN = _of_status("down", "A node is down.")
+DRAINED = _of_status("drained", "A node is out of service.")
+FAULT = replace(
+    DRAINED,
+    code="node_fault",
+    meaning="A node is drained for a fault.",
+    severity="warning",
+    phrase="drained for a fault",
+)
+PLANNED = OutageKind(
+    "node_planned_work",
+    "A node is down or drained for planned work.",
+    "Resume it with scontrol when the work is done.",
+    "info",
+    phrase="out for planned work",
+    is_lost_capacity=False,
+)
+OUTAGES = (DOWN, FAULT, DRAINED, PLANNED)
+
+_FIND_THE_REASON = "Read their reasons. If all are the same, check the health check itself."
+MANY_NODES_LOST = Kind(
+    "many_nodes_lost",
+    "A large part of the nodes is down or drained.",
+    "Look for what they share, such as a switch, a file system or a health check.",
+    "critical",
+)
+PARTITION_CAPACITY_LOST = Kind(
+    "partition_capacity_lost", "Much of a partition is down or drained.", _FIND_THE_REASON
+)
+GPU_CAPACITY_LOST = Kind(
+    "gpu_capacity_lost",
+    "Many GPUs of one type are on nodes that are down or drained.",
+    _FIND_THE_REASON,
+)
+LOSSES = (MANY_NODES_LOST, PARTITION_CAPACITY_LOST, GPU_CAPACITY_LOST)
+
+_OPEN = "If that is not intended, run `scontrol update PartitionName={name} State=UP`."
+CLOSED_PARTITIONS = {  # by the partition's state
+    "down": Kind("partition_down", "It accepts jobs, but starts none.", _OPEN),
+    "inactive": Kind("partition_inactive", "It neither accepts nor starts jobs.", _OPEN),
+    "drain": Kind("partition_drain", "It accepts no new job.", _OPEN, "info"),
+}
+
+
+def reason_pattern(any_of: str) -> str:
+    """For Python and PromQL. It matches a word's start: "planned" is not in "unplanned"."""
+    return f"(?i)(.*[^a-z])?({any_of}).*"
+
+
+def outage(node: Node, limits: Thresholds) -> OutageKind | None:
+    """None unless the node's status is one that lasts until a person acts."""
+    if not node.status.is_lost:
+        return None
+    is_fault = any(flag in node.flags for flag in FAULT_FLAGS) or re.fullmatch(
+        reason_pattern(limits.fault_reasons), node.reason
+    )
+    if not is_fault and re.fullmatch(reason_pattern(limits.planned_reasons), node.reason):
+        return PLANNED
+    if node.status.code == "down":
+        return DOWN
+    return FAULT if is_fault else DRAINED
+
+
+def losses(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Cause]:
+    """The subject is the partition or the type of GPU."""
+    installed = [node for node in nodes if node.state != "future"]
+    lost = [node for node in installed if (kind := outage(node, limits)) and kind.is_lost_capacity]
+    if not lost:
+        return
+    if len(lost) >= max(limits.lost_nodes, limits.lost_node_share * len(installed)):
+        yield MANY_NODES_LOST.because(
+            f"{len(lost):,} of {len(installed):,} nodes are down or drained, and start no new job."
+        )
+    members = _by_partition(installed)
+    for name, count in _by_partition(lost).items():
+        if count / members[name] >= limits.lost_capacity_share:
+            whole = words.count(members[name], "node")
+            yield PARTITION_CAPACITY_LOST.because(
+                f"Down or drained: {count:,} of the {whole} of partition {name}.", name
+            )
+    gpus = _by_gpu_type(installed)
+    for name, count in _by_gpu_type(lost).items():
+        if count and count / gpus[name] >= limits.lost_capacity_share:
+            whole = words.count(gpus[name], f"{name} GPU".strip())
+            yield GPU_CAPACITY_LOST.because(
+                f"On nodes that are down or drained: {count:,} of the {whole}.", name
+            )
+
+
+def closure(partition: Partition, members: Sequence[Node], limits: Thresholds) -> Kind | None:
+    """Nobody has to act on a closed partition if all of its nodes are out for planned work."""
+    if not (kind := CLOSED_PARTITIONS.get(partition.state)):
+        return None
+    planned = [
+        node.status.code == "maintenance" or outage(node, limits) is PLANNED
+        for node in members
+        if node.state != "future"
+    ]
+    return replace(kind, severity="info") if members and all(planned) else kind
+
+
+def _by_partition(nodes: Sequence[Node]) -> Counter[str]:
+    return Counter(name for node in nodes for name in node.partitions)
+
+
+def _by_gpu_type(nodes: Sequence[Node]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for node in nodes:
+        counts.update(dict(node.gpus))
+    return counts
