@@ -12,7 +12,7 @@ from exporter.slurm.model import Job
 from exporter.workqueue.causes.diagnosis import Diagnosis, WorkflowDiagnosis
 from exporter.workqueue.model import BatchJob, Figures
 
-_ENGINES = {"taskvine": "TaskVine"}
+_ENGINES = {"taskvine": "TaskVine", "parsl": "Parsl"}
 _UNKNOWN = Figures.of({})
 
 
@@ -90,6 +90,11 @@ class Run:
         if self.rules:
             return self.rules["completed"], sum(self.rules.values())
         submitted, unfinished = self.figures.tasks_submitted, self.figures.tasks_unfinished
+        log = self.managed.run.log if self.managed else None
+        if submitted is not None and log and log.parsl and (apps := log.parsl.apps):
+            # Parsl's manager sees each try, and no app that is cached or waits for another.
+            ended = sum(sum(app.results.values()) for app in apps)
+            return ended, ended + sum(app.unfinished for app in apps)
         if submitted is None or unfinished is None:
             return None, None
         return max(submitted - unfinished, 0), submitted + (self.figures.tasks_left or 0)
