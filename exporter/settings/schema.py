@@ -50,8 +50,8 @@ class StateSettings(Section, frozen=True):
         Path | None,
         Meta(
             description="A folder in which the exporter records which jobs it has counted, so "
-            "that a restart loses none. Default: $STATE_DIRECTORY; without that, nothing is "
-            "stored."
+            "that a restart loses none. Default: $STATE_DIRECTORY, or else "
+            "$XDG_STATE_HOME/hpc-exporter, or else ~/.local/state/hpc-exporter."
         ),
     ] = None
 

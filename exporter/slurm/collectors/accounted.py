@@ -109,7 +109,7 @@ class Usage(Tally):
         if job.time_limit:
             amounts |= {RUNTIME: job.run_time or 0, TIME_LIMIT: job.time_limit}
         self._add(job, amounts)
-        if run.energy_joules or run.has_doubtful_gpu_zero:
+        if run.energy_joules or run.has_ambiguous_gpu_zero:
             if self._share_of_nodes(job):
                 self._add_with_nodes(run)
             else:
@@ -118,7 +118,7 @@ class Usage(Tally):
     def _add_with_nodes(self, run: Accounted) -> None:
         """Adds the figures that depend on the size and the GPUs of the run's nodes."""
         job, gpus = run.job, run.held.gpus
-        is_idle = run.has_doubtful_gpu_zero and may_hold_slices(job, self._gpu_nodes) is False
+        is_idle = run.has_ambiguous_gpu_zero and may_hold_slices(job, self._gpu_nodes) is False
         if is_idle and gpus and run.busy_gpus is None:
             self._add(job, {GPU_PEAK: 0, GPU_ALLOCATED: gpus})
         if run.energy_joules and (share := self._share_of_nodes(job)):

@@ -62,8 +62,8 @@ class RecordBuilder:
         is_gathered = bool(self._memory)
         has_gpu_usage = is_gathered and self._busy_gpus is not None and bool(job.resources.gpus)
         slices = may_hold_slices(job, None) if has_gpu_usage else False
-        is_doubtful = slices is None and not (self._busy_gpus or self._gpu_memory)
-        has_gpu_usage = has_gpu_usage and not (slices or is_doubtful)
+        is_ambiguous = slices is None and not (self._busy_gpus or self._gpu_memory)
+        has_gpu_usage = has_gpu_usage and not (slices or is_ambiguous)
         return Accounted(
             job,
             tuple(parts),
@@ -75,7 +75,7 @@ class RecordBuilder:
             energy_joules=self._energy or None,
             cancelled_by=self._cancelled_by,
             het_offset=self._het_offset,
-            has_doubtful_gpu_zero=is_doubtful,
+            has_ambiguous_gpu_zero=is_ambiguous,
             is_closing=self._is_closing,
         )
 

@@ -65,7 +65,7 @@ class Accounted(Struct, frozen=True, gc=False):
     energy_joules: int | None = None
     cancelled_by: str = ""
     het_offset: int | None = None
-    has_doubtful_gpu_zero: bool = False  # its GPUs were idle, unless they are MIG slices
+    has_ambiguous_gpu_zero: bool = False  # its GPUs were idle, unless they are MIG slices
     is_closing: bool = False  # a step has not told its usage yet
 
     @property
@@ -146,6 +146,6 @@ def _joined(first: Accounted, last: Accounted) -> Accounted:
         energy_joules=sum(known("energy_joules")) or None,
         cancelled_by=last.cancelled_by,
         het_offset=last.het_offset,
-        has_doubtful_gpu_zero=first.has_doubtful_gpu_zero or last.has_doubtful_gpu_zero,
+        has_ambiguous_gpu_zero=first.has_ambiguous_gpu_zero or last.has_ambiguous_gpu_zero,
         is_closing=first.is_closing or last.is_closing,
     )
