@@ -41,7 +41,10 @@ def test_hours_keep_their_names_and_equal_sacct():
         prometheus = stack.enter_context(Prometheus(job))
 
         def wait_until_both(expression):
-            prometheus.wait_value(f"count(count by (instance) ({expression})) == 2", timeout=120)
+            try:
+                prometheus.wait_value(f"count(count by (instance) ({expression})) == 2", 90)
+            except TimeoutError:
+                pytest.fail(f"never {expression}: {prometheus.query(f'{HELD} or {ENDED} > 0')}")
 
         wait_until_both('hpc_exporter_withheld{collector="queue"} == 0')
         run_jobs(cluster, 1, 2, seconds=4)
@@ -62,13 +65,13 @@ def test_hours_keep_their_names_and_equal_sacct():
         truth = Counter()
         for user, seconds in accounted(cluster):
             truth[user] += int(seconds)
-        del truth["user0"]  # it ended before the exporters started
+        del truth["user0"]  # it may or may not have ended in the second in which they started
         for source in LATE:
             wait_until_both(f'hpc_exporter_source_up{{source="{source}"}} == 1')
-        wait_until_both(f"sum by (instance) ({ENDED}) == 6")
-        wait_until_both(f"sum by (instance) ({HELD}) >= {truth.total()}")
+        wait_until_both(f'sum by (instance) ({ENDED}{{account!="account0"}}) == 6')
+        wait_until_both(f'sum by (instance) ({HELD}{{user!="user0"}}) >= {truth.total()}')
         for each in exporters:
-            ours = f'instance="{each.address}"'
+            ours = f'instance="{each.address}",user!="user0"'
             found = prometheus.query(f"sum by (user) (increase({HELD}{{{ours}}}[1h]))")
             assert {labels.get("user"): n for labels, n in found} == pytest.approx(truth, rel=0.02)
         for never in (f'{HELD}{{user=""}}', f'{ENDED}{{account=""}}'):
