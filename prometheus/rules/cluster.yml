@@ -33,17 +33,47 @@ groups:
   - alert: SlurmFailureSurge
     expr: |-
       max by (cluster, partition) (
-        sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m])) >= 50
-        > 0.5 * sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m]))
+        (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"} offset 15m))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m]))
+        ) >= 50
+        > 0.5 * (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter"} offset 15m))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m]))
+        )
         and on (cluster, instance, partition) (
           count by (cluster, instance, partition) (
-            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m]))
-            > 0.5 * sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) >= 5
+            (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""} offset 15m))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m]))
+            )
+            > 0.5 * (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""} offset 15m))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m]))
+            ) >= 5
           ) >= 3
           and count by (cluster, instance, partition) (
-            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m]))
-            > 0.5 * sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m]))
-          ) > 0.5 * count by (cluster, instance, partition) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) > 0)
+            (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""} offset 15m))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[15m]))
+            )
+            > 0.5 * (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""} offset 15m))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m]))
+            )
+          ) > 0.5 * count by (cluster, instance, partition) (
+            (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""} offset 15m))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="hpc-exporter", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="hpc-exporter", account!=""}[15m]))
+            ) > 0
+          )
           or count by (cluster, instance, partition) (
             count by (cluster, instance, partition, user) (
               slurm_job_state{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail", account=""}
@@ -63,8 +93,16 @@ groups:
   - alert: SlurmFailureSurge
     expr: |-
       max by (cluster, partition) (
-        sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m])) >= 50
-        > 0.5 * sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m]))
+        (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"} offset 15m))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter", state=~"failed|out_of_memory|node_fail|boot_fail"}[15m]))
+        ) >= 50
+        > 0.5 * (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter"} offset 15m))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="hpc-exporter"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="hpc-exporter"}[15m]))
+        )
         and on (cluster, instance) hpc_exporter_names_withheld{job="hpc-exporter"} == 1
       )
     labels:

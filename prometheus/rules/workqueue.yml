@@ -158,8 +158,18 @@ groups:
   - alert: WorkQueueTasksFailing
     expr: |-
       max by (cluster, manager, project, user) (
-        (increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m])) >= 10
-        > 0.25 * increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])
+        (
+          (
+            (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_failed_total{job="hpc-exporter"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_failed_total{job="hpc-exporter"} offset 15m))
+            + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_failed_total{job="hpc-exporter"}))
+            or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_failed_total{job="hpc-exporter"}[15m]))
+          )
+        ) >= 10
+        > 0.25 * (
+          (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="hpc-exporter"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="hpc-exporter"} offset 15m))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="hpc-exporter"}))
+          or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m]))
+        )
       )
     for: 5m
     labels:
@@ -174,8 +184,18 @@ groups:
   - alert: WorkQueueTasksExhausted
     expr: |-
       max by (cluster, manager, project, user) (
-        (increase(workqueue_tasks_exhausted_total{job="hpc-exporter"}[15m])) >= 10
-        > 0.25 * increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])
+        (
+          (
+            (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_exhausted_total{job="hpc-exporter"}[15m])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_exhausted_total{job="hpc-exporter"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_exhausted_total{job="hpc-exporter"} offset 15m))
+            + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_exhausted_total{job="hpc-exporter"}[15m])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_exhausted_total{job="hpc-exporter"}))
+            or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_exhausted_total{job="hpc-exporter"}[15m]))
+          )
+        ) >= 10
+        > 0.25 * (
+          (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="hpc-exporter"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="hpc-exporter"} offset 15m))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="hpc-exporter"}))
+          or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="hpc-exporter"}[15m]))
+        )
       )
     for: 5m
     labels:

@@ -3,7 +3,7 @@
 from exporter.core.thresholds import Thresholds
 from exporter.rules import promql
 from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Severity
-from exporter.rules.promql import by, duration, nested, once
+from exporter.rules.promql import duration, nested, once
 
 # PrivateData can empty the label.
 _IN_PARTITION = "{{ with $labels.partition }} in partition {{ . }}{{ end }}"
@@ -19,8 +19,8 @@ def _surge(limits: Thresholds) -> list[Alert]:
     same = "on (cluster, instance, partition)"
 
     def summed(selector: str, labels: str = "") -> str:
-        lately = f"increase(slurm_jobs_ended_total{{{selector}}}[{window}])"
-        return f"sum {by('cluster instance partition', labels)} ({lately})"
+        endings = f"slurm_jobs_ended_total{{{selector}}}"
+        return promql.gained_lately(endings, window, f"partition {labels}")
 
     def counted(owners: str) -> str:
         return f"count by (cluster, instance, partition) {nested(owners)}"

@@ -8,7 +8,15 @@ from exporter.rules import links
 from exporter.rules.alerts import workqueue_causes
 from exporter.rules.alerts.workqueue_causes import MANAGER, UNFIT_CATEGORY, quoted
 from exporter.rules.model import WHOLE, Alert, Severity
-from exporter.rules.promql import ENDED_BADLY, SAME_JOB, TASK_PACE, duration, nested, once
+from exporter.rules.promql import (
+    ENDED_BADLY,
+    SAME_JOB,
+    TASK_PACE,
+    duration,
+    gained_lately,
+    nested,
+    once,
+)
 
 _LABELS = "manager project user"
 _SAME = "on (cluster, instance, manager)"
@@ -168,7 +176,7 @@ def _failures(limits: Thresholds) -> list[Alert]:
     window = duration(limits.task_failure_window)
 
     def lately(name: str) -> str:
-        return f"increase(workqueue_tasks_{name}_total[{window}])"
+        return gained_lately(f"workqueue_tasks_{name}_total", window, _LABELS)
 
     def many(attempts: str) -> str:
         share = f"{limits.task_failure_share} * {lately('done')}"

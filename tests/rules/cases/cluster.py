@@ -3,6 +3,7 @@
 from tests.rules.cases.model import Case, Fires, Given
 
 _FAILED = "slurm_jobs_ended_total state=failed account="
+_UNNAMED_FAILURES = "slurm_jobs_ended_total state=failed account= partition="
 _WITHHELD = "hpc_exporter_names_withheld"
 _PRIMARY = "slurm_controller_up controller=head1 role=primary"
 _LIMIT = "limit=GrpTRES resource=cpu user= partition="
@@ -83,6 +84,20 @@ CASES: list[Case] = [
         "",
         "60 jobs failed{cluster} in 15m. PrivateData hides whether they are all one user's.",
         {"names are public": {_WITHHELD: 0}},
+    ),
+    Fires(
+        "SlurmFailureSurge",
+        "info",
+        20,
+        {
+            # 30 each. increase() extends the first by half a sample.
+            f"{_UNNAMED_FAILURES} instance=pod1": "0x8 30x3 stale",
+            f"{_UNNAMED_FAILURES} instance=pod2": "_x13 0x2 30x4",
+            f"{_WITHHELD} instance=pod2": "_x13 1x7",
+        },
+        "",
+        "62 jobs failed{cluster} in 15m. PrivateData hides whether they are all one user's.",
+        {"the pods are replicas": {f"{_UNNAMED_FAILURES} instance=pod1": "0x15 30x4"}},
     ),
     Fires(
         "SlurmControllerDown",

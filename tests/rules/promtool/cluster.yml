@@ -258,6 +258,42 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="info"}[21m])
     eval_time: 20m
     exp_samples: []
+- name: SlurmFailureSurge (info) fires
+  interval: 1m
+  input_series:
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="pod1"}
+    values: 0x8 30x3 stale
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="pod2"}
+    values: _x13 0x2 30x4
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="pod2"}
+    values: _x13 1x7
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: SlurmFailureSurge
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        severity: info
+        needs: jobs
+      exp_annotations:
+        summary: Most jobs of a partition fail.
+        description: 62 jobs failed of cluster alpha in 15m. PrivateData hides whether they are all one user's.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-queue?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#slurmfailuresurge
+- name: SlurmFailureSurge (info), not if the pods are replicas
+  interval: 1m
+  input_series:
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="pod1"}
+    values: 0x15 30x4
+  - series: slurm_jobs_ended_total{cluster="alpha",job="hpc-exporter",state="failed",instance="pod2"}
+    values: _x13 0x2 30x4
+  - series: hpc_exporter_names_withheld{cluster="alpha",job="hpc-exporter",instance="pod2"}
+    values: _x13 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmFailureSurge", severity="info"}[21m])
+    eval_time: 20m
+    exp_samples: []
 - name: SlurmControllerDown (warning) fires
   interval: 1m
   input_series:

@@ -33,17 +33,47 @@ groups:
   - alert: SlurmFailureSurge
     expr: |-
       max by (cluster, partition) (
-        sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) >= @surge_failures@
-        > @surge_share@ * sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@]))
+        (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"} offset @surge_window:duration@))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@]))
+        ) >= @surge_failures@
+        > @surge_share@ * (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@"} offset @surge_window:duration@))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@]))
+        )
         and on (cluster, instance, partition) (
           count by (cluster, instance, partition) (
-            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@]))
-            > @surge_share@ * sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) >= @surge_account_failures@
+            (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""} offset @surge_window:duration@))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@]))
+            )
+            > @surge_share@ * (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""} offset @surge_window:duration@))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@]))
+            ) >= @surge_account_failures@
           ) >= @surge_accounts@
           and count by (cluster, instance, partition) (
-            sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@]))
-            > @surge_share@ * sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@]))
-          ) > @surge_share@ * count by (cluster, instance, partition) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) > 0)
+            (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""} offset @surge_window:duration@))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account!=""}[@surge_window:duration@]))
+            )
+            > @surge_share@ * (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""} offset @surge_window:duration@))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@]))
+            )
+          ) > @surge_share@ * count by (cluster, instance, partition) (
+            (
+              (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) and group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""}) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""} offset @surge_window:duration@))
+              + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@])) unless group by (cluster, instance, partition, account) (slurm_jobs_ended_total{job="@scrape_job@", account!=""}))
+              or sum by (cluster, instance, partition, account) (increase(slurm_jobs_ended_total{job="@scrape_job@", account!=""}[@surge_window:duration@]))
+            ) > 0
+          )
           or count by (cluster, instance, partition) (
             count by (cluster, instance, partition, user) (
               slurm_job_state{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail", account=""}
@@ -63,8 +93,16 @@ groups:
   - alert: SlurmFailureSurge
     expr: |-
       max by (cluster, partition) (
-        sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) >= @surge_failures@
-        > @surge_share@ * sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@]))
+        (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"} offset @surge_window:duration@))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@", state=~"failed|out_of_memory|node_fail|boot_fail"}[@surge_window:duration@]))
+        ) >= @surge_failures@
+        > @surge_share@ * (
+          (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@])) and group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@"}) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@"} offset @surge_window:duration@))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@])) unless group by (cluster, instance, partition) (slurm_jobs_ended_total{job="@scrape_job@"}))
+          or sum by (cluster, instance, partition) (increase(slurm_jobs_ended_total{job="@scrape_job@"}[@surge_window:duration@]))
+        )
         and on (cluster, instance) hpc_exporter_names_withheld{job="@scrape_job@"} == 1
       )
     labels:

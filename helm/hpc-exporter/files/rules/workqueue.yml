@@ -158,8 +158,18 @@ groups:
   - alert: WorkQueueTasksFailing
     expr: |-
       max by (cluster, manager, project, user) (
-        (increase(workqueue_tasks_failed_total{job="@scrape_job@"}[@task_failure_window:duration@])) >= @task_failures@
-        > @task_failure_share@ * increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@])
+        (
+          (
+            (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_failed_total{job="@scrape_job@"}[@task_failure_window:duration@])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_failed_total{job="@scrape_job@"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_failed_total{job="@scrape_job@"} offset @task_failure_window:duration@))
+            + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_failed_total{job="@scrape_job@"}[@task_failure_window:duration@])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_failed_total{job="@scrape_job@"}))
+            or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_failed_total{job="@scrape_job@"}[@task_failure_window:duration@]))
+          )
+        ) >= @task_failures@
+        > @task_failure_share@ * (
+          (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="@scrape_job@"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="@scrape_job@"} offset @task_failure_window:duration@))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="@scrape_job@"}))
+          or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@]))
+        )
       )
     for: '@task_failure_for:duration@'
     labels:
@@ -174,8 +184,18 @@ groups:
   - alert: WorkQueueTasksExhausted
     expr: |-
       max by (cluster, manager, project, user) (
-        (increase(workqueue_tasks_exhausted_total{job="@scrape_job@"}[@task_failure_window:duration@])) >= @task_failures@
-        > @task_failure_share@ * increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@])
+        (
+          (
+            (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_exhausted_total{job="@scrape_job@"}[@task_failure_window:duration@])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_exhausted_total{job="@scrape_job@"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_exhausted_total{job="@scrape_job@"} offset @task_failure_window:duration@))
+            + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_exhausted_total{job="@scrape_job@"}[@task_failure_window:duration@])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_exhausted_total{job="@scrape_job@"}))
+            or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_exhausted_total{job="@scrape_job@"}[@task_failure_window:duration@]))
+          )
+        ) >= @task_failures@
+        > @task_failure_share@ * (
+          (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@])) and group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="@scrape_job@"}) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="@scrape_job@"} offset @task_failure_window:duration@))
+          + ignoring (instance) group_left () max without (instance) (sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@])) unless group by (cluster, instance, manager, project, user) (workqueue_tasks_done_total{job="@scrape_job@"}))
+          or sum by (cluster, instance, manager, project, user) (increase(workqueue_tasks_done_total{job="@scrape_job@"}[@task_failure_window:duration@]))
+        )
       )
     for: '@task_failure_for:duration@'
     labels:
