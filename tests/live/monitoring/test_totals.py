@@ -223,3 +223,25 @@ def test_an_outage_of_prometheus_over_an_evaluation_loses_nothing(tmp_path, outa
             if each["metric"]["cluster"] == str(now)
         ]
     assert sum(gains) == end - MINUTE
+
+
+def test_gains_that_were_imported_for_the_past_join_a_new_exporters(tmp_path):
+    """10 CPUs are held for 3 days before the exporter first starts, and for a day after."""
+    joined, end, own = 10 * DAY, 11 * DAY, {"cluster": "main", "user": "ann"}
+    past = (joined - 3 * DAY + INTERVAL, joined + 1)
+    target = own | {"job": "hpc-exporter", "instance": "one"}
+    series = [
+        (own | {"__name__": gained(REPORTED[0])}, Line(*past, 10 * INTERVAL, step=INTERVAL)),
+        ({"__name__": RECORDED, "cluster": "main"}, Line(*past, 1, step=INTERVAL)),
+        (target | {"__name__": REPORTED[0]}, Line(joined, end + 1, 0, 10)),
+        (target | {"__name__": "up", "user": ""}, Line(joined, end + 1, 1)),
+    ]
+    write_block(tmp_path, 1, end + 1, [(stored_labels(each), (line,)) for each, line in series])
+    # The gains are recorded last, because each evaluation looks for the marks of those before it.
+    for number, rule in enumerate((reports.RECORDS[-1], reports.RECORDS[0])):
+        with history.serve(tmp_path) as prometheus:
+            recorded = list(record(prometheus, {rule.name: rule.expression}, joined + 300, end))
+        write_block(tmp_path, joined + number, end + 1, recorded)
+    with history.serve(tmp_path) as prometheus:
+        shown = Page(prometheus, DASHBOARDS["reports"], end, cluster="main")
+        assert shown.figure("CPU hours") == pytest.approx(10 * 4 * 24, rel=0.01)
