@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from exporter.core.thresholds import Thresholds
+from exporter.slurm import exit_codes
 from exporter.slurm.cluster_model import Limit, Node, Reservation
 from exporter.slurm.history.runs import FINAL_STATES, Accounted
 from exporter.slurm.model import ENDED_STATES, Job
@@ -50,8 +51,9 @@ def last_run(job: Job, accounted: Accounted | None) -> Accounted | None:
     if accounted and accounted.job.state not in FINAL_STATES:
         accounted = None
     if job.state in ENDED_STATES:
-        is_same = accounted and accounted.job.submit_time == job.submit_time
-        return accounted if is_same else Accounted(job)
+        if accounted and accounted.job.submit_time == job.submit_time:
+            return exit_codes.with_job_code(accounted, job.exit_code)
+        return Accounted(job)
     return accounted
 
 

@@ -271,7 +271,8 @@ async def _with_details(job: Job | None, source: Source[Job] | None, scrape: Scr
     if wait and shown.wait:  # the listing's reason and forecast are newer
         needs = ("dependency", "required_nodes", "reservation")
         wait = replace(wait, **{name: getattr(shown.wait, name) for name in needs})
-    return gpus.with_allocations(replace(job, details=shown.details, wait=wait), shown.allocations)
+    job = replace(job, details=shown.details, wait=wait, failed_node=shown.failed_node)
+    return gpus.with_allocations(job, shown.allocations)
 
 
 async def _sample(job: Job, scrape: Scrape) -> Usage | None:

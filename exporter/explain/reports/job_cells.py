@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from exporter.core import words
 from exporter.explain.reports import cells
 from exporter.explain.reports.model import Cell, Field, Link, Row, Table, Tone
+from exporter.slurm import exit_codes
+from exporter.slurm.history.runs import Step
 from exporter.slurm.model import (
     BAD_ENDINGS,
     ENDED_STATES,
@@ -44,10 +46,12 @@ def state(job: Job) -> Cell:
     return cells.state(job.state, tone_of(job.state))
 
 
-def exit_status(code: int | None, signal: int | None) -> Cell:
+def exit_status(ended: Job | Step) -> Cell:
+    code, signal = ended.exit_code, ended.exit_signal
     if code is None and signal is None:
         return cells.UNKNOWN
-    return Cell({"code": code, "signal": signal}, f"signal {signal}" if signal else f"code {code}")
+    text = f"signal {signal}" if signal else f"code {exit_codes.text(ended)}"
+    return Cell({"code": code, "signal": signal}, text)
 
 
 def summary(job: Job) -> str:

@@ -136,7 +136,7 @@ def _steps(story: JobStory) -> Table:
         {
             Field("step", "Step"): cells.text(step.name),
             Field("state", "State"): cells.state(step.state, job_cells.tone_of(step.state)),
-            Field("exit", "Exit"): job_cells.exit_status(step.exit_code, step.exit_signal),
+            Field("exit", "Exit"): job_cells.exit_status(step),
             Field("run_seconds", "Run time"): cells.duration(step.run_time),
             Field("memory_peak_bytes", "Most memory seen"): cells.size(step.memory_peak_bytes),
         }
@@ -164,9 +164,8 @@ def _details(story: JobStory) -> Row:
         Field("memory_bytes", "Memory"): Cell(job.resources.memory_bytes, ""),
         Field("gpus", "GPUs"): Cell(dict(job.resources.gpus), ""),
         Field("reason", "Slurm's reason"): cells.text(job.reason),
-        Field("exit", "Exit"): (
-            job_cells.exit_status(job.exit_code, job.exit_signal) if has_exited else cells.UNKNOWN
-        ),
+        Field("exit", "Exit"): job_cells.exit_status(job) if has_exited else cells.UNKNOWN,
+        Field("failed_node", "Failed node"): cells.text(run.job.failed_node if run else None),
         Field("cancelled_by", "Cancelled by"): cells.text(run.cancelled_by if run else None),
         Field("submit_time", "Submitted"): cells.instant(job.submit_time),
         Field("start_time", "Started"): cells.instant(job.start_time),

@@ -93,7 +93,9 @@ def _cause(job_id: str) -> str:
     steps = (f'if eq $cause "{each.code}" }}}} {each.next_step}' for each in told)
     text = '{{ $cause := . | first | label "cause" }} Cause: {{ $cause }}.'
     choice = "{{ " + "{{ else ".join(steps) + "{{ end }}"
-    return _with("slurm_job_cause_info{cluster=%q, job_id=%q}", job_id, text + choice)
+    node = ' The node that failed is {{ . | first | label "node" }}.'
+    failed = _with("slurm_job_failed_node_info{cluster=%q, job_id=%q}", job_id, node)
+    return failed + _with("slurm_job_cause_info{cluster=%q, job_id=%q}", job_id, text + choice)
 
 
 _ON_NODES = _with(

@@ -23,7 +23,9 @@ async def records(
     separator = values.new_separator()
     release = await commands.release("sacct")
     columns = sacct.columns_of(release)
-    parser = sacct.RecordParser(separator, columns, query.max_rows)
+    parser = sacct.RecordParser(
+        separator, columns, query.max_rows, cuts_exit_codes=release < sacct.WHOLE_EXIT_CODES_SINCE
+    )
     await commands.stream(
         parser.feed,
         *_SACCT,

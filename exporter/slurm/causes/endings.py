@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
+from exporter.slurm import exit_codes
 from exporter.slurm.history.runs import Accounted, Step
 from exporter.slurm.model import ENDED_STATES, Job
 from exporter.slurm.story import Surroundings
@@ -86,7 +87,7 @@ class Ended(NamedTuple):
         listed = [
             f"{step.name} (signal {step.exit_signal})"
             if step.exit_signal
-            else f"{step.name} (exit code {step.exit_code})"
+            else f"{step.name} (exit code {exit_codes.text(step)})"
             for step in own
         ]
         return f" These steps failed: {words.some(listed)}." if listed else ""
@@ -125,7 +126,8 @@ def _time_limit(ended: Ended) -> str:
 
 
 def _node_failure(ended: Ended) -> str:
-    return f"A node failed{ended.after} while it ran{ended.where}."
+    node = f"The node {ended.job.failed_node}" if ended.job.failed_node else "A node"
+    return f"{node} failed{ended.after} while it ran{ended.where}."
 
 
 def _boot_failure(ended: Ended) -> str:
@@ -182,9 +184,9 @@ def _killed_by_signal(ended: Ended) -> str | None:
 
 
 def _nonzero_exit(ended: Ended) -> str | None:
-    if not ended.job.exit_code:
+    if not (ended.job.exit_code or ended.job.cut_exit_code):
         return None
-    return f"It exited with code {ended.job.exit_code}{ended.after}.{ended.steps}"
+    return f"It exited with code {exit_codes.text(ended.job)}{ended.after}.{ended.steps}"
 
 
 def _step_failed(ended: Ended) -> str | None:

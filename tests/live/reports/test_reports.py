@@ -17,7 +17,7 @@ ODD_NAME = "<b>x</b>\x1b[31m[red]"
 VERDICTS = {
     "memory": ("out_of_memory", "It ran out of memory", "--mem"),
     "timeout": ("time_limit", "Slurm stopped it at its time limit", "--time"),
-    "node-failure": ("node_failure", "A node failed", "Nothing needs to be done"),
+    "node-failure": ("node_failure", "The node c2 failed", "Nothing needs to be done"),
     "preempted": ("preempted", "It was preempted on c3", "--requeue"),
     "cancelled": ("cancelled_by_admin", "root, who is not its owner, cancelled it", "Ask"),
     "no-folder": ("output_not_writable", "could not open its input or output file", "--output"),

@@ -93,7 +93,7 @@ def test_the_evidence_names_what_is_in_the_way(cluster):
         "dead-node": "c4 (down, bad DIMM)",
         "maintenance": "The reservation repair lasts",
         "dependent": f"afterok:{ids['exit-3']}(failed)",
-        "node-failure": "A node failed",
+        "node-failure": "The node c2 failed" if cluster.release >= "23.02" else "A node failed",
         "cancelled": "root, who is not its owner",
         "memory": "It had 50 MiB of memory",
         "exit-3": "These steps failed: 1 (exit code 1)",
@@ -185,7 +185,9 @@ def _compare_with_sacct(cluster, served):
         got = served.scrape(f"/probe?job={job_id}")
         row = _sacct(cluster, job_id, "JobIDRaw", "ExitCode", "AllocCPUS")[0]
         assert got.labels("slurm_job_info", "job_id") == [row["JobIDRaw"]]
-        assert got.value("slurm_job_exit_code") == int(row["ExitCode"].split(":")[0])
+        is_whole = cluster.release >= "25.11"  # an older sacct prints 3 for 131 too
+        code = int(row["ExitCode"].split(":")[0]) if is_whole else None
+        assert got.value("slurm_job_exit_code") == code
         assert got.value("slurm_job_cpus") == int(row["AllocCPUS"])
 
     got = served.scrape(f"/probe?job={ids['node-failure']}")

@@ -131,6 +131,20 @@ ALERT_CASES: list[Case] = [
         "SlurmJobNodeFailure",
         "warning",
         1,
+        {
+            "slurm_job_info": 1,
+            "slurm_job_state state=node_fail": 1,
+            "slurm_job_failed_node_info job_id=7 node=c4": 1,
+            **_last_run(7, "node_failure"),
+        },
+        _JOB,
+        f"{_TRAIN} ended by a node failure on c[3-4] in partition a100. The node that failed is "
+        f"c4. Cause: node_failure. {NEXT_STEPS['node_failure']}",
+    ),
+    Fires(
+        "SlurmJobNodeFailure",
+        "warning",
+        1,
         {"slurm_job_info": 1, "slurm_job_state state=node_fail": 1},
         _JOB,
         f"{_TRAIN} ended by a node failure in partition a100." + _told("node_failure"),

@@ -704,6 +704,37 @@ tests:
     values: 1x1
   - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="node_fail",instance="head1:9341"}
     values: 1x1
+  - series: slurm_job_failed_node_info{cluster="alpha",job="hpc-exporter",job_id="7",node="c4",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_last_run_info{cluster="alpha",job="hpc-exporter",job_id="7",state="failed",node_list="c[3-4]",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="node_failure",instance="head1:9341"}
+    values: 1x1
+  alert_rule_test:
+  - eval_time: 1m
+    alertname: SlurmJobNodeFailure
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        job_id: '7'
+        name: train
+        user: user01
+        account: physics
+        partition: a100
+        severity: warning
+      exp_annotations:
+        summary: A job ended because its node failed.
+        description: 'Job 7 ("train") of user01 ended by a node failure on c[3-4] in partition a100. The node that failed is c4. Cause: node_failure. Submit it again. If the node fails more jobs, tell an administrator.'
+        page_url: http://localhost:9341/job/7?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
+        runbook_url: http://localhost:9341/runbook#slurmjobnodefailure
+- name: SlurmJobNodeFailure (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="node_fail",instance="head1:9341"}
+    values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="node_failure",instance="head1:9341"}
     values: 1x1
   alert_rule_test:

@@ -44,7 +44,7 @@ def test_a_job_is_not_said_to_be_unknown_while_accounting_is_down(slurm):
 
 
 def test_accounting_answers_while_the_controller_is_down(slurm):
-    _forgotten(slurm)
+    _forgotten(slurm, fields={"DerivedExitCode": "3:0"})  # by this, 3 is not a cut 131
     slurm.fail("squeue", "Unable to contact slurm controller")
     with Exporter(env=slurm.env) as served:
         assert served.scrape("/probe?job=1").value("slurm_job_exit_code") == 3
