@@ -100,8 +100,8 @@ def test_status_agrees_with_sinfo_and_squeue(cluster):
     assert totals["running_jobs"] == cluster.states().count("RUNNING")
     assert totals["waiting_jobs"] == cluster.states().count("PENDING")
     causes = {each["cause"]: each for each in report["findings"]}
-    assert {"node_drained", "out_of_memory", "cancelled_by_admin"} <= causes.keys()
-    assert "bad DIMM" in causes["node_drained"]["evidence"]
+    assert {"node_down", "out_of_memory", "cancelled_by_admin"} <= causes.keys()
+    assert "bad DIMM" in causes["node_down"]["evidence"]
     own = ask(cluster, "status", "--slurm.user=me", user=2)
     assert {each["job_id"] for each in own["jobs"]} == {
         cluster.ids[key] for key in ("within-limit", "over-limit")
