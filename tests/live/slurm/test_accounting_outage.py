@@ -72,7 +72,9 @@ def test_hours_keep_their_names_and_equal_sacct():
         wait_until_both(f'sum by (instance) ({HELD}{{user!="user0"}}) >= {truth.total()}')
         for each in exporters:
             ours = f'instance="{each.address}",user!="user0"'
-            found = prometheus.query(f"sum by (user) (increase({HELD}{{{ours}}}[1h]))")
+            # Between two scrapes, increase() would add up to 2% to so short a series.
+            last = prometheus.wait_value(f"max(timestamp({HELD}{{{ours}}}))")
+            found = prometheus.query(f"sum by (user) (increase({HELD}{{{ours}}}[1h] @ {last}))")
             assert {labels.get("user"): n for labels, n in found} == pytest.approx(truth, rel=0.02)
         for never in (f'{HELD}{{user=""}}', f'{ENDED}{{account=""}}'):
             assert not prometheus.query(f"count_over_time({never}[1h])")
