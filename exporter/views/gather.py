@@ -121,7 +121,7 @@ def _unanswered(what: str, failures: list[str]) -> NoReportError:
     return NoReportError(503, " ".join([f"{what} could not be looked up.", *failures]))
 
 
-def _named(runs: list[run_report.Run], name: str | None) -> list[run_report.Run]:
+def _named(runs: list[run_report.RunView], name: str | None) -> list[run_report.RunView]:
     if name is None:
         return [each for each in runs if each.is_logged]
     exact = [r for r in runs if name in (r.name, r.flow and r.flow.workflow.name)]

@@ -101,13 +101,13 @@ JOBS: Input[Part] = OnlyIf(
 
 
 def _runs(
-    found: Sequence[run.Run], roster: Roster, selection: Selection, pilots: Found | None
+    found: Sequence[run.RunView], roster: Roster, selection: Selection, pilots: Found | None
 ) -> Part:
     factories = list(filter(selection.has_factory, roster.factories))
     return runs.part(found, factories, [job for job, _ in pilots.pilots] if pilots else [])
 
 
-ALL_RUNS: Input[list[run.Run]] = Derived(run.runs_of, RUN_REPORTS)
+ALL_RUNS: Input[list[run.RunView]] = Derived(run.runs_of, RUN_REPORTS)
 # Worker jobs are listed for one user only. A site has too many, and each run's page has its own.
 _IS_ONE_USER: Input[bool] = Derived(lambda s: bool(s.user), inputs.SETTINGS, is_cheap=True)
 _OWN_WORKERS = OnlyIf(_IS_ONE_USER, OnlyIf(privacy.NAMES_ALLOWED, FOUND))

@@ -17,7 +17,7 @@ _UNKNOWN = Figures.of({})
 
 
 @dataclass(frozen=True)
-class Run:
+class RunView:
     """What one row or report is about. At least one of `managed` and `flow` is set."""
 
     name: str
@@ -109,14 +109,14 @@ class Run:
         return cells.number(None if self.is_over else figure)
 
 
-def runs_of(reports: RunReports) -> list[Run]:
+def runs_of(reports: RunReports) -> list[RunView]:
     """The newest first."""
     flows = {each.workflow.manager: each for each in reports.workflows}
     runs = []
     for each in reports.managers:
         own = each.run
         runs.append(
-            Run(
+            RunView(
                 own.name,
                 own.project,
                 own.user,
@@ -131,12 +131,12 @@ def runs_of(reports: RunReports) -> list[Run]:
         if id(flow) not in joined:
             alone = flow.workflow
             runs.append(
-                Run(alone.name, alone.project, alone.user, alone.start_time, None, flow, {})
+                RunView(alone.name, alone.project, alone.user, alone.start_time, None, flow, {})
             )
     return sorted(runs, key=lambda run: -(run.start_time or 0))
 
 
-def report(run: Run, notes: Sequence[str] = ()) -> Report:
+def report(run: RunView, notes: Sequence[str] = ()) -> Report:
     causes, course = run.causes, course_of(run)
     first = causes[0] if causes else None
     if first and run.state != "stalled":
@@ -162,7 +162,7 @@ def report(run: Run, notes: Sequence[str] = ()) -> Report:
     )
 
 
-def _doubts(run: Run) -> list[str]:
+def _doubts(run: RunView) -> list[str]:
     notes = []
     if run.may_repeat:
         notes.append(
@@ -173,7 +173,7 @@ def _doubts(run: Run) -> list[str]:
     return notes
 
 
-def evidence_of(run: Run, causes: Sequence[Cause]) -> str:
+def evidence_of(run: RunView, causes: Sequence[Cause]) -> str:
     """Of a stalled run it also tells the past, unless a cause does."""
     sentences = [each.evidence for each in causes]
     is_told = any(each.code == "workers_lost" for each in causes)
@@ -191,7 +191,7 @@ def evidence_of(run: Run, causes: Sequence[Cause]) -> str:
     return " ".join(sentences)
 
 
-def course_of(run: Run) -> str:
+def course_of(run: RunView) -> str:
     """How the run stands, without a cause."""
     done, total = run.progress
     if run.state in ("waiting", "stalled") and (waiting := run.figures.tasks_waiting):
@@ -213,7 +213,7 @@ def course_of(run: Run) -> str:
     return f"{progress}." + (f" It should finish in about {words.duration(left)}." if left else "")
 
 
-def _summary(run: Run) -> str:
+def _summary(run: RunView) -> str:
     kinds = ["Makeflow"] if run.flow else []
     host = ""
     if run.managed:
@@ -224,11 +224,11 @@ def _summary(run: Run) -> str:
     return f"A {' and '.join(kinds)} run{f' of {run.user}' if run.user else ''}{host}."
 
 
-def progress_cell(run: Run) -> Cell:
+def progress_cell(run: RunView) -> Cell:
     return cells.part_of(*run.progress, tone="" if run.tone in ("good", "info") else run.tone)
 
 
-def _progress(run: Run) -> Row:
+def _progress(run: RunView) -> Row:
     return {
         Field("done", "Rules complete" if run.rules else "Tasks ended"): progress_cell(run),
         Field("tasks_waiting", "Tasks waiting"): run.current(run.figures.tasks_waiting),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from exporter.core import words
 from exporter.explain.reports import cells, job_cells, run_sections
 from exporter.explain.reports.model import Field, Finding, Part, Row, Table
-from exporter.explain.reports.run import Run, course_of, evidence_of, progress_cell
+from exporter.explain.reports.run import RunView, course_of, evidence_of, progress_cell
 from exporter.slurm.model import ENDED_STATES, Job
 from exporter.workqueue.model import Factory
 
@@ -14,7 +14,7 @@ MAX_RUNS = 50
 MAX_FINDINGS = 20
 
 
-def part(runs: Sequence[Run], factories: Sequence[Factory], worker_jobs: Sequence[Job]) -> Part:
+def part(runs: Sequence[RunView], factories: Sequence[Factory], worker_jobs: Sequence[Job]) -> Part:
     troubled = [run for run in runs if run.causes]
     troubled.sort(key=lambda run: (run.is_over, run.tone == "info", run.state != "stalled"))
     ordered = [*troubled, *sorted((r for r in runs if not r.causes), key=lambda run: run.is_over)]
@@ -34,7 +34,7 @@ def part(runs: Sequence[Run], factories: Sequence[Factory], worker_jobs: Sequenc
     )
 
 
-def _finding(run: Run) -> Finding:
+def _finding(run: RunView) -> Finding:
     """One for each run, with the evidence of all its causes."""
     causes = run.causes
     evidence = evidence_of(run, causes[:3])
@@ -44,7 +44,7 @@ def _finding(run: Run) -> Finding:
     return Finding(f"{run.heading}{owner}: {what}", cause, [run.link])
 
 
-def _row(run: Run) -> Row:
+def _row(run: RunView) -> Row:
     return {
         Field("manager", "Run"): cells.link(run.link, run.title),
         Field("user", "User"): cells.text(run.user),
