@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from exporter.explain.reports import job_sections
 from exporter.slurm.causes import jobs
 from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster_model import Limit, Node, Reservation
@@ -143,3 +144,14 @@ def test_which_limit(reason, code, ending):
     cause = _waiting(reason, limits=LIMITS)
     assert cause.code == code
     assert cause.evidence.endswith(ending)
+
+
+@pytest.mark.parametrize("shows_need", [True, False])
+def test_memory_that_may_be_file_cache_gets_a_remark_and_no_warning(shows_need):
+    around = Surroundings(NOW, peak_shows_need=shows_need, used_shows_need=shows_need)
+    running = _job("running", start_time=1, run_time=60, usage=Usage(memory_bytes=63.5 * GIB))
+    ended = _ended("completed", {"start_time": 1}, memory_peak_bytes=63 * GIB)
+    for story in (JobStory(running, around), replace(ended, around=around)):
+        assert ("file cache" in job_sections.use(story).note) != shows_need
+    codes = [cause.code for cause in jobs.causes(JobStory(running, around))]
+    assert codes == ["near_memory_limit"] * shows_need
