@@ -200,7 +200,7 @@ def _endings(start: int, end: int) -> Iterator[Series]:
 _published = functools.cache(published)
 _TOLD = {"slurm_jobs_ended_total"} | {
     f"slurm_node_{name}"
-    for name in ("state", "flag", "reason_info", "reason_time_seconds", "partition_info")
+    for name in ("status", "state", "flag", "reason_info", "reason_time_seconds", "partition_info")
 }
 _ABSENT = ("_cause_", "failing_users", "foreman", "_gres", "reserved_node")
 _MANAGERS = [

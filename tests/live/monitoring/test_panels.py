@@ -53,6 +53,9 @@ def nodes():
     for number in range(20):
         node = f"c{number}"
         yield made("slurm_node_state", node=node, state="down" if number < 4 else "idle")
+        statuses = {4: "down", 14: "drained", 16: "maintenance"}
+        status = next((each for end, each in statuses.items() if number < end), "idle")
+        yield made("slurm_node_status", node=node, status=status)
         yield made("slurm_node_partition_info", node=node, partition="a" if number < 6 else "b")
         if 4 <= number < 16:
             yield made("slurm_node_flag", node=node, flag="drain" if number < 14 else "maintenance")
