@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -26,6 +27,9 @@ _OWN = Path(sys.executable).with_name("hpc-exporter")
 COMMAND = [os.environ.get("HPC_EXPORTER_COMMAND", str(_OWN))]
 _READ_AT_START = ("PYTHON", "LD_", "LC_", "LANG", "SSL_")
 _fork_servers = []
+# A warning in a destructor, such as that of an unclosed file, is only printed.
+_WARNING = re.compile(r"^[\w.]*Warning: ", re.MULTILINE)
+_STRICT = {} if "HPC_EXPORTER_COMMAND" in os.environ else {"PYTHONWARNINGS": "error"}
 
 
 class Exposition:
@@ -87,7 +91,7 @@ def environment(extra=None):
     variables = {"PATH": "/nonexistent", "TZ": "UTC", "HOME": os.environ.get("HOME", "/")}
     if "HOME" not in (extra or {}):
         variables["XDG_STATE_HOME"] = unused_state_home()
-    return variables | (extra or {})
+    return variables | _STRICT | (extra or {})
 
 
 @contextlib.contextmanager
@@ -103,6 +107,12 @@ def quick_starts():
 
 def run(*arguments, env=None, user=None, timeout=120):
     """Runs the command to its end. `user` is the number of a lab user."""
+    done = _run(arguments, env, user, timeout)
+    assert not _WARNING.search(done.stderr), done.stderr
+    return done
+
+
+def _run(arguments, env, user, timeout):
     if not _can_fork(env, user):
         command = _command(arguments, env, user)
         return subprocess.run(command, capture_output=True, text=True, timeout=timeout)
@@ -138,6 +148,11 @@ class Exporter(Process):
         if _can_fork(env, user):
             return _fork(arguments, env, self._log, self._log, lifetime)
         return super()._start(_command(arguments, env, user), lifetime)
+
+    def __exit__(self, kind, *_):
+        log = "" if kind or self._log.closed else self.log
+        self.stop()
+        assert not _WARNING.search(log), log
 
     def get(self, path, headers=None, timeout=120):
         """The status, headers and body of a request."""
