@@ -22,7 +22,7 @@ from benchmarks.living_queue import Environment, LivingQueue, filled
 from benchmarks.load import LISTING, Load, sleep_until
 from benchmarks.measure import fetch, memory_megabytes, seconds
 from benchmarks.sizing import SITES
-from benchmarks.slurm import ALWAYS_FRESH, FLOOR, TOTALS, time_command
+from benchmarks.slurm import ALWAYS_FRESH, FLOOR, PATHS, TOTALS, time_command
 from tests.lab import exporter
 from tests.lab.exporter import Exporter
 from tests.support.simulated_day import simulate
@@ -30,7 +30,6 @@ from tests.support.simulated_day import simulate
 REPLACED = 2000
 ROUNDS = 3
 PRIORITY_PERIOD = 60
-PATHS = {"totals": TOTALS, "default": "/metrics"}
 OWN = "this"
 RELEASES = {OWN: str(Path(sys.executable).with_name("hpc-exporter"))}
 if "HPC_EXPORTER_COMMAND" in os.environ:

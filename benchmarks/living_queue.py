@@ -5,20 +5,23 @@ import contextlib
 import http.client
 import json
 import os
+import shutil
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tests.lab import jobs
+from tests.lab import jobs, sandbox
 from tests.lab.processes import wait_for
 from tests.lab.rest import Rest
 from tests.lab.slurm import Cluster
 
 USERS = 400
 GPU_JOB_EVERY = 60
+_STATE_KEPT_SECONDS = 8 * 3600  # the first running jobs reach their time limit after ten hours
 # Slurm recalculates priorities once a minute at most. An age weight this large moves them all.
 # The scheduler and the steps' own sampling run rarely, so that they stay out of the timings.
 _SCHEDULER = (
@@ -48,7 +51,8 @@ class LivingQueue:
     """Submits and replaces jobs through slurmrestd, which is many times faster than sbatch.
 
     A job's name says its kind: `batch` runs a step on a node, `allocation` runs without a process,
-    and `pending` waits for a licence, for its begin time, or on hold.
+    and `pending` waits for a licence, for its begin time, or on hold. A `held` job waits for one
+    of the last two, as in `jobs.fill`.
     """
 
     def __init__(self, env: Environment) -> None:
@@ -102,11 +106,19 @@ def _description(kind: str, number: int) -> dict[str, Any]:
         job |= {"environment": ["PATH=/usr/bin"]}
     if kind == "batch" and number == 0:
         job["licenses"] = "matlab:20"  # all of them, so that the others wait
+    later = {"begin_time": int(time.time()) + 30 * 86400}
     if kind == "pending":
         licensed = {"licenses": "matlab", "partition": "low"}  # or no allocation could pass it
-        later = {"begin_time": int(time.time()) + 30 * 86400}
         job |= {0: {"hold": True}, 1: later}.get(number % 7, licensed)
+    if kind == "held":
+        job |= {"hold": True} if number % 3 else later
     return job
+
+
+def _start_rest(cluster: Cluster) -> LivingQueue:
+    rest = Rest(cluster)
+    _rest_file(cluster.env).write_text(json.dumps({"port": rest.port, "token": rest.token}))
+    return LivingQueue(cluster.env)
 
 
 def _rest_file(env: Environment) -> Path:
@@ -123,14 +135,39 @@ def filled(running: int, pending: int, with_steps: int, lifetime: int) -> Iterat
     """The environment of a new cluster. Every running GPU job is among those with a step."""
     with Cluster(nodes=300, conf=CONF, accounting=True, lifetime=lifetime) as cluster:
         jobs.add_associations(cluster, USERS)
-        rest = Rest(cluster)
-        _rest_file(cluster.env).write_text(json.dumps({"port": rest.port, "token": rest.token}))
-        queue = LivingQueue(cluster.env)
+        queue = _start_rest(cluster)
         numbers = sorted(range(running), key=lambda number: number % GPU_JOB_EVERY != 0)
         queue.submit("batch", numbers[:with_steps])
         wait_for(lambda: _have_started(cluster), timeout=900, interval=3)
         queue.submit("allocation", numbers[with_steps:])
         queue.submit("pending", range(running, running + pending))
+        yield cluster.env
+
+
+@contextlib.contextmanager
+def standard() -> Iterator[Environment]:
+    """A cluster of 300 nodes without accounting, with 10,000 running and 40,000 pending jobs.
+
+    Submitting them takes minutes, so slurmctld's saved state is kept in the lab's cache.
+    """
+    with Cluster(nodes=300) as cluster:
+        kept = sandbox.CACHE / f"standard-queue-{cluster.release}-{cluster.name}.tar"
+        tar = ("tar", "--directory", cluster.folder)
+        if kept.exists() and time.time() < kept.stat().st_mtime + _STATE_KEPT_SECONDS:
+            cluster.stop_controller()
+            shutil.rmtree(cluster.folder / "state")
+            cluster.run(*tar, "--extract", "--file", kept)
+        else:
+            queue = _start_rest(cluster)
+            queue.submit("allocation", range(10_000))
+            queue.submit("held", range(10_000, 50_000))
+            cluster.stop_controller()
+            unfinished = kept.with_suffix(f".{os.getpid()}")
+            cluster.run(*tar, "--create", "--file", unfinished, "state")
+            unfinished.replace(kept)
+        cluster.start_controller()
+        states = Counter(cluster.states())
+        assert states == {"RUNNING": 10_000, "PENDING": 40_000}, f"{states}: remove {kept}"
         yield cluster.env
 
 

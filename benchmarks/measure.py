@@ -1,5 +1,6 @@
 """Timing helpers that the benchmarks share."""
 
+import os
 import re
 import statistics
 import time
@@ -35,6 +36,12 @@ def memory_megabytes(exporter: Exporter, field: str = "VmHWM") -> float:
     """The exporter's peak resident memory, or with `VmRSS` its present one."""
     status = Path(f"/proc/{exporter.pid}/status").read_text()
     return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024 / 1e6
+
+
+def cpu_seconds(exporter: Exporter) -> float:
+    """The CPU time so far of the exporter, and of its commands that have ended."""
+    fields = Path(f"/proc/{exporter.pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 class Timings(defaultdict[str, list[float]]):

@@ -15,7 +15,7 @@ from statistics import median
 
 from benchmarks.living_queue import Environment, slurm
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds, time_interfaces
-from exporter.slurm.backends.command_backend import SQUEUE, heap_settings
+from exporter.slurm.backends.command_backend import SQUEUE
 from exporter.slurm.backends.commands import FIXED
 from exporter.slurm.parse.squeue import Detail, field_list
 from exporter.slurm.parse.values import new_separator
@@ -25,6 +25,7 @@ from tests.lab.slurm import Cluster, requests_by_type
 
 FLOOR = ["squeue", "-a", "-h", "-t", "all", "-S", "i", "-O", "JobId"]
 TOTALS = "/metrics?exclude[]=job"
+PATHS = {"totals": TOTALS, "default": "/metrics"}
 HEALTH = "slowest /-/healthy during a fresh scrape"
 ALWAYS_FRESH = "--refresh.min-interval=0s"
 GOALS = {
@@ -85,7 +86,7 @@ def time_fresh(env: Environment, name: str, path: str, rounds: int, changed: int
     times = Rounds(env)
     fields = field_list(Detail.TOTALS if path == TOTALS else Detail.JOBS, new_separator())
     ours = [*SQUEUE, "-O", fields]
-    our_env = env | heap_settings() | FIXED
+    our_env = env | FIXED
     with Exporter(ALWAYS_FRESH, env=env) as exporter:
         scrape = partial(seconds, lambda: fetch(exporter, path))
         times.take("first scrape after start", scrape)

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 
 T = TypeVar("T")
 
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _NEVER = 1 << 30
 _COLLECT_SECONDS = 60
 _CANCEL_SECONDS = 5
@@ -34,11 +34,10 @@ def tune_interpreter() -> None:
     # A reading makes records by the ten thousand, none in a cycle. So young objects are collected
     # less often than usual, and old ones only by the clock: see `run`.
     gc.set_threshold(50_000, 10, _NEVER)
+    # glibc gives each thread a heap, and each keeps the most it ever held. With one heap, the peak
+    # at 50,000 jobs is 112 MB and not 133. Other C libraries lack the call or ignore the option.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        # glibc gives each thread a heap, and each would keep the most it ever held.
         mallopt(_M_ARENA_MAX, 1)
-        # It would also move ever larger blocks into the heap, where they leave holes.
-        mallopt(_M_MMAP_THRESHOLD, 128 << 10)
 
 
 def guard_output() -> None:

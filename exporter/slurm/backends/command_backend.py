@@ -1,7 +1,6 @@
 """Slurm by its own commands."""
 
 import asyncio
-import functools
 import os
 import re
 import time
@@ -27,29 +26,12 @@ from exporter.slurm.queue import Queue
 
 T = TypeVar("T")
 
-# squeue accepts the sort key "c" and sorts nothing, which saves it a tenth of its time.
-SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=c", "--local")
-_PAGE_REPORTING = Path("/sys/module/page_reporting/parameters/page_reporting_order")
-_HUGE_PAGE_ORDER = 9
+# By default squeue sorts by three keys, one of which is the ever-changing priority.
+SQUEUE = ("squeue", "--all", "--noheader", "--states=all", "--sort=i", "--local")
 SMALL_OUTPUT_BYTES = 16 << 20
 _ACCOUNTED_JOB = re.compile(r"^([0-9]+(?:[_+][0-9]+)?)\|([0-9]+)\|(.+)$", re.MULTILINE)
 PING_SECONDS = 3
 LONGEST_PING_SECONDS = 60  # one scontrol at a time may wait to see which controller hangs
-
-
-@functools.cache
-def heap_settings() -> dict[str, str]:
-    """squeue unpacks the whole queue into fresh memory, and huge pages spare it most page faults.
-
-    But some virtual machines return each free huge page to their host. Getting one back then takes
-    four times as long as all the faults of small pages.
-    """
-    try:
-        are_returned = 0 <= int(_PAGE_REPORTING.read_text()) <= _HUGE_PAGE_ORDER
-    except OSError:
-        are_returned = False
-    huge_pages = 0 if are_returned else 1
-    return {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb={huge_pages}:glibc.malloc.top_pad=16777216"}
 
 
 class CommandBackend(Backend):
@@ -106,7 +88,7 @@ class CommandBackend(Backend):
             *filters,
             *([f"--user={user}"] if user else []),
             # Not an argument, which any user on this host could read the separator from.
-            environment={"SQUEUE_FORMAT2": listing.fields, **heap_settings()},
+            environment={"SQUEUE_FORMAT2": listing.fields},
             buffer="64K",
         )
         listed = time.time()
