@@ -2,7 +2,7 @@ PYTHON ?= python3
 LIVE_PROCESSES ?= 3
 BIN := .venv/bin
 
-.PHONY: demo test test-quick test-live lint generate dist lock
+.PHONY: demo test test-quick test-live lint generate keep-outputs dist lock
 
 demo: .venv/runnable
 	$(BIN)/hpc-exporter --demo
@@ -26,6 +26,9 @@ lint: .venv/installed
 
 generate: .venv/installed
 	$(BIN)/python -m tools.generate
+
+keep-outputs: .venv/installed
+	KEEP_OUTPUTS=1 $(BIN)/pytest tests/unit/test_kept_outputs.py
 
 dist: .venv/installed
 	$(BIN)/python -m tools.packages dist

@@ -24,7 +24,11 @@ class Clock:
 
     def now(self):
         """Whole seconds since the epoch, as Slurm counts them."""
-        return int(time.time() + self._offset)
+        return int(float(self.env.get("STAND_IN_STOPPED_AT", time.time())) + self._offset)
+
+    def stop_at(self, epoch):
+        """For programs that start after this, the time of day changes only by moves."""
+        self.env["STAND_IN_STOPPED_AT"] = str(epoch)
 
     def advance(self, seconds):
         self._offset += seconds

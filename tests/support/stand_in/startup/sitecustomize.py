@@ -34,6 +34,8 @@ def join():
     with open(os.environ["STAND_IN_SHARED"], "rb") as file:
         _shared = mmap.mmap(file.fileno(), SHARED.size, prot=mmap.PROT_READ)
     selectors.DefaultSelector.select = _waking(selectors.DefaultSelector.select)
+    if stopped_at := os.environ.get("STAND_IN_STOPPED_AT"):
+        time.time = _moved(lambda: float(stopped_at), float, is_date=True)
     if account := os.environ.get("STAND_IN_ACCOUNT"):
         os.getuid = os.geteuid = lambda: uid_of(account)
         pwd.getpwuid, pwd.getpwnam = _user_by_id, lambda name: _user_by_id(uid_of(name))
