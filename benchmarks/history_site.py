@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from benchmarks.history_blocks import Line, Series, stored_labels
 from exporter.rules import reports
-from exporter.slurm.history.tally import STATES
+from exporter.slurm.ledger.tally import STATES
 from tools.published import published
 
 HOUR, DAY, SCRAPE = 3600, 86400, 30

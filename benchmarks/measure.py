@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from exporter.registry import NAMES
+from exporter.service import NAMES
 from tests.lab.exporter import Exporter, run
 
 # What Prometheus 2.53 sends.

@@ -16,10 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.measure import Timings, fetch, memory_megabytes, seconds
 from exporter.pilots.jobs import manager_jobs, survey, worker_jobs
-from exporter.slurm.model import Job
-from exporter.slurm.queue import Queue
+from exporter.slurm.model import Job, Queue
 from exporter.workqueue.roster import Merger
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import Selection
 from tests.lab import sandbox
 from tests.lab.cctools import ENGINES, Catalog, Manager
 from tests.lab.exporter import COMMAND, Exporter, Exposition, environment, run

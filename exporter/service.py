@@ -1,30 +1,43 @@
-"""Builds the targets that the settings describe."""
+"""Every collector, and the targets that the settings describe."""
 
 import asyncio
 import functools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from exporter import registry
-from exporter.core.collectors import process
+from exporter.core import process
 from exporter.core.errors import SettingsError
-from exporter.core.inputs import SERVING, constant
-from exporter.core.scrape import Providers, Wiring
+from exporter.core.inputs import SERVING, Providers, Wiring, constant
 from exporter.core.source import Sources
-from exporter.core.target import Target
+from exporter.core.target import Target, discover
 from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.demo import activity
-from exporter.pilots import inputs as pilots
+from exporter.pilots import jobs
 from exporter.pilots.endings import PilotEndings
 from exporter.settings.schema import Settings
-from exporter.slurm.history.inputs import Counted
-from exporter.slurm.history.state_file import StateFolder
-from exporter.slurm.history.wiring import HistoryWiring, MakeTally
-from exporter.slurm.query import Query
+from exporter.slurm.inputs import Query
+from exporter.slurm.ledger.history import Counted
+from exporter.slurm.ledger.state_file import StateFolder
+from exporter.slurm.ledger.wiring import HistoryWiring, MakeTally
 from exporter.slurm.system import Slurm, open_slurm, resolve_user
 from exporter.workqueue.system import WorkQueue
+
+COLLECTORS = [
+    *discover("exporter.slurm.collectors", "exporter.workqueue.collectors", "exporter.pilots"),
+    process.COLLECTOR,
+]
+NAMES = tuple(dict.fromkeys(each.name for each in COLLECTORS))
+
+
+def choose_collectors(collect: Collection[str], exclude: Collection[str]) -> frozenset[str]:
+    """The names that `collect[]` and `exclude[]` leave. ValueError for an unknown one."""
+    if unknown := {*collect, *exclude}.difference(NAMES):
+        raise ValueError(f"no collector {min(unknown)[:64]!r}: choose among {' '.join(NAMES)}")
+    parts = (each.name for each in COLLECTORS if each.part_of in exclude)
+    return frozenset(collect or NAMES).difference(exclude, parts)
+
 
 NO_SOURCE = (
     "nothing to read: put squeue on PATH or give --slurm.command-folder, set CATALOG_HOST, or name "
@@ -36,9 +49,9 @@ NO_SOURCE = (
 def _thresholds(rules_config: Path | None) -> Thresholds:
     if rules_config is None:
         return Thresholds()
-    from exporter.rules import config  # without a file, the start is quicker and smaller
+    from exporter.rules import files  # without a file, the start is quicker and smaller
 
-    return config.load(rules_config).thresholds
+    return files.load(rules_config).thresholds
 
 
 class SlurmTarget(NamedTuple):
@@ -54,10 +67,10 @@ class Service:
 
     def __init__(self, settings: Settings, *, authenticated: bool, once: bool = False) -> None:
         try:
-            self.enabled = registry.choose_collectors([], settings.collectors.disable)
+            self.enabled = choose_collectors([], settings.collectors.disable)
         except ValueError as error:
             raise SettingsError(f"--collectors.disable: {error}") from None
-        self._collectors = [each for each in registry.COLLECTORS if each.name in self.enabled]
+        self._collectors = [each for each in COLLECTORS if each.name in self.enabled]
         self._authenticated, self._is_demo = authenticated, settings.demo
         self._worker_names = settings.workqueue.worker_job_name
         self._state_folder = None if once else StateFolder.choose(settings.state.directory)
@@ -85,7 +98,7 @@ class Service:
             has_saved_jobs=bool(settings.slurm.jobs_file or settings.slurm.nodes_file),
         )
         self.managers = self.workqueue.probe_targets
-        providers = self._common | self.workqueue.providers | pilots.PROVIDERS
+        providers = self._common | self.workqueue.providers | jobs.PROVIDERS
         closers: list[Callable[[], Awaitable[None]]] = [self.workqueue.close]
         if slurm := open_slurm(settings.slurm, demo=settings.demo, unasked=not settings.clusters):
             with_comments = bool(self.workqueue.providers)

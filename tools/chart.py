@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from exporter.assets import job_variable
-from exporter.core import threshold_kinds as kinds
+from exporter.core import thresholds
 from exporter.core.thresholds import KINDS, Thresholds
-from exporter.rules import config, values
-from exporter.rules.files import optional_rules, rules
-from exporter.rules.links import CLUSTER_IN_URL
+from exporter.rules.files import alert_names, optional_rules, reserved_labels, rules
+from exporter.rules.model import CLUSTER_IN_URL
 from exporter.rules.promql import Slot
-from exporter.rules.tuning import SCRAPE_JOB, Links, Tuning
+from exporter.rules.tuning import SCRAPE_JOB, JobName, LabelName, LabelValue, Links, Tuning, Url
 
 FOLDER = Path(__file__).parents[1] / "helm/hpc-exporter"
 
@@ -35,9 +34,13 @@ def _defaults() -> dict[str, Any]:
         "jobVariable": job_variable("@scrape_job@"),
         "thresholds": dataclasses.asdict(Thresholds()),
         "times": {
-            name: {"least": kind.least, "most": kinds.MAX_SECONDS, "whole": issubclass(kind, int)}
+            name: {
+                "least": kind.least,
+                "most": thresholds.MAX_SECONDS,
+                "whole": issubclass(kind, int),
+            }
             for name, kind in KINDS.items()
-            if issubclass(kind, kinds.Time | kinds.Latency)
+            if issubclass(kind, thresholds.TimeValue | thresholds.LatencyValue)
         },
         "links": {name: url for name, url in dataclasses.asdict(Links()).items() if url},
         "clusterInUrl": CLUSTER_IN_URL,
@@ -47,16 +50,16 @@ def _defaults() -> dict[str, Any]:
 def _schema() -> dict[str, Any]:
     """Only these properties are generated. The rest of the file is edited in place."""
     schema: dict[str, Any] = json.loads((FOLDER / "values.schema.json").read_text())
-    schema["properties"]["scrapeJob"] = values.JobName.schema
+    schema["properties"]["scrapeJob"] = JobName.schema
     schema["properties"]["prometheusRule"]["properties"] |= {
-        "disabled": {"type": "array", "items": {"enum": config.alert_names()}},
+        "disabled": {"type": "array", "items": {"enum": alert_names()}},
         "thresholds": _object({name: kind.schema for name, kind in KINDS.items()}),
         "alertLabels": {
             "type": "object",
-            "propertyNames": values.LabelName.schema | {"not": {"enum": config.reserved_labels()}},
-            "additionalProperties": values.LabelValue.schema,
+            "propertyNames": LabelName.schema | {"not": {"enum": reserved_labels()}},
+            "additionalProperties": LabelValue.schema,
         },
-        "links": _object(dict.fromkeys(dataclasses.asdict(Links()), values.Url.schema)),
+        "links": _object(dict.fromkeys(dataclasses.asdict(Links()), Url.schema)),
     }
     return schema
 

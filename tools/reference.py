@@ -11,10 +11,10 @@ from msgspec import inspect
 import exporter
 from exporter.core.causes import Kind
 from exporter.core.metrics import DECLARED, Metric
-from exporter.registry import NAMES
+from exporter.service import NAMES
 from exporter.settings import loading
 from exporter.slurm.causes import endings, nodes, waits, waste
-from exporter.slurm.cluster_model import NODE_STATUSES
+from exporter.slurm.cluster import NODE_STATUSES
 
 FOLDER = Path(__file__).parents[1] / "docs"
 SETTINGS_HEADING = "## Every setting\n"

@@ -6,14 +6,13 @@ from typing import Any
 import click
 
 from exporter.cli import process
-from exporter.cli.help import GroupedCommand
-from exporter.cli.options import load_settings, with_settings
+from exporter.cli.options import GroupedCommand, load_settings, with_settings
 
 
 @click.command(cls=GroupedCommand)
 @with_settings
 def check(**_: Any) -> None:
     """Tests each source, and says how to fix what fails. Exits with 1 on a fault."""
-    from exporter.check.report import examine
+    from exporter.web.check import examine
 
     sys.exit(0 if process.run(examine(load_settings(), click.echo)) else 1)

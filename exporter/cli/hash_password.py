@@ -11,7 +11,7 @@ from exporter.core.errors import SettingsError
 @click.command("hash-password")
 def hash_password() -> None:
     """Hashes a password for basic_auth_users. It is typed, or read from standard input."""
-    from exporter.web import passwords
+    from exporter.web import guard
 
     if sys.stdin is None:  # started with `<&-`
         password = b""
@@ -20,6 +20,6 @@ def hash_password() -> None:
         password = os.fsencode(typed)
     else:
         password = sys.stdin.buffer.read(4096).strip()  # as Prometheus trims its password_file
-    if not 0 < len(password) <= passwords.BCRYPT_BYTES:
-        raise SettingsError(f"a password must have 1 to {passwords.BCRYPT_BYTES} bytes")
-    click.echo(passwords.hash_password(password))
+    if not 0 < len(password) <= guard.BCRYPT_BYTES:
+        raise SettingsError(f"a password must have 1 to {guard.BCRYPT_BYTES} bytes")
+    click.echo(guard.hash_password(password))

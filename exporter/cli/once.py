@@ -9,14 +9,12 @@ from typing import Any
 import click
 
 from exporter.cli import process
-from exporter.cli.help import GroupedCommand
-from exporter.cli.options import load_settings, with_settings
+from exporter.cli.options import GroupedCommand, load_settings, with_settings
 from exporter.core.encoding import Encoder
 from exporter.core.errors import SettingsError
-from exporter.core.printable import printable_exposition
 from exporter.core.target import Answer
-from exporter.registry import NAMES, choose_collectors
-from exporter.service import Service
+from exporter.core.words import printable_exposition
+from exporter.service import NAMES, Service, choose_collectors
 from exporter.settings.schema import Settings
 
 

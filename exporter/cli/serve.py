@@ -6,8 +6,7 @@ import click
 
 from exporter import __version__
 from exporter.cli import process
-from exporter.cli.help import MainCommand
-from exporter.cli.options import load_settings, with_settings
+from exporter.cli.options import MainCommand, load_settings, with_settings
 
 
 @click.group(

@@ -21,9 +21,9 @@ def write_assets(folder: Path, config_file: Path | None, overwrite: bool) -> Non
     The examples are systemd units, and settings for Prometheus, Alertmanager and the exporter.
     """
     from exporter import assets
-    from exporter.rules import config
+    from exporter.rules import files
     from exporter.rules.tuning import Tuning
 
-    tuning = config.load(config_file) if config_file else Tuning()
+    tuning = files.load(config_file) if config_file else Tuning()
     for path in assets.write(folder, tuning, overwrite=overwrite):
         click.echo(path)

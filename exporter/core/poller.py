@@ -6,9 +6,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from exporter.core.background import Tasks
-from exporter.core.budget import Budget
-from exporter.core.inputs import Cache, constant
-from exporter.core.scrape import Input, Scrape
+from exporter.core.inputs import Cache, Input, Scrape, constant
+from exporter.core.shares import Budget
 from exporter.core.source import Monitored, Reading, Sources, Status, explain
 
 Item = TypeVar("Item")

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from exporter.core.background import Tasks
 from exporter.core.errors import SourceError
-from exporter.settings.values import Duration, Section
+from exporter.core.settings import Duration, Section
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)

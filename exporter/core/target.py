@@ -1,19 +1,153 @@
-"""What one URL serves: its collectors run side by side, and a fault in one costs only itself."""
+"""What one URL serves: its collectors, and the exporter's own series about them."""
 
 import asyncio
+import importlib
 import logging
+import pkgutil
+import platform
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from exporter.core import health
-from exporter.core.collector import Collector
+from exporter import __version__
+from exporter.core import withholding
 from exporter.core.encoding import Encoder
-from exporter.core.health import Outcome
-from exporter.core.metrics import Samples
-from exporter.core.scrape import Input, Providers, Scrape, Wiring
+from exporter.core.inputs import SERVING, Derived, Input, Maybe, Providers, Scrape, Wiring
+from exporter.core.metrics import Combine, Metric, Samples, Table
 from exporter.core.source import Sources, Status
-from exporter.core.withholding import FIX
+from exporter.core.withholding import FIX, Withheld
+
+PUBLIC = None  # the privacy class of a collector that shows nothing which PrivateData can hide
+
+
+class Collector:
+    """One file's series. The file names it `COLLECTOR`, and needs no entry anywhere else.
+
+    `build` gets the values of `inputs`, in order, as the function of a `Derived` does. A collector
+    runs on each target that has all its inputs, and does not know which others run. Files that
+    share a `name` are chosen together. Leaving out the collector `part_of` leaves this one out too.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        inputs: Sequence[Input[Any]],
+        privacy: Input[Withheld] | None,
+        build: Callable[..., Samples],
+        part_of: str = "",
+    ) -> None:
+        self.name, self.privacy, self.part_of = name, privacy, part_of
+        self.whole = Derived(build, *inputs)
+        if privacy and any(map(_needs_history, inputs)):
+            # A counter counts as served once it is built. Built while it is left out, a new one
+            # would never show its first 0, and `increase()` would miss its first step.
+            is_known = Derived(lambda found: not found.is_temporary or None, privacy, is_cheap=True)
+            self.whole = Derived(lambda _, *values: build(*values), is_known, *inputs)
+        self.public = Derived(withholding.apply, self.whole, privacy) if privacy else None
+
+
+def _needs_history(each: Input[Any]) -> bool:
+    return each is SERVING or (not isinstance(each, Maybe) and any(map(_needs_history, each.needs)))
+
+
+def discover(*packages: str) -> list[Collector]:
+    """Every collector that a module of these packages declares."""
+    modules = (
+        importlib.import_module(f"{package}.{module.name}")
+        for package in packages
+        for module in pkgutil.iter_modules(importlib.import_module(package).__path__)
+    )
+    found = (each for module in modules for each in vars(module).values())
+    return list(dict.fromkeys(each for each in found if isinstance(each, Collector)))
+
+
+_own = Table("always")
+BUILD_INFO = _own.gauge(
+    "hpc_exporter_build_info",
+    "Always 1. The labels give the versions of the exporter and of Python.",
+    "version python",
+)
+
+_collector = Table("always", "collector")
+COLLECTOR_SUCCESS = _collector.gauge(
+    "hpc_exporter_collector_success",
+    "0 if this collector's series are missing because of a fault in the exporter itself, or "
+    "because they were not built before the scrape's deadline.",
+)
+COLLECTOR_DURATION = _collector.gauge(
+    "hpc_exporter_collector_duration_seconds",
+    "How long the collector took, including the wait for its sources, in the last scrape that "
+    "gave it new data.",
+)
+WITHHELD = _collector.gauge(
+    "hpc_exporter_withheld",
+    "1 if some series of this collector are not published, because Slurm's PrivateData hides "
+    "their data from users. To publish them, require a password with --web.config.file, or give "
+    "--slurm.publish-private.",
+)
+
+_source = Table("always", "source")
+UP = _source.gauge(
+    "hpc_exporter_source_up",
+    "1 if this source was read, and 0 if it could not be read. 'hpc-exporter check' shows the "
+    "cause.",
+)
+LAST_SUCCESS = _source.gauge(
+    "hpc_exporter_source_last_success_time_seconds", "When this source was last read successfully."
+)
+DURATION = _source.gauge(
+    "hpc_exporter_source_duration_seconds",
+    "How long the last reading of this source took. For sstat and scontrol-job, a reading is one "
+    "call.",
+)
+ERRORS = _source.counter("hpc_exporter_source_errors_total", "Readings of this source that failed.")
+PARTIAL = _source.gauge(
+    "hpc_exporter_source_partial",
+    "1 if the reading of this source is incomplete, so that totals are too low. For example, "
+    "PrivateData hides other users' jobs from the exporter's account.",
+)
+SKIPPED = _source.counter(
+    "hpc_exporter_records_skipped_total",
+    "Records of this source that were skipped, because they could not be read or trusted. The "
+    "same record counts again in each reading.",
+)
+
+
+class Outcome(NamedTuple):
+    """How one collector did in one scrape. `withheld` is None if nothing of it can be private."""
+
+    collector: str
+    samples: Samples | None = None
+    succeeded: bool = True
+    duration: float | None = None
+    withheld: str | None = None  # why series were kept back; empty if none were
+
+
+def health_series(statuses: Iterable[Status], outcomes: Iterable[Outcome]) -> Samples:
+    samples = Samples()
+    samples.set(BUILD_INFO, (__version__, platform.python_version()), 1)
+
+    def worst(metric: Metric, name: str, value: float | None, pick: Combine) -> None:
+        """Several files can share a collector's name."""
+        if value is not None:
+            samples[metric][name,] = pick(value, samples[metric].get((name,), value))
+
+    for each in outcomes:
+        is_withheld = None if each.withheld is None else bool(each.withheld)
+        worst(COLLECTOR_SUCCESS, each.collector, each.succeeded, min)
+        worst(COLLECTOR_DURATION, each.collector, each.duration, max)
+        worst(WITHHELD, each.collector, is_withheld, max)
+    for source in statuses:
+        labels, reading = (source.name,), source.reading
+        samples.set(UP, labels, reading is not None)
+        samples.set(LAST_SUCCESS, labels, source.last_success_time)
+        samples.set(DURATION, labels, source.duration)
+        samples.set(ERRORS, labels, source.errors)
+        samples.set(PARTIAL, labels, reading.partial if reading else None)
+        samples.set(SKIPPED, labels, source.skipped)
+    return samples
+
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +165,7 @@ class Answer(NamedTuple):
     def parts(self) -> list[Samples]:
         """The series, beginning with the exporter's own."""
         built = [each.samples for each in self.outcomes if each.samples is not None]
-        return [health.build(self.statuses, self.outcomes), *built]
+        return [health_series(self.statuses, self.outcomes), *built]
 
     @property
     def is_healthy(self) -> bool:

@@ -1,5 +1,7 @@
-"""Figures as a person reads them."""
+"""Figures and users' text, as a person reads them."""
 
+import logging
+import re
 import time
 from collections.abc import Sequence
 
@@ -56,3 +58,35 @@ def some(items: Sequence[str], shown: int = 3) -> str:
 def label(code: str) -> str:
     """A state or a cause in words: `idle_cpus` becomes `idle CPUs`."""
     return " ".join(_SPELLINGS.get(word, word) for word in code.split("_"))
+
+
+# Control characters, marks that reorder or break a line, and bytes that were not UTF-8.
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    r"""Writes each such character as Python does: the escape character becomes `\x1b`."""
+    return _UNSAFE.sub(_escape, text)
+
+
+def printable_exposition(text: str) -> str:
+    r"""The same for metrics. Their format needs the backslash doubled, as in `\\x1b`."""
+    lines = text.split("\n")
+    return "\n".join(_UNSAFE.sub(lambda found: "\\" + _escape(found), line) for line in lines)
+
+
+class PrintableFormatter(logging.Formatter):
+    """Keeps users' text in a log from acting on a terminal, or passing for a line of the log."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        return printable(super().formatMessage(record))
+
+    def format(self, record: logging.LogRecord) -> str:
+        """A traceback keeps its lines, indented."""
+        return "\n  ".join(map(printable, super().format(record).split("\n")))
+
+
+def _escape(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()

@@ -10,19 +10,17 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from exporter.core.inputs import SERVING, Derived, OnlyIf, constant
-from exporter.core.scrape import Input, Providers, Scrape
-from exporter.slurm.cluster_model import Requests, Statistics
-from exporter.slurm.collectors import accounted
-from exporter.slurm.history.inputs import HISTORY, LEDGER, History
-from exporter.slurm.history.ledger import Ledger
-from exporter.slurm.history.position import Position
-from exporter.slurm.history.runs import Accounted, Amounts, Part, size_of
-from exporter.slurm.history.tally import Limits, Tally
-from exporter.slurm.history.wiring import MakeTally
+from exporter.core.inputs import SERVING, Derived, Input, OnlyIf, Providers, Scrape, constant
+from exporter.slurm.accounting import Accounted, Amounts, Part, size_of
+from exporter.slurm.cluster import Requests, Statistics
+from exporter.slurm.collectors import hours
 from exporter.slurm.inputs import LISTING, NODES, STATISTIC_RECORDS, STATISTICS, WHOLE_CLUSTER
-from exporter.slurm.model import ENDED_STATES, Job, Resources, Usage
-from exporter.slurm.queue import Queue
+from exporter.slurm.ledger.history import HISTORY, LEDGER, History
+from exporter.slurm.ledger.ledger import Ledger
+from exporter.slurm.ledger.state_file import Position
+from exporter.slurm.ledger.tally import Limits, Tally
+from exporter.slurm.ledger.wiring import MakeTally
+from exporter.slurm.model import ENDED_STATES, Job, Queue, Resources, Usage
 
 ROUND = 10  # seconds
 _SHARES_USED = (0.55, 0.95, 0.8, 0.05)  # by job id
@@ -65,8 +63,8 @@ class _Activity:
         if queue is None:
             return None
         since, self._told_until = self._told_until, now
-        if accounted.Usage in self._kinds and (nodes := await scrape.get(NODES)):
-            self.ledger.use(accounted.Usage, lambda tally: tally.nodes_passed(nodes, since, now))
+        if hours.Usage in self._kinds and (nodes := await scrape.get(NODES)):
+            self.ledger.use(hours.Usage, lambda tally: tally.nodes_passed(nodes, since, now))
         for kind in self._kinds:
             self.ledger.use(kind, lambda tally: _tell(tally, queue.placed, since, now))
         return History(queue.time, {})

@@ -7,16 +7,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.core.metrics import SUM, Labels, Table, label_text
-from exporter.pilots.jobs import Pilot, Survey, survey, worker_jobs
-from exporter.settings.values import Pattern
-from exporter.slurm.history.ledger import LONG_WAIT
-from exporter.slurm.history.marks import family
-from exporter.slurm.history.tally import STATES, Limits, Tally
-from exporter.slurm.model import Job
-from exporter.slurm.queue import Queue
+from exporter.core.inputs import Derived, Input
+from exporter.core.metrics import SUM, Labels, Samples, Table, label_text
+from exporter.core.settings import Pattern
+from exporter.core.target import Collector
+from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, survey, worker_jobs
+from exporter.slurm import privacy
+from exporter.slurm.ledger.history import HISTORY, LEDGER, History
+from exporter.slurm.ledger.ledger import LONG_WAIT, Ledger
+from exporter.slurm.ledger.tally import STATES, Limits, Tally
+from exporter.slurm.ledger.tracking import family
+from exporter.slurm.model import Job, Queue
 from exporter.workqueue.model import Roster
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import Selection
+from exporter.workqueue.system import ROSTER, SELECTION
 
 MAX_WAITING = 50_000
 MAX_KNOWN = 100_000
@@ -114,3 +118,26 @@ def _key(job: Job) -> tuple[int, str]:
 
 def _labels(user: str, project: str) -> Labels:
     return label_text(user), label_text(project)
+
+
+def _count(
+    ledger: Ledger, _: History, surveyed: Survey, found: Found, roster: Roster, selection: Selection
+) -> Sequence[Pilot]:
+    return ledger.use(
+        PilotEndings, lambda tally: tally.count(surveyed, found.pilots, roster, selection)
+    )
+
+
+# Each user's latest ended worker jobs, the oldest first, also those that Slurm has forgotten.
+ENDED_WORKERS: Input[Sequence[Pilot]] = Derived(
+    _count, LEDGER, HISTORY, SURVEY, FOUND, ROSTER, SELECTION
+)
+
+
+def build(ledger: Ledger, *_: object) -> Samples:
+    return ledger.use(PilotEndings, PilotEndings.build)
+
+
+COLLECTOR = Collector(
+    "pilot", inputs=[LEDGER, HISTORY, FOUND, ENDED_WORKERS], privacy=privacy.JOBS, build=build
+)

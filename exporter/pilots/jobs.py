@@ -1,7 +1,4 @@
-"""Which Slurm jobs are workers, and in which job each manager runs.
-
-Neither system records it, so it is worked out. A wrong answer is worse than none.
-"""
+"""Which Slurm jobs are workers, and in which job each manager runs."""
 
 import functools
 import re
@@ -10,12 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from exporter.settings.values import Pattern
-from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, Job
+from exporter.core.inputs import Derived, Input, LastKnown, Maybe, Providers
+from exporter.core.settings import Pattern
+from exporter.slurm.jobs import DETAILED_QUEUE, PINNED
+from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, Job, Queue
 from exporter.slurm.parse.ranges import expand_hosts
-from exporter.slurm.queue import Queue
 from exporter.workqueue.model import Manager, Numbers, Roster
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import Selection, WorkQueueSettings
+from exporter.workqueue.system import ROSTER, SELECTION, SETTINGS
+
+# Which Slurm jobs are workers, and in which job each manager runs.
+#
+# Neither system records it, so it is worked out. A wrong answer is worse than none.
+
 
 _STOCK_PREFIXES = ("wqWorker", "vineWorker", "makeflow")
 _STOCK_NAME = re.compile(r"(?:wq|vine)Worker(?:[-_:.](.+))?")
@@ -212,3 +216,46 @@ def _users_with_only_factory_jobs(jobs: Sequence[Job], roster: Roster) -> set[st
 
 def _claimed_jobs(factory: Numbers) -> float:
     return factory.get("workers_submitted", 0) + factory.get("workers_requested", 0)
+
+
+PIN_PATIENCE = 1.0  # a slow catalog must not make the job series miss the scrape's deadline
+
+
+class Found(NamedTuple):
+    """Its jobs are copies that have their run time."""
+
+    joined: list[Joined]
+    pilots: list[Pilot]
+
+
+def find(
+    surveyed: Survey, roster: Roster | None, settings: WorkQueueSettings, selection: Selection
+) -> Found:
+    roster = roster or Roster([], [], frozenset(), [], listings_up=False)
+    distinct = [each for each in roster.managers if not each.may_repeat]
+    joined = manager_jobs(distinct, surveyed, settings.job_directory)
+    selected = [each for each in joined if selection.has_manager(each.manager)]
+    pilots = worker_jobs(surveyed, roster, selection)
+    # One call, because each walks the whole queue.
+    jobs = iter(surveyed.queue.current([*(j.job for j in selected), *(job for job, _ in pilots)]))
+    return Found(
+        [each._replace(job=next(jobs)) for each in selected],
+        [(next(jobs), project) for _, project in pilots],
+    )
+
+
+def _holders(found: Found) -> frozenset[int]:
+    """The jobs that hold a manager or a worker."""
+    running = (job.id for job, _ in found.pilots if job.state in RUNNING_STATES)
+    return frozenset([*(each.job.id for each in found.joined), *running])
+
+
+SURVEY: Input[Survey] = Derived(
+    lambda queue, settings: survey(queue, settings.worker_job_name), DETAILED_QUEUE, SETTINGS
+)
+FOUND: Input[Found] = Derived(find, SURVEY, ROSTER, SETTINGS, SELECTION)
+_FOUND_SOON: Input[Found] = Derived(
+    find, SURVEY, Maybe(LastKnown(ROSTER, PIN_PATIENCE)), SETTINGS, SELECTION
+)
+
+PROVIDERS: Providers = {PINNED: Derived(_holders, _FOUND_SOON)}

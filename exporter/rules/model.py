@@ -1,14 +1,71 @@
-"""Rules, and the files that hold them."""
+"""Rules, their links, and the groups that hold them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
 from exporter.core.causes import Severity as Severity
-from exporter.rules import links, promql
-from exporter.rules.tuning import Tuning
+from exporter.rules import promql
+from exporter.rules.tuning import Links, Tuning
+
+CLUSTER_IN_URL = "{{ $labels.cluster | urlquery }}"
+# As people and Slurm's commands write it: 10_4 for a task of an array.
+JOB_ID = (
+    "{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}"
+    "{{ else }}{{ $labels.job_id }}{{ end }}"
+)
+
+_OF_CLUSTER = "{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}"
+_JOB_PAGE = f"/job/{JOB_ID}{_OF_CLUSTER}"
+# In a path, + is not a space.
+_MANAGER_PAGE = (
+    '/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}'
+)
+
+
+class View(NamedTuple):
+    """A dashboard, the labels that choose its variables, and a path on the exporter."""
+
+    board: str
+    variables: str = ""
+    page: str = f"/{_OF_CLUSTER}"
+
+
+JOB = View("job", "job_id", _JOB_PAGE)
+# The Job dashboard would show the one task that has the array's own id.
+ARRAY = View("queue", "user", _JOB_PAGE)
+PILOTS = View("pilots", "user")
+USUAL_VIEWS: Mapping[str | None, View] = {
+    "jobs": View("queue", "partition"),
+    "nodes": View("nodes", "partition node"),
+    "scheduler": View("scheduler"),
+    "limits": View("users", "account"),
+    "managers": View("workqueue", "user manager", _MANAGER_PAGE),
+    None: View("exporter"),
+}
+
+
+def annotations(alert: str, view: View, links: Links) -> dict[str, str]:
+    exporter, grafana = links.exporter.rstrip("/"), links.grafana.rstrip("/")
+    runbook = (exporter and f"{exporter}/runbook") if links.runbook is None else links.runbook
+    variables = "".join(
+        f"{{{{ with $labels.{label} }}}}&var-{label}={{{{ . | urlquery }}}}{{{{ end }}}}"
+        for label in ("cluster", *view.variables.split())
+    )
+    urls = {
+        "page_url": (exporter, view.page),
+        # A digest can come 8 hours after a job's last sample.
+        "dashboard_url": (grafana, f"/d/hpc-{view.board}?from=now-24h&to=now{variables}"),
+        "runbook_url": (runbook, f"#{alert.lower()}"),
+    }
+    return {
+        name: base.replace("{cluster}", CLUSTER_IN_URL) + rest
+        for name, (base, rest) in urls.items()
+        if base
+    }
+
 
 # What an alert is judged from. Alertmanager mutes it while that source is down.
 Needs = Literal["jobs", "nodes", "scheduler", "limits", "managers"]
@@ -48,7 +105,7 @@ class Alert:
     needs: Needs | None = None
     lasting: int = 0
     kept_for: int = 0
-    view: links.View | None = None
+    view: View | None = None
 
     @property
     def labels(self) -> dict[str, str]:
@@ -57,13 +114,13 @@ class Alert:
     def as_rule(self, tuning: Tuning) -> dict[str, Any]:
         delays = {"for": self.lasting, "keep_firing_for": self.kept_for}
         texts = {"summary": self.summary, "description": self.description}
-        view = self.view or links.USUAL_VIEWS[self.needs]
+        view = self.view or USUAL_VIEWS[self.needs]
         return {
             "alert": self.name,
             "expr": _on_targets(tuning.scrape_job, self.expression),
             **{key: promql.duration(seconds) for key, seconds in delays.items() if seconds},
             "labels": self.labels | tuning.labels,
-            "annotations": texts | links.annotations(self.name, view, tuning.links),
+            "annotations": texts | annotations(self.name, view, tuning.links),
         }
 
 

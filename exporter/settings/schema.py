@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from exporter.core.settings import Address, Section
 from exporter.core.source import RefreshSettings
-from exporter.settings.values import Address, Section
 from exporter.slurm.settings import SlurmSettings
 from exporter.workqueue.settings import WorkQueueSettings
 

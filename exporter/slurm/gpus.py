@@ -7,12 +7,19 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from exporter.slurm.cluster_model import Node
+from exporter.slurm.caps import largest_first
+from exporter.slurm.cluster import Node
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, Gpus, Job, Resources
+from exporter.slurm.model import (
+    RUNNING_STATES,
+    SHARED_GRES,
+    Allocation,
+    Gpus,
+    Job,
+    Queue,
+    Resources,
+)
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
-from exporter.slurm.queue import Queue
-from exporter.slurm.selection import largest_first
 
 GpuNodes = Mapping[str, Node]  # the nodes that have GPUs, by name
 Run = tuple[int, int | None, str]

@@ -1,12 +1,59 @@
-"""The inputs that several of Slurm's collectors share. `system` gives them their providers."""
+"""What is read from a cluster. `system` gives each of these inputs its source."""
 
-from exporter.core.inputs import Derived, OnlyIf
-from exporter.core.scrape import Input
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from exporter.core.inputs import Derived, Input, OnlyIf
+from exporter.core.source import Reading
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.parse import distinct_nodes, listings, rest_cluster, rest_controller, sdiag
-from exporter.slurm.query import SHOW, Command, Query, RestPath
-from exporter.slurm.queue import Queue
+from exporter.slurm.model import Queue
+from exporter.slurm.parse import cluster, controller, nodes, rest_cluster, rest_controller
 from exporter.slurm.settings import SlurmSettings
+
+T = TypeVar("T")
+
+SHOW = ("scontrol", "--all", "--local", "--details", "show")
+
+
+class Command(NamedTuple, Generic[T]):
+    source_name: str
+    arguments: Sequence[str]
+    parse: Callable[[str], Reading[T]]
+    max_bytes: int | None = None  # where it is below that of all commands
+
+
+class RestPath(NamedTuple, Generic[T]):
+    path: str
+    parse: Callable[[bytearray], Reading[T]]
+    options: str = ""  # such as "?flags=ALL"
+
+
+class Query(Input[T]):
+    """Records of the cluster. Each backend that can give them makes a source of this.
+
+    `recording` names the command's output in the demo. A query that `is_slow` is read at most
+    every --slurm.slow-interval, and only where `exists` holds. `hidden_by` is the word of
+    PrivateData that makes Slurm silently leave out some records. With --slurm.user, only queries
+    that are `needed_for_jobs` are read. `requests` is what one reading asks of slurmctld.
+    """
+
+    def __init__(
+        self,
+        command: Command[T],
+        rest: RestPath[T] | None = None,
+        *,
+        recording: str = "",
+        is_slow: bool = False,
+        exists: Callable[[SlurmConfig], bool] = lambda _: True,
+        hidden_by: str = "",
+        needed_for_jobs: bool = False,
+        requests: int = 1,
+    ) -> None:
+        super().__init__()
+        self.command, self.rest, self.recording = command, rest, recording
+        self.is_slow, self.exists, self.hidden_by = is_slow, exists, hidden_by
+        self.needed_for_jobs, self.requests = needed_for_jobs, requests
+
 
 SETTINGS: Input[SlurmSettings] = Input()
 MAX_USERS: Input[int] = Derived(lambda settings: settings.max_users, SETTINGS, is_cheap=True)
@@ -17,7 +64,7 @@ HAS_ACCOUNTING: Input[bool] = Derived(lambda config: config.has_accounting, CONF
 LISTING: Input[Queue] = Input()  # as Slurm gave it; collectors use `job_inputs.QUEUE`
 
 NODE_RECORDS = Query(
-    Command("scontrol-node", (SHOW[0], "--future", *SHOW[1:], "node"), distinct_nodes.parse),
+    Command("scontrol-node", (SHOW[0], "--future", *SHOW[1:], "node"), nodes.parse_live),
     # Any flag replaces the three that are the default.
     RestPath("nodes", rest_cluster.nodes, "?flags=ALL&flags=DETAIL&flags=MIXED&flags=FUTURE"),
     recording="nodes.txt",
@@ -26,12 +73,12 @@ NODE_RECORDS = Query(
 )
 NODES = OnlyIf(WHOLE_CLUSTER, NODE_RECORDS)
 PARTITIONS = Query(
-    Command("scontrol-partition", (*SHOW, "partition"), listings.partitions),
+    Command("scontrol-partition", (*SHOW, "partition"), cluster.partitions),
     RestPath("partitions", rest_cluster.partitions),
     recording="partitions.txt",
 )
 STATISTIC_RECORDS = Query(
-    Command("sdiag", ("sdiag",), sdiag.parse, sdiag.MAX_LENGTH),
+    Command("sdiag", ("sdiag",), controller.parse_statistics, controller.MAX_STATISTICS_LENGTH),
     RestPath("diag", rest_controller.statistics),
     recording="sdiag.txt",
     needed_for_jobs=True,

@@ -9,12 +9,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from exporter.core.inputs import Derived, Maybe, OnlyIf, constant
-from exporter.core.scrape import Input, Providers
+from exporter.core.inputs import Derived, Input, Maybe, OnlyIf, Providers, constant
 from exporter.core.withholding import Withheld
 from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.inputs import CONFIG, LISTING
-from exporter.slurm.queue import Queue
+from exporter.slurm.model import Queue
 
 # PrivateData is read again at least this often, and is not trusted this much later than that.
 SETTING_INTERVAL, SETTING_GRACE = 60, 30

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Collection
 
-from exporter.core.health import Outcome
 from exporter.core.metrics import Samples, Table, label_text
-from exporter.core.target import Answer, Target
+from exporter.core.target import Answer, Outcome, Target
 from exporter.slurm.collectors import job as job_series
-from exporter.slurm.collectors import job_cause, job_last_run, placement, usage
+from exporter.slurm.collectors import placement, usage
+from exporter.slurm.collectors.job import build_causes, build_last_runs
+from exporter.slurm.lookup import StoryReader
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story import JobStory
-from exporter.slurm.story_reader import StoryReader
 
 MAX_RUNS = 100
 
@@ -65,8 +65,8 @@ class JobProbe:
         places = {job.id: around.position} if around.position else {}
         return [
             Outcome("job", job_series.build([job], 0)),
-            Outcome("job", job_cause.build([job], runs, around, places)),
-            Outcome("job", job_last_run.build([job], runs)),
+            Outcome("job", build_causes([job], runs, around, places)),
+            Outcome("job", build_last_runs([job], runs)),
             Outcome("job", _runs_and_factors(story)),
             Outcome("placement", placement.build([job], self._settings.max_job_nodes)),
             Outcome("usage", usage.build([job], {}, [job])),

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from exporter.settings.values import Duration, Section
+from exporter.core.settings import Duration, Section
 
 
 class SlurmSettings(Section, frozen=True):

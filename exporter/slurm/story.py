@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from exporter.core.thresholds import Thresholds
-from exporter.slurm import exit_codes
-from exporter.slurm.cluster_model import Limit, Node, Reservation
-from exporter.slurm.history.runs import FINAL_STATES, Accounted
+from exporter.slurm import accounting
+from exporter.slurm.accounting import FINAL_STATES, Accounted
+from exporter.slurm.cluster import Limit, Node, Reservation
 from exporter.slurm.model import ENDED_STATES, Job
 from exporter.slurm.parse.sprio import Factors
 
@@ -52,7 +52,7 @@ def last_run(job: Job, accounted: Accounted | None) -> Accounted | None:
         accounted = None
     if job.state in ENDED_STATES:
         if accounted and accounted.job.submit_time == job.submit_time:
-            return exit_codes.with_job_code(accounted, job.exit_code)
+            return accounting.with_job_code(accounted, job.exit_code)
         return Accounted(job)
     return accounted
 

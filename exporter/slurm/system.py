@@ -8,27 +8,29 @@ from msgspec.structs import replace
 
 from exporter.core.errors import SettingsError
 from exporter.core.files import need_path
-from exporter.core.inputs import REFRESH, constant
-from exporter.core.scrape import Providers
+from exporter.core.inputs import REFRESH, Providers, constant
 from exporter.core.source import Sources
-from exporter.slurm import inputs, job_inputs, privacy
-from exporter.slurm.accounting_access import AccessSource
+from exporter.slurm import inputs, jobs, privacy
 from exporter.slurm.backends import saved
 from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.backends.command_backend import CommandBackend
 from exporter.slurm.backends.commands import Commands, own_account
-from exporter.slurm.config_source import ConfigSource
-from exporter.slurm.history.wiring import HistoryWiring
-from exporter.slurm.listing import ListingSource
-from exporter.slurm.pings import PINGS, PingSource
-from exporter.slurm.pollers.placement import PlacementPoller
-from exporter.slurm.pollers.usage import UsagePoller
+from exporter.slurm.inputs import Query
+from exporter.slurm.ledger.wiring import HistoryWiring
+from exporter.slurm.lookup import StoryReader
+from exporter.slurm.placement import PlacementPoller
 from exporter.slurm.probe import JobProbe
-from exporter.slurm.query import Query
-from exporter.slurm.query_sources import QuerySources
-from exporter.slurm.rate_share import RateShare
+from exporter.slurm.rate_limit import RateShare
 from exporter.slurm.settings import SlurmSettings
-from exporter.slurm.story_reader import StoryReader
+from exporter.slurm.sources import (
+    PINGS,
+    AccessSource,
+    ConfigSource,
+    ListingSource,
+    PingSource,
+    QuerySources,
+)
+from exporter.slurm.usage import UsagePoller
 
 DEMO = Path(__file__).parents[1] / "demo" / "slurm"
 
@@ -135,8 +137,8 @@ class Slurm:
             providers[privacy.ACCOUNTING_ACCESS] = constant(privacy.AccountingAccess(None, None))
         if self.can(Ability.JOB_DETAILS) and (calls := settings.placement_calls_per_minute):
             placements = sources.adopt(PlacementPoller(backend, sources, rate, calls))
-            providers[job_inputs.PLACEMENT_POLLER] = constant(placements)
+            providers[jobs.PLACEMENT_POLLER] = constant(placements)
         if self.can(Ability.USAGE) and settings.usage_jobs_per_minute:
             usage = sources.adopt(UsagePoller(backend, sources, rate, settings))
-            providers[job_inputs.USAGE_POLLER] = constant(usage)
+            providers[jobs.USAGE_POLLER] = constant(usage)
         return providers

@@ -1,18 +1,64 @@
-"""Holds each request to the security policy."""
+"""Holds each request to the security policy, and checks its password."""
 
 import asyncio
 import base64
+import hmac
+import secrets
 import ssl
 import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from exporter.web.accounts import Accounts
-from exporter.web.connections import client_behind
-from exporter.web.passwords import Passwords
-from exporter.web.security import Policy, Security
-from exporter.web.tls import CurrentContext, alternative_names
+from exporter.web.connections import Turns, client_behind
+from exporter.web.security import CurrentContext, Policy, Security, alternative_names
+
+BCRYPT_BYTES = 72  # bcrypt reads no further
+COST = 10
+MAX_WAITING_A_CLIENT = 64
+
+
+def hash_password(password: bytes) -> str:
+    import bcrypt  # a server without passwords stays smaller
+
+    return bcrypt.hashpw(password, bcrypt.gensalt(COST)).decode()
+
+
+class Passwords:
+    """A hash needs bcrypt only until its password has been seen once; then a keyed digest decides.
+
+    Until then clients take turns on one thread, which scrapes do not use.
+    """
+
+    def __init__(self) -> None:
+        self._key = secrets.token_bytes()
+        self._proven: dict[str, bytes] = {}  # by hash
+        self._thread = ThreadPoolExecutor(1, "bcrypt")
+        self._turns = Turns("passwords", at_once=1, most=MAX_WAITING_A_CLIENT)
+
+    async def accepts(self, users: Mapping[str, str], user: str, password: bytes) -> bool:
+        """HTTPTooManyRequests if the answer needs bcrypt, and the client's queue for it is full."""
+        if not (hashed := users.get(user)):
+            return False
+        password = password[:BCRYPT_BYTES]
+        digest = hmac.digest(self._key, password, "sha256")
+        if hashed not in self._proven:
+            await self._try(hashed, password, digest)
+        return hmac.compare_digest(self._proven.get(hashed, b""), digest)
+
+    async def _try(self, hashed: str, password: bytes, digest: bytes) -> None:
+        import bcrypt
+
+        def prove() -> None:
+            if hashed not in self._proven and bcrypt.checkpw(password, hashed.encode()):
+                self._proven[hashed] = digest
+
+        async with self._turns.take():
+            await asyncio.get_running_loop().run_in_executor(self._thread, prove)
+
 
 OPEN_PATHS = ("/-/healthy", "/-/ready")  # they tell nothing, and a kubelet has no password
 REFUSAL_SECONDS = 1.0  # slows guessing, and hides which names exist

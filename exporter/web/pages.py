@@ -1,9 +1,11 @@
 """The pages for people. All their links are relative, so they work behind a path prefix."""
 
 import functools
+import itertools
 import re
 import time
 from collections.abc import Awaitable, Callable
+from importlib.resources import files
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
@@ -11,11 +13,11 @@ from aiohttp import web
 from markupsafe import Markup
 
 from exporter import __version__
-from exporter.core.printable import printable
-from exporter.explain.reports.model import NoReportError, Report
+from exporter.core.words import printable
+from exporter.reports import gather
+from exporter.reports.model import NoReportError, Report
 from exporter.service import Service
-from exporter.views import gather
-from exporter.web.turns import Turns, retry_after
+from exporter.web.connections import Turns, retry_after
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -131,3 +133,30 @@ def _template() -> "Template":
     environment.filters["width"] = lambda share: f"{min(max(share, 0), 1):.1%}"
     environment.tests["numeric_in"] = lambda column, table: table.is_numeric(column)
     return environment.get_template("page.html")
+
+
+async def page(_: web.Request) -> web.Response:
+    return web.Response(text=_html(), content_type="text/html", headers=HEADERS)
+
+
+@functools.cache
+def _html() -> str:
+    from markdown_it import MarkdownIt  # most servers never show this page
+
+    package, markdown = (
+        files("exporter"),
+        MarkdownIt(options_update={"html": False}).enable("table"),
+    )
+    tokens = markdown.parse((package / "shipped/alerts.md").read_text(encoding="utf-8"))
+    for before, token in itertools.pairwise(tokens):
+        if before.type == "heading_open":
+            before.attrSet("id", token.content.lower().replace(" ", "-"))
+        for child in token.children or ():
+            if ".md" in str(child.attrGet("href")):  # the manual's other pages are not served
+                child.attrs = {"title": f"docs/{child.attrs['href']}"}
+    style = (package / "web/templates/page.css").read_text(encoding="utf-8")
+    return (
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Runbook</title>'
+        f'<meta name="viewport" content="width=device-width"><style>{style}</style>'
+        f"<main>{markdown.renderer.render(tokens, markdown.options, {})}</main></html>"
+    )

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from exporter.settings.values import Address
+from exporter.core.settings import Address
 from exporter.workqueue.logs.model import Attempts, RunLog, RunningTask, Tasks, Workflow
 
 # By CCTools' field name, in seconds and bytes. A figure that is unknown or wrong has no entry.

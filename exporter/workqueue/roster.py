@@ -18,7 +18,7 @@ from exporter.workqueue.model import (
     Roster,
     RunKey,
 )
-from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
+from exporter.workqueue.parse.jx import MANAGER_COUNTERS
 
 REMEMBERED_SECONDS = 3600
 MAX_REMEMBERED = 50_000

@@ -1,15 +1,17 @@
-"""Settings of the `workqueue` section."""
+"""Settings of the `workqueue` section, and what their filters let through."""
 
 import ipaddress
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
 
 from msgspec import Meta
 
 from exporter.core.errors import SettingsError
-from exporter.settings.values import Address, Duration, Pattern, Section
+from exporter.core.settings import Address, Duration, Pattern, Section
+from exporter.workqueue.model import Factory, Manager
 
 CATALOG_PORT = "9097"
 
@@ -227,3 +229,26 @@ class WorkQueueSettings(Section, frozen=True):
         return list(
             {str(each.address).lower(): each for each in (*flagged, *self.targets)}.values()
         )
+
+
+@dataclass(frozen=True)
+class Selection:
+    project: Pattern | None = None
+    user: Pattern | None = None
+    max_categories: int | None = None
+
+    def has_user(self, user: str) -> bool:
+        return not self.user or bool(self.user.fullmatch(user))
+
+    def has_manager(self, manager: Manager) -> bool:
+        return self.has_run(manager.user, manager.project)
+
+    def has_run(self, user: str, project: str) -> bool:
+        return self.has_user(user) and self._has_project(project)
+
+    def has_factory(self, factory: Factory) -> bool:
+        projects = (factory.project, *factory.served_projects)
+        return self.has_user(factory.user) and any(map(self._has_project, projects))
+
+    def _has_project(self, project: str) -> bool:
+        return not self.project or bool(self.project.fullmatch(project))

@@ -1,4 +1,4 @@
-"""Work Queue and TaskVine as the service sees them."""
+"""Work Queue and TaskVine as the service sees them: the inputs, and their sources."""
 
 import asyncio
 import functools
@@ -7,23 +7,41 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from exporter.core.collector import Collector
 from exporter.core.files import add_saved
-from exporter.core.inputs import constant, each_of
-from exporter.core.scrape import Provider, Providers, Scrape
+from exporter.core.inputs import (
+    Derived,
+    Input,
+    Kept,
+    Provider,
+    Providers,
+    Scrape,
+    constant,
+    each_of,
+)
+from exporter.core.settings import Pattern
 from exporter.core.source import Source, Sources
-from exporter.core.target import Target
-from exporter.settings.values import Pattern
-from exporter.workqueue import inputs
-from exporter.workqueue.logs.source import add_logs
-from exporter.workqueue.model import Contact, Listing
+from exporter.core.target import Collector, Target
+from exporter.workqueue.logs.follower import add_logs
+from exporter.workqueue.logs.join import Joiner
+from exporter.workqueue.logs.model import Logs
+from exporter.workqueue.model import Contact, Listing, Roster
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES
 from exporter.workqueue.parse.replies import parse_saved
-from exporter.workqueue.selection import Selection
-from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.roster import Merger
+from exporter.workqueue.settings import Selection, WorkQueueSettings
 from exporter.workqueue.sources.catalog import CatalogClock, read_catalog
-from exporter.workqueue.sources.direct import DirectManager
-from exporter.workqueue.sources.listed import ListedManagers
+from exporter.workqueue.sources.direct import DirectManager, ListedManagers
+
+SETTINGS: Input[WorkQueueSettings] = Input()
+SELECTION: Input[Selection] = Input()
+HAS_SOURCES: Input[bool] = Input()  # a target without it only knows of managers served elsewhere
+LISTINGS: Input[list[list[Listing] | None]] = Input()  # of each catalog and file; None if down
+CONTACTS: Input[list[Contact]] = Input()  # of the managers that are queried
+LOGS: Input[list[Logs | None]] = Input()  # of each --workqueue.log; None if down
+
+_REPORTED: Input[Roster] = Derived(Merger.merge, Kept(Merger), LISTINGS, CONTACTS)
+ROSTER: Input[Roster] = Derived(Joiner.join, Kept(Joiner), _REPORTED, LOGS, SELECTION)
+
 
 DEMO = Path(__file__).parents[1] / "demo" / "workqueue"
 
@@ -86,9 +104,9 @@ class WorkQueue:
         # Without a sign of Work Queue, Slurm is spared the longer listing that the join needs.
         if listings or logs or self._named or self._probed or settings.worker_job_name:
             self.providers = self._providers(listings, self._contacts)
-            self.providers[inputs.LOGS] = each_of(logs)
+            self.providers[LOGS] = each_of(logs)
         if listings or logs or self._named:
-            self.providers[inputs.HAS_SOURCES] = constant(True)
+            self.providers[HAS_SOURCES] = constant(True)
 
     def probe_target(self, address: str) -> Target | None:
         """The target of a manager that is queried anyway. It shares that manager's readings."""
@@ -121,16 +139,16 @@ class WorkQueue:
         self, listings: Sequence[Source[list[Listing]]], contacts: Provider
     ) -> Providers:
         return {
-            inputs.SETTINGS: constant(self.settings),
-            inputs.SELECTION: constant(self.selection),
-            inputs.LISTINGS: each_of(listings),
-            inputs.CONTACTS: contacts,
-            inputs.LOGS: each_of([]),
+            SETTINGS: constant(self.settings),
+            SELECTION: constant(self.selection),
+            LISTINGS: each_of(listings),
+            CONTACTS: contacts,
+            LOGS: each_of([]),
         }
 
     def _target(self, manager: DirectManager, sources: Sources) -> Target:
         providers = self._providers([], functools.partial(_contact, [manager]))
-        providers[inputs.HAS_SOURCES] = constant(True)
+        providers[HAS_SOURCES] = constant(True)
         target = self._single[manager] = Target(sources, providers, self._collectors)
         return target
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import pytest
 
-from exporter.rules import config, files
+from exporter.rules import files
 from exporter.rules.model import as_yaml
 from exporter.rules.tuning import Tuning
 from exporter.slurm.causes import endings, nodes, waits, waste
-from exporter.slurm.cluster_model import NODE_STATUSES
+from exporter.slurm.cluster import NODE_STATUSES
 from tests.lab.exporter import Exporter, Exposition, run
 from tests.rules.cases.model import selector
 from tests.support.monitoring import run_tool
@@ -317,4 +317,4 @@ def test_a_sites_thresholds_change_reports_and_rules_alike(site, tmp_path):
             ("SlurmJobNearMemoryLimit", "warning", {"job_id": each}) for each in ("13", "14")
         ],
     }
-    assert_alerts(site.series, config.load(path), tmp_path, expected)
+    assert_alerts(site.series, files.load(path), tmp_path, expected)

@@ -5,22 +5,17 @@ from collections import Counter
 import msgspec
 from msgspec.structs import replace
 
-from exporter.slurm.collectors import allocated, endings
-from exporter.slurm.collectors.accounted import Usage
-from exporter.slurm.collectors.node_endings import NodeEndings
-from exporter.slurm.collectors.node_time import NodeTime
-from exporter.slurm.collectors.runtimes import Runtimes
-from exporter.slurm.collectors.waits import Waits
-from exporter.slurm.history.ledger import Ledger, Visibility
-from exporter.slurm.history.position import Position
-from exporter.slurm.history.records import RecordBuilder
-from exporter.slurm.history.runs import join_resized
-from exporter.slurm.history.tally import Limits
-from exporter.slurm.model import Job, Resources
-from exporter.slurm.queue import Queue
+from exporter.slurm.accounting import RecordBuilder, join_resized
+from exporter.slurm.collectors import endings, hours
+from exporter.slurm.collectors.endings import NodeEndings, Runtimes, Waits
+from exporter.slurm.collectors.hours import NodeTime, Usage
+from exporter.slurm.ledger.ledger import Ledger, Visibility
+from exporter.slurm.ledger.state_file import Position
+from exporter.slurm.ledger.tally import Limits
+from exporter.slurm.model import Job, Queue, Resources
 from tests.support.slurm import exposed
 
-TALLIES = (endings.Endings, allocated.Allocated, Usage, Waits, NodeEndings, NodeTime, Runtimes)
+TALLIES = (endings.Endings, hours.Allocated, Usage, Waits, NodeEndings, NodeTime, Runtimes)
 RUNNING = Job(
     1,
     "running",
@@ -82,8 +77,8 @@ class Books:
             counts[labels[-1]] += value
         return +counts
 
-    def held(self, metric=allocated.CPU_SECONDS):
-        return sum(self.samples(allocated.Allocated).get(metric, {}).values())
+    def held(self, metric=hours.CPU_SECONDS):
+        return sum(self.samples(hours.Allocated).get(metric, {}).values())
 
     def spent(self, metric=endings.CPU_SECONDS):
         return sum(self.samples(endings.Endings).get(metric, {}).values())

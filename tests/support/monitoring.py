@@ -9,9 +9,9 @@ import subprocess
 import promql_parser
 import yaml
 
+from exporter.core.settings import Duration
 from exporter.rules import files
 from exporter.rules.tuning import Tuning
-from exporter.settings.values import Duration
 from tests.lab.alertmanager import Alertmanager, Webhook, command
 from tests.lab.mail import Mailbox
 from tests.lab.prometheus import Prometheus

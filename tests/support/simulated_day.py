@@ -15,14 +15,13 @@ from unittest import mock
 from msgspec.structs import replace
 
 from exporter.core.source import RefreshSettings, Sources
-from exporter.slurm import sampling
-from exporter.slurm.admission import Admission
-from exporter.slurm.collectors import job, job_cause, job_last_run, placement, usage
-from exporter.slurm.history.runs import Accounted, Part, size_of
-from exporter.slurm.model import BAD_ENDINGS, Allocation, Job, Resources, Usage, Wait
+from exporter.slurm import usage
+from exporter.slurm.accounting import Accounted, Part, size_of
+from exporter.slurm.caps import Admission
+from exporter.slurm.collectors import job, placement
+from exporter.slurm.collectors import usage as collectors_usage
+from exporter.slurm.model import BAD_ENDINGS, Allocation, Job, Queue, Resources, Usage, Wait
 from exporter.slurm.parse.sstat import Step
-from exporter.slurm.pollers import usage as polling
-from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story import Surroundings
 
@@ -63,7 +62,7 @@ class Day:
 def simulate(site, settings=None, step=300, seconds=DAY):
     clock = SimpleNamespace(now=BEGIN)
     clock.time = clock.monotonic = lambda: clock.now
-    with mock.patch.object(polling, "time", clock):
+    with mock.patch.object(usage, "time", clock):
         return asyncio.run(_simulate(site, settings or SlurmSettings(), clock, step, seconds))
 
 
@@ -74,7 +73,7 @@ async def _simulate(site, settings, clock, step, seconds):
         return [Step(running.id, "batch", 1, Usage(None, busy, None, *[1e9] * 6, gpus, gpus))]
 
     backend, admission = SimpleNamespace(steps=steps), Admission()
-    poller = polling.UsagePoller(backend, Sources(RefreshSettings()), None, settings)
+    poller = usage.UsagePoller(backend, Sources(RefreshSettings()), None, settings)
     day, seen, last_shown, last_shapes = Day(), set(), {}, {}
     for queue in _listings(site, step, WARM_UP + seconds):
         if queue.time == BEGIN + WARM_UP:
@@ -82,7 +81,7 @@ async def _simulate(site, settings, clock, step, seconds):
         clock.now = queue.time
         chosen = admission.choose(queue, settings, frozenset())
         snapshot = poller.snapshot()
-        sampled = {each.id: u for each in chosen if (u := snapshot.get(polling.sample_key(each)))}
+        sampled = {each.id: u for each in chosen if (u := snapshot.get(usage.sample_key(each)))}
         shapes = {id(each): _shape(sampled.get(each.id)) for each in chosen}
         changed = [each for each in chosen if shapes[id(each)] != last_shapes.get(id(each))]
         _count_new_series(day, seen, _series(queue, changed, sampled, settings))
@@ -90,9 +89,9 @@ async def _simulate(site, settings, clock, step, seconds):
             day.series.append(sum(part.count for part in _series(queue, chosen, sampled, settings)))
         last_shapes = shapes
         _count_jobs(day, last_shown, queue, chosen, sampled, step)
-        per_minute = sampling.calls_per_minute(queue, settings)
+        per_minute = usage.calls_per_minute(queue, settings)
         poller.allow(per_minute)
-        wanted = sampling.followed(polling.readable(chosen, _CONFIG), per_minute, queue.time)
+        wanted = usage.followed(usage.readable(chosen, _CONFIG), per_minute, queue.time)
         for minute in range(0, step, 60):
             for place, turn in enumerate(poller.due(wanted)[::-1][:per_minute]):
                 clock.now = queue.time + minute + place * 60 / per_minute
@@ -135,10 +134,10 @@ def _series(queue, chosen, sampled, settings):
     places = {each.id: 1 for each in chosen if each.state == "pending"}
     return [
         job.build(chosen, 0),
-        job_cause.build(chosen, runs, Surroundings(queue.time, (), ()), places),
-        job_last_run.build(chosen, runs),
+        job.build_causes(chosen, runs, Surroundings(queue.time, (), ()), places),
+        job.build_last_runs(chosen, runs),
         placement.build([each for each in chosen if not each.end_time], settings.max_job_nodes),
-        usage.build(chosen, sampled, ()),
+        collectors_usage.build(chosen, sampled, ()),
     ]
 
 

@@ -1,18 +1,18 @@
 """A site's tuning, as `--rules.config` and as the chart's values."""
 
-from exporter.core import threshold_kinds as kinds
+from exporter.core import thresholds
 from exporter.core.thresholds import KINDS
 
 
 def _changed(number, kind):
     """No two are equal, so a value in another's place would show."""
     return {
-        kinds.Count: 1_000_000 + number,
-        kinds.Share: (11 + 2 * number) / 1000,
-        kinds.Time: f"{number}h30m",
-        kinds.Window: f"{121 + 2 * number}s",
-        kinds.Latency: f"{250 + number}ms",
-        kinds.Words: f"word{number}|two words",
+        thresholds.CountValue: 1_000_000 + number,
+        thresholds.ShareValue: (11 + 2 * number) / 1000,
+        thresholds.TimeValue: f"{number}h30m",
+        thresholds.WindowValue: f"{121 + 2 * number}s",
+        thresholds.LatencyValue: f"{250 + number}ms",
+        thresholds.WordsValue: f"word{number}|two words",
     }[kind]
 
 

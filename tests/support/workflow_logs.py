@@ -7,8 +7,7 @@ from exporter.workqueue.collectors.workqueue import build
 from exporter.workqueue.logs.follower import Follower
 from exporter.workqueue.logs.join import Joiner
 from exporter.workqueue.roster import Merger
-from exporter.workqueue.selection import Selection
-from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.settings import Selection, WorkQueueSettings
 from tests.support.workqueue import exposition
 
 LOGS = Path(__file__).parents[1] / "data" / "workflow-logs"

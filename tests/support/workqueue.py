@@ -11,8 +11,7 @@ from exporter.core.encoding import Encoder
 from exporter.workqueue.collectors.workqueue import build
 from exporter.workqueue.parse.replies import EVERYTHING, parse_saved
 from exporter.workqueue.roster import Merger
-from exporter.workqueue.selection import Selection
-from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.settings import Selection, WorkQueueSettings
 from tests.lab.exporter import Exposition
 
 DATA = Path(__file__).parents[1] / "data" / "workqueue"

@@ -10,7 +10,7 @@ from exporter.workqueue.logs.join import Joiner
 from exporter.workqueue.logs.model import Logs
 from exporter.workqueue.logs.transactions import TransactionsLog
 from exporter.workqueue.roster import Merger
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import Selection
 from tests.support.workqueue import listing, listings
 
 START = 1_800_000_000

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from exporter.registry import NAMES
+from exporter.service import NAMES
 from tests.lab import sandbox
 from tools import reference
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from exporter.registry import NAMES
+from exporter.service import NAMES
 from tests.lab.exporter import Exporter, Exposition, environment, once, run
 from tests.lab.sandbox import REPOSITORY
 from tests.support.slurm import flat

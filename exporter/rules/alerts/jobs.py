@@ -8,16 +8,16 @@ from dataclasses import replace
 
 from exporter.core.causes import Kind
 from exporter.core.thresholds import Thresholds
-from exporter.rules import links, promql
+from exporter.rules import model, promql
 from exporter.rules.model import PERCENT, Alert, Record, Severity
 from exporter.rules.promql import SAME_JOB, by, nested, of_running_job, once, total
 from exporter.slurm.causes import endings, waste
-from exporter.slurm.memory_kinds import MemoryKind
+from exporter.slurm.config import MemoryKind
 
 _OWNER = "name user account partition"
 _LABELS = f"job_id array_job_id array_task_id {_OWNER}"
 _OF_USER = '({{ $labels.name | printf "%q" }}) of {{ $labels.user }}'
-_JOB = f"Job {links.JOB_ID} {_OF_USER}"
+_JOB = f"Job {model.JOB_ID} {_OF_USER}"
 _IN_PARTITION = "in partition {{ $labels.partition }}"
 
 
@@ -120,7 +120,7 @@ def _endings(limits: Thresholds) -> list[Alert]:
     """They have no `needs`: a job stays dead while its source is down."""
     failing_arrays = f"{_FAILED_TASKS.strip()} >= {limits.array_failed_tasks}"
 
-    def alert(name: str, cause: Kind, text: str, jobs: str, view: links.View) -> Alert:
+    def alert(name: str, cause: Kind, text: str, jobs: str, view: model.View) -> Alert:
         kept_for = limits.ending_kept_for
         return Alert(name, cause.severity, cause.meaning, text, jobs, kept_for=kept_for, view=view)
 
@@ -132,7 +132,7 @@ def _endings(limits: Thresholds) -> list[Alert]:
             unless on (cluster, array_job_id) {failing_arrays}
             unless on (cluster, array_job_id) {_TOLD_ARRAYS}
         """
-        return alert(name, endings.BY_CODE[code], text, alone, links.JOB)
+        return alert(name, endings.BY_CODE[code], text, alone, model.JOB)
 
     def ended_by(kind: str) -> str:
         return once(f'{_ENDING}{{ending="{kind}"}}', _LABELS)
@@ -177,7 +177,7 @@ def _endings(limits: Thresholds) -> list[Alert]:
                 f'label_replace({nested(arrays)}, "job_id", "$1", "array_job_id", "(.+)")',
                 f"job_id {_OWNER}",
             ),
-            links.ARRAY,
+            model.ARRAY,
         ),
     ]
 
@@ -193,7 +193,7 @@ def _running(limits: Thresholds) -> list[Alert]:
     ) -> Alert:
         text = f"{_JOB}{_ON_NODES} {description}"
         expression = once(_named(jobs), _LABELS)
-        return Alert(name, severity, summary, text, expression, "jobs", lasting, view=links.JOB)
+        return Alert(name, severity, summary, text, expression, "jobs", lasting, view=model.JOB)
 
     def wasteful(name: str, code: str, description: str, lasting: int) -> Alert:
         """Its value is the figure of the first condition."""

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from exporter.core.causes import Kind
 from exporter.core.thresholds import Thresholds
-from exporter.rules import links, promql
+from exporter.rules import model, promql
 from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Record
 from exporter.rules.promql import SAME_NODE, first_of, nested, once, total, with_node_reason
 from exporter.slurm.causes import nodes as causes
-from exporter.slurm.cluster_model import FAULT_FLAGS
+from exporter.slurm.cluster import FAULT_FLAGS
 
 _OUT = "slurm_node:out_of_service:info"
 _HOME = "slurm_node:smallest_partition:info"
@@ -100,7 +100,7 @@ def _each_node(limits: Thresholds) -> list[Alert]:
             _in_partition(failing),
             "jobs",
             limits.failing_users_for,
-            view=links.USUAL_VIEWS["nodes"],
+            view=model.USUAL_VIEWS["nodes"],
         ),
     ]
 

@@ -6,15 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from exporter.core.source import Read, Reading
+from exporter.slurm.accounting import Accounted, RunQuery
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.history.archive import RunQuery
-from exporter.slurm.history.runs import Accounted
-from exporter.slurm.model import Allocation, Job
-from exporter.slurm.parse.pings import Pings
+from exporter.slurm.inputs import Query
+from exporter.slurm.model import Allocation, Job, Queue
+from exporter.slurm.parse.controller import Pings
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import Step
-from exporter.slurm.query import Query
-from exporter.slurm.queue import Queue
 
 T = TypeVar("T")
 Raw = TypeVar("Raw")

@@ -1,28 +1,140 @@
 """Slurm by its own commands."""
 
 import asyncio
+import contextlib
 import os
+import pwd
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from exporter.core.background import Tasks
+from msgspec import structs
+
+from exporter.core.background import Lane, Tasks
 from exporter.core.errors import SourceError
+from exporter.core.metrics import label_text
 from exporter.core.source import Reading
-from exporter.slurm.backends import one_job, sacct
+from exporter.slurm.accounting import Accounted, RunQuery
+from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
 from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
-from exporter.slurm.backends.user_names import UserNames
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.history.archive import RunQuery
-from exporter.slurm.history.runs import Accounted
-from exporter.slurm.model import Allocation, Job
-from exporter.slurm.parse import config, pings, squeue, values
+from exporter.slurm.inputs import Query
+from exporter.slurm.model import Allocation, Job, Queue
+from exporter.slurm.parse import controller, sacct, squeue, values
 from exporter.slurm.parse.sstat import Step
-from exporter.slurm.query import Query
-from exporter.slurm.queue import Queue
+
+# Users' names, by this host's account database.
+#
+# squeue could print them, but would look each up again at every call. From 24.05 to 25.11 it also
+# tells users apart by only 16 bits of their ids, and so gives one user's jobs another's name.
+
+
+RECHECK_SECONDS = 300
+PATIENCE = 1.0  # for each name
+LONGEST_WAIT = 20.0  # for all of them
+
+
+class UserNames:
+    """`known` has a name, else the number, for each id. A change of name makes it a new object."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, str] = {}
+        self._lookups, self._rechecks = Lane(), Lane()
+        self._late, self._rechecking = Tasks(), Tasks()
+        self._checked = time.monotonic()
+
+    async def look_up(self, ids: Collection[str]) -> dict[str, str]:
+        """Names for ids that are not known yet. Now and then, rechecks the others, unawaited.
+
+        If the directory does not answer, the ids keep their numbers until it does.
+        """
+        if not self._rechecking and time.monotonic() >= self._checked + RECHECK_SECONDS:
+            self._rechecking.start(self._recheck())
+        found: dict[str, str] = {}
+        if ids:
+            is_hanging, give_up = bool(self._late), time.monotonic() + LONGEST_WAIT
+            lookup, answered = self._late.start(self._find(self._lookups, ids, found)), -1
+            while not (is_hanging or lookup.done()) and len(found) > answered:
+                answered = len(found)
+                await asyncio.wait([lookup], timeout=min(PATIENCE, give_up - time.monotonic()))
+        names = {uid: found.get(uid) or str(_number(uid)) for uid in ids}
+        self.known |= names
+        return names
+
+    async def _recheck(self) -> None:
+        await self._find(self._rechecks, list(self.known), {})
+        self._checked = time.monotonic()
+
+    async def _find(self, lane: Lane, ids: Iterable[str], found: dict[str, str]) -> None:
+        """A name that is no longer found stays: an outage of the directory renames nobody."""
+        await lane.run(_ask_directory, ids, found)
+        if any(name and self.known.get(uid, name) != name for uid, name in found.items()):
+            self.known = self.known | {uid: name for uid, name in found.items() if name}
+
+
+def _ask_directory(ids: Iterable[str], found: dict[str, str]) -> None:
+    for uid in ids:
+        name = ""
+        with contextlib.suppress(KeyError):
+            name = label_text(pwd.getpwuid(_number(uid)).pw_name)
+        found[uid] = name
+
+
+def _number(uid: str) -> int:
+    return int(uid) % (1 << 32)  # squeue prints the largest ids as negative
+
+
+# Without --local, a federation with `fed_display` adds the jobs of its other clusters.
+_SACCT = ("sacct", "--local", "--duplicates", "--noheader", "--parsable2", "--noconvert")
+
+
+async def records(
+    commands: Commands, users: UserNames, query: RunQuery
+) -> Reading[list[Accounted]]:
+    separator = values.new_separator()
+    release = await commands.release("sacct")
+    columns = sacct.columns_of(release)
+    parser = sacct.RecordParser(
+        separator, columns, query.max_rows, cuts_exit_codes=release < sacct.WHOLE_EXIT_CODES_SINCE
+    )
+    await commands.stream(
+        parser.feed,
+        *_SACCT,
+        f"--user={query.user}" if query.user else "--allusers",
+        *(f"--delimiter={separator}", f"--format={columns}"),
+        *(f"--starttime={utc(query.begin)}", f"--endtime={utc(query.end)}"),
+        *([f"--state={','.join(query.states).upper()}"] if query.states else []),
+        *([f"--jobs={','.join(query.jobs)}"] if query.jobs else []),
+        *([] if query.with_steps else ["--allocations"]),
+    )
+    try:
+        reading = parser.finish()
+    except ValueError as error:
+        raise SourceError(f"sacct: {error}") from None
+    if reading.skipped and not reading.value:
+        raise SourceError(f"sacct: none of its {reading.skipped} rows could be read")
+    return replace(reading, value=await _named(reading.value, users))
+
+
+async def _named(found: list[Accounted], users: UserNames) -> list[Accounted]:
+    """With the names that the listing has, which slurmdbd may spell otherwise."""
+    ids = {uid for each in found for uid in (each.job.user, each.cancelled_by) if uid}
+    names = await users.look_up(ids - users.known.keys()) | users.known | {"": ""}
+    for each in found:
+        each.job.user = names[each.job.user]
+    return [
+        structs.replace(each, cancelled_by=names[each.cancelled_by]) if each.cancelled_by else each
+        for each in found
+    ]
+
+
+def utc(epoch: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(epoch))
+
 
 T = TypeVar("T")
 
@@ -114,7 +226,7 @@ class CommandBackend(Backend):
 
         def keep(chunk: bytes) -> None:
             output.extend(chunk)
-            if not settings_came.done() and config.has_all_settings(output):
+            if not settings_came.done() and controller.has_all_settings(output):
                 settings_came.set_result(None)
                 patience = PING_SECONDS
                 if not self._pinging or self._pinging[0].done():
@@ -136,34 +248,36 @@ class CommandBackend(Backend):
             self._pinging = None
             command.result()
         try:
-            return config.parse(output.decode(errors="replace"), account)
+            return controller.parse_config(output.decode(errors="replace"), account)
         except ValueError as error:
             raise SourceError(f"scontrol show config: {error}") from None
 
-    async def pings(self) -> Reading[pings.Pings]:
+    async def pings(self) -> Reading[controller.Pings]:
         if self._pinging:
             command, output = self._pinging
             await asyncio.wait([command])
             if self._pinging and self._pinging[0] is command:
                 self._pinging = None
-            return pings.parse(output.decode(errors="replace"))
-        return pings.parse(await self._commands.text("scontrol", "ping", any_status=True))
+            return controller.parse_pings(output.decode(errors="replace"))
+        return controller.parse_pings(
+            await self._commands.text("scontrol", "ping", any_status=True)
+        )
 
     async def is_operator(self, account: str) -> bool:
         users = await self._text("scontrol", "show", "assoc_mgr", "flags=users", f"users={account}")
-        return config.shows_operator(users, account)
+        return controller.shows_operator(users, account)
 
     async def client_version(self) -> str | None:
         return next(reversed((await self._text("squeue", "--version")).split()), None)
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
-        return await sacct.records(self._commands, self._users, query)
+        return await records(self._commands, self._users, query)
 
     async def accounting_is_public(self) -> bool | None:
         settings = await self._text("sacctmgr", "show", "config")
         if "SlurmDBD configuration:" not in settings:  # it then prints its own, and exits 0
             raise SourceError("sacctmgr show config: slurmdbd does not answer")
-        return config.accounting_is_public(settings)
+        return controller.accounting_is_public(settings)
 
     async def accounting_role(self) -> Role:
         user = ("show", "user", f"name={await self._commands.account()}", "withcoord")
@@ -176,7 +290,7 @@ class CommandBackend(Backend):
     async def accounted_jobs_of_others(
         self, job_ids: Sequence[str] = (), *, seconds: int = 0, as_nobody: bool = False
     ) -> list[str]:
-        since = f"--starttime={sacct.utc(int(time.time()) - seconds)}"
+        since = f"--starttime={utc(int(time.time()) - seconds)}"
         which = f"--jobs={','.join(job_ids)}" if job_ids else since
         options = ("--allusers", "--local", "--allocations", "--noheader", "--parsable2")
         rows = await self._commands.text(

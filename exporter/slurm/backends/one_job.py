@@ -1,23 +1,73 @@
-"""The commands that ask about single jobs: sstat, and `scontrol show job`."""
+"""The commands that ask about single jobs: `scontrol show job`, and sstat or its helper."""
 
 import asyncio
+import contextlib
 import re
+import socket
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from exporter import sstat_helper
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
-from exporter.slurm.backends import sstat_socket
-from exporter.slurm.backends.commands import Commands
+from exporter.slurm.backends.commands import Commands, Output, explain_exit
+from exporter.slurm.inputs import SHOW
 from exporter.slurm.model import Allocation, Job
 from exporter.slurm.parse import saved_jobs, sstat
-from exporter.slurm.parse.marked_jobs import MarkedJobs
+from exporter.slurm.parse.scontrol_job import MarkedJobs
 from exporter.slurm.parse.values import new_separator
-from exporter.slurm.query import SHOW
+
+_MAX_REPLY_BYTES = 64 << 20
+
+
+class _Reply(msgspec.Struct, forbid_unknown_fields=True):
+    error: str = ""
+    status: int = 0
+    stdout: str = ""
+    stderr: str = ""
+
+
+async def ask_helper(path: Path, *ids: str) -> Output:
+    """sstat's output for one job id, or for step ids. SourceError unless all are answered."""
+    replies = [await _ask(path, each) for each in ids]
+    return Output("".join(r.stdout for r in replies), "".join(r.stderr for r in replies))
+
+
+async def _ask(path: Path, job_or_step: str) -> _Reply:
+    try:
+        reply = msgspec.json.decode(await _exchange(path, job_or_step), type=_Reply)
+    except PermissionError:
+        raise SourceError("this account may not use the sstat helper's socket") from None
+    except OSError as error:
+        raise SourceError(f"the sstat helper does not answer: {error.strerror or error}") from None
+    except ValueError:
+        raise SourceError("the sstat helper's socket gave no readable reply") from None
+    if reply.error:
+        raise SourceError(f"the sstat helper refused: {reply.error}")
+    if reply.status:
+        raise SourceError(f"in the helper, {explain_exit('sstat', reply.status, reply.stderr)}")
+    return reply
+
+
+async def _exchange(path: Path, job_or_step: str) -> bytes:
+    # A plain socket, not a stream: a refusal comes before the request is read, and a stream would
+    # lose it to the failed write.
+    loop, reply = asyncio.get_running_loop(), bytearray()
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.setblocking(False)
+        await loop.sock_connect(connection, str(path))
+        with contextlib.suppress(BrokenPipeError):
+            await loop.sock_sendall(connection, f"{job_or_step}\n".encode())
+        while not reply.endswith(b"\n") and len(reply) < _MAX_REPLY_BYTES:
+            if not (chunk := await loop.sock_recv(connection, 1 << 16)):
+                break
+            reply += chunk
+    return bytes(reply)
+
 
 MAX_NAMED_STEPS = 8  # each costs slurmctld a request
 _MAX_OUTPUT_BYTES = 64 << 20
@@ -38,7 +88,7 @@ async def steps(job: Job, commands: Commands | None, helper: Path | None) -> lis
             return []
         ids = [f"{job.id}.{name}" for name in names]
     if helper:
-        output = await sstat_socket.sstat(helper, *ids)
+        output = await ask_helper(helper, *ids)
     else:
         assert commands
         output = await commands.run(*sstat_helper.command(*ids), max_bytes=_MAX_OUTPUT_BYTES)

@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from exporter.core.files import add_saved, read_text
-from exporter.core.inputs import Derived, each_of
-from exporter.core.scrape import Input, Providers
+from exporter.core.inputs import Derived, Input, Providers, each_of
 from exporter.core.source import Sources
-from exporter.slurm import snapshots
 from exporter.slurm.backends.base import Backend, Reader, make_reader
-from exporter.slurm.cluster_model import Node
-from exporter.slurm.inputs import LISTING, NODE_RECORDS, SETTINGS
-from exporter.slurm.model import Job
+from exporter.slurm.cluster import Node
+from exporter.slurm.inputs import LISTING, NODE_RECORDS, SETTINGS, Query
+from exporter.slurm.model import Job, Queue
 from exporter.slurm.parse import nodes, saved_jobs
-from exporter.slurm.query import Query
-from exporter.slurm.queue import Queue
 from exporter.slurm.settings import SlurmSettings
 
 T = TypeVar("T")
@@ -60,6 +56,6 @@ def merge_nodes(files: Sequence[list[Node] | None]) -> list[Node] | None:
 def merge_jobs(files: Sequence[list[Job] | None], settings: SlurmSettings) -> Queue | None:
     if all(each is None for each in files):
         return None
-    return snapshots.merge(
+    return saved_jobs.merge(
         job for jobs in files for job in jobs or () if settings.user in (None, job.user)
     )

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
-from exporter.slurm import exit_codes
-from exporter.slurm.history.runs import Accounted, Step
+from exporter.slurm import accounting
+from exporter.slurm.accounting import Accounted, Step
 from exporter.slurm.model import ENDED_STATES, Job
 from exporter.slurm.story import Surroundings
 
@@ -87,7 +87,7 @@ class Ended(NamedTuple):
         listed = [
             f"{step.name} (signal {step.exit_signal})"
             if step.exit_signal
-            else f"{step.name} (exit code {exit_codes.text(step)})"
+            else f"{step.name} (exit code {accounting.text(step)})"
             for step in own
         ]
         return f" These steps failed: {words.some(listed)}." if listed else ""
@@ -186,7 +186,7 @@ def _killed_by_signal(ended: Ended) -> str | None:
 def _nonzero_exit(ended: Ended) -> str | None:
     if not (ended.job.exit_code or ended.job.cut_exit_code):
         return None
-    return f"It exited with code {exit_codes.text(ended.job)}{ended.after}.{ended.steps}"
+    return f"It exited with code {accounting.text(ended.job)}{ended.after}.{ended.steps}"
 
 
 def _step_failed(ended: Ended) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from exporter.core import words
-from exporter.slurm.cluster_model import Limit
+from exporter.slurm.cluster import Limit
 from exporter.slurm.model import Job
 
 _SHARED = re.compile(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
 from exporter.core.thresholds import Thresholds
-from exporter.slurm.cluster_model import FAULT_FLAGS, NODE_STATUSES, Node, Partition
+from exporter.slurm.cluster import FAULT_FLAGS, NODE_STATUSES, Node, Partition
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
 from exporter.slurm.causes import limits
-from exporter.slurm.cluster_model import Reservation
+from exporter.slurm.cluster import Reservation
 from exporter.slurm.model import WAITING_STATES, Job, Wait
 from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.story import Surroundings

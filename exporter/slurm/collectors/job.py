@@ -1,14 +1,22 @@
-"""Series for each job under the cap."""
+"""Series for each job under the cap: its record, its causes and its last finished run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from exporter.core.collector import Collector
+from exporter.core.inputs import Derived, Input, Maybe, OnlyIf
 from exporter.core.metrics import OMITTED, Labels, Metric, Samples, Table, label_text
-from exporter.slurm import privacy
-from exporter.slurm.job_inputs import CHOICE
-from exporter.slurm.model import WAITING_STATES, Job
+from exporter.core.target import Collector
+from exporter.slurm import accounting, lookup, privacy
+from exporter.slurm.accounting import Accounted
+from exporter.slurm.causes import endings, jobs, waits
+from exporter.slurm.causes.endings import failed_steps
+from exporter.slurm.causes.jobs import positions
+from exporter.slurm.cluster import Node, Reservation
+from exporter.slurm.jobs import CHOICE, DETAILED_QUEUE, Choice
+from exporter.slurm.ledger.history import LAST_RUNS
+from exporter.slurm.model import WAITING_STATES, Job, Queue
+from exporter.slurm.story import Surroundings, efficiency, last_run
 
 _job = Table("job", "job_id")
 INFO = _job.gauge(
@@ -227,4 +235,185 @@ def set_attributes(
 
 COLLECTOR = Collector(
     "job", inputs=[CHOICE], privacy=privacy.JOBS, build=lambda choice: build(*choice)
+)
+
+
+CAUSE = _job.gauge(
+    "slurm_job_cause_info",
+    "Always 1. The label says why the job waits, ended badly or was requeued, such as "
+    "account_limit or out_of_memory. A job has at most two causes (Reason, JobState, ExitCode, "
+    "sacct).",
+    "cause",
+)
+FATAL_SIGNAL = _job.gauge(
+    "slurm_job_fatal_signal",
+    "The signal that ended a failed job, also where its shell reported it with an exit code such "
+    "as 139. kind is sent for a signal that people send, such as TERM, and else crash (ExitCode).",
+    "kind",
+)
+EXPECTED_START = _job.gauge(
+    "slurm_job_expected_start_time_seconds",
+    "When Slurm expects a pending job to start. It is absent until Slurm has planned the job "
+    "(StartTime).",
+)
+POSITION = _job.gauge(
+    "slurm_job_queue_position",
+    "The job's place among the eligible jobs of its partition, where 1 is the first. Each waiting "
+    "task of an array counts. It is absent if some jobs are hidden from the exporter (Priority).",
+)
+
+
+def build_causes(
+    chosen: Sequence[Job],
+    runs: Mapping[int, Accounted],
+    around: Surroundings,
+    places: Mapping[int, int],
+) -> Samples:
+    samples, obstacles = Samples(), waits.Obstacles(around)
+    causes, starts = samples[CAUSE], samples[EXPECTED_START]
+    for job in chosen:
+        for code in jobs.codes(job, runs.get(job.id), obstacles):
+            causes[str(job.id), code] = 1
+        if number := endings.fatal_signal(job):
+            kind = "crash" if number in endings.CRASH_SIGNALS else "sent"
+            samples[FATAL_SIGNAL][str(job.id), kind] = number
+        if job.wait and job.wait.expected_start:
+            starts[str(job.id),] = job.wait.expected_start
+    samples[POSITION] = {(str(job_id),): place for job_id, place in places.items()}
+    return samples
+
+
+def _build_causes(
+    choice: Choice,
+    queue: Queue,
+    sees_whole_queue: bool | None,
+    runs: Mapping[int, Accounted] | None,
+    nodes: Sequence[Node] | None,
+    reservations: Sequence[Reservation] | None,
+    peak_shows_need: bool | None,
+) -> Samples:
+    around = Surroundings(
+        queue.time, nodes or (), reservations or (), peak_shows_need=bool(peak_shows_need)
+    )
+    places = positions(queue, choice.jobs) if sees_whole_queue else {}
+    return build_causes(choice.jobs, runs or {}, around, places)
+
+
+_NEEDS_NODES: Input[bool] = Derived(lambda c: any(map(waits.needs_nodes, c.jobs)), CHOICE)
+CAUSES_COLLECTOR = Collector(
+    "job",
+    inputs=[
+        *(CHOICE, DETAILED_QUEUE, Maybe(lookup.SEES_WHOLE_QUEUE)),
+        Maybe(lookup.LAST_RUNS),
+        Maybe(OnlyIf(_NEEDS_NODES, lookup.NODES)),
+        Maybe(OnlyIf(_NEEDS_NODES, lookup.RESERVATIONS)),
+        Maybe(lookup.PEAK_SHOWS_NEED),
+    ],
+    privacy=privacy.JOBS,
+    build=_build_causes,
+)
+
+
+MAX_FAILED_STEPS = 3
+
+LAST_RUN_INFO = _job.gauge(
+    "slurm_job_last_run_info",
+    "Always 1. The labels give the final state and the nodes of the last finished run of an ended "
+    "or requeued job (sacct State, NodeList).",
+    "state node_list",
+)
+CANCELLED_BY = _job.gauge(
+    "slurm_job_cancelled_by_info",
+    "Always 1. The label says who cancelled the job's last run (sacct State).",
+    "cancelled_by",
+)
+FAILED_NODE = _job.gauge(
+    "slurm_job_failed_node_info",
+    "Always 1. The label names the node whose failure ended the job's last run. It needs Slurm "
+    "23.02 or newer (FailedNode).",
+    "node",
+)
+FAILED_STEP = _job.gauge(
+    "slurm_job_failed_step_info",
+    f"Always 1, for each of the first {MAX_FAILED_STEPS} failed steps of the job's last finished "
+    "run. Where sacct before Slurm 25.11 leaves the code in doubt, the label has both, such as "
+    "'9 or 137' (sacct State, ExitCode).",
+    "step state exit_code exit_signal",
+)
+CPU_SECONDS = _job.gauge(
+    "slurm_job_final_cpu_seconds",
+    "CPU time that the job's last finished run used (sacct TotalCPU, TRESUsageInTot cpu).",
+)
+CPU_RATIO = _job.gauge(
+    "slurm_job_final_cpu_efficiency_ratio",
+    "The share of its allocated CPU time that the job's last finished run used (TotalCPU, "
+    "CPUTimeRAW).",
+)
+MEMORY = _job.gauge(
+    "slurm_job_final_memory_peak_bytes",
+    "The peak memory of the largest step of the job's last finished run. Slurm takes samples, so "
+    "it can miss a short peak (TRESUsageInTot mem).",
+)
+MEMORY_RATIO = _job.gauge(
+    "slurm_job_final_memory_efficiency_ratio",
+    "The peak memory of the job's last finished run, divided by its allocated memory. It is "
+    "absent if the run ran out of memory and Slurm's samples missed the peak (TRESUsageInTot mem, "
+    "AllocTRES).",
+)
+GPU_RATIO = _job.gauge(
+    "slurm_job_final_gpu_peak_utilization_ratio",
+    "The peak GPU utilization of the job's last finished run. Slurm stores no mean "
+    "(TRESUsageInTot gres/gpuutil).",
+)
+GPU_MEMORY = _job.gauge(
+    "slurm_job_final_gpu_memory_peak_bytes",
+    "The peak GPU memory of the job's last finished run (TRESUsageInTot gres/gpumem).",
+)
+TIME_RATIO = _job.gauge(
+    "slurm_job_final_time_limit_ratio",
+    "The share of its time limit that the job's last finished run used (Elapsed, Timelimit).",
+)
+ENERGY = _job.gauge(
+    "slurm_job_final_energy_joules",
+    "Energy that the job's nodes used during its last finished run, for all jobs on them "
+    "(ConsumedEnergyRaw).",
+)
+
+
+def build_last_runs(jobs: Sequence[Job], runs: Mapping[int, Accounted]) -> Samples:
+    samples = Samples()
+    for job in jobs:
+        if run := last_run(job, runs.get(job.id)):
+            _add(samples, str(job.id), run)
+    return samples
+
+
+def _add(samples: Samples, job_id: str, run: Accounted) -> None:
+    samples[LAST_RUN_INFO][job_id, run.job.state, label_text(run.job.node_list)] = 1
+    if run.cancelled_by:
+        samples[CANCELLED_BY][job_id, run.cancelled_by] = 1
+    if run.job.failed_node:
+        samples[FAILED_NODE][job_id, run.job.failed_node] = 1
+    for step in failed_steps(run)[:MAX_FAILED_STEPS]:
+        status = accounting.text(step), "" if step.exit_signal is None else str(step.exit_signal)
+        samples[FAILED_STEP][job_id, step.name, step.state, *status] = 1
+    shares = efficiency(run)
+    for metric, value in (
+        (CPU_SECONDS, run.cpu_seconds),
+        (CPU_RATIO, shares.cpu),
+        (MEMORY, run.memory_peak_bytes),
+        (MEMORY_RATIO, shares.memory),
+        (GPU_RATIO, shares.gpu),
+        (GPU_MEMORY, run.gpu_memory_bytes),
+        (TIME_RATIO, shares.time_limit),
+        (ENERGY, run.energy_joules),
+    ):
+        samples.set(metric, (job_id,), value)
+
+
+LAST_RUNS_COLLECTOR = Collector(
+    "job",
+    inputs=[CHOICE, Maybe(LAST_RUNS)],
+    privacy=privacy.ACCOUNTING,
+    build=lambda choice, runs: build_last_runs(choice.jobs, runs or {}),
 )

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from exporter.core.collector import PUBLIC, Collector
 from exporter.core.metrics import Samples, Table
-from exporter.slurm.cluster_model import License
-from exporter.slurm.parse import listings, rest_cluster
-from exporter.slurm.query import SHOW, Command, Query, RestPath
+from exporter.core.target import PUBLIC, Collector
+from exporter.slurm.cluster import License
+from exporter.slurm.inputs import SHOW, Command, Query, RestPath
+from exporter.slurm.parse import cluster, rest_cluster
 
 _license = Table("license", "license nodes")
 TOTAL = _license.gauge(
@@ -46,7 +46,7 @@ def build(licenses: Sequence[License]) -> Samples:
 
 
 LICENSES = Query(
-    Command("scontrol-license", (*SHOW, "licenses"), listings.licenses),
+    Command("scontrol-license", (*SHOW, "licenses"), cluster.licenses),
     RestPath("licenses", rest_cluster.licenses),
     recording="licenses.txt",
     is_slow=True,

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table
-from exporter.slurm import privacy
-from exporter.slurm.cluster_model import Limit
-from exporter.slurm.collectors import users
-from exporter.slurm.inputs import MAX_USERS
-from exporter.slurm.parse import limits as limit_text
-from exporter.slurm.query import SHOW, Command, Query
+from exporter.core.target import Collector
+from exporter.slurm import caps, privacy
+from exporter.slurm.cluster import Limit
+from exporter.slurm.inputs import MAX_USERS, SHOW, Command, Query
+from exporter.slurm.parse import cluster
 
 _limit = Table("limit", "qos account user partition limit resource")
 MAXIMUM = _limit.gauge(
@@ -29,7 +27,9 @@ USED = _limit.gauge(
 
 def build(limits: Sequence[Limit], max_users: int) -> Samples:
     samples = Samples()
-    chosen, omitted = users.choose(((each.user, _fullness(each)) for each in limits), max_users)
+    chosen, omitted = caps.choose_users(
+        ((each.user, _fullness(each)) for each in limits), max_users
+    )
     for each in limits:
         if each.user in chosen:
             labels = (each.qos, each.account, each.user, each.partition, each.name, each.resource)
@@ -46,7 +46,7 @@ def _fullness(limit: Limit) -> float:
 
 
 LIMITS = Query(
-    Command("scontrol-assoc-mgr", (*SHOW, "assoc_mgr", "flags=assoc,qos"), limit_text.parse),
+    Command("scontrol-assoc-mgr", (*SHOW, "assoc_mgr", "flags=assoc,qos"), cluster.limits),
     recording="limits.txt",
     is_slow=True,
     # Otherwise Slurm would answer with a use of 0 that it never counted.

@@ -1,14 +1,16 @@
-"""Totals over each partition's nodes. What its jobs use is in `slurm_queue_*`."""
+"""Each partition's state, and totals over its nodes. What its jobs use is in `slurm_queue_*`."""
 
 from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
-from exporter.core.collector import Collector
 from exporter.core.inputs import Derived, Doubt, Maybe
 from exporter.core.metrics import Samples, Table
+from exporter.core.target import Collector
 from exporter.slurm import inputs, privacy
-from exporter.slurm.cluster_model import Node, Partition
+from exporter.slurm.cluster import NODE_STATUSES, JobDefaults, Node, Partition
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.inputs import PARTITIONS
 
 _OVERLAP = "A node counts in each of its partitions, so do not add partitions up"
 
@@ -95,4 +97,143 @@ COLLECTOR = Collector(
     inputs=[inputs.NODES, Maybe(_HIDDEN_NODES)],
     privacy=privacy.NODES,
     build=lambda nodes, _: build_totals(nodes),
+)
+
+
+STATE = _partition.gauge(
+    "slurm_partition_state",
+    "1 for the partition's state: up, down, drain or inactive (State).",
+    "state",
+)
+TIME_LIMIT = _partition.gauge(
+    "slurm_partition_time_limit_seconds",
+    "The longest time that a job may run in the partition. It is absent if there is no limit "
+    "(MaxTime).",
+)
+
+
+def build_state(partitions: Sequence[Partition]) -> Samples:
+    samples = Samples()
+    for partition in partitions:
+        samples.set(STATE, (partition.name, partition.state), 1)
+        samples.set(TIME_LIMIT, (partition.name,), partition.time_limit)
+    return samples
+
+
+STATE_COLLECTOR = Collector(
+    "node", inputs=[PARTITIONS], privacy=privacy.PARTITIONS, build=build_state
+)
+
+
+STATES = tuple(dict.fromkeys(filter(None, (s.partition_state for s in NODE_STATUSES.values()))))
+
+STATE_NODES = _partition.gauge(
+    "slurm_partition_state_nodes",
+    f"The partition's nodes, each in one of these states: {', '.join(STATES)}. They add up to "
+    "slurm_partition_capacity_nodes (State).",
+    "state",
+)
+ALLOCATED_MEMORY = _partition.gauge(
+    "slurm_partition_allocated_memory_bytes",
+    "Memory that jobs of any partition hold on this partition's nodes (AllocMem).",
+)
+
+
+def build_use(nodes: Sequence[Node]) -> Samples:
+    samples = Samples()
+    kinds: Counter[tuple[tuple[str, ...], str, int | None]] = Counter(
+        (node.partitions, node.status.partition_state, node.allocated_memory_bytes)
+        for node in nodes
+        if node.state != "future"
+    )
+    partitions = dict.fromkeys(name for names, _, _ in kinds for name in names)
+    samples[STATE_NODES] = {(name, state): 0 for name in partitions for state in STATES}
+    unknown = {name for names, _, memory in kinds if memory is None for name in names}
+    for (names, state, memory), count in kinds.items():
+        for name in names:
+            samples.add(STATE_NODES, (name, state), count)
+            if name not in unknown:
+                samples.add(ALLOCATED_MEMORY, (name,), count * (memory or 0))
+    return samples
+
+
+USE_COLLECTOR = Collector("node", inputs=[inputs.NODES], privacy=privacy.NODES, build=build_use)
+
+
+STRANDED = Table("node", "partition").gauge(
+    "slurm_partition_stranded_gpus",
+    "Free GPUs that a job cannot get, because their node lacks the CPUs or the memory that a job "
+    "gets by default. They are a part of slurm_partition_available_gpus (DefCpuPerGPU, "
+    "DefMemPerGPU, DefMemPerCPU, DefMemPerNode).",
+    "gpu_type",
+)
+
+
+def build_stranded(
+    nodes: Sequence[Node], partitions: Sequence[Partition] | None, config: SlurmConfig | None
+) -> Samples:
+    samples, unknown = Samples(), set()
+    site = config.job_defaults if config else None
+    defaults = {each.name: _merged(each.defaults, site) for each in partitions or ()}
+    counts_memory = config is None or config.schedules_memory
+    for node in nodes:
+        for gpu_type, installed in node.gpus if node.state != "future" else ():
+            held = dict(node.allocated_gpus or ()).get(gpu_type)
+            for partition in node.partitions:
+                count: int | None = 0
+                if node.status.takes_jobs:
+                    free = None if held is None else max(installed - held, 0)
+                    count = free and _stranded(node, free, defaults.get(partition), counts_memory)
+                samples.add(STRANDED, (partition, gpu_type), count)
+                if count is None:
+                    unknown.add((partition, gpu_type))
+    for labels in unknown:  # a sum over some of the nodes would be too low
+        samples[STRANDED].pop(labels, None)
+    return samples
+
+
+def _merged(own: JobDefaults, site: JobDefaults | None) -> JobDefaults | None:
+    if site is None:
+        return None
+    memory = own if own.memory_per_cpu or own.memory_per_node else site
+    return JobDefaults(
+        own.cpus_per_gpu or site.cpus_per_gpu,
+        own.memory_per_gpu or site.memory_per_gpu,
+        memory.memory_per_cpu,
+        memory.memory_per_node,
+    )
+
+
+def _stranded(
+    node: Node, free: int, defaults: JobDefaults | None, counts_memory: bool
+) -> int | None:
+    """The free GPUs beyond those that one job with the default request could take."""
+    if node.cpus is None or node.allocated_cpus is None:
+        return None
+    cpus = node.cpus - node.allocated_cpus
+    if cpus <= 0:
+        return free
+    if defaults is None:
+        return None if node.allocated_cpus else 0
+    if node.memory_bytes is None or node.allocated_memory_bytes is None:
+        return None
+    memory = node.memory_bytes - node.allocated_memory_bytes
+    for usable in range(free, 0, -1):
+        needed_cpus = usable * defaults.cpus_per_gpu or 1
+        needed_memory = (
+            usable * defaults.memory_per_gpu
+            or needed_cpus * defaults.memory_per_cpu
+            or defaults.memory_per_node
+            or node.memory_bytes  # with no default, a job gets all of the node's memory
+        )
+        if needed_cpus <= cpus and (needed_memory <= memory or not counts_memory):
+            return free - usable
+    return free
+
+
+STRANDED_COLLECTOR = Collector(
+    "node",
+    inputs=[inputs.NODES, Maybe(inputs.PARTITIONS), Maybe(inputs.CONFIG)],
+    privacy=privacy.NODES,
+    build=build_stranded,
 )

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from operator import attrgetter
 
-from exporter.core.collector import Collector
 from exporter.core.inputs import Derived, Maybe
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
+from exporter.core.target import Collector
 from exporter.slurm import privacy
+from exporter.slurm.caps import in_turns, largest_first
 from exporter.slurm.gpus import Placements, run_of, with_allocations
 from exporter.slurm.inputs import SETTINGS
-from exporter.slurm.job_inputs import CHOICE, Choice, fewer_if_once, placements_of
+from exporter.slurm.jobs import CHOICE, Choice, fewer_if_once, placements_of
 from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
-from exporter.slurm.selection import in_turns, largest_first
 from exporter.slurm.settings import SlurmSettings
 
 _node = Table("placement", "job_id node")

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
-from exporter.core.collector import Collector
 from exporter.core.inputs import Kept
 from exporter.core.metrics import OMITTED, SUM, Labels, Samples, Table
 from exporter.core.shares import share_out
+from exporter.core.target import PUBLIC, Collector
 from exporter.slurm import privacy
 from exporter.slurm.causes import waits
-from exporter.slurm.job_inputs import QUEUE
-from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job
-from exporter.slurm.queue import Queue
+from exporter.slurm.inputs import IS_LIVE
+from exporter.slurm.jobs import QUEUE
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, Queue
 
 T = TypeVar("T")
 
@@ -172,4 +172,22 @@ def _longest_waits(eligible: Iterable[tuple[str, int]], now: float) -> dict[Labe
 
 COLLECTOR = Collector(
     "queue", inputs=[Kept(Totals), QUEUE], privacy=privacy.JOBS, build=Totals.build
+)
+
+
+WITHHELD = Table("queue").gauge(
+    "hpc_exporter_names_withheld",
+    "1 if series that name a job or a user are withheld, because PrivateData hides them from users "
+    "or could not be read.",
+)
+
+
+def build_withheld(names_allowed: bool, _: bool) -> Samples:
+    samples = Samples()
+    samples.set(WITHHELD, (), not names_allowed)
+    return samples
+
+
+WITHHELD_COLLECTOR = Collector(
+    "queue", inputs=[privacy.NAMES_ALLOWED, IS_LIVE], privacy=PUBLIC, build=build_withheld
 )

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
-from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
+from exporter.core.target import Collector
 from exporter.slurm import privacy
-from exporter.slurm.cluster_model import Reservation
-from exporter.slurm.parse import listings, rest_cluster
+from exporter.slurm.cluster import Reservation
+from exporter.slurm.inputs import SHOW, Command, Query, RestPath
+from exporter.slurm.parse import cluster, rest_cluster
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
-from exporter.slurm.query import SHOW, Command, Query, RestPath
 
 MAX_NODE_SERIES = 20_000
 
@@ -73,7 +73,7 @@ def build(reservations: Sequence[Reservation]) -> Samples:
 
 
 RESERVATIONS = Query(
-    Command("scontrol-reservation", (*SHOW, "reservation"), listings.reservations),
+    Command("scontrol-reservation", (*SHOW, "reservation"), cluster.reservations),
     RestPath("reservations", rest_cluster.reservations),
     recording="reservations.txt",
     is_slow=True,

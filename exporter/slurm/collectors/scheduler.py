@@ -1,15 +1,49 @@
-"""slurmctld's own statistics, which are read and never reset."""
+"""slurmctld itself: whether it answers, and its statistics, which are read and never reset."""
 
-from exporter.core.collector import Collector
+from exporter.core.inputs import Maybe
 from exporter.core.metrics import OMITTED, Samples, Table
-from exporter.slurm import privacy
-from exporter.slurm.cluster_model import Statistics
-from exporter.slurm.collectors import users
+from exporter.core.target import PUBLIC, Collector
+from exporter.slurm import caps, inputs, privacy
+from exporter.slurm.cluster import Statistics
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import MAX_USERS, STATISTICS
+from exporter.slurm.parse.controller import Pings
+from exporter.slurm.sources import PINGS
+
+_controller = Table("scheduler")
+INFO = _controller.gauge(
+    "slurm_controller_info",
+    "Always 1. The labels give the cluster's name and the Slurm version of its controller "
+    "(ClusterName, SLURM_VERSION).",
+    "cluster_name version",
+)
+UP = _controller.gauge(
+    "slurm_controller_up",
+    "1 if this controller answers a ping. There is one series for each SlurmctldHost, with the "
+    "role primary or backup (scontrol ping).",
+    "controller role",
+)
+
+
+def build_controller(config: SlurmConfig | None, answers: Pings | None) -> Samples:
+    samples = Samples()
+    if config:
+        samples[INFO][config.cluster_name, config.version] = 1
+    for place, (host, is_up) in enumerate((answers or {}).items()):
+        samples[UP][host, "backup" if place else "primary"] = is_up
+    return samples
+
+
+CONTROLLER_COLLECTOR = Collector(
+    "scheduler",
+    inputs=[Maybe(inputs.CONFIG), Maybe(PINGS), inputs.IS_LIVE, inputs.WHOLE_CLUSTER],
+    privacy=PUBLIC,
+    build=lambda config, answers, *_: build_controller(config, answers),
+)
+
 
 _DAILY = "Slurm resets it at 00:00 UTC and when slurmctld restarts"
 
-_controller = Table("scheduler")
 NUMBERS = {
     "req_time_start": _controller.gauge(
         "slurm_controller_statistics_reset_time_seconds",
@@ -177,7 +211,7 @@ def build(statistics: Statistics, max_users: int) -> Samples:
     for name, count in statistics.outgoing.items():
         samples.set(OUTGOING, (name,), count)
     senders = statistics.by_user
-    chosen, omitted = users.choose(((each.name, each.count) for each in senders), max_users)
+    chosen, omitted = caps.choose_users(((each.name, each.count) for each in senders), max_users)
     for each in senders:
         series = samples if each.name in chosen else samples.retired
         series.add(USER_REQUESTS, (each.name,), each.count)

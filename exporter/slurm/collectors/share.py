@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from exporter.core.collector import Collector
 from exporter.core.metrics import OMITTED, Samples, Table
-from exporter.slurm import privacy
-from exporter.slurm.cluster_model import Share
-from exporter.slurm.collectors import users
-from exporter.slurm.inputs import MAX_USERS
-from exporter.slurm.parse import rest_cluster, sshare
-from exporter.slurm.query import Command, Query, RestPath
+from exporter.core.target import Collector
+from exporter.slurm import caps, privacy
+from exporter.slurm.cluster import Share
+from exporter.slurm.inputs import MAX_USERS, Command, Query, RestPath
+from exporter.slurm.parse import cluster, rest_cluster
 
 _share = Table("share", "account user partition")
 SHARES = _share.gauge(
@@ -59,7 +57,9 @@ def build(shares: Sequence[Share], max_users: int) -> Samples:
     samples = Samples()
     if not any(share.factor or share.usage for share in shares):
         return samples  # Slurm has worked nothing out: it is just starting, or has no fair share
-    chosen, omitted = users.choose(((each.user, each.usage or 0) for each in shares), max_users)
+    chosen, omitted = caps.choose_users(
+        ((each.user, each.usage or 0) for each in shares), max_users
+    )
     for share in shares:
         if share.user not in chosen:
             continue
@@ -82,9 +82,9 @@ def build(shares: Sequence[Share], max_users: int) -> Samples:
     return samples
 
 
-_SSHARE = ("sshare", "--all", "--noheader", "--parsable2", f"--format={sshare.FORMAT}")
+_SSHARE = ("sshare", "--all", "--noheader", "--parsable2", f"--format={cluster.SHARE_FORMAT}")
 ASSOCIATIONS = Query(
-    Command("sshare", _SSHARE, sshare.parse),
+    Command("sshare", _SSHARE, cluster.shares),
     RestPath("shares", rest_cluster.shares),
     recording="sshare.txt",
     is_slow=True,

@@ -1,22 +1,21 @@
-"""What running jobs use."""
+"""What running jobs use, each by itself and summed by owner."""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from exporter.core.collector import Collector
-from exporter.core.inputs import Derived, Maybe, constant
-from exporter.core.metrics import Samples, Table
+from exporter.core.inputs import Derived, Input, Maybe, constant
+from exporter.core.metrics import SUM, Metric, Samples, Table
 from exporter.core.poller import Polled
-from exporter.core.scrape import Input
-from exporter.slurm import privacy, sampling
+from exporter.core.target import PUBLIC, Collector
+from exporter.slurm import privacy
+from exporter.slurm import usage as sampling
 from exporter.slurm.collectors.job import set_attributes
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import GpuNodes, may_hold_slices
 from exporter.slurm.inputs import CONFIG, SETTINGS
-from exporter.slurm.job_inputs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice, fewer_if_once
-from exporter.slurm.model import RUNNING_STATES, Job, Usage
-from exporter.slurm.pollers.usage import Sampled, readable, sample_key
-from exporter.slurm.queue import Queue
+from exporter.slurm.jobs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice, fewer_if_once
+from exporter.slurm.model import RUNNING_STATES, Job, Queue, Usage
+from exporter.slurm.usage import Sampled, readable, sample_key
 
 _job = Table("usage", "job_id")
 _LOWER_BOUND = " It is a lower bound, because what a step uses after its last sample is missed."
@@ -166,4 +165,80 @@ COLLECTOR = Collector(
     privacy=privacy.JOBS,
     build=_build_sampled,
     part_of="job",
+)
+
+
+_sum = Table("usage", "partition account user", total=SUM)
+JOBS = _sum.gauge(
+    "slurm_sampled_jobs",
+    "Running jobs that have a usage sample. Only jobs with series of their own are sampled "
+    "(sstat).",
+)
+
+
+def _pair(name: str, used: str, held: str) -> tuple[Metric, Metric]:
+    return (
+        _sum.gauge(
+            f"slurm_sampled_used_{name}",
+            f"{used} of the running jobs that have a usage sample with this figure (sstat).",
+        ),
+        _sum.gauge(
+            f"slurm_sampled_allocated_{name}",
+            f"{held} allocated to the jobs that slurm_sampled_used_{name} covers (AllocTRES).",
+        ),
+    )
+
+
+CPUS = _pair("cpus", "Busy cores", "CPUs")
+MEMORY = _pair("memory_bytes", "Used memory, which may include the file cache,", "Memory")
+GPUS = _pair("gpus", "Busy GPUs (utilization multiplied by GPUs)", "GPUs")
+
+
+def build_sums(choice: Choice, sampled: Sampled | None, nodes: GpuNodes | None) -> Samples:
+    samples, found = Samples(), sampled or {}
+    for job in choice.jobs:
+        if job.state in RUNNING_STATES and (usage := found.get(sample_key(job)) or job.usage):
+            labels, size = (job.partition, job.account, job.user), job.resources
+            busy = usage.busy_gpus if gpus_are_measured(job, usage, nodes) else None
+            samples.add(JOBS, labels, 1)
+            for (used_metric, held_metric), used, held in (
+                (CPUS, usage.cpu_cores, size.cpus),
+                (MEMORY, usage.memory_bytes, size.memory_bytes),
+                (GPUS, busy and min(busy, size.gpu_count), size.gpu_count),
+            ):
+                if used is not None and held:
+                    samples.add(used_metric, labels, used)
+                    samples.add(held_metric, labels, held)
+    return samples
+
+
+SUMS_COLLECTOR = Collector(
+    "usage",
+    inputs=[CHOICE, Maybe(SAMPLED), Maybe(GPU_NODES)],
+    privacy=privacy.JOBS,
+    build=build_sums,
+    part_of="job",
+)
+
+
+KIND = Table("usage").gauge(
+    "hpc_exporter_usage_memory_info",
+    "The label kind says what a running job's used or peak memory measures: resident, "
+    "proportional, unshared, without_cache, with_cache, maybe_with_cache or unknown. The last "
+    "three are upper bounds of what the job needs (JobAcctGatherType, JobAcctGatherParams, "
+    "CgroupPlugin).",
+    "figure kind",
+)
+
+
+def build_memory_kind(config: SlurmConfig) -> Samples:
+    samples = Samples()
+    if config.gathers_usage:
+        samples.set(KIND, ("used", config.memory_kinds.used.value), 1)
+        samples.set(KIND, ("peak", config.memory_kinds.peak.value), 1)
+    return samples
+
+
+MEMORY_KIND_COLLECTOR = Collector(
+    "usage", inputs=[CONFIG], privacy=PUBLIC, build=build_memory_kind, part_of="job"
 )

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
+from exporter.slurm.cluster import JobDefaults
 from exporter.slurm.parse import values
 from exporter.slurm.parse.scontrol_job import Fields
 
@@ -79,3 +80,23 @@ def names(items: Iterable[str]) -> tuple[str, ...]:
     if len(found) > MAX_NAMES:
         raise ValueError(f"a list holds more than the limit of {MAX_NAMES} names")
     return found
+
+
+_MEBIBYTE = 1 << 20
+
+
+def job_defaults(
+    per_gpu: str, mebibytes_per_cpu: object, mebibytes_per_node: object
+) -> JobDefaults:
+    """`per_gpu` is JobDefaults, such as `DefCpuPerGPU=8,DefMemPerGPU=64000`."""
+    given = dict(item.partition("=")[::2] for item in per_gpu.lower().split(","))
+    return JobDefaults(
+        cpus_per_gpu=_number(given.get("defcpupergpu")),
+        memory_per_gpu=_number(given.get("defmempergpu")) * _MEBIBYTE,
+        memory_per_cpu=_number(mebibytes_per_cpu) * _MEBIBYTE,
+        memory_per_node=_number(mebibytes_per_node) * _MEBIBYTE,
+    )
+
+
+def _number(value: object) -> int:
+    return values.count(str(value)) or 0

@@ -5,9 +5,7 @@ import re
 from msgspec import Raw, Struct, field
 
 from exporter.core.source import Reading
-from exporter.slurm.history.archive import TooManyRowsError
-from exporter.slurm.history.records import RecordBuilder
-from exporter.slurm.history.runs import Accounted, Step
+from exporter.slurm.accounting import Accounted, RecordBuilder, Step, TooManyRowsError
 from exporter.slurm.model import Job
 from exporter.slurm.parse import rest, values
 from exporter.slurm.parse.ranges import count_tasks

@@ -7,9 +7,10 @@ from msgspec import Raw, Struct, field
 
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
-from exporter.slurm.cluster_model import License, Node, Partition, Reservation, Share
-from exporter.slurm.parse import job_defaults, listings, node_gres, records, resources, rest, values
+from exporter.slurm.cluster import License, Node, Partition, Reservation, Share
+from exporter.slurm.parse import cluster, records, resources, rest, values
 from exporter.slurm.parse import nodes as node_text
+from exporter.slurm.parse.nodes import parse_gres
 from exporter.slurm.parse.rest import Number, Words, whole
 
 _MEBIBYTE = 1 << 20
@@ -60,7 +61,7 @@ def nodes(body: rest.Body) -> Reading[list[Node]]:
 
 def _node(raw: _Node) -> Node:
     state, flags = node_text.state_and_flags("+".join(_shown(raw.state)))
-    gres = node_gres.parse(raw.gres, raw.gres_used, raw.tres, raw.tres_used or "")
+    gres = parse_gres(raw.gres, raw.gres_used, raw.tres, raw.tres_used or "")
     memory, load = whole(raw.real_memory, _MEBIBYTE), whole(raw.cpu_load)
     return Node(
         name=label_text(raw.name),
@@ -121,7 +122,7 @@ def _partition(raw: _Partition) -> Partition:
     state = "".join(rest.words(raw.partition.state)[:1]).lower()
     time_limit = whole(raw.maximums.time, 60)
     memory = (raw.defaults.partition_memory_per_cpu, raw.defaults.partition_memory_per_node)
-    defaults = job_defaults.parse(raw.defaults.job, *map(whole, memory))
+    defaults = records.job_defaults(raw.defaults.job, *map(whole, memory))
     name, total = label_text(raw.name), whole(raw.nodes.total)
     return Partition(name, label_text(state), time_limit, total, defaults)
 
@@ -252,7 +253,7 @@ def _reservation(raw: _Reservation) -> Reservation:
         name=label_text(raw.name),
         is_active=start <= time.time() < end if start and end else None,
         partition=values.text(raw.partition),
-        flags=listings.reservation_flags(_shown(raw.flags)),
+        flags=cluster.reservation_flags(_shown(raw.flags)),
         start_time=start,
         end_time=end,
         node_list=raw.node_list,

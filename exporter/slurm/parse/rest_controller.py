@@ -5,11 +5,10 @@ from msgspec import Raw, Struct, defstruct, field
 from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
-from exporter.slurm.cluster_model import Cycles, JobDefaults, Requests, Statistics
-from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.memory_kinds import memory_kinds
-from exporter.slurm.parse import config, job_defaults, rest, sdiag
-from exporter.slurm.parse.pings import Ping
+from exporter.slurm.cluster import Cycles, JobDefaults, Requests, Statistics
+from exporter.slurm.config import UNREADABLE, SlurmConfig, memory_kinds
+from exporter.slurm.parse import controller, records, rest
+from exporter.slurm.parse.controller import Ping
 from exporter.slurm.parse.rest import Number, Words, whole
 
 # In the order of the fields of Cycles.
@@ -42,7 +41,7 @@ class _Tables(Struct):
 
 _Statistics = defstruct(
     "_Statistics",
-    [(name, Number, None) for name in (*sdiag.NUMBER_NAMES, *_MAIN, *_BACKFILL)],
+    [(name, Number, None) for name in (*controller.NUMBER_NAMES, *_MAIN, *_BACKFILL)],
     bases=(_Tables,),
 )
 
@@ -54,7 +53,7 @@ class _Diag(rest.Reply):
 def statistics(body: rest.Body) -> Reading[Statistics]:
     raw = rest.reply(str(rest.reply(body, _Diag).statistics, errors="replace"), _Statistics)
     assert isinstance(raw, _Tables)
-    numbers = {name: whole(getattr(raw, name)) for name in sdiag.NUMBER_NAMES}
+    numbers = {name: whole(getattr(raw, name)) for name in controller.NUMBER_NAMES}
     if numbers["server_thread_count"] is None:
         raise SourceError("slurmrestd's statistics do not show server_thread_count")
     for instant in ("req_time_start", "bf_when_last_cycle"):
@@ -75,7 +74,7 @@ def statistics(body: rest.Body) -> Reading[Statistics]:
 
 def _cycles(raw: _Tables, names: tuple[str, ...], exits: dict[str, Number]) -> Cycles:
     count, last, longest, mean, depth, queued = (whole(getattr(raw, name)) for name in names)
-    ended = _known({name: whole(exits.get(name)) for name in sdiag.EXITS.values()})
+    ended = _known({name: whole(exits.get(name)) for name in controller.EXITS.values()})
     return Cycles(count, last, longest, mean, depth, queued, ended)
 
 
@@ -192,7 +191,7 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         min_job_age=whole(conf.min_job_age) or 0,
         rate_limit=None
         if privileged
-        else config.rate_limit(",".join(rest.words(conf.slurmctld_parameters))),
+        else controller.rate_limit(",".join(rest.words(conf.slurmctld_parameters))),
     )
 
 
@@ -202,7 +201,7 @@ def _job_defaults(conf: _Settings) -> JobDefaults | None:
     per_gpu = (
         f"{''.join(rest.words(each.type))}={whole(each.value)}" for each in conf.job_defaults
     )
-    return job_defaults.parse(",".join(per_gpu), per_cpu, None) if per_cpu else None
+    return records.job_defaults(",".join(per_gpu), per_cpu, None) if per_cpu else None
 
 
 class _User(Struct):

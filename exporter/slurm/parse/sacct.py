@@ -4,10 +4,8 @@ import codecs
 from collections.abc import Mapping
 
 from exporter.core.source import Reading
-from exporter.slurm import exit_codes
-from exporter.slurm.history.archive import TooManyRowsError
-from exporter.slurm.history.records import RecordBuilder
-from exporter.slurm.history.runs import Accounted, Step
+from exporter.slurm import accounting
+from exporter.slurm.accounting import Accounted, RecordBuilder, Step, TooManyRowsError
 from exporter.slurm.model import Job
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
@@ -92,7 +90,7 @@ class RecordParser:
         if self._open:
             run = self._open.finish()
             if self._cuts_exit_codes:
-                run = exit_codes.restore(run, values.exit_status(self._derived_exit_code)[0])
+                run = accounting.restore(run, values.exit_status(self._derived_exit_code)[0])
             self._records.append(run)
         self._open = None
 

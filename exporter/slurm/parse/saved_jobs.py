@@ -1,25 +1,29 @@
-"""Saved `scontrol show job` text, and job pages, which put a heading and usage above a record.
-
-Slurm prints names, comments and paths as they are, so they can hold lines that read as another
-record. A record is therefore followed through all its parts, from `JobId=` to its last path, and
-is skipped unless exactly one reading of that text is possible. Only where a part is missing from
-the whole text, which no job's owner can bring about, are records taken without it.
-"""
+"""Saved `scontrol show job` text and job pages. Several snapshots become one listing."""
 
 import calendar
 import itertools
 import re
 import time
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
-from exporter.slurm.model import Job, Usage
+from exporter.slurm.model import WAITING_STATES, Job, Queue, Usage
 from exporter.slurm.parse import records, saved_text, values
 from exporter.slurm.parse.scontrol_job import Fields, key_pattern, parse_record
+
+# Saved `scontrol show job` text, and job pages, which put a heading and usage above a record.
+#
+# Slurm prints names, comments and paths as they are, so they can hold lines that read as another
+# record. A record is therefore followed through all its parts, from `JobId=` to its last path, and
+# is skipped unless exactly one reading of that text is possible. Only where a part is missing from
+# the whole text, which no job's owner can bring about, are records taken without it.
+
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _HEAD = re.compile(r"^[^\S\n]*+(JobId=[0-9]++\s++(?:\w++=\S++\s++){0,6}?)(?:Job)?Name=", _FLAGS)
@@ -243,3 +247,36 @@ def _captured_time(text: str) -> float | None:
     if len(choices) > 1:
         choices = tuple(each for each in choices if time.localtime(each).tm_zone == zone)
     return choices[0] if choices else None
+
+
+def merge(snapshots: Iterable[Job]) -> Queue:
+    """Each job as it was captured last, with the usage and GPUs that its run was last seen with."""
+    current: dict[int, Job] = {}
+    for job in sorted(snapshots, key=_captured):
+        current[job.id] = _completed(job, current[job.id]) if job.id in current else job
+    jobs = list(current.values())
+    # A running job tells when the text was printed; a file's time tells when it was copied.
+    printed = [
+        job.start_time + job.run_time
+        for job in jobs
+        if job.start_time and job.state == "running" and job.run_time
+    ]
+    return Queue(jobs, max(printed or map(_captured, jobs), default=0))
+
+
+def _completed(job: Job, earlier: Job) -> Job:
+    """Slurm forgets a job's GPU indices when it ends, and a page then has no usage."""
+    is_same_run = (job.start_time, job.restarts) == (earlier.start_time, earlier.restarts)
+    if job.state in WAITING_STATES or not is_same_run:
+        return job
+    has_indices = any(each.gpus or each.shared_gpus for each in job.allocations)
+    keeps_place = earlier.allocations and not has_indices and job.node_list == earlier.node_list
+    return replace(
+        job,
+        usage=job.usage or earlier.usage,
+        allocations=earlier.allocations if keeps_place else job.allocations,
+    )
+
+
+def _captured(job: Job) -> float:
+    return (job.details.captured_time if job.details else None) or 0

@@ -1,15 +1,80 @@
 """The fields of one `scontrol show job` record."""
 
 import functools
+import itertools
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import itemgetter
 
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Allocation, Details, Job
-from exporter.slurm.parse import job_times, values, waits
-from exporter.slurm.parse.ranges import count_hosts, count_indices, count_tasks
+from exporter.slurm.parse import values
+from exporter.slurm.parse.ranges import count_hosts, count_indices, count_tasks, expand_hosts
 from exporter.slurm.parse.resources import GpuRequest, allocation, resources
+
+# The times of one job record, which scontrol prints without a zone.
+#
+# When clocks go back, an hour is repeated, and a time in it can mean two instants. The record's
+# other times and durations usually tell which. Where they do not, the time is unknown.
+
+
+Times = dict[str, int]  # by lower-case key
+
+_AFTER_SUBMIT = ("eligibletime", "accruetime", "lastschedeval", "starttime", "suspendtime")
+_KEYS = ("submittime", *_AFTER_SUBMIT, "endtime", "deadline")
+_texts = itemgetter(*_KEYS)
+_ORDER = (
+    *(("submittime", later) for later in _KEYS[1:]),
+    *(("eligibletime", "starttime"), ("accruetime", "starttime"), ("starttime", "suspendtime")),
+    *(("starttime", "endtime"), ("submittime", "captured"), ("lastschedeval", "captured")),
+)
+_TOLERANCE = 600  # for a Prolog or a slow page; clocks go back by 30 minutes or more
+
+
+def read(field: Mapping[str, str], state: str, captured: float | None) -> Times:
+    """The times that are known. `captured` is when the record was printed, if that is certain."""
+    instants = list(values.instants_of_each(_texts(field)))
+    if max(map(len, instants)) <= 1:
+        return {key: found[0] for key, found in zip(_KEYS, instants, strict=True) if found}
+    choices = {key: found for key, found in zip(_KEYS, instants, strict=True) if found}
+    anchor = {"captured": int(captured)} if captured else {}
+    readings = [
+        dict(zip(choices, chosen, strict=True)) | anchor
+        for chosen in itertools.product(*choices.values())
+    ]
+    for holds in _rules(field, state):
+        # Each rule has exceptions, such as a suspended job: no reading fits it then.
+        readings = list(filter(holds, readings)) or readings
+    return {key: readings[0][key] for key in choices if len({each[key] for each in readings}) == 1}
+
+
+def _rules(field: Mapping[str, str], state: str) -> list[Callable[[Times], bool]]:
+    rules = [_apart(earlier, later, 0, None) for earlier, later in _ORDER]
+    run_time, limit = values.seconds(field["runtime"]), values.seconds(field["timelimit"])
+    spans = [("endtime", run_time if state in ENDED_STATES else limit)]
+    if state not in WAITING_STATES:
+        rules.append(_apart("lastschedeval", "starttime", 0, None))
+        rules.append(
+            _apart("endtime" if state in ENDED_STATES else "starttime", "captured", 0, None)
+        )
+    if state == "running":
+        spans.append(("captured", run_time))
+    return rules + [
+        _apart("starttime", later, seconds - _TOLERANCE, seconds + _TOLERANCE)
+        for later, seconds in spans
+        if seconds is not None
+    ]
+
+
+def _apart(earlier: str, later: str, least: int, most: int | None) -> Callable[[Times], bool]:
+    def holds(times: Times) -> bool:
+        if earlier not in times or later not in times:
+            return True
+        gap = times[later] - times[earlier]
+        return least <= gap and (most is None or gap <= most)
+
+    return holds
 
 
 def key_pattern(name: str) -> str:
@@ -99,7 +164,7 @@ def parse_record(
     state = values.state(field["jobstate"])
     held = allocations(body) if has_nodes else ()
     tres = _tres(field, state) or _plain_tres(field, held)
-    times = job_times.read(field, state, captured_time)
+    times = read(field, state, captured_time)
     task_id = field["arraytaskid"]
     job = Job(
         id=int(field["jobid"][:19]),
@@ -129,7 +194,7 @@ def parse_record(
     count_hosts(job.node_list)
     if state in WAITING_STATES:
         needs = (field["dependency"], field["reqnodelist"], field["reservation"])
-        job.wait = waits.parse(field["reason"], job.start_time, *needs)
+        job.wait = values.parse(field["reason"], job.start_time, *needs)
     job.drop_forecasts()
     step_exit: tuple[int | None, int | None] = (None, None)
     if job.state in ENDED_STATES:
@@ -197,3 +262,54 @@ def _threads(cpu_ids: str) -> int | None:
         return None if len(cpu_ids) in _CUT_CPU_LIST else count_indices(cpu_ids)
     except ValueError:
         return None
+
+
+# Allocations from a live `scontrol -d show job`, which no free text can imitate.
+#
+# scontrol is given a time format that ends in a secret mark. From a record's marked LastSchedEval
+# to its MinCPUsNode, all is Slurm's own text.
+
+
+_JOB_ID = re.compile(r"\nJobId=([0-9]{1,18}) ")
+_NODE_LIST = re.compile(r"\sNodeList=(\S*)")
+MAX_RECORD_CHARACTERS = 32 << 20
+
+
+class MarkedJobs:
+    """Finds, as the text streams, the allocations of those of `jobs` that it shows beyond doubt.
+
+    A record's id stands before its name, so any `JobId=` line since the record before may be the
+    real one. A record is taken only if there is one such line, or if it is the output's first.
+    """
+
+    def __init__(self, jobs: Mapping[int, Job], mark: str) -> None:
+        self.found: dict[int, tuple[Allocation, ...]] = {}
+        self.time_format = f"%s{mark}"
+        self._jobs = jobs
+        self._anchor = re.compile(rf"LastSchedEval=[0-9]++{re.escape(mark)}")
+        self._start = re.compile(rf" StartTime=([0-9]++){re.escape(mark)}")
+        self._rest = "\n"
+        self._is_first = True
+
+    def feed(self, chunk: bytes) -> None:
+        """ValueError if a record is past MAX_RECORD_CHARACTERS."""
+        text, position = self._rest + chunk.decode(errors="replace"), 0
+        while anchor := self._anchor.search(text, position):
+            end = text.find("MinCPUsNode=", anchor.end())
+            if end < 0:
+                break
+            self._take(text[position : anchor.start()], text[anchor.end() : end])
+            position, self._is_first = end, False
+        self._rest = text[position:]
+        if len(self._rest) > MAX_RECORD_CHARACTERS:
+            raise ValueError(f"a record exceeds the limit of {MAX_RECORD_CHARACTERS >> 20} MiB")
+
+    def _take(self, above: str, own: str) -> None:
+        ids = _JOB_ID.findall(above)
+        job = self._jobs.get(int(ids[0])) if ids and (self._is_first or len(ids) == 1) else None
+        if not job or not (nodes := _NODE_LIST.search(own)):
+            return
+        # With another start or other nodes, it was requeued or resized since squeue listed it.
+        same_start = self._start.findall(above)[-1:] == [str(job.start_time)]
+        if same_start and set(expand_hosts(nodes[1])) == set(expand_hosts(job.node_list)):
+            self.found[job.id] = allocations(own)

@@ -11,11 +11,19 @@ from typing import Annotated, NamedTuple, get_type_hints
 from msgspec import Struct
 from msgspec.structs import replace
 
-from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Job, Resources
-from exporter.slurm.parse import values, waits
+from exporter.slurm.model import (
+    PRIORITY_WIDTH,
+    RUNNING_STATES,
+    WAITING_STATES,
+    Changes,
+    Clocks,
+    Job,
+    Queue,
+    Resources,
+)
+from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import GpuRequest, resources
-from exporter.slurm.queue import PRIORITY_WIDTH, Changes, Clocks, Queue
 
 MAX_ROW_BYTES = 32 << 20
 LOOK_AHEAD = 4096  # rows
@@ -231,7 +239,7 @@ class ListingParser:
             job.name = values.job_name(text.name.decode(errors="replace"))
             job.time_limit = _seconds(own.limit)
             if job.state in WAITING_STATES:
-                job.wait = waits.parse(reason, _epoch(own.start))
+                job.wait = values.parse(reason, _epoch(own.start))
             elif job.end_time:
                 job.exit_code, job.exit_signal = values.exit_status(_text(own.exit_status))
             if text.comment != b"(null)":

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from exporter.core.metrics import label_text
+from exporter.slurm.model import Wait
 
 NO_VALUES = frozenset(
     {"", "(null)", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "NOT_SET", "None assigned"}
@@ -169,3 +170,34 @@ def reason(value: str) -> str:
     if value in NO_VALUES:
         return ""
     return text(found[0]) if found else "Other"
+
+
+MAX_TEXT = 4096
+
+# scontrol turns the spaces of a reason into `_`.
+_UNAVAILABLE = re.compile(r"ReqNodeNotAvail,[ _]UnavailableNodes:(\S*)")
+_MAINTENANCE = re.compile(r"ReqNodeNotAvail,[ _]Reserved[ _]for[ _]maintenance")
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def parse(
+    reason: str,
+    expected_start: int | None,
+    dependency: str = "",
+    required_nodes: str = "",
+    reservation: str = "",
+) -> Wait:
+    unavailable = _UNAVAILABLE.match(reason)
+    return Wait(
+        expected_start=expected_start,
+        is_for_maintenance=bool(_MAINTENANCE.match(reason)),
+        unavailable_nodes=_whole(unavailable[1]) if unavailable else "",
+        dependency=_whole(dependency),
+        required_nodes=_whole(required_nodes),
+        reservation=text(reservation),
+    )
+
+
+def _whole(text: str) -> str:
+    """A list that was cut could name other nodes or jobs, so a long one is left out."""
+    return "" if text in NO_VALUES or len(text) > MAX_TEXT else text

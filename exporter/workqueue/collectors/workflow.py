@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from exporter.core.metrics import Samples, Table, label_text
 from exporter.core.shares import share_out
 from exporter.workqueue.logs.model import Workflow
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import Selection
 
 LABELS = "workflow project user"
 

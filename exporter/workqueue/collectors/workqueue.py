@@ -5,16 +5,15 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from exporter.core.collector import PUBLIC, Collector
 from exporter.core.inputs import OnlyIf
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.core.shares import share_out
+from exporter.core.target import PUBLIC, Collector
 from exporter.workqueue.collectors import logged, manager, workflow
 from exporter.workqueue.collectors.manager import FieldMetrics, Row
-from exporter.workqueue.inputs import HAS_SOURCES, ROSTER, SELECTION, SETTINGS
 from exporter.workqueue.model import Factory, ManagerRun, Roster
-from exporter.workqueue.selection import Selection
-from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.settings import Selection, WorkQueueSettings
+from exporter.workqueue.system import HAS_SOURCES, ROSTER, SELECTION, SETTINGS
 
 LABELS = "factory project user"
 

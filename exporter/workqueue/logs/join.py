@@ -24,8 +24,8 @@ from exporter.workqueue.model import (
     Roster,
     RunKey,
 )
-from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.parse.jx import MANAGER_COUNTERS
+from exporter.workqueue.settings import Selection
 
 _LAG_SECONDS = 120  # of a log on a shared file system
 

@@ -13,7 +13,7 @@ from exporter.workqueue.logs.values import (
     run_name,
     seconds,
 )
-from exporter.workqueue.parse import numbers, records
+from exporter.workqueue.parse import jx, records
 from exporter.workqueue.parse.jx import Record
 
 STATES = ("waiting", "running", "completed", "failed", "aborted")  # in the order of the log
@@ -26,7 +26,7 @@ _COUNTS = dict.fromkeys(STATES, (1, 1))
 
 def listed_workflow(record: Record, read_time: float) -> Workflow:
     """From a catalog's record. ValueError if it is malformed."""
-    rules = {state: int(count) for state, count in numbers.read(record, _COUNTS).items()}
+    rules = {state: int(count) for state, count in jx.read(record, _COUNTS).items()}
     if len(rules) < len(STATES):
         raise ValueError("the counts of its rules are missing")
     start_time = seconds(records.text(record, "time_started"))

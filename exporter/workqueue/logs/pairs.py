@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from exporter.workqueue.logs.model import CategoryLog, RunLog, Tasks
 from exporter.workqueue.logs.tally import UNKNOWN
-from exporter.workqueue.parse.numbers import MANAGER_COUNTERS
+from exporter.workqueue.parse.jx import MANAGER_COUNTERS
 
 QUEUE_FIGURES = ("tasks_waiting", "tasks_unfinished", "tasks_submitted")
 _TOGETHER_SECONDS = 0.1

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from exporter.workqueue.logs.model import RunLog
 from exporter.workqueue.logs.transactions import MAX_RUNS
 from exporter.workqueue.logs.values import RUN_SIZE, Parser, seconds
-from exporter.workqueue.parse import numbers as fields
-from exporter.workqueue.parse.vine_tasks import separate_libraries
+from exporter.workqueue.parse import jx
+from exporter.workqueue.parse.records import separate_libraries
 
 _HEADER = re.compile(r"#[ \t]*(timestamp[ \t]+workers_connected[^\n]*)")
 _FIELDS = {
@@ -16,10 +16,10 @@ _FIELDS = {
     "time_execute": "time_workers_execute",
     "time_execute_good": "time_workers_execute_good",
     "time_execute_exhaustion": "time_workers_execute_exhaustion",
-    **{f"total_{each}": f"{each}_total" for each in fields.RESOURCES},
-    **{f"committed_{each}": f"{each}_inuse" for each in fields.RESOURCES},
+    **{f"total_{each}": f"{each}_total" for each in jx.RESOURCES},
+    **{f"committed_{each}": f"{each}_inuse" for each in jx.RESOURCES},
 }
-_UNITS = fields.MANAGER | {"workers_blocked": (1, 1)}
+_UNITS = jx.MANAGER | {"workers_blocked": (1, 1)}
 
 
 class PerformanceLog(Parser):
@@ -58,11 +58,11 @@ class PerformanceLog(Parser):
     def _take(self, row: str) -> bool:
         try:
             record = dict(zip(self._columns, row.split(), strict=True))
-            time, numbers = seconds(record["timestamp"]), fields.read(record, _UNITS)
+            time, numbers = seconds(record["timestamp"]), jx.read(record, _UNITS)
         except ValueError:
             return False
         engine = "workqueue" if "manager_load" in record else "taskvine"
-        wrong = [*fields.CAPACITIES] if not numbers.get("tasks_done") else []  # placeholders
+        wrong = [*jx.CAPACITIES] if not numbers.get("tasks_done") else []  # placeholders
         for name in (*wrong, "workers_init") if engine == "workqueue" else wrong:
             numbers.pop(name, None)
         if "tasks_waiting" in numbers and "tasks_on_workers" in numbers:

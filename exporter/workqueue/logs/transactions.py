@@ -1,12 +1,439 @@
-"""A transactions log of Work Queue or TaskVine, which can hold several runs."""
+"""A transactions log of Work Queue or TaskVine, and the state of each run in it."""
 
-from collections import deque
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from exporter.workqueue.logs.model import RunLog
-from exporter.workqueue.logs.run import RunTracker
-from exporter.workqueue.logs.values import Parser, seconds
+from exporter.core.metrics import label_text
+from exporter.workqueue.logs.model import (
+    NONZERO_EXIT,
+    SUCCESS,
+    Libraries,
+    LostAttempt,
+    RunLog,
+    RunningTask,
+    Tasks,
+)
+from exporter.workqueue.logs.tally import (
+    EXHAUSTED,
+    OTHER,
+    UNKNOWN,
+    WORD,
+    Attempt,
+    CategoryTally,
+    Room,
+    WorkerTally,
+    bounded,
+)
+from exporter.workqueue.logs.values import (
+    COUNT_SIZE,
+    MAX_CATEGORIES,
+    RUN_SIZE,
+    WORKER_SIZE,
+    Parser,
+    Steps,
+    resources,
+    seconds,
+)
+
+_DEPARTURES = 200
+_LIBRARY_FAILURES = 100
+_ADDRESS = re.compile(r"\[?([0-9A-Fa-f.:]{2,45})(?:%[\w.-]{1,16})?\]?:[0-9]{1,5}")
+
+
+class Workers:
+    """`connected` is by the word that task lines use: TaskVine's id, or Work Queue's address."""
+
+    def __init__(self) -> None:
+        self.connected: dict[str, WorkerTally] = {}
+        self.departures: deque[WorkerTally] = deque(maxlen=_DEPARTURES)
+        self.departure_counts: Counter[str] = Counter()
+        self._words: dict[str, str] = {}  # by id
+
+    def named(self, word: str) -> WorkerTally:
+        if word not in self.connected:  # the log lacks its beginning
+            self.connected[word] = WorkerTally(_host(word), None)
+        return self.connected[word]
+
+    def read(self, stamp: str, name: str, fields: list[str]) -> None:
+        """`fields` follow the worker's id. ValueError or IndexError if they make no sense."""
+        if fields[0] in ("TRANSFER", "CACHE_UPDATE"):
+            return
+        if fields[0] == "RESOURCES":
+            if worker := self.connected.get(self._words.get(name, name)):
+                worker.provides = resources("".join(fields))[0]
+            return
+        is_vine = fields[0].endswith("CONNECTION")
+        word, event = (name, fields) if is_vine else (fields[0], fields[1:])
+        if event[0] == "CONNECTION":
+            self.connected[word] = WorkerTally(_host(event[1] if is_vine else word), seconds(stamp))
+            self._words[name] = word
+        elif event[0] != "DISCONNECTION" or not WORD.fullmatch(event[1]):
+            raise ValueError("unknown event")
+        elif worker := self.connected.pop(word, None):  # else it was a query or a stray client
+            self._words.pop(name, None)
+            worker.end_time = seconds(stamp)
+            worker.reason = bounded(event[1].lower(), self.departure_counts)
+            self.departures.append(worker)
+            self.departure_counts[worker.reason] += 1
+
+    def numbers(self, holders: list[Attempt]) -> dict[str, float]:
+        """The manager's figures, given the tasks and libraries that are on workers."""
+        workers, left = self.connected.values(), self.departure_counts
+        busy = len({each.worker for each in holders}.intersection(workers))
+        numbers: dict[str, float] = {
+            "workers_connected": len(workers),
+            "workers_busy": busy,
+            "workers_idle": len(workers) - busy,
+            "workers_joined": len(workers) + left.total(),
+            "workers_removed": left.total(),
+            "workers_idled_out": left["idle_out"],
+            "workers_slow": left["fast_abort"],
+        }
+        for name in ("cores", "memory", "disk"):
+            numbers[f"{name}_total"] = sum(each.provides.get(name, 0) for each in workers)
+        allocations = [each.allocated() for each in holders]
+        for name in ("cores", "memory", "gpus"):
+            numbers[f"{name}_inuse"] = sum(each.get(name, 0) for each in allocations)
+        return numbers
+
+
+class LibraryInstances:
+    """TaskVine logs each instance as a task, which nobody submitted."""
+
+    def __init__(self) -> None:
+        self.by_task: dict[int, Attempt] = {}
+        self.started = 0
+        self._sent = self._failed = 0
+        self._failure_times: deque[float] = deque(maxlen=_LIBRARY_FAILURES)
+
+    def add(self, task: int, attempt: Attempt) -> None:
+        self.by_task[task] = attempt
+        self._sent += 1
+
+    def exited(self, task: int, stamp: str) -> None:
+        """Its worker reported that. An instance that the manager removes is not reported."""
+        self._failure_times.append(seconds(stamp))
+        self._failed += 1
+        self.by_task[task].end = stamp
+
+    def running(self) -> list[Attempt]:
+        return [each for each in self.by_task.values() if not (each.end or each.is_fetched)]
+
+    def record(self) -> Libraries:
+        times = tuple(self._failure_times)
+        return Libraries(self._sent, self.started, len(self.running()), self._failed, times)
+
+
+def _host(address: str) -> str:
+    found = _ADDRESS.fullmatch(address)
+    return found[1].removeprefix("::ffff:") if found else UNKNOWN
+
+
+CANCELLED = "cancelled"
+
+_BATCH = 500
+_SUBMISSION = re.compile(r"(?:WAITING|READY)\s(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
+# The lines of a task that succeeds at once, exactly as CCTools writes them. Its last two or three
+# lines mostly follow each other, and one match for them all is quicker.
+_COMMON_LINES = r"""(?x)
+    ([0-9]{{16}})\ {pid}\ TASK\ ([0-9]{{1,10}})\ (?:
+        {queued}\ .*
+        | RUNNING\ ([^ \n]+)\ \ FIRST_RESOURCES\ (.*)
+        | (?: (?P<reported>WAITING_RETRIEVAL)\ .* | RETRIEVED\ SUCCESS\ \ 0\ .* )
+          (?:
+            (?(reported) \n[0-9]{{16}}\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ .* )
+            \n([0-9]{{16}})\ {pid}\ TASK\ \2\ DONE\ SUCCESS\ \ 0\ .*
+          )?
+        | (DONE)\ SUCCESS\ \ 0\ .*
+    )\n
+    # Any other line. One about the manager can end the run, so it takes all that follows with it.
+    | (.*MANAGER(?s:.*) | .*)\n
+"""
+_QUEUED = {
+    "workqueue": r"WAITING\ ([^ \n]+)\ FIRST_RESOURCES",
+    "taskvine": r"READY\ ([^ \n]+)\ FIRST_RESOURCES\ 1",
+}
+
+
+class RunTracker:
+    """Follows one manager through its lines. Memory grows only with the tasks in flight.
+
+    A task is in `_waiting`, or in `_attempts` from when it leaves the queue until the application
+    has it. Times stay the text that a line begins with until they are needed.
+    """
+
+    def __init__(self, pid: str, stamp: str, engine: str, *, is_whole: bool) -> None:
+        self.pid, self._engine, self.is_whole = pid, engine, is_whole
+        self.max_categories = MAX_CATEGORIES
+        self._start_time = seconds(stamp)
+        self._last_stamp = self._finish_stamp = stamp
+        self._categories: dict[str, CategoryTally] = {}
+        self._waiting: dict[int, CategoryTally] = {}
+        self._attempts: dict[int, Attempt] = {}
+        self._tries: dict[int, str] = {}  # TaskVine's attempt number, once a task has come back
+        self._dispatched = self._finished = self._failed = self._cancelled = 0
+        self._unannounced = 0
+        self._room, self._steps = Room(), Steps()
+        self._workers, self._libraries = Workers(), LibraryInstances()
+
+    @property
+    def in_flight(self) -> int:
+        """The part of `Parser.size` that the record of an ended run does not keep."""
+        return len(self._waiting) + COUNT_SIZE * (
+            len(self._attempts) + len(self._libraries.by_task)
+        )
+
+    @property
+    def size(self) -> int:
+        """The rest of `Parser.size`."""
+        departures = self._workers.departures
+        workers = len(self._workers.connected) + len(departures)
+        counts = self._room.taken + len(self._steps) + sum(len(each.lost) for each in departures)
+        categories = sum(each.size for each in self._categories.values())
+        return RUN_SIZE + categories + WORKER_SIZE * workers + COUNT_SIZE * counts
+
+    def read_line(self, fields: list[str], line: str) -> None:
+        """Any line of this process. ValueError or IndexError if it makes no sense."""
+        stamp, _, kind, name = fields[:4]
+        if kind == "TASK":
+            self._task_line(int(name), stamp, fields[4:], line)
+        elif kind == "WORKER":
+            self._workers.read(stamp, name, fields[4:])
+        elif kind == "LIBRARY":
+            self._libraries.started += fields[4] == "STARTED"
+            if attempt := self._attempts.pop(int(name), None):  # the log lacks its beginning
+                self._libraries.add(int(name), attempt)
+        self._last_stamp = max(stamp, self._last_stamp)
+
+    def read_common_lines(self, text: str) -> Iterator[str]:
+        """Does for most lines of a large log what `read_line` would, several times as fast.
+
+        Yields each other line in its turn. The usual cases are handled in place, without a call.
+        """
+        waiting, attempts, tries = self._waiting, self._attempts, self._tries
+        categories, workers, steps = self._categories, self._workers.connected, self._steps
+        pattern = _COMMON_LINES.format(pid=self.pid, queued=_QUEUED[self._engine])
+        lines = re.findall(pattern, text)
+        for stamp, number, name, word, allocation, is_reported, done, is_only_done, other in lines:
+            if not stamp:
+                yield from other.split("\n")
+                continue
+            task = int(number)
+            if name:
+                if name in categories and task not in attempts and task not in waiting:
+                    category = waiting[task] = categories[name]
+                    category.waiting += 1
+                else:
+                    self._queued(task, stamp, name, "FIRST", "1")
+            elif word:
+                if word in workers and task in waiting:
+                    category = waiting.pop(task)
+                    category.waiting -= 1
+                    attempts[task] = Attempt(category, workers[word], stamp, allocation)
+                    self._dispatched += 1
+                else:
+                    self._started(task, stamp, word, allocation)
+            elif done and (attempt := attempts.get(task)) and task not in tries:
+                del attempts[task]
+                if is_reported or not attempt.end:
+                    attempt.end = stamp
+                attempt.category.add_success(attempt)
+                attempt.category.succeeded += 1
+                self._finished += 1
+                self._finish_stamp = done
+                if done >= steps.due:
+                    self._add_step()
+            elif is_only_done:
+                self._done(task, stamp, SUCCESS)
+            else:
+                if is_reported:
+                    self._reported(task, stamp)
+                if done or not is_reported:
+                    self._retrieved(task, stamp, SUCCESS, None, "")
+                if done:
+                    self._done(task, done, SUCCESS)
+        last = next((each[6] or each[0] for each in reversed(lines) if each[0]), "")
+        self._last_stamp = max(last, self._last_stamp)
+
+    def sum_up(self) -> None:
+        for category in self._categories.values():
+            category.sum_up(at_least=_BATCH)
+
+    def record(self) -> RunLog:
+        running: dict[CategoryTally, list[RunningTask]] = defaultdict(list)
+        on_workers = []
+        for task, attempt in self._attempts.items():
+            if attempt.worker and not attempt.is_fetched:
+                on_workers.append(attempt)
+                if not attempt.end:
+                    started = RunningTask(task, attempt.worker.host, seconds(attempt.start))
+                    running[attempt.category].append(started)
+        categories = self._categories.values()
+        numbers = self._numbers(on_workers) if self.is_whole else {}
+        tasks = Tasks(
+            categories=tuple(each.record(running[each]) for each in categories),
+            attempts=tuple(attempts for each in categories for attempts in each.attempts()),
+            workers=tuple(each.record() for each in self._workers.connected.values()),
+            departures=tuple(each.record() for each in self._workers.departures),
+            departure_counts=dict(self._workers.departure_counts),
+            libraries=self._libraries.record(),
+            progress=self._steps.up_to(self._finish_stamp, self._finished, self._submitted),
+            numbers=numbers,
+            unannounced=self._unannounced,
+            is_whole=self.is_whole,
+        )
+        last_time = seconds(self._last_stamp)
+        return RunLog(self._engine, self._start_time, last_time, numbers, tasks, pid=int(self.pid))
+
+    @property
+    def _submitted(self) -> int:
+        return self._finished + len(self._waiting) + len(self._attempts)
+
+    def _numbers(self, on_workers: list[Attempt]) -> dict[str, float]:
+        """What the manager would report itself, but without libraries among the tasks."""
+        running = sum(not each.end for each in on_workers)
+        categories = self._categories.values()
+        return self._workers.numbers([*on_workers, *self._libraries.running()]) | {
+            "tasks_waiting": len(self._waiting),
+            "tasks_on_workers": len(on_workers),
+            "tasks_running": running,
+            "tasks_with_results": len(on_workers) - running,
+            "tasks_unfinished": len(self._waiting) + len(on_workers),
+            "tasks_submitted": self._submitted,
+            "tasks_dispatched": self._dispatched,
+            "tasks_done": sum(each.fetched for each in categories),
+            "tasks_failed": self._failed,
+            "tasks_cancelled": self._cancelled,
+            "tasks_exhausted_attempts": sum(each.exhausted for each in categories),
+        }
+
+    def _task_line(self, task: int, stamp: str, fields: list[str], line: str) -> None:
+        state = fields[0]
+        if state in ("WAITING", "READY") and (found := _SUBMISSION.match(line, line.find(state))):
+            self._queued(task, stamp, *found.groups())
+        elif state == "RUNNING":
+            self._started(task, stamp, fields[1], "".join(fields[3:]))
+        elif state == "WAITING_RETRIEVAL":
+            self._reported(task, stamp)
+        elif state == "RETRIEVED":
+            self._retrieved(task, stamp, *_result(fields[1], fields[2]), "".join(fields[3:]))
+        elif state == "DONE":
+            self._done(task, stamp, _result(fields[1], fields[2])[0])
+        elif state != "CANCELED":
+            raise ValueError("unknown state")
+        elif task in self._attempts or task in self._waiting:  # Work Queue writes it twice
+            self._done(task, stamp, CANCELLED)
+
+    def _queued(self, task: int, stamp: str, name: str, allocation: str, number: str) -> None:
+        if task in self._libraries.by_task:
+            return
+        if attempt := self._attempts.pop(task, None):
+            is_new_try = number != self._tries.get(task, "1")
+            if not attempt.is_fetched:
+                self._came_back(task, attempt, stamp, allocation if is_new_try else "")
+            if self._engine == "taskvine":
+                self._tries[task] = number
+        elif task in self._waiting:
+            self._waiting[task].waiting -= 1
+        category = self._waiting[task] = self._category(label_text(name.strip()))
+        category.waiting += 1
+
+    def _came_back(self, task: int, attempt: Attempt, stamp: str, next_allocation: str) -> None:
+        """The attempt is back in the queue, and no line has told its result."""
+        category, worker = attempt.category, attempt.worker
+        if worker and worker.end_time:
+            lost = max(0, seconds(attempt.end or stamp) - seconds(attempt.start))
+            category.lost_attempts += 1
+            category.lost_seconds += lost
+            worker.lost.append(LostAttempt(task, category.name, lost))
+        elif self._engine == "taskvine" and attempt.end:
+            # TaskVine retries only these by itself. It counts no try for a forsaken task, and
+            # moves on to the largest allocation only for a limit that its monitor found.
+            results = {"": "forsaken", "FIRST": "sandbox_exhaustion", "MAX": EXHAUSTED}
+            category.add_failure(attempt, results[next_allocation], None, "")
+
+    def _started(self, task: int, stamp: str, word: str, allocation: str) -> None:
+        if task in self._attempts or task in self._libraries.by_task:
+            return
+        worker = self._workers.named(word)
+        if worker.start_time is None and self._engine == "workqueue":
+            self.is_whole = False  # the application opened its log late
+        if task not in self._waiting and self._engine == "taskvine" and self.is_whole:
+            # Only a library starts without waiting in the queue.
+            nobody = CategoryTally("", self._room)
+            self._libraries.add(task, Attempt(nobody, worker, stamp, allocation))
+        else:
+            self._attempts[task] = Attempt(self._take(task).category, worker, stamp, allocation)
+            self._dispatched += 1
+
+    def _reported(self, task: int, stamp: str) -> None:
+        if task in self._attempts:
+            self._attempts[task].end = stamp
+        elif task in self._libraries.by_task:
+            self._libraries.exited(task, stamp)
+
+    def _retrieved(self, task: int, stamp: str, result: str, code: int | None, use: str) -> None:
+        if library := self._libraries.by_task.get(task):
+            library.is_fetched = True
+            return
+        attempt = self._take(task)
+        attempt.end = attempt.end or stamp
+        if result == SUCCESS:
+            attempt.category.add_success(attempt)
+        elif result != CANCELLED:
+            attempt.category.add_failure(attempt, result, code, use)
+        attempt.is_fetched = True
+
+    def _done(self, task: int, stamp: str, result: str) -> None:
+        if self._libraries.by_task.pop(task, None):
+            return
+        category = self._take(task).category
+        del self._attempts[task]
+        self._tries.pop(task, None)
+        if result == SUCCESS:
+            category.succeeded += 1
+        else:
+            category.other_results[bounded(result, category.other_results)] += 1
+        self._failed += result not in (SUCCESS, NONZERO_EXIT, CANCELLED)
+        self._cancelled += result == CANCELLED
+        self._finished += 1
+        self._finish_stamp = stamp
+        if stamp >= self._steps.due:
+            self._add_step()
+
+    def _add_step(self) -> None:
+        self._steps.add(self._finish_stamp, self._finished, self._submitted)
+
+    def _take(self, task: int) -> Attempt:
+        """The task's attempt, which is new if the task was waiting or is unknown."""
+        if task not in self._attempts:
+            if category := self._waiting.pop(task, None):
+                category.waiting -= 1
+            else:
+                self._unannounced += 1
+            self._attempts[task] = Attempt(category or self._category(UNKNOWN))
+        return self._attempts[task]
+
+    def _category(self, name: str) -> CategoryTally:
+        if name not in self._categories and len(self._categories) >= self.max_categories:
+            name = OTHER
+        if name not in self._categories:
+            self._categories[name] = CategoryTally(name, self._room)
+        return self._categories[name]
+
+
+def _result(word: str, exit_code: str) -> tuple[str, int | None]:
+    """The result's name, and the exit code or signal where that means something."""
+    code = int(exit_code)
+    if not WORD.fullmatch(word):
+        return UNKNOWN, None  # Work Queue writes (null) for a result that has no name
+    if word == "SUCCESS":
+        return (NONZERO_EXIT, code) if code else (SUCCESS, None)
+    return word.lower(), code if word == "SIGNAL" else None
+
 
 MAX_RUNS = 100  # of one file; older ones are forgotten
 

@@ -4,13 +4,67 @@ import re
 import sys
 
 from exporter.core.metrics import label_text
-from exporter.settings.values import Address
+from exporter.core.settings import Address
 from exporter.workqueue.logs.model import RunningTask
 from exporter.workqueue.model import Category, Factory, Manager, Numbers, Worker
-from exporter.workqueue.parse import numbers as fields
+from exporter.workqueue.parse import jx
 from exporter.workqueue.parse.jx import Record, mend
-from exporter.workqueue.parse.vine_tasks import separate_libraries
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.settings import Selection
+
+# The user's own tasks, out of a TaskVine manager's counts.
+#
+# TaskVine runs a library as a task that nobody submitted. It counts among the tasks on workers
+# while it lives, and among the failed ones when it ends. `tasks_failed` also changes its meaning
+# from release to release. But every submitted task is waiting, on a worker, successful, cancelled
+# or failed, and neither the submitted, the waiting nor the successful tasks include a library.
+#
+# TaskVine also submits recovery tasks by itself, to make lost files again. It counts them among the
+# submitted tasks, and from 7.16.4 also apart.
+
+
+_NEEDED = ("submitted", "done", "failed", "cancelled", "waiting", "on_workers")
+
+
+def separate_libraries(numbers: Numbers, category_successes: float | None) -> None:
+    """Corrects the submitted, failed, unfinished and running tasks, or removes those that it
+    cannot tell. Adds `attempts_of_no_task`."""
+    if not all(f"tasks_{name}" in numbers for name in _NEEDED):
+        numbers.pop("tasks_failed", None)
+        return
+    submitted, done, failed, cancelled, waiting, on_workers = (
+        numbers[f"tasks_{name}"] for name in _NEEDED
+    )
+    retried = numbers.get("tasks_exhausted_attempts", 0)
+    successful = numbers.get("tasks_successful")
+    if successful is not None:
+        most_given_up = done - successful + cancelled
+        has_libraries = waiting + on_workers > submitted - done - cancelled + retried
+    else:  # before 7.17, tasks_failed counts each task and library that ended without success
+        successful = (
+            max(done - max(failed - cancelled, 0), 0)
+            if category_successes is None
+            else category_successes
+        )
+        most_given_up = min(done - successful + cancelled, failed)
+        has_libraries = waiting + on_workers > submitted - successful - failed
+    not_successful = submitted - successful
+
+    numbers["tasks_submitted"] = max(submitted - numbers.get("tasks_recovery", 0), 0)
+    # Exact while no library is on a worker. Each one that is can hide one failure until it ends.
+    numbers["tasks_failed"] = max(not_successful - waiting - on_workers - cancelled, 0)
+    numbers["attempts_of_no_task"] = max(done - submitted + waiting - retried, 0)
+    if has_libraries and on_workers:
+        most = min(waiting + on_workers, not_successful)
+        least = max(waiting, not_successful - most_given_up)
+        if least >= most:
+            numbers["tasks_unfinished"] = max(most, waiting)
+            libraries = waiting + on_workers - numbers["tasks_unfinished"]
+            if "tasks_running" in numbers:
+                numbers["tasks_running"] = max(numbers["tasks_running"] - libraries, 0)
+        else:
+            del numbers["tasks_unfinished"]
+            numbers.pop("tasks_running", None)
+
 
 MANAGER_TYPES = {"wq_master": "workqueue", "vine_manager": "taskvine"}
 FACTORY_TYPES = {"wq_factory": "workqueue", "vine_factory": "taskvine"}
@@ -27,7 +81,7 @@ _ALIASES = {
     "workers_fast_aborted": "workers_slow",
 }
 _CATEGORY_PARTS = {
-    part: {resource: f"{part}.{resource}" for resource in fields.RESOURCES}
+    part: {resource: f"{part}.{resource}" for resource in jx.RESOURCES}
     for part in ("first_allocation", "max_allocation", "max_seen")
 }
 
@@ -35,7 +89,7 @@ _CATEGORY_PARTS = {
 def manager(record: Record, read_time: float, selection: Selection) -> Manager:
     """`read_time` is the time of a direct reply, which tells none itself."""
     engine = MANAGER_TYPES[record["type"]]
-    numbers = fields.read(record, fields.MANAGER)
+    numbers = jx.read(record, jx.MANAGER)
     port = numbers.pop("port", 0)
     if not 0 < port < 65536 or port % 1:
         raise ValueError("port is missing, or is not a port number")
@@ -82,7 +136,7 @@ def worker(record: Record) -> Worker | None:
     """None for a foreman, whose figures are those of the workers behind it."""
     if record.get("os") == "foreman":
         return None
-    numbers = fields.read(record, fields.WORKER)
+    numbers = jx.read(record, jx.WORKER)
     address = text(record, "address_port") or text(record, "addrport")
     if not address:
         raise ValueError("a worker has no address")
@@ -92,14 +146,14 @@ def worker(record: Record) -> Worker | None:
 def foreman(record: Record) -> Worker:
     """As its parent lists it. The port there is not the one on which it listens."""
     address = text(record, "address_port").rpartition(":")[0].strip("[]")
-    return Worker(address, fields.read(record, fields.WORKER))
+    return Worker(address, jx.read(record, jx.WORKER))
 
 
 def running_task(record: Record, now: float) -> tuple[str, RunningTask] | None:
     """With its category. None for a library, or a task that does not run. No command is kept."""
     if record.get("state") != "RUNNING" or "provides_library" in record:
         return None
-    numbers = fields.read(record, fields.TASK)
+    numbers = jx.read(record, jx.TASK)
     if not (numbers.get("time_when_commit_end") and "current_time" in numbers):
         raise ValueError("a running task has no times")
     age = max(
@@ -111,7 +165,7 @@ def running_task(record: Record, now: float) -> tuple[str, RunningTask] | None:
 
 
 def factory(record: Record, read_time: float) -> Factory:
-    numbers = fields.read(record, fields.FACTORY)
+    numbers = jx.read(record, jx.FACTORY)
     port = int(numbers.pop("port", 0))
     served = _items(record, "managers")
     if "managers" in record:
@@ -131,7 +185,7 @@ def factory(record: Record, read_time: float) -> Factory:
 
 def heard_time(record: Record) -> float | None:
     """When a catalog last heard of the record. A manager's own reply has no such time."""
-    return _instant(fields.read(record, fields.HEARD), "lastheardfrom")
+    return _instant(jx.read(record, jx.HEARD), "lastheardfrom")
 
 
 def text(record: Record, name: str) -> str:
@@ -171,7 +225,7 @@ def _is_old_total(row: Record) -> bool:
 
 
 def _successes(rows: list[Record]) -> float:
-    return sum(fields.read(row, fields.DONE).get("tasks_done", 0) for row in rows)
+    return sum(jx.read(row, jx.DONE).get("tasks_done", 0) for row in rows)
 
 
 def _busiest(rows: list[Record], cap: int | None) -> list[Record]:
@@ -183,7 +237,7 @@ def _busiest(rows: list[Record], cap: int | None) -> list[Record]:
 
 
 def _is_idle(row: Record) -> bool:
-    return not any(fields.read(row, fields.UNFINISHED).values())
+    return not any(jx.read(row, jx.UNFINISHED).values())
 
 
 def _correct(numbers: Numbers, engine: str, *, is_direct: bool, is_old: bool) -> None:
@@ -193,7 +247,7 @@ def _correct(numbers: Numbers, engine: str, *, is_direct: bool, is_old: bool) ->
             numbers.setdefault(name, numbers.pop(alias))
     wrong: list[str] = []
     if numbers.get("tasks_done") == 0:
-        wrong += fields.CAPACITIES  # placeholders until a task has been timed
+        wrong += jx.CAPACITIES  # placeholders until a task has been timed
     if is_old:
         wrong.append("tasks_total_gpus")
     if engine == "workqueue":
@@ -207,7 +261,7 @@ def _correct(numbers: Numbers, engine: str, *, is_direct: bool, is_old: bool) ->
 
 
 def _category(row: Record, engine: str) -> Category:
-    numbers = fields.read(row, fields.CATEGORY)
+    numbers = jx.read(row, jx.CATEGORY)
     if engine == "taskvine":
         numbers.pop("tasks_on_workers", None)  # lags one change behind
     if "tasks_successful" in numbers:  # TaskVine 7.17 counts failed attempts as done too
@@ -215,13 +269,13 @@ def _category(row: Record, engine: str) -> Category:
     if "first_allocation" not in row:  # builds without it count each task at the wrong step
         numbers.pop("first_allocation_count", None)
         numbers.pop("max_allocation_count", None)
-    for resource, (factor, _) in fields.ALLOCATION.items():
+    for resource, (factor, _) in jx.ALLOCATION.items():
         size = row.get(f"max_{resource}")
         if isinstance(size, str) and (found := _SIZE.fullmatch(size)):
             name = f"max_seen.{resource}" if found[1] else f"max_{resource}"
             numbers[name] = float(found[2]) * factor
     for part, names in _CATEGORY_PARTS.items():
         if isinstance(sizes := row.get(part), dict):
-            for resource, value in fields.read(sizes, fields.ALLOCATION).items():
+            for resource, value in jx.read(sizes, jx.ALLOCATION).items():
                 numbers[names[resource]] = value
     return Category(text(row, "category"), numbers)

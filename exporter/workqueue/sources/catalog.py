@@ -8,13 +8,12 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from exporter.core.errors import SourceError
+from exporter.core.settings import Address
 from exporter.core.source import Reading
-from exporter.settings.values import Address
 from exporter.workqueue.logs.model import Workflow
 from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager
-from exporter.workqueue.parse.intake import Intake
-from exporter.workqueue.parse.replies import parse_catalog
-from exporter.workqueue.selection import Selection
+from exporter.workqueue.parse.replies import Intake, parse_catalog
+from exporter.workqueue.settings import Selection
 
 R = TypeVar("R", Manager, Factory, Workflow)
 

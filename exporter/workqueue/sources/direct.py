@@ -1,33 +1,207 @@
-"""A manager that the exporter queries itself: one query at a time, however long it takes."""
+"""Managers that the exporter queries itself: one query at a time, however long it takes."""
 
 import asyncio
 import concurrent.futures
 import contextlib
 import functools
+import hashlib
+import hmac
+import io
 import math
+import operator
+import secrets
+import socket
 import ssl
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from exporter.core.errors import SettingsError, SourceError
+from exporter.core.inputs import Scrape
 from exporter.core.metrics import label_text
-from exporter.core.scrape import Scrape
-from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Sources
-from exporter.workqueue.model import SILENCE_SECONDS, Contact, Manager, RunKey, State, Worker
-from exporter.workqueue.parse.numbers import WORKER_COUNTERS
+from exporter.core.settings import Address
+from exporter.core.shares import share_out
+from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Source, Sources
+from exporter.workqueue.model import (
+    SILENCE_SECONDS,
+    Contact,
+    Listing,
+    Manager,
+    RunKey,
+    State,
+    Worker,
+)
+from exporter.workqueue.parse.jx import MAX_REPLY_BYTES, WORKER_COUNTERS
 from exporter.workqueue.parse.replies import (
     parse_foremen,
     parse_manager,
     parse_oldest_tasks,
     parse_workers,
 )
-from exporter.workqueue.settings import ManagerSettings, WorkQueueSettings
-from exporter.workqueue.sources.connection import Line, PasswordError, QueryError
+from exporter.workqueue.settings import ManagerSettings, Peer, Selection, WorkQueueSettings
+from exporter.workqueue.sources.catalog import explain
+
+# One request to a manager, on a blocking socket.
+#
+# A manager does nothing else during a TLS or password handshake, counts a connection that closes
+# without a request as a lost worker, and keeps an abandoned one in a backlog of six. So a request
+# runs in a thread of its own, away from the event loop, and waits for as long as the manager is
+# away.
+
+
+# Both engines know these. task_status stalls a manager that has many tasks.
+Request = Literal["resources_status", "worker_status", "task_status"]
+
+CONNECT_SECONDS = 10.0
+REPLY_SECONDS = 60.0
+
+_GREETING = b"auth password sha1\n"
+_LONGEST_LINE = 1024
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+
+
+class QueryError(SourceError):
+    """`is_costly` says that the manager may have counted a lost worker, or printed a complaint."""
+
+    def __init__(self, state: State, message: str, *, is_costly: bool = False) -> None:
+        super().__init__(message)
+        self.state, self.is_costly = state, is_costly
+
+
+class PasswordError(QueryError):
+    """The manager prints a line in its owner's output for each of these."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("refusing", message, is_costly=True)
+
+
+class Line:
+    """The way to one manager. Only `hang_up` may be called while `ask` runs."""
+
+    def __init__(self, address: Address, tls: ssl.SSLContext | None) -> None:
+        self.peer = ""
+        self._address, self._tls = address, tls
+        self._socket: socket.socket | None = None
+        self._is_hung_up = False
+
+    @property
+    def is_connected(self) -> bool:
+        return self._socket is not None
+
+    def ask(self, request: Request, password: bytes | None) -> str:
+        try:
+            connection = self._connect()
+            with connection, connection.makefile("rb") as stream:
+                if password is not None:
+                    _authenticate(connection, stream, password)
+                connection.sendall(f"{request}\n".encode())
+                return _read_reply(connection, stream)
+        except ConnectionRefusedError:
+            raise QueryError("gone", f"nothing listens at {self._address}") from None
+        except ConnectionError:
+            raise self._hung_up_on() from None
+        except OSError as error:
+            message = f"cannot reach {self._address}: {explain(error)}"
+            raise QueryError("unreachable", message) from None
+        finally:
+            self._socket = None
+
+    def hang_up(self) -> None:
+        self._is_hung_up = True
+        if connection := self._socket:
+            with contextlib.suppress(OSError):
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # beneath any TLS
+
+    def _connect(self) -> socket.socket:
+        if self._is_hung_up:
+            raise QueryError("unreachable", "the exporter is stopping")
+        target = (self._address.host, self._address.port)
+        with contextlib.ExitStack() as on_failure:
+            connection = on_failure.enter_context(socket.create_connection(target, CONNECT_SECONDS))
+            self.peer = connection.getpeername()[0]
+            connection.settimeout(None)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # With no timeout, only this notices that the manager's host has died.
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for option, value in _KEEPALIVE.items():
+                if hasattr(socket, option):
+                    connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+            self._socket = connection
+            if self._tls:
+                self._socket = connection = on_failure.enter_context(
+                    self._tls.wrap_socket(
+                        connection, server_hostname=target[0], do_handshake_on_connect=False
+                    )
+                )
+                _shake_hands(connection)
+            on_failure.pop_all()
+        return connection
+
+    def _hung_up_on(self) -> QueryError:
+        hint = "" if self._tls else ": if it uses TLS, give --workqueue.tls"
+        return QueryError("refusing", f"the manager closed the connection{hint}")
+
+
+def _shake_hands(connection: ssl.SSLSocket) -> None:
+    try:
+        connection.do_handshake()
+    except ssl.SSLCertVerificationError as error:
+        message = f"the manager's certificate is not trusted: {error.verify_message}"
+        raise QueryError("refusing", message) from None
+    except (ssl.SSLError, ConnectionError):
+        message = "the TLS handshake failed: does the manager use TLS?"
+        raise QueryError("refusing", message, is_costly=True) from None
+
+
+def _authenticate(connection: socket.socket, stream: io.BufferedReader, password: bytes) -> None:
+    def proof(challenge: bytes) -> bytes:
+        return hashlib.sha1(password + b" " + challenge).hexdigest().encode()
+
+    def line() -> bytes:
+        return stream.readline(_LONGEST_LINE).rstrip(b"\n")
+
+    # The manager speaks first: one without a password would count our greeting as a lost worker.
+    if stream.readline(_LONGEST_LINE) != _GREETING:
+        raise QueryError(
+            "refusing", "the manager asked for no password: it has none, or it uses TLS"
+        )
+    connection.settimeout(REPLY_SECONDS)
+    ours = secrets.token_hex(16).encode()
+    connection.sendall(_GREETING + ours + b"\n")
+    theirs = line()
+    # It proves itself first, so that an impostor learns nothing about the password.
+    if theirs == ours or not hmac.compare_digest(line(), proof(ours)):
+        raise PasswordError("the manager has another password (a newline at the end counts)")
+    connection.sendall(proof(theirs) + b"\nok\n")
+    if line() != b"ok":
+        raise PasswordError("the manager did not accept the password")
+    connection.settimeout(None)  # it may leave `wait` before it reads the request
+
+
+def _read_reply(connection: socket.socket, stream: io.BufferedReader) -> str:
+    reply = bytearray(stream.read1())
+    if not reply:
+        raise ConnectionResetError
+    if reply.startswith(_GREETING):
+        raise PasswordError("the manager wants a password: --workqueue.password-file")
+    if not reply.startswith(b"["):
+        raise QueryError(
+            "refusing", "the reply is not a manager's: is this its port?", is_costly=True
+        )
+    connection.settimeout(REPLY_SECONDS)
+    deadline = time.monotonic() + REPLY_SECONDS
+    while chunk := stream.read1(1 << 20):
+        reply += chunk
+        if len(reply) > MAX_REPLY_BYTES or time.monotonic() > deadline:
+            limits = f"{MAX_REPLY_BYTES >> 20} MiB or {REPLY_SECONDS:g} s"
+            raise QueryError("refusing", f"the reply exceeds the limit of {limits}")
+    return reply.decode(errors="replace")
+
 
 PAUSE_FACTOR = 50
 LONGEST_PAUSE = 60.0
@@ -262,3 +436,85 @@ def _tls_context(ca_file: Path | None) -> ssl.SSLContext:
     except OSError as error:
         raise SettingsError(f"cannot read certificates from {ca_file}: {error.strerror}") from None
     return context
+
+
+LOWEST_PORT = 1024  # below it are a host's own services, which a false record could name
+
+
+class ListedManagers:
+    """Anyone can add a record, so only the address that the catalog saw it come from is used.
+
+    These managers get no password.
+    """
+
+    def __init__(
+        self,
+        settings: WorkQueueSettings,
+        selection: Selection,
+        sources: Sources,
+        catalogs: Sequence[Source[list[Listing]]],
+        configured: Sequence[DirectManager],
+    ) -> None:
+        self.by_address: dict[Peer, DirectManager] = {}
+        self._settings, self._selection, self._sources = settings, selection, sources
+        self._catalogs, self._configured = catalogs, configured
+        self._seen: list[object] = [None] * len(catalogs)
+
+    async def update(self) -> list[DirectManager]:
+        readings = [catalog.reading for catalog in self._catalogs]
+        if not all(map(operator.is_, readings, self._seen)):
+            self._seen = list(readings)
+            listings = [listing for each in readings if each for listing in each.value]
+            newest_last = sorted(self._allowed(listings), key=lambda each: each.report_time)
+            wanted = self._within_cap({Peer(each.address, each.port): each for each in newest_last})
+            for dropped in self._replace(wanted, is_whole=all(readings)):
+                dropped.close()
+                await dropped.source.close()
+        return list(self.by_address.values())
+
+    def _within_cap(self, records: dict[Peer, Manager]) -> dict[Peer, Manager]:
+        """Shared out by user. Those that report go first, then those that are queried already."""
+        ranked = sorted(
+            records, key=lambda each: (not records[each].reporting, each not in self.by_address)
+        )
+        cap = self._settings.max_queried
+        kept = share_out(ranked, cap, lambda each: records[each].user)
+        return {address: records[address] for address in kept}
+
+    def _replace(self, wanted: dict[Peer, Manager], *, is_whole: bool) -> list[DirectManager]:
+        dropped = []
+        for address, queried in list(self.by_address.items()):
+            record = wanted.get(address)
+            if _is_another_run(record, queried) if record else is_whole:
+                dropped.append(self.by_address.pop(address))
+                del self._sources.by_name[queried.source.name]
+        for address, record in wanted.items():
+            if address not in self.by_address and len(self.by_address) < self._settings.max_queried:
+                self.by_address[address] = DirectManager(
+                    ManagerSettings(address=address, tls=bool(record.tls)),
+                    self._sources,
+                    self._settings,
+                    listed=record,
+                )
+        return dropped
+
+    def _allowed(self, listings: list[Listing]) -> Iterator[Manager]:
+        addresses = {str(each.settings.address).lower() for each in self._configured}
+        runs = {each.last.key for each in self._configured if each.last}
+        # Until a configured manager has answered, any record with its port may be its own.
+        unsure = {each.settings.address.port for each in self._configured if not each.last}
+        for manager in (manager for listing in listings for manager in listing.managers):
+            if (
+                manager.port >= LOWEST_PORT
+                and manager.port not in unsure
+                and any(network.holds(manager.address) for network in self._settings.allow)
+                and self._selection.has_manager(manager)
+                and manager.key not in runs
+                and addresses.isdisjoint(manager.endpoints)
+            ):
+                yield manager
+
+
+def _is_another_run(record: Manager, queried: DirectManager) -> bool:
+    known = queried.listed
+    return not known or known.key != record.key or bool(record.tls) != queried.settings.tls

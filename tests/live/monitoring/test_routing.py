@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from exporter.core.settings import Duration
 from exporter.core.thresholds import Thresholds
 from exporter.rules import files
-from exporter.settings.values import Duration
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import scrape_job

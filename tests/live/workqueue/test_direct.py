@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 
-from exporter.core.scrape import Scrape, Wiring
+from exporter.core.inputs import Scrape, Wiring
 from exporter.core.source import RefreshSettings, Sources
 from exporter.workqueue.model import Worker as WorkerRecord
 from exporter.workqueue.settings import ManagerSettings, Peer, WorkQueueSettings

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from exporter.slurm.cluster_model import Node
-from exporter.slurm.collectors import job_cause
+from exporter.slurm.cluster import Node
+from exporter.slurm.collectors import job
 from exporter.slurm.model import ENDED_STATES, Job
 from exporter.slurm.story import Surroundings
 
@@ -44,8 +44,8 @@ def _job_ending(series):
     }
     for labels, values in series["slurm_job_state"]:
         if labels["state"] in ENDED_STATES:
-            samples = job_cause.build([Job(0, labels["state"], **status)], {}, Surroundings(0), {})
-            for _, cause in () if series["slurm_job_cause_info"] else samples[job_cause.CAUSE]:
+            samples = job.build_causes([Job(0, labels["state"], **status)], {}, Surroundings(0), {})
+            for _, cause in () if series["slurm_job_cause_info"] else samples[job.CAUSE]:
                 yield f"slurm_job_cause_info cause={cause}", values
-            for (_, kind), number in samples[job_cause.FATAL_SIGNAL].items():
+            for (_, kind), number in samples[job.FATAL_SIGNAL].items():
                 yield f"slurm_job_fatal_signal kind={kind}", number

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, quote_plus
 
-from exporter.rules.links import JOB_ID
+from exporter.rules.model import JOB_ID
 
 
 def expanded(template: str, labels: Mapping[str, str]) -> str:

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from exporter.core.printable import PrintableFormatter
+from exporter.core.words import PrintableFormatter
 from tests.lab import exporter
 
 NAME = "a\x1b[2J\x9bb"

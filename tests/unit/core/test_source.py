@@ -5,8 +5,8 @@ import pytest
 
 from exporter.core import source as refresh
 from exporter.core.errors import SourceError
+from exporter.core.settings import Duration
 from exporter.core.source import Reading, RefreshSettings, Sources
-from exporter.settings.values import Duration
 
 
 class Scripted:

@@ -4,13 +4,10 @@ import asyncio
 import threading
 import time
 
-from exporter.core import health
-from exporter.core.collector import PUBLIC, Collector
-from exporter.core.inputs import Derived, Maybe, OnlyIf, constant
+from exporter.core.inputs import Derived, Input, Maybe, OnlyIf, constant
 from exporter.core.metrics import SUM, Metric, Samples
-from exporter.core.scrape import Input
 from exporter.core.source import Reading, RefreshSettings, Sources
-from exporter.core.target import Target
+from exporter.core.target import COLLECTOR_DURATION, COLLECTOR_SUCCESS, PUBLIC, Collector, Target
 from exporter.core.withholding import Withheld, apply
 
 NUMBER, MISSING = Input(), Input()
@@ -34,8 +31,8 @@ def collect(served, patience=5):
 def test_a_fault_in_one_collector_costs_only_its_series():
     served = target(collector("broken", lambda _: 1 / 0), collector("sound"))
     own, *parts = asyncio.run(collect(served)).parts
-    assert own[health.COLLECTOR_SUCCESS] == {("broken",): 0, ("sound",): 1}
-    assert list(own[health.COLLECTOR_DURATION]) == [("sound",)]
+    assert own[COLLECTOR_SUCCESS] == {("broken",): 0, ("sound",): 1}
+    assert list(own[COLLECTOR_DURATION]) == [("sound",)]
     assert len(parts) == 1
 
 
@@ -45,11 +42,11 @@ def test_a_build_that_never_ends_holds_up_neither_the_scrape_nor_other_builds(mo
         release.set()
         return answer
 
-    monkeypatch.setattr("exporter.core.scrape.BUILD_TURN_SECONDS", 0.01)
+    monkeypatch.setattr("exporter.core.inputs.BUILD_TURN_SECONDS", 0.01)
     release = threading.Event()
     served = target(collector("stuck", lambda _: release.wait(60)), collector("sound"))
     own, *_ = asyncio.run(scenario()).parts
-    assert own[health.COLLECTOR_SUCCESS] == {("stuck",): 0, ("sound",): 1}
+    assert own[COLLECTOR_SUCCESS] == {("stuck",): 0, ("sound",): 1}
 
 
 def test_a_function_runs_once_for_each_change_of_its_inputs():

@@ -8,22 +8,20 @@ import weakref
 import pytest
 
 from exporter.core.inputs import SERVING, constant
+from exporter.core.settings import Pattern
 from exporter.core.source import Reading, RefreshSettings, Sources
 from exporter.core.target import Target
 from exporter.pilots.endings import PilotEndings
-from exporter.pilots.inputs import PROVIDERS
-from exporter.registry import COLLECTORS
-from exporter.settings.values import Pattern
-from exporter.slurm import inputs as slurm
-from exporter.slurm import privacy
+from exporter.pilots.jobs import PROVIDERS
+from exporter.service import COLLECTORS
+from exporter.slurm import inputs, privacy
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.history.inputs import LEDGER
-from exporter.slurm.history.ledger import Ledger
-from exporter.slurm.history.position import Position
-from exporter.slurm.history.tally import Limits
-from exporter.slurm.job_inputs import PINNED
-from exporter.slurm.model import Job, Resources
-from exporter.slurm.queue import Queue
+from exporter.slurm.jobs import PINNED
+from exporter.slurm.ledger.history import LEDGER
+from exporter.slurm.ledger.ledger import Ledger
+from exporter.slurm.ledger.state_file import Position
+from exporter.slurm.ledger.tally import Limits
+from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.settings import SlurmSettings
 from exporter.workqueue.settings import Peer, WorkQueueSettings
 from exporter.workqueue.system import WorkQueue
@@ -60,9 +58,9 @@ class Scene:
         providers = workqueue._providers([sources.add("catalog", self._read)], workqueue._contacts)
         providers |= PROVIDERS | {
             SERVING: constant(True),
-            slurm.LISTING: lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
-            slurm.CONFIG: constant(SlurmConfig()),
-            slurm.SETTINGS: constant(SlurmSettings()),
+            inputs.LISTING: lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
+            inputs.CONFIG: constant(SlurmConfig()),
+            inputs.SETTINGS: constant(SlurmSettings()),
             LEDGER: constant(Ledger(Position.at(STARTED), [PilotEndings((), Limits(0, 100))])),
             **privacy.providers(is_restricted=False, user=None),
             privacy.RESTRICTION: constant(privacy.Restriction(words)),

@@ -7,10 +7,10 @@ import promql_parser
 import pytest
 import yaml
 
-from exporter.core import threshold_kinds
+from exporter.core import thresholds
 from exporter.core.errors import SettingsError
 from exporter.core.thresholds import KINDS, Thresholds
-from exporter.rules import config, files
+from exporter.rules import files
 from exporter.rules.alerts import nodes
 from exporter.rules.tuning import Tuning
 from tests.lab.sandbox import REPOSITORY
@@ -24,7 +24,7 @@ def load(tmp_path):
     def load(content):
         text = content if isinstance(content, str) else yaml.safe_dump(content)
         (tmp_path / "rules.yml").write_text(text)
-        return config.load(tmp_path / "rules.yml")
+        return files.load(tmp_path / "rules.yml")
 
     return load
 
@@ -69,7 +69,7 @@ def test_job_labels_and_links_reach_every_alert(load):
 
 def test_the_shortest_times_give_valid_rules(load):
     least = {
-        name: kind.least for name, kind in KINDS.items() if issubclass(kind, threshold_kinds.Time)
+        name: kind.least for name, kind in KINDS.items() if issubclass(kind, thresholds.TimeValue)
     }
     for rule in alert_rules(load({"thresholds": least})):
         promql_parser.parse(rule["expr"])

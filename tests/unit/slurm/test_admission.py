@@ -4,10 +4,9 @@ from collections import Counter
 
 import pytest
 
-from exporter.slurm import selection
-from exporter.slurm.admission import Admission
-from exporter.slurm.model import Job, Resources
-from exporter.slurm.queue import Queue
+from exporter.slurm import caps
+from exporter.slurm.caps import Admission
+from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.settings import SlurmSettings
 from tests.lab.exporter import Exporter
 from tests.support.simulated_day import Site, simulate
@@ -35,7 +34,7 @@ def test_under_the_rate_the_choice_is_that_of_the_cap_alone():
     shown = started(rate=60, cap=20)
     for minute in range(1, 200):
         jobs = [Job(n, "running", resources=Resources(n % 7)) for n in range(minute)][-40:]
-        assert shown(jobs, minute * 60) == {j.id for j in selection.choose(jobs, 20, frozenset())}
+        assert shown(jobs, minute * 60) == {j.id for j in caps.choose_jobs(jobs, 20, frozenset())}
 
 
 def test_the_first_listing_is_free_and_a_long_pause_counts_in_full():

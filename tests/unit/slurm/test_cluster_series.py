@@ -2,10 +2,11 @@
 
 import pytest
 
-from exporter.slurm.cluster_model import Node, Partition
-from exporter.slurm.collectors import node_hardware, stranded_gpus
+from exporter.slurm.cluster import Node, Partition
+from exporter.slurm.collectors import node
+from exporter.slurm.collectors.partition import STRANDED, build_stranded
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.parse import job_defaults
+from exporter.slurm.parse import records
 from tests.lab import exporter
 from tests.lab.exporter import Exporter
 from tests.support.stand_in import Reply, Step
@@ -39,17 +40,17 @@ def test_stranded_gpus(free_cpus, free_memory, site, partition, stranded):
         Node("g1", "mixed", (), ("gpu",), **size, **held),
         Node("g2", "mixed", ("drain",), ("gpu",), **size, **held),
     ]
-    partitions = [Partition("gpu", "up", defaults=job_defaults.parse(*partition))]
-    config = SlurmConfig(job_defaults=site and job_defaults.parse(*site))
-    found = stranded_gpus.build(nodes, partitions, config)[stranded_gpus.STRANDED]
+    partitions = [Partition("gpu", "up", defaults=records.parse(*partition))]
+    config = SlurmConfig(job_defaults=site and records.parse(*site))
+    found = build_stranded(nodes, partitions, config)[STRANDED]
     assert found.get(("gpu", "a100")) == stranded
 
 
 def test_features_are_capped(monkeypatch):
-    monkeypatch.setattr(node_hardware, "MAX_FEATURE_SERIES", 5)
-    found = node_hardware.build([Node(f"c{n}", "idle", features=("a", "b")) for n in range(4)])
-    assert len(found[node_hardware.FEATURE]) == 4
-    assert found[node_hardware.OMITTED] == {("node",): 2}
+    monkeypatch.setattr(node, "MAX_FEATURE_SERIES", 5)
+    found = node.build_hardware([Node(f"c{n}", "idle", features=("a", "b")) for n in range(4)])
+    assert len(found[node.FEATURE]) == 4
+    assert found[node.OMITTED] == {("node",): 2}
 
 
 def test_states_features_and_power(slurm):

@@ -1,6 +1,6 @@
 import pytest
 
-from exporter.slurm.memory_kinds import memory_kinds
+from exporter.slurm.config import memory_kinds
 from tests.lab import exporter
 from tests.support.stand_in import Reply
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from exporter.slurm import rate_share
+from exporter.slurm import rate_limit as rate_share
 from exporter.slurm.config import RateLimit
-from exporter.slurm.parse.config import rate_limit
+from exporter.slurm.parse.controller import rate_limit
 from tests.lab.exporter import once
 from tests.support.stand_in import Step
 

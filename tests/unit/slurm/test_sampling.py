@@ -2,10 +2,9 @@
 
 import pytest
 
-from exporter.slurm import sampling
-from exporter.slurm.job_inputs import LONG_QUEUE
-from exporter.slurm.model import Job, Resources
-from exporter.slurm.queue import Queue
+from exporter.slurm import usage
+from exporter.slurm.jobs import LONG_QUEUE
+from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.settings import SlurmSettings
 from tests.lab.exporter import Exporter, once
 from tests.lab.processes import wait_for
@@ -18,21 +17,21 @@ GPU = Resources(cpus=1, gpus=(("", 1),))
 @pytest.mark.parametrize(("jobs", "calls"), [(0, 300), (4000, 300), (50_000, 38), (500_000, 3)])
 def test_the_budget_shrinks_as_the_queue_grows(jobs, calls):
     queue = Queue([Job(1, "pending")] * jobs, 0)
-    assert sampling.calls_per_minute(queue, SlurmSettings()) == calls
+    assert usage.calls_per_minute(queue, SlurmSettings()) == calls
 
 
 def test_young_jobs_wait_only_where_calls_are_scarce():
     young = [Job(n, "running", start_time=990) for n in range(3)]
     old = [Job(n, "running", start_time=1) for n in range(3, 8)]
-    assert sampling.followed(young + old, 8, 1000) == young + old
-    assert sampling.followed(young + old, 6, 1000) == young[-1:] + old
-    assert sampling.followed(young + old, 5, 1000) == old
+    assert usage.followed(young + old, 8, 1000) == young + old
+    assert usage.followed(young + old, 6, 1000) == young[-1:] + old
+    assert usage.followed(young + old, 5, 1000) == old
 
 
 def test_gpu_jobs_come_first_but_leave_some_places_to_the_others():
     small = [Job(n, "running", user=f"user{n}") for n in range(100)]
     gpus = [Job(n, "running", user="one", resources=GPU) for n in range(100, 200)]
-    assert sampling.followed(small + gpus, 1, 1000) == small[-2:] + gpus[-18:]
+    assert usage.followed(small + gpus, 1, 1000) == small[-2:] + gpus[-18:]
 
 
 def test_steady_jobs_leave_calls_unspent_unless_the_cluster_is_small():

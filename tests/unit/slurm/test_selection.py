@@ -2,11 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exporter.slurm.caps import choose_jobs, in_turns
 from exporter.slurm.collectors import placement, queue
-from exporter.slurm.model import Job, Resources
-from exporter.slurm.queue import Queue
-from exporter.slurm.sampling import followed
-from exporter.slurm.selection import choose, in_turns
+from exporter.slurm.model import Job, Queue, Resources
+from exporter.slurm.usage import followed
 
 
 def test_the_order_of_the_cap():
@@ -23,7 +22,7 @@ def test_the_order_of_the_cap():
         Job(10, "cancelled", end_time=1),
     ]
     for cap in range(10):
-        chosen = [job.id for job in choose(jobs, cap, frozenset({9}))]
+        chosen = [job.id for job in choose_jobs(jobs, cap, frozenset({9}))]
         assert chosen == [9, 8, 6, 5, 4, 7, 3, 2, 1][:cap]
 
 
@@ -31,7 +30,7 @@ def test_failures_cannot_crowd_out_running_jobs():
     array = [Job(n, "failed", array_job_id=1, end_time=9) for n in range(1, 1000)]
     single = [Job(n, "timeout", end_time=5) for n in range(1000, 1100)]
     running = [Job(n, "running") for n in range(2000, 3000)]
-    states = [job.state for job in choose(array + single + running, 100, frozenset())]
+    states = [job.state for job in choose_jobs(array + single + running, 100, frozenset())]
     assert states == ["failed"] * 10 + ["timeout"] * 10 + ["running"] * 80
 
 
@@ -63,7 +62,7 @@ def test_one_users_failures_do_not_push_out_anothers_killed_job():
     killed = Job(1, "out_of_memory", user="other", end_time=1)
     failures = [Job(n, "failed", user="noisy", end_time=9) for n in range(2, 1052)]
     running = [Job(n, "running", user=f"u{n % 50}") for n in range(2000, 8000)]
-    chosen = choose([killed, *failures, *running], 5000, frozenset())
+    chosen = choose_jobs([killed, *failures, *running], 5000, frozenset())
     assert killed in chosen
     assert len(chosen) == 5000
 
@@ -75,7 +74,7 @@ def test_no_kind_of_one_users_jobs_pushes_out_anothers(flood):
     many = [Job(n, state, user="noisy", resources=large, end_time=9) for n in range(500)]
     states = ("running", "pending", "timeout", "completed")
     few = [Job(1000 + n, each, user="other", end_time=1) for n, each in enumerate(states)]
-    chosen = choose(many + few, 100, frozenset(range(500) if flood == "pinned" else ()))
+    chosen = choose_jobs(many + few, 100, frozenset(range(500) if flood == "pinned" else ()))
     assert [job for job in few if job not in chosen] == []
     assert len({job.id for job in chosen}) == 100
 
@@ -99,7 +98,7 @@ def test_one_users_gpu_jobs_come_before_many_users_small_jobs():
     gpu = Resources(cpus=1, gpus=(("", 1),))
     gpus = [Job(n, "running", user="one", resources=gpu) for n in range(120)]
     small = [Job(n, "running", user=f"u{n % 400}") for n in range(200, 3000)]
-    assert sum(job.user == "one" for job in choose(gpus + small, 1000, frozenset())) == 100
+    assert sum(job.user == "one" for job in choose_jobs(gpus + small, 1000, frozenset())) == 100
 
 
 def test_one_users_wide_jobs_leave_another_its_nodes():

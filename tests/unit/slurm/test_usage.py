@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from exporter.slurm.collectors import usage
 from exporter.slurm.model import Job, Resources, Usage
 from exporter.slurm.parse import sstat
-from exporter.slurm.usage_history import UsageHistory
+from exporter.slurm.usage import UsageHistory
 from tests.lab import sandbox
 
 

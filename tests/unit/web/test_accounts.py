@@ -8,9 +8,8 @@ import threading
 
 import pytest
 
-from exporter.web import accounts, clients
-from exporter.web.accounts import Accounts
-from exporter.web.clients import UNKNOWN, Client, client_of
+from exporter.web import accounts
+from exporter.web.accounts import UNKNOWN, Accounts, Client, client_of
 from tests.lab.exporter import Exporter
 from tests.lab.processes import wait_for
 from tests.support.deploy import TLS, USERS, check, get, login, needs_root, socket_of, status
@@ -48,17 +47,17 @@ def test_a_closed_connection_is_nobodys_and_not_roots(pair, resets):
 
 def test_a_listener_on_the_port_of_a_vanished_client_is_not_taken_for_it():
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        ends = map(clients._End.of, (listener.getsockname(), ("127.0.0.1", 1)))
-        assert clients._owner(*ends) is None
+        ends = map(accounts._End.of, (listener.getsockname(), ("127.0.0.1", 1)))
+        assert accounts._owner(*ends) is None
 
 
 def test_where_the_kernel_cannot_be_asked_all_are_refused(pair, monkeypatch):
     def forbidden(*_):
         raise PermissionError
 
-    assert clients.can_tell_accounts()
-    monkeypatch.setattr(clients, "_ask_kernel", forbidden)
-    assert not clients.can_tell_accounts()
+    assert accounts.can_tell_accounts()
+    monkeypatch.setattr(accounts, "_ask_kernel", forbidden)
+    assert not accounts.can_tell_accounts()
     assert "AF_NETLINK" in asyncio.run(Accounts(("prometheus",)).refusal(client_of(pair[1])))
 
 

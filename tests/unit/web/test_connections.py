@@ -13,7 +13,8 @@ from aiohttp import web
 
 from exporter.core.encoding import Encoder
 from exporter.core.metrics import Metric, Samples
-from exporter.web import clients, exposition
+from exporter.web import accounts
+from exporter.web import app as exposition
 from exporter.web.connections import Limits
 from exporter.web.server import serving
 
@@ -179,7 +180,7 @@ def test_a_flood_from_the_same_address_pushes_out_only_itself(play, caplog):
 
 
 def test_when_all_is_full_the_client_with_the_most_gives_way(play, monkeypatch):
-    names = map(clients.Client, "abbbccd")
+    names = map(accounts.Client, "abbbccd")
     monkeypatch.setattr("exporter.web.connections.client_of", lambda _: next(names))
 
     async def scene(site):
@@ -192,7 +193,7 @@ def test_when_all_is_full_the_client_with_the_most_gives_way(play, monkeypatch):
 
 
 def test_a_host_cannot_pass_for_many_clients():
-    name = clients.network_of
+    name = accounts.network_of
     assert name("2001:db8::1") == name("2001:db8::2") != name("2001:db8:1::1")
     assert name("fe80::1%eth0") == "fe80::/64"
     assert name("192.0.2.1") != name("192.0.2.2")

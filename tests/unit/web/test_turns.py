@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from exporter.core.budget import Budget, current_client
-from exporter.web.turns import Turns
+from exporter.core.shares import Budget, current_client
+from exporter.web.connections import Turns
 
 
 def test_a_client_with_many_requests_delays_only_itself():
@@ -32,7 +32,7 @@ def test_a_client_with_many_requests_delays_only_itself():
 def test_clients_that_keep_asking_leave_room_and_stay_within_the_budget(monkeypatch):
     budget, granted = Budget(30), []
     for now in range(600):
-        monkeypatch.setattr("exporter.core.budget.time.monotonic", lambda now=now: now)
+        monkeypatch.setattr("exporter.core.shares.time.monotonic", lambda now=now: now)
         for client in "a" * 35 + "b" * 35 * (now >= 30):
             if not budget.wait(client):
                 budget.spend(client)

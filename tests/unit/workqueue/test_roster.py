@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from exporter.settings.values import Address
+from exporter.core.settings import Address
 from exporter.workqueue.model import Contact
 from exporter.workqueue.parse.replies import parse_catalog, parse_foremen
 from exporter.workqueue.roster import Merger

@@ -6,12 +6,11 @@ import json
 import pytest
 
 from exporter.core.errors import SourceError
+from exporter.core.settings import Address, Pattern
 from exporter.core.shares import share_out
-from exporter.settings.values import Address, Pattern
-from exporter.workqueue.parse import intake
+from exporter.workqueue.parse import replies
 from exporter.workqueue.parse.replies import parse_catalog
-from exporter.workqueue.selection import Selection
-from exporter.workqueue.settings import WorkQueueSettings
+from exporter.workqueue.settings import Selection, WorkQueueSettings
 from exporter.workqueue.sources.catalog import CatalogClock, read_catalog
 from tests.lab.exporter import once
 from tests.support.workqueue import HEADERS, Server, listing, record, series
@@ -43,7 +42,7 @@ def test_categories_are_filtered_and_capped_before_they_count(user):
 
 @pytest.mark.parametrize(("user", "cut"), [(None, {"greedy"}), (Pattern("other"), set())])
 def test_a_reply_over_the_limit_costs_only_the_owner_who_made_it_so(monkeypatch, user, cut):
-    monkeypatch.setattr(intake, "MAX_REPLY_BYTES", 50_000)
+    monkeypatch.setattr(replies, "MAX_REPLY_BYTES", 50_000)
     with Server(HEADERS + listing(*crowd(100), OTHER)) as server:
         reading = asyncio.run(
             read_catalog(Address("127.0.0.1", server.port), Selection(user=user), CatalogClock())
@@ -58,7 +57,7 @@ def test_a_reply_over_the_limit_costs_only_the_owner_who_made_it_so(monkeypatch,
 def test_a_reply_is_the_same_however_it_arrives(size):
     reply, taken = (
         (HEADERS + listing(OTHER, "broken", record())).encode(),
-        intake.Intake(Selection()),
+        replies.Intake(Selection()),
     )
     for start in range(0, len(reply), size):
         taken.feed(reply[start : start + size])
@@ -66,9 +65,9 @@ def test_a_reply_is_the_same_however_it_arrives(size):
 
 
 def test_an_endless_reply_is_refused(monkeypatch):
-    monkeypatch.setattr(intake, "MAX_RECEIVED_BYTES", 1000)
+    monkeypatch.setattr(replies, "MAX_RECEIVED_BYTES", 1000)
     with pytest.raises(SourceError, match="exceeds the limit"):
-        intake.Intake(Selection()).feed(listing(OTHER).encode())
+        replies.Intake(Selection()).feed(listing(OTHER).encode())
 
 
 @pytest.mark.parametrize("cap", [{"max_series": 1000}, {"max_managers": 5}])

@@ -2,7 +2,7 @@
 
 from exporter.rules import promql
 from exporter.rules.promql import SAME_NODE, each_node, nested, with_node_reason
-from exporter.slurm.cluster_model import NODE_STATUSES
+from exporter.slurm.cluster import NODE_STATUSES
 from tools.dashboards.board import unfiltered
 from tools.dashboards.panels import (
     ANY_IS_NOTABLE,

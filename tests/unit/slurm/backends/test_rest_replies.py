@@ -6,7 +6,7 @@ import math
 import pytest
 
 from exporter.slurm.collectors import node, scheduler
-from exporter.slurm.parse import nodes, rest_arrays, rest_cluster, rest_controller, rest_jobs, sdiag
+from exporter.slurm.parse import controller, nodes, rest_cluster, rest_controller, rest_jobs
 from tests.lab.exporter import Exporter, Exposition, once, run
 from tests.support.slurm import Replay, exposed, flat, head, recorded_routes, reply, text
 
@@ -51,7 +51,10 @@ def test_recorded_nodes_and_statistics_equal_the_commands(version):
 
     by_rest = rest_cluster.nodes(reply("nodes", version)).value
     assert series(by_rest) == series(nodes.parse(text("nodes")).value)
-    found = (rest_controller.statistics(reply("diag", version)), sdiag.parse(text("sdiag")))
+    found = (
+        rest_controller.statistics(reply("diag", version)),
+        controller.parse_statistics(text("sdiag")),
+    )
     ours, theirs = (exposed(scheduler.build(each.value, 1000)) for each in found)
     steady = ("slurm_controller_jobs", "slurm_controller_backfill", "slurm_controller_longest")
     assert flat(ours, *steady) == flat(theirs, *steady)
@@ -93,7 +96,7 @@ def test_state_and_run_time_are_squeues(states, more, state, run_time):
 def test_a_cut_array_is_mended_without_the_tasks_that_have_started():
     jobs = _jobs(lambda job: job.update(array_task_string="3,5,...%2") if job["job_id"] == 8 else 0)
     states = {"jobs": [{"job_id": f"8_{task}"} for task in (1, 2, 3, 5, 6, 7)]}
-    mended = {job.id: job for job in rest_arrays.mend(jobs.value, json.dumps(states).encode())}
+    mended = {job.id: job for job in rest_jobs.mend(jobs.value, json.dumps(states).encode())}
     assert (mended[8].array_task_id, mended[8].tasks) == ("3,5-7%2", 4)
     assert mended[10].tasks is None
 

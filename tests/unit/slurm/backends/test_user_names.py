@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from exporter.slurm.backends import user_names
-from exporter.slurm.backends.user_names import UserNames
+from exporter.slurm.backends import command_backend
+from exporter.slurm.backends.command_backend import UserNames
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_a_recheck_follows_changes_and_outlasts_an_outage(directory, monkeypatch
         await users.look_up([])
         assert directory.asked == [1, 2, 3]
         directory.names = {1: "anne", 3: "cy"}
-        monkeypatch.setattr(user_names, "RECHECK_SECONDS", 0)
+        monkeypatch.setattr(command_backend, "RECHECK_SECONDS", 0)
         while users.known is before:
             await users.look_up([])
             await asyncio.sleep(0.01)
@@ -48,7 +48,7 @@ def test_a_hung_directory_holds_up_no_reading_of_known_users(directory, monkeypa
         users = UserNames()
         await users.look_up(["1"])
         directory.is_up.clear()
-        monkeypatch.setattr(user_names, "RECHECK_SECONDS", 0)
+        monkeypatch.setattr(command_backend, "RECHECK_SECONDS", 0)
         while len(directory.asked) < 2:
             await users.look_up([])
             await asyncio.sleep(0.01)

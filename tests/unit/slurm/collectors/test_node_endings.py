@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from exporter.slurm.cluster_model import Node
-from exporter.slurm.collectors.node_endings import ENDED, PATIENCE, NodeEndings
+from exporter.slurm.cluster import Node
+from exporter.slurm.collectors.endings import NODE_ENDED, PATIENCE, NodeEndings
 from tests.support.ledger import FAILED, RUNNING, Books, record
 
 LISTED = replace(FAILED, state="node_fail", node_list="c[4-5]")
@@ -20,7 +20,7 @@ def books():
 
 
 def counts(books):
-    return {labels: runs for labels, runs in books.samples(NodeEndings)[ENDED].items() if runs}
+    return {labels: runs for labels, runs in books.samples(NodeEndings)[NODE_ENDED].items() if runs}
 
 
 @pytest.mark.parametrize("listed", [None, LISTED, NAMED])

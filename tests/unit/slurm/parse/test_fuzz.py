@@ -18,21 +18,18 @@ from exporter.slurm.collectors import (
     limit,
     node,
     partition,
-    partition_state,
     reservation,
     scheduler,
     share,
 )
 from exporter.slurm.parse import (
-    limits,
-    listings,
+    cluster,
+    controller,
     nodes,
     records,
     rest_cluster,
     rest_controller,
     rest_jobs,
-    sdiag,
-    sshare,
 )
 from tests.lab.sandbox import REPOSITORY
 from tests.support.slurm import exposed, reply, text
@@ -44,12 +41,12 @@ def _named(collector):
 
 TEXT = {
     "nodes": (nodes.parse, node.build, partition.build_totals),
-    "partitions": (listings.partitions, partition_state.build),
-    "sdiag": (sdiag.parse, _named(scheduler)),
-    "sshare": (sshare.parse, _named(share)),
-    "limits": (limits.parse, _named(limit)),
-    "licenses": (listings.licenses, license.build),
-    "reservations": (listings.reservations, reservation.build),
+    "partitions": (cluster.partitions, partition.build_state),
+    "sdiag": (controller.parse_statistics, _named(scheduler)),
+    "sshare": (cluster.shares, _named(share)),
+    "limits": (cluster.limits, _named(limit)),
+    "licenses": (cluster.licenses, license.build),
+    "reservations": (cluster.reservations, reservation.build),
 }
 _WRAPPED = {"set": True, "infinite": False, "number": 5}
 
@@ -68,7 +65,7 @@ JSON = {
     "diag": (json.loads(reply("diag")), rest_controller.statistics, _named(scheduler)),
     "partitions": (
         {"partitions": [{"name": "p", "partition": {"state": ["UP"]}, "maximums": {"time": 5}}]},
-        *(rest_cluster.partitions, partition_state.build),
+        *(rest_cluster.partitions, partition.build_state),
     ),
     "shares": (
         {

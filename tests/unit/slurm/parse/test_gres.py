@@ -4,7 +4,7 @@ import pytest
 
 from exporter.slurm.gpus import with_allocations
 from exporter.slurm.model import Job
-from exporter.slurm.parse import node_gres
+from exporter.slurm.parse import nodes
 from exporter.slurm.parse.resources import GpuRequest, allocation, resources
 from tests.lab.exporter import once
 from tests.lab.sandbox import REPOSITORY
@@ -27,7 +27,7 @@ OTHERS = (("fast", "", 0), ("tmpdisk", "", GIBIBYTE))
 )
 def test_a_gpu_of_which_a_part_is_held_is_allocated(shards, tres_used, held):
     used = f"gpu:a:0(IDX:N/A),gpu:v:1(IDX:2),{shards},tmpdisk:{GIBIBYTE},fast:0"
-    got = node_gres.parse(INSTALLED, used, "gres/shard=16" if tres_used else "", tres_used or "")
+    got = nodes.parse_gres(INSTALLED, used, "gres/shard=16" if tres_used else "", tres_used or "")
     assert got.gpus == got.allocated_gpus == (("a", 2), ("v", 2))
     assert got.gres[1:] == (("shard", "a", 8), ("shard", "v", 8), ("tmpdisk", "", 100 * GIBIBYTE))
     assert set(got.allocated_gres) == {*OTHERS, *(("shard", *each) for each in held.items())}
@@ -42,7 +42,7 @@ def test_a_gpu_of_which_a_part_is_held_is_allocated(shards, tres_used, held):
     ],
 )
 def test_without_details_shards_in_use_leave_the_gpus_unknown(tres, tres_used, gpus, shards):
-    got = node_gres.parse("gpu:a:4,shard:a:16", "", tres, tres_used)
+    got = nodes.parse_gres("gpu:a:4,shard:a:16", "", tres, tres_used)
     assert (got.allocated_gpus, got.allocated_gres) == (gpus, shards)
 
 

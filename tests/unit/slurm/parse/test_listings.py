@@ -4,20 +4,20 @@ import pytest
 
 from exporter.core.errors import SourceError
 from exporter.slurm.collectors import license, reservation, scheduler, share
-from exporter.slurm.parse import limits, listings, sdiag, sshare
+from exporter.slurm.parse import cluster, controller
 from tests.support.slurm import exposed, text
 
 SDIAG = text("sdiag")
 
 
 def _statistics(output):
-    return exposed(scheduler.build(sdiag.parse(output).value, 1000))
+    return exposed(scheduler.build(controller.parse_statistics(output).value, 1000))
 
 
 def test_sdiag_lines_without_a_colon_and_new_sections_are_ignored():
     odd = SDIAG.replace("\tMax cycle:", "\tno colon here\n\t: 5\n\tMax cycle:")
     odd += "\nPending RPCs\n\t 1: REQUEST_PING  c[1-4]\n\nNew section\n\tLast cycle: 999\n"
-    assert sdiag.parse(odd) == sdiag.parse(SDIAG)
+    assert controller.parse_statistics(odd) == controller.parse_statistics(SDIAG)
 
 
 def test_sdiag_during_backfill_with_a_long_user_and_queued_requests():
@@ -44,7 +44,13 @@ def test_two_senders_of_one_name_are_summed():
 
 @pytest.mark.parametrize(
     "parse",
-    [sdiag.parse, sshare.parse, limits.parse, listings.partitions, listings.licenses],
+    [
+        controller.parse_statistics,
+        cluster.shares,
+        cluster.limits,
+        cluster.partitions,
+        cluster.licenses,
+    ],
 )
 def test_other_output_is_a_failure_not_an_empty_listing(parse):
     with pytest.raises(SourceError):
@@ -55,21 +61,21 @@ def test_shares_that_slurm_never_worked_out_are_absent():
     rows = (
         "root||||0.000000|0||0.000000||\n a|ann||1|0.000000|0|0.000000|0.000000|0.000000|0.000000"
     )
-    assert share.build(sshare.parse(rows).value, 1000).count == 0
+    assert share.build(cluster.shares(rows).value, 1000).count == 0
 
 
 def test_an_associations_comment_sets_no_limit():
     output = text("limits")
-    assert limits.parse(output.replace("Comment=(null)", "Comment=x GrpJobs=1(1)")) == limits.parse(
-        output
-    )
+    assert cluster.limits(
+        output.replace("Comment=(null)", "Comment=x GrpJobs=1(1)")
+    ) == cluster.limits(output)
 
 
 def test_each_part_of_a_hierarchical_resource_has_its_own_series():
     part = (
         "LicenseName=power\n    Total={} Used=1 Free=9 Reserved=0 Remote=no\n    Nodes={} Mode=1\n"
     )
-    parsed = listings.licenses(part.format(10, "c[1-2]") + part.format(50, "c[1-8]")).value
+    parsed = cluster.licenses(part.format(10, "c[1-2]") + part.format(50, "c[1-8]")).value
     got = exposed(license.build(parsed))
     assert got.value("slurm_licenses_capacity", nodes="c[1-2]") == 10
     assert got.value("slurm_licenses_capacity", nodes="c[1-8]") == 50
@@ -79,7 +85,7 @@ def test_each_part_of_a_hierarchical_resource_has_its_own_series():
 def test_a_reservation_past_the_cap_keeps_all_but_its_nodes(hosts):
     output = text("reservations")
     large = output.replace("=maint", "=large").replace("Nodes=c5", f"Nodes={hosts}")
-    got = exposed(reservation.build(listings.reservations(large + output).value))
+    got = exposed(reservation.build(cluster.reservations(large + output).value))
     assert got.labels("slurm_reserved_node_info", "reservation") == ["maint"]
     assert got.value("slurm_reserved_cores", reservation="large") == 128
     assert got.value("hpc_exporter_omitted") == 1

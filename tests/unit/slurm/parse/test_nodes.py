@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from exporter.slurm.collectors import node, partition, partition_use, stranded_gpus
+from exporter.slurm.collectors import node, partition
 from exporter.slurm.parse import nodes
 from tests.lab.exporter import Exporter, once, run
 from tests.support.slurm import MEBIBYTE, exposed, flat, text
@@ -15,7 +15,7 @@ CLEAN = text("nodes")
 
 def _shown(saved):
     parsed = nodes.parse(saved).value
-    totals = (partition_use.build(parsed), stranded_gpus.build(parsed, None, None))
+    totals = (partition.build_use(parsed), partition.build_stranded(parsed, None, None))
     return exposed(node.build(parsed), partition.build_totals(parsed), *totals)
 
 

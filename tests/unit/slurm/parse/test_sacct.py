@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exporter.slurm import exit_codes
-from exporter.slurm.history.archive import TooManyRowsError
-from exporter.slurm.history.runs import join_resized
+from exporter.slurm import accounting
+from exporter.slurm.accounting import TooManyRowsError, join_resized
 from exporter.slurm.parse.sacct import FORMAT, RecordParser
 from tests.support.ledger import Books
 
@@ -74,7 +73,7 @@ def test_an_exit_code_that_sacct_cuts_is_restored_or_given_both_ways(printed, de
         row = ROW.replace("7|7|", f"{name}|{name}|").replace("|1:0|", f"|{code}:0|")
         parser.feed(row.replace("\n", f"|{derived}:0\n").encode())
     (run,) = parser.finish().value
-    assert [exit_codes.text(each) for each in (run.job, *run.steps)] == expected
+    assert [accounting.text(each) for each in (run.job, *run.steps)] == expected
 
 
 def test_limits():

@@ -9,7 +9,7 @@ import pytest
 
 from exporter.core.metrics import DECLARED
 from exporter.slurm.collectors import license, node, reservation, scheduler
-from exporter.slurm.parse import listings, nodes, rest_controller, sdiag, sshare
+from exporter.slurm.parse import cluster, controller, nodes, rest_controller
 from tests.support.slurm import exposed
 
 SILENT = {"DOWN", "NOT_RESPONDING", "POWERED_DOWN"}
@@ -95,7 +95,11 @@ def _assert_node(got, record):
 def test_statistics(samples):
     for text, expected in samples("sdiag", 2):
         is_json = text.lstrip().startswith("{")
-        reading = rest_controller.statistics(text.encode()) if is_json else sdiag.parse(text)
+        reading = (
+            rest_controller.statistics(text.encode())
+            if is_json
+            else controller.parse_statistics(text)
+        )
         got = exposed(scheduler.build(reading.value, 1000))
         (record,) = expected["records"]
         _assert_statistics(got, record)
@@ -135,7 +139,7 @@ def _assert_statistics(got, record):
 
 def test_shares(samples):
     for text, expected in samples("sshare", 1):
-        shares = sshare.parse(text, expected["command"].split()[-1]).value
+        shares = cluster.shares(text, expected["command"].split()[-1]).value
         for share, record in zip(shares, expected["records"], strict=True):
             shown = {
                 "account": share.account,
@@ -159,7 +163,7 @@ def test_licences(samples):
         "last_deficit": "deficit",
     }
     for text, expected in samples("licence", 2):
-        got = exposed(license.build(listings.licenses(text).value))
+        got = exposed(license.build(cluster.licenses(text).value))
         assert len(got.select("slurm_licenses_capacity")) == len(expected["records"])
         for record in expected["records"]:
             own = {"license": record["name"]}
@@ -169,7 +173,7 @@ def test_licences(samples):
 
 def test_reservations(samples):
     for text, expected in samples("reservation", 1):
-        got = exposed(reservation.build(listings.reservations(text).value))
+        got = exposed(reservation.build(cluster.reservations(text).value))
         assert len(got.select("slurm_reserved_info")) == len(expected["records"])
         for record in expected["records"]:
             own = {"reservation": record["name"]}

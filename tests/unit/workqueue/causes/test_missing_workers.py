@@ -2,7 +2,7 @@
 
 import pytest
 
-from exporter.pilots.reports import batch_job
+from exporter.pilots.runs import batch_job
 from exporter.slurm.model import Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.roster import Merger

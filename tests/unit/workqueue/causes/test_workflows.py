@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from exporter.pilots.reports import batch_job
+from exporter.pilots.runs import batch_job
 from exporter.slurm.model import Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.logs.makeflow import MakeflowLog

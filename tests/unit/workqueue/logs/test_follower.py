@@ -7,9 +7,8 @@ import pytest
 
 from exporter.core.errors import SettingsError, SourceError
 from exporter.core.source import RefreshSettings, Sources
-from exporter.workqueue.logs import tail
-from exporter.workqueue.logs.follower import Follower
-from exporter.workqueue.logs.source import add_logs
+from exporter.workqueue.logs import values
+from exporter.workqueue.logs.follower import Follower, add_logs
 from exporter.workqueue.settings import WorkQueueSettings
 from tests.support.workflow_logs import LOGS, Log, read, series_of, task
 from tests.support.workqueue import figures
@@ -53,7 +52,7 @@ def test_a_later_reading_takes_only_the_new_lines(log, monkeypatch):
 
 def test_a_skipped_line_is_counted_once(log):
     follower = Follower(
-        str(log.append("x" * 3 * tail.BLOCK_BYTES + "\nwhat\n").write(*task(1)).path)
+        str(log.append("x" * 3 * values.BLOCK_BYTES + "\nwhat\n").write(*task(1)).path)
     )
     assert [follower.read().skipped, follower.read().skipped] == [2, 0]
     assert done(follower) == [1]

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from exporter.workqueue.logs.files import user_name
 from exporter.workqueue.logs.join import Joiner
-from exporter.workqueue.logs.writer import user_name
 from tests.support.workflow_logs import LOGS, Log, roster_of, series_of, task
 from tests.support.workqueue import listing, listings, record
 from tests.support.workqueue_runs import codes, explained

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from exporter.workqueue.logs import follower, search, tail
+from exporter.workqueue.logs import follower, search, values
 from exporter.workqueue.logs.follower import Follower
 from tests.support.workflow_logs import Log, series_of, task
 
@@ -160,7 +160,7 @@ def test_categories_are_bounded_for_the_whole_source_and_totals_hold(tmp_path, m
 
 @needs_root
 def test_a_long_log_does_not_keep_the_others_waiting(tmp_path, monkeypatch):
-    monkeypatch.setattr(tail, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(values, "BLOCK_BYTES", 1000)
     monkeypatch.setattr(time, "monotonic", itertools.count(step=0.1).__next__)
     logged(tmp_path / "a-bob", *waiting(1000), owner=BOB)
     logged(tmp_path / "alice", *waiting(1), owner=ALICE)

@@ -1,1 +1,0 @@
-"""Collectors that describe the exporter itself."""

@@ -1,1 +1,0 @@
-"""Records to causes and reports. Nothing here does I/O."""

@@ -1,1 +1,0 @@
-"""What `status`, `job` and the pages say. Each report is made once, and `views` renders it."""

@@ -1,1 +1,0 @@
-"""Series of managers and workers that are Slurm jobs."""

@@ -1,0 +1,129 @@
+"""The input with the diagnosis of each run. It needs no Slurm, and says more where there is one."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec.structs import replace
+
+from exporter.core.inputs import Derived, Input, Kept, Maybe, OnlyIf, Scrape, Wiring
+from exporter.pilots.endings import ENDED_WORKERS
+from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey
+from exporter.slurm import privacy
+from exporter.slurm.causes import waits
+from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
+from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis
+from exporter.workqueue.collectors import workflow
+from exporter.workqueue.collectors.workqueue import choose
+from exporter.workqueue.model import BatchJob, Roster
+from exporter.workqueue.settings import Selection, WorkQueueSettings
+from exporter.workqueue.system import ROSTER, SELECTION, SETTINGS
+
+_PHASES: dict[str, Literal["waiting", "running", "ended"]] = {
+    **dict.fromkeys(WAITING_STATES, "waiting"),
+    **dict.fromkeys(RUNNING_STATES, "running"),
+    **dict.fromkeys(ENDED_STATES, "ended"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class SlurmJobs:
+    """The jobs of workers and rules as causes take them, and Slurm's record of each worker job."""
+
+    batch: BatchJobs = field(default_factory=BatchJobs)
+    records: Mapping[BatchJob, Job] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class RunReports:
+    managers: Sequence[Diagnosis]
+    workflows: Sequence[WorkflowDiagnosis]
+    slurm_records: Mapping[BatchJob, Job]
+
+
+_NO_JOBS = SlurmJobs()
+
+
+def batch_job(job: Job, project: str = "") -> BatchJob:
+    kind = waits.kind(job) if job.state in WAITING_STATES else None
+    return BatchJob(
+        job.id,
+        job.user,
+        _PHASES.get(job.state, "other"),
+        job.state,
+        project=project,
+        reason=job.reason,
+        waits_its_turn=not (kind and kind.needs_action),
+        count=job.tasks or 1,
+        submit_time=job.submit_time,
+        start_time=job.start_time,
+        end_time=job.end_time,
+        time_limit=job.time_limit,
+        exit_code=job.exit_code,
+    )
+
+
+def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -> SlurmJobs:
+    # The ledger also has runs that were requeued. The queue's record of a job replaces its own.
+    final = [(job, project) for job, project in ended or () if job.state in ENDED_STATES]
+    records = {batch_job(job, project): job for job, project in (*final, *found.pilots)}
+    return SlurmJobs(BatchJobs(list(records), list(map(batch_job, surveyed.unsure))), records)
+
+
+_SLURM_JOBS = OnlyIf(
+    privacy.NAMES_ALLOWED, Derived(_slurm_jobs, SURVEY, FOUND, Maybe(ENDED_WORKERS))
+)
+
+
+class _IfRead(Input[SlurmJobs]):
+    """Slurm's jobs, in a scrape that reads worker jobs anyway. Any other asks Slurm nothing."""
+
+    def is_available(self, wiring: Wiring) -> bool:
+        return True
+
+    async def resolve(self, scrape: Scrape) -> SlurmJobs:
+        jobs = await scrape.get(_SLURM_JOBS) if FOUND in scrape.inputs else None
+        return jobs or _NO_JOBS
+
+
+class _Clock(Input[int]):
+    """A workflow that is stuck writes nothing, so only the time that passes shows it."""
+
+    def is_available(self, wiring: Wiring) -> bool:
+        return True
+
+    async def resolve(self, scrape: Scrape) -> int:
+        return int(time.time())
+
+
+def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Roster:
+    elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
+    managers = list(filter(selection.has_manager, roster.managers))
+    here = [each for each in managers if each.name not in elsewhere]
+    factories = list(filter(selection.has_factory, roster.factories))
+    chosen = choose(here, factories, settings).managers
+    probed = [each for each in managers if each.name in elsewhere]
+    workflows = workflow.chosen(roster.workflows, selection, settings.max_managers)
+    return replace(roster, managers=[*chosen, *probed], workflows=workflows)
+
+
+def _explain(
+    explainer: Explainer,
+    roster: Roster,
+    shown: Roster,
+    slurm: SlurmJobs,
+    now: int,
+    settings: WorkQueueSettings,
+) -> RunReports:
+    found = explainer.explain(roster, shown, slurm.batch, now, settings.straggler_after)
+    return RunReports(found.managers, found.workflows, slurm.records)
+
+
+_SHOWN = Derived(_shown, ROSTER, SETTINGS, SELECTION)
+
+# A command or a page that wants Slurm's evidence begins its scrape with all of WITH_SLURM.
+RUN_REPORTS: Input[RunReports] = Derived(
+    _explain, Kept(Explainer), ROSTER, _SHOWN, _IfRead(), _Clock(), SETTINGS
+)
+WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS)

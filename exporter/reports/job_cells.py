@@ -1,0 +1,102 @@
+"""How any report shows a job."""
+
+from collections.abc import Sequence
+
+from exporter.core import words
+from exporter.reports import cells
+from exporter.reports.model import Cell, Field, Link, Row, Table, Tone
+from exporter.slurm import accounting
+from exporter.slurm.accounting import Step
+from exporter.slurm.model import (
+    BAD_ENDINGS,
+    ENDED_STATES,
+    RUNNING_STATES,
+    WAITING_STATES,
+    Job,
+    Resources,
+)
+
+MAX_JOBS = 50
+_LONGEST_RANGE = 16
+
+
+def id_of(job: Job) -> str:
+    """As a person types it: `123`, `10_4` or `12+1`. An array's waiting tasks have its id."""
+    if job.array_job_id:
+        is_task = job.array_task_id.isdecimal()
+        return f"{job.array_job_id}_{job.array_task_id}" if is_task else str(job.array_job_id)
+    return f"{job.het_job_id}+{job.id - job.het_job_id}" if job.het_job_id else str(job.id)
+
+
+def link_to(job: Job) -> Link:
+    return Link("job", id_of(job))
+
+
+def count_of(jobs: Sequence[Job]) -> int:
+    return sum(job.tasks or 1 for job in jobs)
+
+
+def tone_of(state: str) -> Tone:
+    if state in BAD_ENDINGS:
+        return "critical"
+    return "good" if state == "completed" or state in RUNNING_STATES else "info"
+
+
+def state(job: Job) -> Cell:
+    return cells.state(job.state, tone_of(job.state))
+
+
+def exit_status(ended: Job | Step) -> Cell:
+    code, signal = ended.exit_code, ended.exit_signal
+    if code is None and signal is None:
+        return cells.UNKNOWN
+    text = f"signal {signal}" if signal else f"code {accounting.text(ended)}"
+    return Cell({"code": code, "signal": signal}, text)
+
+
+def summary(job: Job) -> str:
+    """Such as `An interactive job of ann that ran on gpu010 with 1 CPU.`"""
+    is_batch = job.details.is_batch if job.details else None
+    kind = {True: "A batch job", False: "An interactive job", None: "A job"}[is_batch]
+    size = _resources(job.resources)
+    if job.node_list and job.state not in WAITING_STATES:
+        verb = "runs" if job.state in RUNNING_STATES else "ran"
+        place = f" that {verb} on {job.node_list[:200]}" + (f" with {size}" if size else "")
+    else:
+        verb = "asked" if job.state in ENDED_STATES else "asks"
+        place = f" that {verb} for {size}" if size else ""
+    owner = f" of {job.user}" if job.user else ""
+    return f"{kind}{owner}{place}."
+
+
+def _resources(size: Resources) -> str:
+    """Such as `1 CPU, 8.9 GiB of memory and 1 ampere GPU`."""
+    parts = [words.count(size.cpus, "CPU")] if size.cpus else []
+    parts += [f"{words.size(size.memory_bytes)} of memory"] if size.memory_bytes else []
+    parts += [words.count(count, f"{kind} GPU".strip()) for kind, count in size.gpus]
+    parts += [f"{count:,} of {name}" for name, _, count in size.gres]
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+
+
+def table(key: str, title: str, jobs: Sequence[Job], omitted: int = 0) -> Table:
+    """The first jobs, which must have their run time."""
+    rows = [_row(job) for job in jobs[:MAX_JOBS]]
+    return Table(key, title, rows, omitted + len(jobs) - len(rows))
+
+
+def _row(job: Job) -> Row:
+    is_range = job.array_task_id and not job.array_task_id.isdecimal()
+    tasks = job.array_task_id
+    tasks = tasks if len(tasks) <= _LONGEST_RANGE else f"{tasks[:_LONGEST_RANGE]}..."
+    shown = f"{id_of(job)}_[{tasks}]" if is_range else ""
+    return {
+        Field("job_id", "Job"): cells.link(link_to(job), shown),
+        Field("name", "Name"): cells.text(job.name),
+        Field("state", "State"): state(job),
+        Field("run_seconds", "Run time"): cells.duration(job.run_time),
+        Field("time_limit_seconds", "Time limit"): cells.duration(job.time_limit),
+        Field("reason", "Reason"): cells.text(job.reason),
+        Field("nodes", "Nodes"): cells.text(job.node_list),
+        Field("partition", "Partition"): cells.text(job.partition),
+        Field("user", "User"): cells.text(job.user),
+    }

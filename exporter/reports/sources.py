@@ -1,0 +1,70 @@
+"""What reports say about their sources."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from exporter.core import words
+from exporter.core.causes import Cause
+from exporter.core.source import Monitored, Status
+from exporter.reports import cells
+from exporter.reports.model import Cell, Field, Finding, Row, Table
+
+SOURCE_DOWN = "source_down"
+_CHECK = "Run `hpc-exporter check`, which names the fix."
+_MAX_TOLD = 3
+_UP = cells.state("up", "good")
+
+
+def failures(statuses: Iterable[Status]) -> list[str]:
+    """A sentence for each source that gave no reading."""
+    return [
+        f"{each.name} is down: {each.error.rstrip('.')}."
+        if each.error
+        else f"{each.name} has not answered yet."
+        for each in statuses
+        if each.reading is None
+    ]
+
+
+def findings(statuses: list[Status]) -> Iterator[Finding]:
+    if told := failures(statuses):
+        title = f"{words.count(len(told), 'source gives', 'sources give')} no answer"
+        yield Finding(title, Cause(SOURCE_DOWN, " ".join(told[:_MAX_TOLD]), _CHECK, "critical"))
+    for each in statuses:
+        if each.reading and each.reading.faults:
+            fault, _, fix = each.reading.faults[0].partition("; fix: ")
+            cause = Cause("source_partial", f"{each.name}: {fault}.", f"{fix}." if fix else _CHECK)
+            yield Finding("A source leaves something out", cause)
+
+
+def table(by_path: Mapping[str, Iterable[Monitored]], now: float) -> Table:
+    """`by_path` has the sources of each address that Prometheus can scrape."""
+    rows = [
+        _row(source, path if len(by_path) > 1 else "", now)
+        for path, sources in by_path.items()
+        for source in sources
+    ]
+    note = "A source is read only when a scrape or a page needs it."
+    return Table("sources", "Sources", rows, note=note)
+
+
+def _row(source: Monitored, path: str, now: float) -> Row:
+    last, took = source.last_success_time, source.duration
+    if source.error:
+        state = cells.state("down", "critical")
+    elif last:
+        state = cells.state("partial view", "warning") if source.is_partial else _UP
+    else:
+        state = cells.state("being read" if source.busy else "not read yet")
+    return {
+        Field("source", "Source"): cells.text(source.name),
+        Field("path", "Served at"): cells.text(path),
+        Field("state", "State"): state,
+        Field("last_success_time", "Last good reading"): (
+            Cell(last, f"{words.duration(now - last)} ago") if last else cells.UNKNOWN
+        ),
+        Field("seconds", "Took"): cells.UNKNOWN
+        if took is None
+        else Cell(took, f"{took:.2f} s", is_amount=True),
+        Field("errors", "Errors"): cells.number(source.errors),
+        Field("last_error", "Last error"): Cell(source.last_error, source.last_error or ""),
+    }

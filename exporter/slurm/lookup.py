@@ -1,0 +1,400 @@
+"""Looks jobs up in the controller, on the nodes and in accounting, for probes and reports."""
+
+import asyncio
+import heapq
+import time
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from msgspec.structs import replace
+
+from exporter.core.inputs import REFRESH, SERVING, Derived, Input, Maybe, OnlyIf, Scrape
+from exporter.core.shares import Budget, current_client
+from exporter.core.source import Policy, Read, Reading, Source, Sources, Status
+from exporter.core.target import Target
+from exporter.core.thresholds import THRESHOLDS
+from exporter.core.withholding import Withheld
+from exporter.slurm import gpus, inputs, privacy
+from exporter.slurm.accounting import (
+    EVER,
+    FINAL_STATES,
+    Accounted,
+    NotOfferedError,
+    RunQuery,
+    join_resized,
+    selector,
+)
+from exporter.slurm.backends.base import Ability, Backend
+from exporter.slurm.causes import waits
+from exporter.slurm.causes.jobs import positions
+from exporter.slurm.collectors import limit, reservation
+from exporter.slurm.inputs import CONFIG, Command, Query
+from exporter.slurm.jobs import DETAILED_QUEUE, USAGE_POLLER
+from exporter.slurm.ledger import history
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue, Usage
+from exporter.slurm.parse import sprio
+from exporter.slurm.privacy import ACCOUNTING, NAMES_ALLOWED
+from exporter.slurm.rate_limit import RateShare
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.story import JobStory, Surroundings
+from exporter.slurm.usage import readable, sample_key
+
+T = TypeVar("T")
+
+
+def if_public(kind: Input[Withheld], records: Input[T]) -> Input[T]:
+    return OnlyIf(Derived(lambda withheld: not withheld.labels, kind, is_cheap=True), records)
+
+
+NODES = if_public(privacy.NODES, inputs.NODES)
+RESERVATIONS = if_public(privacy.RESERVATIONS, reservation.RESERVATIONS)
+LIMITS = if_public(privacy.ASSOCIATIONS, limit.LIMITS)
+LAST_RUNS = if_public(privacy.ACCOUNTING, history.LAST_RUNS)
+_MAY_HAVE_ACCOUNTING: Input[bool] = Derived(
+    lambda config: config is None or history.may_have_accounting(config),
+    Maybe(inputs.CONFIG),
+    is_cheap=True,
+)
+ARCHIVE = if_public(privacy.ACCOUNTING, OnlyIf(_MAY_HAVE_ACCOUNTING, history.ARCHIVE))
+PEAK_SHOWS_NEED: Input[bool] = Derived(
+    lambda config: config.memory_kinds.peak.shows_need, inputs.CONFIG, is_cheap=True
+)
+USED_SHOWS_NEED: Input[bool] = Derived(
+    lambda config: config.memory_kinds.used.shows_need, inputs.CONFIG, is_cheap=True
+)
+# A place in the queue needs every user's jobs.
+SEES_WHOLE_QUEUE = OnlyIf(inputs.IS_LIVE, inputs.WHOLE_CLUSTER)
+
+
+KEPT_SECONDS = 60
+# A run that was submitted this long after the one before belongs to a job that reuses the id.
+LONGEST_REQUEUE_SECONDS = 86400
+
+_SPRIO = ("sprio", "--local", "--noheader", f"--format={sprio.FORMAT}")
+_PRIORITIES = Query(Command("sprio", _SPRIO, sprio.parse))
+
+
+class StoryRefusedError(Exception):
+    """The message is a sentence for the user, and `status` is HTTP's.
+
+    `outage` has the sources' health if the only reason is that Slurm did not answer.
+    """
+
+    def __init__(
+        self, status: int, message: str, outage: Sequence[Status] = (), retry_seconds: float = 0
+    ) -> None:
+        super().__init__(message)
+        self.status, self.outage, self.retry_seconds = status, outage, retry_seconds
+
+
+class Lookup(NamedTuple):
+    """`story` is None if the job was not found. `is_certain` is false if a source was down then.
+
+    `withheld` is empty, or the sentence that says why accounting must not be asked.
+    """
+
+    story: JobStory | None
+    is_certain: bool
+    statuses: list[Status]
+    withheld: str = ""
+
+
+class _Answers:
+    """Answers about single jobs. Each is shared for a minute, and new ones are budgeted."""
+
+    def __init__(self, per_minute: int) -> None:
+        self._budget = Budget(per_minute)
+        self._kept: dict[Hashable, tuple[float, Source[Any]]] = {}
+
+    def source(
+        self,
+        key: Hashable,
+        name: str,
+        read: Read[T],
+        sources: Sources,
+        may_ask: Callable[[], bool] = lambda: True,
+    ) -> Source[T] | None:
+        now = time.monotonic()
+        self._kept = {k: v for k, v in self._kept.items() if v[0] > now or v[1].busy}
+        if key not in self._kept:
+            if wait := self._budget.wait(current_client.get()):
+                limit = f"{self._budget.per_minute} jobs a minute (--slurm.probes-per-minute)"
+                reason = f"probes may ask Slurm about {limit}, and this client has had its share"
+                raise StoryRefusedError(429, reason, retry_seconds=wait)
+            if not may_ask():
+                return None
+            self._budget.spend(current_client.get())
+            # A source that failed is tried again after half of this, and so not while it is kept.
+            policy = Policy(at_least=lambda: 2 * KEPT_SECONDS)
+            self._kept[key] = (now + KEPT_SECONDS, Source(name, read, sources, policy))
+        return self._kept[key][1]
+
+    async def close(self) -> None:
+        await asyncio.gather(*(source.close() for _, source in self._kept.values()))
+
+
+class StoryReader:
+    """The one way to a job's story, for the probe, the `job` command and the job's page.
+
+    It obeys the privacy rules, and shares the scrapes' readings. What it asks beyond them is kept
+    for a minute, or until the job changes, and is limited by --slurm.probes-per-minute.
+    """
+
+    def __init__(self, backend: Backend, settings: SlurmSettings, rate: RateShare) -> None:
+        self._backend, self._user, self._rate = backend, settings.user, rate
+        self._controller = _Answers(settings.probes_per_minute)
+        self._accounting = _Answers(settings.probes_per_minute)
+        self._known_places: WeakKeyDictionary[Queue, dict[int, int]] = WeakKeyDictionary()
+        self._priorities = _Answers(2)  # it has one key, so this is never reached
+
+    async def read(
+        self, target: Target, job_id: str, deadline: float, *, with_usage: bool = True
+    ) -> Lookup:
+        """StoryRefusedError for a bad id, where jobs are private, and past the budget."""
+        try:
+            wanted = JobId.parse(job_id)
+        except ValueError as error:
+            raise StoryRefusedError(400, str(error)) from None
+        scrape, sources = (
+            target.begin(deadline, DETAILED_QUEUE, ARCHIVE),
+            target.sources,
+        )
+        queue, allowed = await asyncio.gather(
+            self._queue(wanted, scrape, sources), scrape.get(NAMES_ALLOWED)
+        )
+        if not allowed:
+            reason = "PrivateData hides jobs, or could not be read: see --slurm.publish-private"
+            is_down = await scrape.get(CONFIG) is None
+            raise StoryRefusedError(403, reason, list(scrape.statuses()) if is_down else ())
+        listed = await asyncio.to_thread(_listed, wanted, queue) if queue else []
+        job = wanted.own(listed)
+        detailed = self._detailed(job, scrape, sources)
+        accounted = asyncio.create_task(self._accounted(wanted, job, scrape, sources))
+        statuses: list[Status] = []
+        around, factors, usage = Surroundings(time.time()), sprio.Factors(), None
+        if job and queue and job.state in WAITING_STATES:
+            around, factors, statuses = await self._waiting(job, queue, target, deadline)
+        elif job and with_usage:
+            usage = await _sample(job, scrape)
+        job, records = await asyncio.gather(detailed, accounted)
+        if job and usage:
+            job = replace(job, usage=usage)
+        around = replace(
+            around,
+            peak_shows_need=bool(await scrape.get(PEAK_SHOWS_NEED)),
+            used_shows_need=bool(await scrape.get(USED_SHOWS_NEED)),
+            thresholds=await scrape.get(THRESHOLDS) or around.thresholds,
+        )
+        story = await asyncio.to_thread(_story, wanted, job, listed, records or [], around)
+        by_name = {each.name: each for each in (*statuses, *scrape.statuses())}
+        is_certain = bool(story) or (queue is not None and records is not None)
+        story = story and replace(story, factors=factors)
+        withheld = await scrape.get(ACCOUNTING) if _needs_accounting(wanted, job) else None
+        return Lookup(story, is_certain, [*by_name.values()], withheld.reason if withheld else "")
+
+    async def close(self) -> None:
+        kinds = (self._controller, self._accounting, self._priorities)
+        await asyncio.gather(*(each.close() for each in kinds))
+
+    async def _queue(self, wanted: JobId, scrape: Scrape, sources: Sources) -> Queue | None:
+        """A command shares no listing, so it reads all jobs only for a waiting job's place."""
+        if not (sources.once and Ability.LIVE in self._backend.abilities):
+            return await scrape.get(DETAILED_QUEUE)
+        await scrape.get(CONFIG)  # which tells slurmrestd's version
+        name = self._backend.jobs_source_name
+        source = Source(name, lambda: self._backend.jobs_by_id(wanted.number), sources, Policy())
+        queue = await scrape.read(source)
+        job = wanted.own(wanted.select(queue.jobs)) if queue else None
+        if job and (job.state in WAITING_STATES or self._user not in (None, job.user)):
+            return await scrape.get(DETAILED_QUEUE)
+        return queue
+
+    def _detailed(self, job: Job | None, scrape: Scrape, sources: Sources) -> Awaitable[Job | None]:
+        source = None
+        if job and Ability.JOB_DETAILS in self._backend.abilities:
+            source = self._controller.source(
+                (job.id, job.state, job.start_time),
+                "scontrol-probe",
+                lambda: self._backend.details(job),
+                sources,
+                may_ask=lambda: self._rate.try_spend(2),
+            )
+        return asyncio.create_task(_with_details(job, source, scrape))
+
+    async def _accounted(
+        self, wanted: JobId, job: Job | None, scrape: Scrape, sources: Sources
+    ) -> list[Accounted] | None:
+        """None if accounting gave no answer, about the job or about its own PrivateData."""
+        if not _needs_accounting(wanted, job):
+            return []
+        if not (archive := await scrape.get(ARCHIVE)):
+            withheld = await scrape.get(ACCOUNTING)
+            is_down = any(each.reading is None for each in scrape.statuses())
+            return None if withheld and withheld.is_temporary and is_down else []
+
+        async def read() -> Reading[list[Accounted]]:
+            try:
+                reading = await archive.records(RunQuery.of_job(str(wanted), time.time()))
+            except NotOfferedError:
+                return Reading([])
+            return Reading(join_resized(reading.value), reading.skipped)
+
+        key = (wanted, job and (job.state, job.submit_time))
+        name = f"{self._backend.accounting_source_name}-probe"
+        source = self._accounting.source(key, name, read, sources)
+        return await scrape.read(source) if source else None
+
+    async def _waiting(
+        self, job: Job, queue: Queue, target: Target, deadline: float
+    ) -> tuple[Surroundings, sprio.Factors, list[Status]]:
+        """In a scrape of its own, so that only the slow queries that it needs take a turn."""
+        needed: list[Input[Any]] = [SEES_WHOLE_QUEUE]
+        if waits.needs_nodes(job):
+            needed += [NODES, RESERVATIONS]
+        if waits.needs_limits(job):
+            needed.append(LIMITS)
+        scrape = target.begin(deadline, *needed)
+        factors = asyncio.create_task(self._factors(job, scrape, target.sources))
+        found = dict(zip(needed, await asyncio.gather(*map(scrape.get, needed)), strict=True))
+        places = {}
+        if found[SEES_WHOLE_QUEUE]:
+            places = await self._places(queue)
+        around = Surroundings(
+            queue.time,
+            nodes=found.get(NODES) or (),
+            reservations=found.get(RESERVATIONS) or (),
+            limits=found.get(LIMITS) or (),
+            position=places.get(job.id),
+        )
+        return around, await factors, list(scrape.statuses())
+
+    async def _places(self, queue: Queue) -> dict[int, int]:
+        """One job's place costs as much as all places, so each reading is sorted once."""
+        if queue not in self._known_places:
+            self._known_places[queue] = await asyncio.to_thread(positions, queue, queue.jobs)
+        return self._known_places[queue]
+
+    async def _factors(self, job: Job, scrape: Scrape, sources: Sources) -> sprio.Factors:
+        """slurmctld sends every job's factors whatever is asked, so all probes share one call."""
+        config, reader = await scrape.get(CONFIG), self._backend.reader(_PRIORITIES)
+        if not (config and config.has_fair_share and reader and job.priority):
+            return ()
+        source = self._priorities.source("", *reader, sources, lambda: self._rate.try_spend(1))
+        text = await scrape.read(source) if source else None
+        return sprio.factors(text or "", job.id, job.partition.partition(",")[0])
+
+
+def _needs_accounting(wanted: JobId, job: Job | None) -> bool:
+    """Not for a job in its first run, unless its id is that of a whole array."""
+    if job is None or job.state in ENDED_STATES or job.restarts:
+        return True
+    return not wanted.kind and job.id == job.array_job_id
+
+
+def _listed(wanted: JobId, queue: Queue) -> list[Job]:
+    return queue.current(wanted.select(queue.jobs))
+
+
+async def _with_details(job: Job | None, source: Source[Job] | None, scrape: Scrape) -> Job | None:
+    if not (job and source and (shown := await scrape.read(source))):
+        return job
+    wait = job.wait
+    if wait and shown.wait:  # the listing's reason and forecast are newer
+        needs = ("dependency", "required_nodes", "reservation")
+        wait = replace(wait, **{name: getattr(shown.wait, name) for name in needs})
+    job = replace(job, details=shown.details, wait=wait, failed_node=shown.failed_node)
+    return gpus.with_allocations(job, shown.allocations)
+
+
+async def _sample(job: Job, scrape: Scrape) -> Usage | None:
+    poller, config = await asyncio.gather(scrape.get(USAGE_POLLER), scrape.get(CONFIG))
+    if not (poller and config):
+        return None
+    if readable([job], config) and (call := poller.ask(job, current_client.get())):
+        await asyncio.wait([call], timeout=scrape.deadline - time.monotonic())
+    return poller.snapshot().get(sample_key(job))
+
+
+def _story(
+    wanted: JobId,
+    job: Job | None,
+    listed: list[Job],
+    records: list[Accounted],
+    around: Surroundings,
+) -> JobStory | None:
+    records = sorted(records, key=lambda run: run.job.submit_time or 0)
+    named = wanted.select(run.job for run in reversed(records))
+    newest = job or wanted.own(named) or next(iter([*listed, *named]), None)
+    if newest is None:
+        return None
+    parts = {each.id: each for each in (*reversed(named), *listed) if _are_kin(each, newest)}
+    return JobStory(
+        newest,
+        around,
+        is_listed=bool(job or (listed and newest is listed[0])),
+        runs=_runs_of(newest, records),
+        parts=tuple(parts.values()) if len(parts) > 1 or newest.tasks != 1 else (),
+        part_runs={
+            run.job.id: run
+            for run in records
+            if run.job.id in parts and run.job.state in FINAL_STATES and _are_kin(run.job, newest)
+        },
+    )
+
+
+def _are_kin(job: Job, other: Job) -> bool:
+    def family(each: Job) -> tuple[str, int | None, int | None]:
+        return each.user, each.array_job_id, each.het_job_id
+
+    return family(job) == family(other)
+
+
+def _runs_of(job: Job, oldest_first: Sequence[Accounted]) -> tuple[Accounted, ...]:
+    """Its finished runs, without those of older jobs that had the same id."""
+    runs: list[Accounted] = []
+    submitted = job.submit_time or 0
+    for run in reversed(oldest_first):
+        past = run.job
+        if past.id == job.id and past.state in FINAL_STATES:
+            if past.user != job.user or submitted - (past.end_time or 0) > LONGEST_REQUEUE_SECONDS:
+                break
+            runs.append(run)
+            submitted = past.submit_time or 0
+    return tuple(reversed(runs))
+
+
+MAX_JOBS = 200
+MAX_ROWS = 20_000
+
+
+class LastRuns(Input[Mapping[int, Accounted]]):
+    """A server has them in its ledger. A command has no ledger, and asks once for the newest.
+
+    Only accounting tells who cancelled a job, or that a killed job was over its memory.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(DETAILED_QUEUE, REFRESH, Maybe(LAST_RUNS), Maybe(ARCHIVE))
+
+    async def resolve(self, scrape: Scrape) -> Mapping[int, Accounted] | None:
+        if scrape.wiring.has(SERVING):
+            return await scrape.get(LAST_RUNS)
+        queue, refresh = await scrape.get(DETAILED_QUEUE), await scrape.get(REFRESH)
+        unclear = [j for j in queue.jobs if j.state in ("failed", "cancelled")] if queue else []
+        if not (unclear and refresh and (archive := await scrape.get(ARCHIVE))):
+            return None
+        newest = heapq.nlargest(MAX_JOBS, unclear, key=lambda job: job.end_time or 0)
+        ids = tuple(map(selector, newest))
+        query = RunQuery(EVER, int(time.time()) + 1, jobs=ids, with_steps=True, max_rows=MAX_ROWS)
+
+        async def read() -> Reading[dict[int, Accounted]]:
+            try:
+                runs = join_resized((await archive.records(query)).value)
+            except NotOfferedError:
+                runs = []
+            runs.sort(key=lambda run: run.job.submit_time or 0)
+            return Reading({run.job.id: run for run in runs})
+
+        sources = Sources(refresh, once=True)
+        return await scrape.read(Source("accounting", read, sources, Policy()))

@@ -1,1 +1,0 @@
-"""Background calls about single jobs."""
