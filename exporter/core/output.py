@@ -1,0 +1,256 @@
+"""The end of a program's output, and the line in it that tells what went wrong.
+
+This text is private, so only commands may have it. Nothing but an `OutputReader` reads it, and
+only `exporter/cli` makes one. A server has none, and so has nothing to put into a page, a series
+or a log.
+"""
+
+import os
+import pwd
+import re
+import stat
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+END_BYTES = 64 << 10
+SEARCHED_LINES = 200  # launchers print a long summary after the error of their program
+LAST_LINES = 5
+LONGEST_LINE = 400
+SECONDS = 3  # for all files together
+_AT_ONCE = 8  # a file on a network takes milliseconds to open
+
+
+class KnownError(NamedTuple):
+    """A kind of line that tells why a program failed."""
+
+    code: str
+    pattern: str
+    next_step: str = ""
+    names_differ: bool = False  # another name in such a line makes it another error
+
+
+# The first entry that a line matches is its kind.
+KNOWN_ERRORS = (
+    KnownError(
+        "gpu_out_of_memory",
+        r"(?:CUDA|HIP|XPU)(?: error:)? out of memory|CUDA_ERROR_OUT_OF_MEMORY|OOM when allocating"
+        r"|cudaErrorMemoryAllocation|CUBLAS_STATUS_ALLOC_FAILED|RESOURCE_EXHAUSTED: Out of memory",
+        "The memory of the GPU was full, and more main memory does not help. Use smaller batches, "
+        "or a GPU with more memory.",
+    ),
+    KnownError(
+        "out_of_memory",
+        r"MemoryError\b|std::bad_alloc|[Cc]annot allocate (?:memory|vector)|[Oo]ut of memory",
+        "Give it more memory, or make the program use less.",
+    ),
+    KnownError(
+        "disk_quota",
+        r"[Dd]isk quota exceeded",
+        "Delete files or ask for a higher quota. A quota can also limit the number of files.",
+    ),
+    KnownError(
+        "disk_full", r"No space left on device", "Free some space, or write to another file system."
+    ),
+    KnownError(
+        "command_not_found",
+        r"command not found|: \d+: \S+: not found$|execve\(\): .*No such file",
+        "Check the name of the command, and load its module or environment in the script.",
+        names_differ=True,
+    ),
+    KnownError(
+        "missing_software",
+        r"ModuleNotFoundError|No module named|there is no package called|Can't locate \S+ in @INC"
+        r"|error while loading shared libraries|cannot open shared object|version `\S+' not found"
+        r"|module\(s\) are unknown|Unable to locate a modulefile",
+        "Load or install it in the environment that the script uses.",
+        names_differ=True,
+    ),
+    KnownError(
+        "no_gpu",
+        r"no CUDA-capable device|No CUDA GPUs are available|Found no NVIDIA driver",
+        "Ask for a GPU, or run the program without one.",
+    ),
+    KnownError(
+        "permission_denied",
+        r"Permission denied|Read-only file system",
+        "Check who may read, write or run that file and its folders.",
+    ),
+    KnownError(
+        "missing_file",
+        r"No such file or directory",
+        "Check the path, and that the machine that runs the program can see that file system.",
+    ),
+    KnownError(
+        "illegal_instruction",
+        r"Illegal instruction",
+        "Build the program for this kind of CPU, or run it on the kind that it was built for.",
+    ),
+    KnownError(
+        "crash",
+        r"Segmentation fault|Bus error|Floating point exception|double free|Assertion .* failed",
+    ),
+    KnownError(
+        "exception",
+        r"^(?:\[?\w+\]?: +)?(?:\w+\.)*\w*(?:Error|Exception)(?::|$)|^Exception in thread "
+        r"|^Error in |^ *what\(\): |^panic: |panicked at |^forrtl: severe|Fortran runtime error",
+    ),
+    KnownError(
+        "error",
+        r"(?i:\b(?:error|fatal)\]?:)|\b(?:ERROR|FATAL)\b|syntax error|unbound variable|\bKilled\b",
+    ),
+)
+_PATTERNS = [(re.compile(each.pattern), each) for each in KNOWN_ERRORS]
+_ANY_KNOWN = re.compile("|".join(each.pattern for each in KNOWN_ERRORS))
+_EXCEPTION, _VAGUE = KNOWN_ERRORS[-2:]
+# A launcher says that its program failed. The program's own line, above it, says why.
+_ECHO = re.compile(
+    r"CalledProcessError|ChildFailedError|Exited with exit code|\*\*\* .*Error \d|\(exitcode: "
+)
+_WARNING = re.compile(r"(?i:warning)\b|\bWARN\b|^W\d{4} |: W ")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_PATH_OR_NUMBER = re.compile(r"\S*/\S*|0x[0-9a-f]+|[0-9][0-9.,]*")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+
+
+@dataclass(frozen=True)
+class Quote:
+    """What the end of one output says. Its repr has none of the text, so no traceback has.
+
+    The text is as it was written: whoever shows it must escape it, as `words.printable` does.
+    """
+
+    last_lines: tuple[str, ...] = field(default=(), repr=False)
+    error_line: str = field(default="", repr=False)  # empty if no line is known as an error
+    error: KnownError | None = None
+    modified: float | None = None
+    unread: str = ""  # why the file was not read, such as "it does not exist"
+
+    @property
+    def line(self) -> str:
+        """The one line that says the most."""
+        return self.error_line or "".join(self.last_lines[-1:])
+
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """The error and what follows it. Without a known error, the last few lines."""
+        if self.error_line in self.last_lines:
+            return self.last_lines[self.last_lines.index(self.error_line) :]
+        return (self.error_line, "...", *self.last_lines[-2:]) if self.error else self.last_lines
+
+    @property
+    def signature(self) -> str:
+        """The same for errors that differ only in their numbers, paths and values."""
+        shape = _PATH_OR_NUMBER.sub("#", self.line)
+        return shape if self.error and self.error.names_differ else _QUOTED.sub("#", shape)
+
+
+def quote(text: str, modified: float | None = None) -> Quote:
+    """The last line that names an error wins. One that only says that there was one comes next."""
+    # A progress bar draws itself again after a carriage return, and only its last state counts.
+    written = text.rstrip().rsplit("\n", SEARCHED_LINES)[-SEARCHED_LINES:]
+    shown = (_COLOUR.sub("", line.rstrip().rpartition("\r")[2]) for line in written)
+    lines = [_shortened(line.expandtabs()) for line in shown if line.strip()]
+    last_lines = tuple(lines[-LAST_LINES:])
+    if errors := list(_errors_from_last(lines)):
+        return Quote(last_lines, *max(errors, key=_is_exact), modified=modified)
+    return Quote(last_lines, modified=modified)
+
+
+def _shortened(line: str) -> str:
+    """An error can follow a long line that had no end, so both ends are kept."""
+    half = LONGEST_LINE // 2
+    return line if len(line) <= LONGEST_LINE else f"{line[:half]} ... {line[-half:]}"
+
+
+def _errors_from_last(lines: list[str]) -> Iterator[tuple[str, KnownError]]:
+    exceptions = _ends_of_tracebacks(lines)
+    for line in reversed(lines):
+        if line in exceptions or (_ANY_KNOWN.search(line) and not _WARNING.search(line)):
+            kind = next((kind for pattern, kind in _PATTERNS if pattern.search(line)), _VAGUE)
+            found = line, _EXCEPTION if kind is _VAGUE and line in exceptions else kind
+            yield found
+            if _is_exact(found)[0]:
+                return
+
+
+def _ends_of_tracebacks(lines: list[str]) -> set[str]:
+    """A Python exception can have any name. It is the first line that is not indented."""
+    ends, is_inside = set(), False
+    for line in lines:
+        if line.startswith("Traceback (most recent call last)"):
+            is_inside = True
+        elif is_inside and not line.startswith(" "):
+            ends.add(line)
+            is_inside = False
+    return ends
+
+
+def _is_exact(found: tuple[str, KnownError]) -> tuple[bool, bool]:
+    line, kind = found
+    is_own = not _ECHO.search(line)
+    return is_own and kind is not _VAGUE, is_own
+
+
+class OutputFile(NamedTuple):
+    path: str
+    owner: str  # the name or the number of the account whose program wrote it
+
+
+class OutputReader:
+    """Reads with the rights of this process, and only regular files of the stated owner.
+
+    So a user cannot make an administrator's command show another file, by a link or by a name.
+    """
+
+    def __init__(self, seconds: float = SECONDS) -> None:
+        self._seconds = seconds
+
+    def read(self, files: Iterable[OutputFile]) -> dict[OutputFile, Quote]:
+        """A quote for each file, in time: a file system that hangs holds only a daemon thread."""
+        late = Quote(unread=f"it was not read within {self._seconds:g} seconds")
+        found = dict.fromkeys(files, late)
+        waiting, deadline = iter(list(found)), time.monotonic() + self._seconds
+
+        def work() -> None:
+            while time.monotonic() < deadline and (file := next(waiting, None)):
+                found[file] = _read(file)
+
+        threads = [threading.Thread(target=work, daemon=True) for _ in list(found)[:_AT_ONCE]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
+        return dict(found)
+
+
+def _read(file: OutputFile) -> Quote:
+    try:
+        # Opening a device can act on it, so look first. Look again, as the name may have moved.
+        if refusal := _refusal(os.stat(file.path), file.owner):
+            return Quote(unread=refusal)
+        with open(os.open(file.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as opened:
+            status = os.fstat(opened.fileno())
+            if refusal := _refusal(status, file.owner):
+                return Quote(unread=refusal)
+            opened.seek(max(0, status.st_size - END_BYTES))
+            end = opened.read(min(status.st_size, END_BYTES))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return Quote(unread="it does not exist on this machine")
+    except PermissionError:
+        return Quote(unread="you may not read it")
+    except OSError as error:
+        return Quote(unread=f'the system says "{error.strerror}"')
+    return quote(end.decode("utf-8-sig", errors="replace"), status.st_mtime)
+
+
+def _refusal(status: os.stat_result, owner: str) -> str:
+    if not stat.S_ISREG(status.st_mode):
+        return "it is not a regular file"
+    try:
+        is_own = owner == str(status.st_uid) or pwd.getpwnam(owner).pw_uid == status.st_uid
+    except KeyError:
+        is_own = False
+    return "" if is_own else f"it does not belong to {owner}"
