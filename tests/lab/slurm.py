@@ -26,7 +26,8 @@ class Cluster(contextlib.AbstractContextManager):
     `conf`, `database_conf` and `gres_conf` add lines to slurm.conf, slurmdbd.conf and gres.conf;
     in them, `{folder}` is the cluster's folder, which holds the devices dev/gpu0 to dev/gpu3.
     `accounting` starts MariaDB and slurmdbd, and gives user0 to user10 the accounts account0 to
-    account10. A program started with `env` reaches the cluster.
+    account10. `zone` is the TZ of the daemons and commands. A program started with `env` reaches
+    the cluster.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Cluster(contextlib.AbstractContextManager):
         lifetime=None,
         database_conf="",
         gres_conf="",
+        zone=None,
     ):
         self.tree = programs.slurm(release)
         self.release = release
@@ -46,7 +48,7 @@ class Cluster(contextlib.AbstractContextManager):
         self.env = {
             "PATH": f"{self.folder}/bin:{os.environ['PATH']}",
             "SLURM_CONF": f"{self.folder}/slurm.conf",
-        }
+        } | ({"TZ": zone} if zone else {})
         self.port = reserve_ports(nodes + 10)
         self._lifetime = lifetime or LIFETIME_SECONDS
         self._processes = []

@@ -3,7 +3,7 @@ import pytest
 from tests.lab import sandbox
 
 # Tests that share one of these fixtures run in one process, because it takes minutes to make.
-COSTLY_FIXTURES = ("engine", "world")
+COSTLY_FIXTURES = ("engine", "world", "past")
 
 
 @pytest.fixture(scope="package", autouse=True)

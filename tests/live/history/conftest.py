@@ -1,0 +1,13 @@
+import pytest
+
+from tests.lab import history
+
+
+@pytest.fixture(scope="package", params=["26.05", "22.05"])
+def past(request):
+    """A cluster with five weeks of ended jobs, which `past.history` describes.
+
+    Tests may add jobs of today, and leave the rest as they found it.
+    """
+    with history.cluster_with_a_past(request.param) as cluster:
+        yield cluster
