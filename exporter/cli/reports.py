@@ -5,7 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from msgspec.structs import replace
@@ -19,16 +19,18 @@ from exporter.settings.schema import Settings
 if TYPE_CHECKING:
     from exporter.reports.model import Report
 
+T = TypeVar("T")
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 cluster_option = click.option(
     "--cluster", metavar="NAME", default="", help="Read this named cluster of the settings file."
 )
 
 
-def show(
-    settings: Settings, make: Callable[[Service, float], Awaitable["Report"]], *, as_json: bool
-) -> "Report":
-    """Prints the report that `make` gives by a deadline, or says why there is none and exits."""
+def gathered(
+    settings: Settings, make: Callable[[Service, float], Awaitable[T]], *, as_json: bool = False
+) -> T:
+    """What `make` gives by a deadline. If it refuses, this says why and exits."""
     from exporter.core.words import printable
     from exporter.reports import as_json as json_view
     from exporter.reports.model import NoReportError
@@ -37,19 +39,28 @@ def show(
         logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
     read_once = replace(settings.refresh, min_interval=Duration(math.inf))
 
-    async def gather() -> "Report":
+    async def gather() -> T:
         # A terminal is no endpoint: it gets all that Slurm shows to this account.
         own = replace(settings, refresh=read_once)
         async with Service(own, authenticated=True, once=True) as service:
             return await make(service, time.monotonic() + settings.refresh.timeout + 1)
 
     try:
-        report = process.run(gather())
+        return process.run(gather())
     except NoReportError as refusal:
         if as_json:
             click.echo(json_view.render_refusal(str(refusal)))
         click.echo(f"hpc-exporter: {printable(str(refusal))}", err=True)
         sys.exit(2 if refusal.status == 400 else 1)
+
+
+def show(
+    settings: Settings, make: Callable[[Service, float], Awaitable["Report"]], *, as_json: bool
+) -> "Report":
+    """Prints the report that `make` gives by a deadline, or says why there is none and exits."""
+    from exporter.reports import as_json as json_view
+
+    report = gathered(settings, make, as_json=as_json)
     if as_json:
         click.echo(json_view.render(report))
     else:

@@ -174,7 +174,7 @@ class RunQuery(NamedTuple):
     """The records of the local cluster that were closed in one of `states` from `begin` to `end`.
 
     Without `states`, all that touch that time. `jobs` has ids such as `12`, `12_3` and `12+1`.
-    Only steps that touch that time are given.
+    Only steps that touch that time are given. `user` may have several names, joined by commas.
     """
 
     begin: int
@@ -184,6 +184,9 @@ class RunQuery(NamedTuple):
     user: str | None = None
     with_steps: bool = False
     max_rows: int | None = None
+    accounts: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
 
     @classmethod
     def of_job(cls, job_id: str, now: float, max_rows: int = 10_000) -> "RunQuery":
@@ -199,7 +202,7 @@ class Archive(NamedTuple):
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         """A resized run has a record for each size: see `join_resized`. SourceError on a fault."""
-        return await self.ask(query._replace(user=self.user))
+        return await self.ask(query._replace(user=self.user or query.user))
 
 
 def selector(job: Job) -> str:

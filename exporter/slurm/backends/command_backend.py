@@ -109,6 +109,9 @@ async def records(
         *(f"--starttime={utc(query.begin)}", f"--endtime={utc(query.end)}"),
         *([f"--state={','.join(query.states).upper()}"] if query.states else []),
         *([f"--jobs={','.join(query.jobs)}"] if query.jobs else []),
+        *([f"--accounts={','.join(query.accounts)}"] if query.accounts else []),
+        *([f"--partition={','.join(query.partitions)}"] if query.partitions else []),
+        *([f"--name={','.join(query.names)}"] if query.names else []),
         *([] if query.with_steps else ["--allocations"]),
     )
     try:
