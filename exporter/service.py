@@ -2,14 +2,18 @@
 
 import asyncio
 import functools
+import math
 import re
 from collections.abc import Awaitable, Callable, Collection
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from exporter.core import process
 from exporter.core.errors import SettingsError
 from exporter.core.inputs import SERVING, Providers, Wiring, constant
+from exporter.core.settings import Duration
 from exporter.core.source import Sources
 from exporter.core.target import Target, discover
 from exporter.core.thresholds import THRESHOLDS, Thresholds
@@ -18,7 +22,7 @@ from exporter.pilots import jobs
 from exporter.pilots.endings import PilotEndings
 from exporter.settings.schema import Settings
 from exporter.slurm.inputs import Query
-from exporter.slurm.ledger.history import Counted
+from exporter.slurm.ledger.history import Counters
 from exporter.slurm.ledger.state_file import StateFolder
 from exporter.slurm.ledger.wiring import HistoryWiring, MakeTally
 from exporter.slurm.system import Slurm, open_slurm, resolve_user
@@ -66,6 +70,9 @@ class Service:
     """
 
     def __init__(self, settings: Settings, *, authenticated: bool, once: bool = False) -> None:
+        if once:  # each source is read one time
+            refresh = replace(settings.refresh, min_interval=Duration(math.inf))
+            settings = replace(settings, refresh=refresh)
         try:
             self.enabled = choose_collectors([], settings.collectors.disable)
         except ValueError as error:
@@ -131,10 +138,11 @@ class Service:
         await asyncio.gather(*(each.close() for each in self._histories))
 
     def _wire(self, name: str, slurm: Slurm, sources: Sources, *, with_comments: bool) -> Providers:
-        declared = Wiring({}).reachable(each.whole for each in self._collectors)
+        declared = Wiring({}).reachable(each.series for each in self._collectors)
         queries = [each for each in declared if isinstance(each, Query)]
         queries.sort(key=lambda query: query.command.source_name)
-        tallies: list[MakeTally] = [each.kind for each in declared if isinstance(each, Counted)]
+        kinds = [each.kind for each in declared if isinstance(each, Counters)]
+        tallies: list[MakeTally] = [each for each in kinds if each is not PilotEndings]
         if with_comments:
             tallies.append(functools.partial(PilotEndings, self._worker_names))
         history = HistoryWiring(slurm.settings, tallies, self._state_folder, name)

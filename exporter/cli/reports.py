@@ -37,12 +37,10 @@ def gathered(
 
     if settings.log.level != "debug":
         logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
-    read_once = replace(settings.refresh, min_interval=Duration(math.inf))
 
     async def gather() -> T:
         # A terminal is no endpoint: it gets all that Slurm shows to this account.
-        own = replace(settings, refresh=read_once)
-        async with Service(own, authenticated=True, once=True) as service:
+        async with Service(settings, authenticated=True, once=True) as service:
             return await make(service, time.monotonic() + settings.refresh.timeout + 1)
 
     try:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from exporter.core.background import Tasks
-from exporter.core.inputs import Cache, Input, Scrape, constant
+from exporter.core.inputs import Cache, Scrape
 from exporter.core.shares import Budget
 from exporter.core.source import Monitored, Reading, Sources, Status, explain
 
@@ -38,7 +38,7 @@ class Poller(Monitored, Generic[Item, Result]):
         self, name: str, sources: Sources, gate: Gate, per_minute: int, parallel: int, limit: float
     ) -> None:
         super().__init__(name)
-        self.once = sources.once
+        self._once = sources.once
         self._gate, self._budget, self._limit = gate, Budget(per_minute), limit
         self._parallel, self._slots = parallel, asyncio.Semaphore(parallel)
         self._wanted: dict[Hashable, Sequence[Item]] = {}
@@ -49,6 +49,7 @@ class Poller(Monitored, Generic[Item, Result]):
         self._silent_until: dict[Hashable, float] = {}
         self._work_until = self._next_call = 0.0
         self._is_paced = False
+        self._polls: dict[str, Cache[tuple[Mapping[Any, Result], Status]]] = {}
 
     def key(self, item: Item) -> Hashable:
         """What an item's result is kept under."""
@@ -80,6 +81,28 @@ class Poller(Monitored, Generic[Item, Result]):
     def allow(self, per_minute: int) -> None:
         self._budget.per_minute = per_minute
 
+    async def poll(
+        self, scrape: Scrape, follower: str, items: Sequence[Item], reading: object, wait: float = 0
+    ) -> Mapping[Any, Result]:
+        """The results, taken once for each new `reading` from which the items come.
+
+        A server waits `wait` seconds for the calls, and a command for all of them.
+        """
+
+        async def take() -> tuple[Mapping[Any, Result], Status]:
+            self.follow(follower, items)
+            if self._once:
+                await self.wait(scrape.deadline - 1)
+            elif wait and items and not self.is_held_back:
+                await self.wait(min(time.monotonic() + wait, scrape.deadline))
+            return self.snapshot(), self.current_status()
+
+        results, status = await self._polls.setdefault(follower, Cache()).get(
+            (items, reading), take
+        )
+        scrape.report(status)
+        return results
+
     def follow(self, follower: Hashable, items: Sequence[Item]) -> None:
         """Replaces what this follower wants, and starts the calls that are due."""
         now = time.monotonic()
@@ -89,7 +112,7 @@ class Poller(Monitored, Generic[Item, Result]):
         self._work_until = now + WORK_AFTER_SCRAPE
         if not any(self._wanted.values()):
             self.error = None  # with nothing to ask about, nothing is missing
-        self._is_paced = not self.once and len(self._turns) > self.unpaced_backlog
+        self._is_paced = not self._once and len(self._turns) > self.unpaced_backlog
         for _ in range(min(len(self._turns), self._parallel) - len(self._tasks)):
             self._tasks.start(self._take_turns())
 
@@ -129,7 +152,7 @@ class Poller(Monitored, Generic[Item, Result]):
                 self._busy_peers.add(self.peer(item))
                 await asyncio.wait([call])
                 self._busy_peers.discard(self.peer(item))
-            elif self.once:
+            elif self._once:
                 return
             else:  # a limit is reached
                 self._turns.append(item)
@@ -162,42 +185,3 @@ class Poller(Monitored, Generic[Item, Result]):
             else:
                 self._note_success()
             self.duration = time.monotonic() - started
-
-
-class Polled(Input[Mapping[Any, Result]]):
-    """A poller's results for the items of `wanted`, taken once for each new `occasion`.
-
-    It waits for the calls for as many seconds as `patience` gives, and with `once` for all.
-    `per_minute`, if it is given, sets the poller's budget.
-    """
-
-    def __init__(
-        self,
-        poller: Input[Poller[Item, Result]],
-        wanted: Input[Sequence[Item]],
-        occasion: Input[Any],
-        patience: Input[float],
-        per_minute: Input[int] | None = None,
-    ) -> None:
-        super().__init__(poller, wanted, occasion, patience, per_minute or constant(None))
-
-    async def resolve(self, scrape: Scrape) -> Mapping[Any, Result] | None:
-        values = await asyncio.gather(*map(scrape.get, self.needs))
-        poller, wanted, _, patience, per_minute = values
-        if poller is None or wanted is None:
-            return None
-
-        async def poll() -> tuple[Mapping[Any, Result], Status]:
-            if per_minute:
-                poller.allow(per_minute)
-            poller.follow(self, wanted)
-            if poller.once:
-                await poller.wait(scrape.deadline - 1)
-            elif patience and wanted and not poller.is_held_back:
-                await poller.wait(min(time.monotonic() + patience, scrape.deadline))
-            return poller.snapshot(), poller.current_status()
-
-        cache: Cache[tuple[Mapping[Any, Result], Status]] = scrape.wiring.kept(self, Cache)
-        results, status = await cache.get(values, poll)
-        scrape.report(status)
-        return results

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from prometheus_client import ProcessCollector
 
-from exporter.core.inputs import Input, Scrape
+from exporter.core.inputs import Input, Scrape, derived
 from exporter.core.metrics import Samples, Table
 from exporter.core.source import DEFAULT_INTERVAL
 from exporter.core.target import PUBLIC, Collector
@@ -49,4 +49,4 @@ def build(figures: Mapping[str, float]) -> Samples:
     return samples
 
 
-COLLECTOR = Collector("process", inputs=[FIGURES], privacy=PUBLIC, build=build)
+COLLECTOR = Collector("process", derived(build, FIGURES), privacy=PUBLIC)

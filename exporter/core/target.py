@@ -1,6 +1,7 @@
 """What one URL serves: its collectors, and the exporter's own series about them."""
 
 import asyncio
+import functools
 import importlib
 import logging
 import pkgutil
@@ -12,7 +13,12 @@ from typing import Any, NamedTuple
 from exporter import __version__
 from exporter.core import withholding
 from exporter.core.encoding import Encoder
-from exporter.core.inputs import SERVING, Derived, Input, Maybe, Providers, Scrape, Wiring
+from exporter.core.inputs import (
+    Input,
+    Providers,
+    Scrape,
+    Wiring,
+)
 from exporter.core.metrics import Combine, Metric, Samples, Table
 from exporter.core.source import Sources, Status
 from exporter.core.withholding import FIX, Withheld
@@ -21,34 +27,24 @@ PUBLIC = None  # the privacy class of a collector that shows nothing which Priva
 
 
 class Collector:
-    """One file's series. The file names it `COLLECTOR`, and needs no entry anywhere else.
+    """Some series, and the privacy class that applies to them. It needs no entry anywhere else.
 
-    `build` gets the values of `inputs`, in order, as the function of a `Derived` does. A collector
-    runs on each target that has all its inputs, and does not know which others run. Files that
-    share a `name` are chosen together. Leaving out the collector `part_of` leaves this one out too.
+    A collector runs on each target that has its `series`, and does not know which others run.
+    Those that share a `name` are chosen together. Leaving out `part_of` leaves this one out too.
     """
 
     def __init__(
         self,
         name: str,
+        series: Input[Samples],
         *,
-        inputs: Sequence[Input[Any]],
         privacy: Input[Withheld] | None,
-        build: Callable[..., Samples],
         part_of: str = "",
     ) -> None:
-        self.name, self.privacy, self.part_of = name, privacy, part_of
-        self.whole = Derived(build, *inputs)
-        if privacy and any(map(_needs_history, inputs)):
-            # A counter counts as served once it is built. Built while it is left out, a new one
-            # would never show its first 0, and `increase()` would miss its first step.
-            is_known = Derived(lambda found: not found.is_temporary or None, privacy, is_cheap=True)
-            self.whole = Derived(lambda _, *values: build(*values), is_known, *inputs)
-        self.public = Derived(withholding.apply, self.whole, privacy) if privacy else None
-
-
-def _needs_history(each: Input[Any]) -> bool:
-    return each is SERVING or (not isinstance(each, Maybe) and any(map(_needs_history, each.needs)))
+        self.name, self.series, self.privacy, self.part_of = name, series, privacy, part_of
+        self.inputs: list[Input[Any]] = [series, privacy] if privacy else [series]
+        # A function of its own, so that each collector's result is kept.
+        self.without_private = functools.partial(withholding.apply)
 
 
 def discover(*packages: str) -> list[Collector]:
@@ -188,7 +184,7 @@ class Target:
     ) -> None:
         self.sources, self.encoder = sources, Encoder()
         self._wiring = Wiring(providers)
-        self.collectors = [each for each in collectors if self.has(each.public or each.whole)]
+        self.collectors = [each for each in collectors if all(map(self.has, each.inputs))]
         self._closers = list(closers)
         self._warned: set[str] = set()
         self._last: dict[Collector, Outcome] = {}
@@ -202,17 +198,21 @@ class Target:
 
     async def collect(self, deadline: float, names: Collection[str]) -> Answer:
         chosen = [each for each in self.collectors if each.name in names]
-        scrape = self.begin(deadline, *(each.public or each.whole for each in chosen))
+        scrape = self.begin(deadline, *(wanted for each in chosen for wanted in each.inputs))
         tasks = [asyncio.create_task(self._run(each, scrape)) for each in chosen]
-        if tasks:
-            limit = deadline + BUILD_GRACE_SECONDS - time.monotonic()
-            await asyncio.wait(tasks, timeout=None if self.sources.once else limit)
+        await self.wait(scrape, tasks)
         outcomes = [
             task.result() if task.done() else Outcome(collector.name, succeeded=False)
             for collector, task in zip(chosen, tasks, strict=True)
         ]
         scrape.answered.set()
         return Answer(list(scrape.statuses()), outcomes)
+
+    async def wait(self, scrape: Scrape, tasks: Collection[asyncio.Future[Any]]) -> None:
+        """A server answers with what is ready at the deadline. A command waits for all."""
+        if tasks:
+            limit = scrape.deadline + BUILD_GRACE_SECONDS - time.monotonic()
+            await asyncio.wait(tasks, timeout=None if self.sources.once else limit)
 
     async def close(self) -> None:
         await self.sources.close()
@@ -221,17 +221,17 @@ class Target:
     async def _run(self, collector: Collector, scrape: Scrape) -> Outcome:
         started, reason = time.monotonic(), None
         try:
-            if collector.privacy and collector.public:
-                samples, withheld = await asyncio.gather(
-                    scrape.get(collector.whole), scrape.get(collector.privacy)
-                )
-                reason = withheld.reason if withheld else None
-                if withheld is None or withheld.labels:
-                    samples = await scrape.get(collector.public)
-                if withheld and withheld.labels and not withheld.is_temporary:
-                    self._warn_once(withheld.reason)
-            else:
-                samples = await scrape.get(collector.whole)
+            building = scrape.get(collector.series)
+            withheld = await scrape.get(collector.privacy) if collector.privacy else Withheld()
+            samples = await building
+            if withheld is None:
+                samples = None
+            elif collector.privacy:
+                reason = withheld.reason
+                if withheld.labels and samples is not None:
+                    samples = await scrape.build(collector.without_private, samples, withheld)
+                if withheld.labels and not withheld.is_temporary:
+                    self._warn_once(reason)
         except Exception as error:
             log.error("collector %s failed", collector.name, exc_info=error)
             return Outcome(collector.name, succeeded=False)

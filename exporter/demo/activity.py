@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from exporter.core.inputs import SERVING, Derived, Input, OnlyIf, Providers, Scrape, constant
+from exporter.core.inputs import SERVING, Input, Providers, Scrape, constant, derived, step
 from exporter.slurm.accounting import Accounted, Amounts, Part, size_of
 from exporter.slurm.cluster import Requests, Statistics
 from exporter.slurm.collectors import hours
@@ -29,8 +29,6 @@ _WATTS_A_NODE = 900
 _RECORDED_SPAN = 10  # the seconds in which slurmctld serves its recorded requests once more
 
 _RECORDED_LISTING: Input[Queue] = Input()
-_RECORDED_STATISTICS = OnlyIf(WHOLE_CLUSTER, STATISTIC_RECORDS)
-_HISTORY: Input[History] = Input()
 _AGE: Input[int] = Input()
 
 
@@ -38,11 +36,10 @@ def providers(recorded: Providers, tallies: Iterable[MakeTally]) -> Providers:
     activity = _Activity([make(Limits(hold=0, groups=1000)) for make in tallies])
     return {
         _RECORDED_LISTING: recorded[LISTING],
-        LISTING: Derived(_livelier, _RECORDED_LISTING),
-        STATISTICS: Derived(_with_more_requests, _RECORDED_STATISTICS, _AGE),
+        LISTING: derived(_livelier, _RECORDED_LISTING),
+        STATISTICS: derived(_with_more_requests, STATISTIC_RECORDS, _AGE, also=[WHOLE_CLUSTER]),
         _AGE: activity.age,
-        _HISTORY: activity.advance,
-        HISTORY: OnlyIf(SERVING, _HISTORY),
+        HISTORY: step(activity.advance, also=[SERVING]),
         LEDGER: constant(activity.ledger),
     }
 

@@ -1,5 +1,6 @@
 """Why a run or a workflow does not get on, and when it will finish."""
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import Samples, Table, label_text
 from exporter.core.target import PUBLIC, Collector
 from exporter.pilots.runs import RUN_REPORTS, RunReports
@@ -80,7 +81,6 @@ def _fill_workflow(samples: Samples, report: WorkflowDiagnosis) -> None:
 
 COLLECTOR = Collector(
     "workqueue",
-    inputs=[RUN_REPORTS, ROSTER],
+    derived(build, RUN_REPORTS, ROSTER),
     privacy=PUBLIC,  # Slurm's jobs are evidence only where they may be named
-    build=build,
 )

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from exporter.core.inputs import Derived, Input
-from exporter.core.metrics import SUM, Labels, Samples, Table, label_text
+from exporter.core.inputs import Scrape, derived, step
+from exporter.core.metrics import SUM, Labels, Table, label_text
 from exporter.core.settings import Pattern
-from exporter.core.target import Collector
 from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, survey, worker_jobs
 from exporter.slurm import privacy
-from exporter.slurm.ledger.history import HISTORY, LEDGER, History
+from exporter.slurm.ledger.history import HISTORY, LEDGER, History, counting
 from exporter.slurm.ledger.ledger import LONG_WAIT, Ledger
 from exporter.slurm.ledger.tally import STATES, Limits, Tally
 from exporter.slurm.ledger.tracking import family
@@ -128,16 +127,24 @@ def _count(
     )
 
 
+async def _take_endings(
+    scrape: Scrape, ledger: Ledger, history: History, found: Found
+) -> Sequence[Pilot] | None:
+    surveyed, roster = await scrape.get(SURVEY), await scrape.get(ROSTER)
+    if not (surveyed and roster and (selection := await scrape.get(SELECTION))):
+        return None
+    return await scrape.update(_count, ledger, history, surveyed, found, roster, selection)
+
+
 # Each user's latest ended worker jobs, the oldest first, also those that Slurm has forgotten.
-ENDED_WORKERS: Input[Sequence[Pilot]] = Derived(
-    _count, LEDGER, HISTORY, SURVEY, FOUND, ROSTER, SELECTION
-)
+ENDED_WORKERS = step(_take_endings, LEDGER, HISTORY, FOUND)
 
 
-def build(ledger: Ledger, *_: object) -> Samples:
-    return ledger.use(PilotEndings, PilotEndings.build)
+def _counted(history: History, *_: object) -> History:
+    """A new object, because endings can also be counted between two listings."""
+    return History(history.time, history.last_runs)
 
 
-COLLECTOR = Collector(
-    "pilot", inputs=[LEDGER, HISTORY, FOUND, ENDED_WORKERS], privacy=privacy.JOBS, build=build
+COLLECTOR = counting(
+    "pilot", PilotEndings, privacy.JOBS, after=derived(_counted, HISTORY, FOUND, ENDED_WORKERS)
 )

@@ -1,5 +1,6 @@
 """Which Slurm jobs are workers, and in which job each manager runs."""
 
+import asyncio
 import functools
 import re
 from collections import Counter, defaultdict
@@ -7,7 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from exporter.core.inputs import Derived, Input, LastKnown, Maybe, Providers
+from exporter.core.inputs import (
+    SERVING,
+    Providers,
+    Scrape,
+    derived,
+    optional,
+    step,
+)
 from exporter.core.settings import Pattern
 from exporter.slurm.jobs import DETAILED_QUEUE, PINNED
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, Job, Queue
@@ -244,18 +252,38 @@ def find(
     )
 
 
-def _holders(found: Found) -> frozenset[int]:
+def _survey(queue: Queue, settings: WorkQueueSettings) -> Survey:
+    return survey(queue, settings.worker_job_name)
+
+
+SURVEY = derived(_survey, DETAILED_QUEUE, SETTINGS)
+FOUND = derived(find, SURVEY, ROSTER, SETTINGS, SELECTION)
+
+
+def _holders(
+    surveyed: Survey, roster: Roster | None, settings: WorkQueueSettings, selection: Selection
+) -> frozenset[int]:
     """The jobs that hold a manager or a worker."""
+    found = find(surveyed, roster, settings, selection)
     running = (job.id for job, _ in found.pilots if job.state in RUNNING_STATES)
     return frozenset([*(each.job.id for each in found.joined), *running])
 
 
-SURVEY: Input[Survey] = Derived(
-    lambda queue, settings: survey(queue, settings.worker_job_name), DETAILED_QUEUE, SETTINGS
-)
-FOUND: Input[Found] = Derived(find, SURVEY, ROSTER, SETTINGS, SELECTION)
-_FOUND_SOON: Input[Found] = Derived(
-    find, SURVEY, Maybe(LastKnown(ROSTER, PIN_PATIENCE)), SETTINGS, SELECTION
-)
+class _LastRoster:
+    roster: Roster | None = None
 
-PROVIDERS: Providers = {PINNED: Derived(_holders, _FOUND_SOON)}
+    def keep(self, read: asyncio.Task[Roster | None]) -> None:
+        if not read.cancelled() and not read.exception():
+            self.roster = read.result() or self.roster
+
+
+async def _pinned(
+    scrape: Scrape, surveyed: Survey, settings: WorkQueueSettings, selection: Selection
+) -> frozenset[int]:
+    last, reading = scrape.state(_LastRoster), scrape.get(ROSTER)
+    reading.add_done_callback(last.keep)
+    await asyncio.wait([reading], timeout=PIN_PATIENCE if scrape.has(SERVING) else None)
+    return await scrape.build(_holders, surveyed, last.roster, settings, selection)
+
+
+PROVIDERS: Providers = {PINNED: step(_pinned, SURVEY, SETTINGS, SELECTION, also=[optional(ROSTER)])}

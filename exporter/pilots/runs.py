@@ -7,7 +7,12 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from exporter.core.inputs import Derived, Input, Kept, Maybe, OnlyIf, Scrape, Wiring
+from exporter.core.inputs import (
+    Scrape,
+    derived,
+    optional,
+    step,
+)
 from exporter.pilots.endings import ENDED_WORKERS
 from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey
 from exporter.slurm import privacy
@@ -71,30 +76,9 @@ def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -
     return SlurmJobs(BatchJobs(list(records), list(map(batch_job, surveyed.unsure))), records)
 
 
-_SLURM_JOBS = OnlyIf(
-    privacy.NAMES_ALLOWED, Derived(_slurm_jobs, SURVEY, FOUND, Maybe(ENDED_WORKERS))
+_SLURM_JOBS = privacy.if_public(
+    privacy.JOBS, derived(_slurm_jobs, SURVEY, FOUND, optional(ENDED_WORKERS))
 )
-
-
-class _IfRead(Input[SlurmJobs]):
-    """Slurm's jobs, in a scrape that reads worker jobs anyway. Any other asks Slurm nothing."""
-
-    def is_available(self, wiring: Wiring) -> bool:
-        return True
-
-    async def resolve(self, scrape: Scrape) -> SlurmJobs:
-        jobs = await scrape.get(_SLURM_JOBS) if FOUND in scrape.inputs else None
-        return jobs or _NO_JOBS
-
-
-class _Clock(Input[int]):
-    """A workflow that is stuck writes nothing, so only the time that passes shows it."""
-
-    def is_available(self, wiring: Wiring) -> bool:
-        return True
-
-    async def resolve(self, scrape: Scrape) -> int:
-        return int(time.time())
 
 
 def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Roster:
@@ -120,10 +104,17 @@ def _explain(
     return RunReports(found.managers, found.workflows, slurm.records)
 
 
-_SHOWN = Derived(_shown, ROSTER, SETTINGS, SELECTION)
+async def _diagnose(
+    scrape: Scrape, roster: Roster, settings: WorkQueueSettings, selection: Selection
+) -> RunReports:
+    shown = await scrape.build(_shown, roster, settings, selection)
+    # Only a scrape that reads worker jobs anyway has Slurm's evidence. Any other asks it nothing.
+    slurm = await scrape.get(_SLURM_JOBS) if FOUND in scrape.inputs else None
+    # A workflow that is stuck writes nothing, so only the time that passes shows it.
+    now, explainer = int(time.time()), scrape.state(Explainer)
+    return await scrape.update(_explain, explainer, roster, shown, slurm or _NO_JOBS, now, settings)
 
-# A command or a page that wants Slurm's evidence begins its scrape with all of WITH_SLURM.
-RUN_REPORTS: Input[RunReports] = Derived(
-    _explain, Kept(Explainer), ROSTER, _SHOWN, _IfRead(), _Clock(), SETTINGS
-)
+
+RUN_REPORTS = step(_diagnose, ROSTER, SETTINGS, SELECTION)
+# A command or a page that wants Slurm's evidence begins its scrape with all of these.
 WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS)

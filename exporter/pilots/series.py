@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import SUM, Labels, Samples, Table, label_text
 from exporter.core.target import Collector
 from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, has_factory_name, time_left
@@ -206,4 +207,4 @@ def _cpus(job: Job) -> int:
     return job.resources.cpus or 0
 
 
-COLLECTOR = Collector("pilot", inputs=[SURVEY, ROSTER, FOUND], privacy=privacy.JOBS, build=build)
+COLLECTOR = Collector("pilot", derived(build, SURVEY, ROSTER, FOUND), privacy=privacy.JOBS)

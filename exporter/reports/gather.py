@@ -1,15 +1,18 @@
-"""Reads what a report needs, under the rules of privacy. Commands and pages both use it."""
+"""Reads what a report needs, under the rules of privacy. Commands and pages both use it.
+
+Every `deadline` is on the monotonic clock. All readings are those that scrapes share.
+"""
 
 import asyncio
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from exporter.core import words
-from exporter.core.inputs import Derived, Input, Maybe, OnlyIf, Scrape
+from exporter.core.inputs import Input, Scrape, derived, optional, step
 from exporter.core.source import Status
-from exporter.core.target import BUILD_GRACE_SECONDS, Target
+from exporter.core.target import PUBLIC, Target
 from exporter.core.thresholds import THRESHOLDS
 from exporter.core.withholding import Withheld
 from exporter.pilots.jobs import FOUND, Found
@@ -22,63 +25,46 @@ from exporter.reports.cluster import nodes_part, partitions_part
 from exporter.reports.model import NoReportError, Part, Report
 from exporter.reports.run import RunView, runs_of, status_part
 from exporter.service import Service, SlurmTarget
-from exporter.slurm import inputs, privacy
-from exporter.slurm import lookup as story_inputs
+from exporter.slurm import inputs, lookup, privacy
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.backends.base import Ability
-from exporter.slurm.causes import waits
-from exporter.slurm.cluster import Node, Reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG
 from exporter.slurm.jobs import DETAILED_QUEUE, QUEUE
-from exporter.slurm.lookup import LastRuns, StoryRefusedError
+from exporter.slurm.lookup import StoryRefusedError, unless_hidden
 from exporter.slurm.model import JobId, Queue
-from exporter.slurm.privacy import NAMES_ALLOWED
-from exporter.slurm.story import Surroundings
+from exporter.slurm.settings import SlurmSettings
 from exporter.workqueue.model import Roster
 from exporter.workqueue.settings import Selection
 from exporter.workqueue.system import CONTACTS, HAS_SOURCES, ROSTER, SELECTION
 
-# The parts of the status as inputs, so that each is made once for each reading.
-#
-# This is where they obey the privacy rules: what a class withholds never reaches a report.
+ID_EXAMPLES = "A job id looks like 123, an array task like 10_4, and a component like 12+1."
 
 
-T = TypeVar("T")
+class StatusPart(NamedTuple):
+    """A part of the status. Where its privacy class withholds anything, only `public` is shown.
+
+    Turning its `collector` off also keeps the status from its sources.
+    """
+
+    collector: str
+    privacy: Input[Withheld] | None
+    whole: Input[Part]
+    public: Input[Part] | None = None
+
+    async def get(self, scrape: Scrape) -> Part | None:
+        if self.privacy is PUBLIC or await privacy.allows(scrape, self.privacy):
+            return await scrape.get(self.whole)
+        return await scrape.get(self.public) if self.public else None
 
 
-def _unless_hidden(word: str, records: Input[T]) -> Input[T]:
-    """Slurm would refuse to tell this account. To a person who asks, that is no fault."""
-
-    def is_shown(config: SlurmConfig | None) -> bool:
-        return not (config and config.hides(word))
-
-    return OnlyIf(Derived(is_shown, Maybe(inputs.CONFIG), is_cheap=True), records)
-
-
-def _hidden(config: SlurmConfig, _: bool) -> Part:
+def _hidden(config: SlurmConfig) -> Part:
     words = [word for word in ("nodes", "partitions") if config.hides(word)]
     return Part(notes=[f"Slurm shows this account no {word} (PrivateData)." for word in words])
 
 
-HIDDEN: Input[Part] = Derived(_hidden, inputs.CONFIG, inputs.WHOLE_CLUSTER, is_cheap=True)
-NODES: Input[Part] = Derived(
-    nodes_part, _unless_hidden("nodes", inputs.NODES), privacy.NODES, THRESHOLDS
-)
-_PUBLIC_NODES = _unless_hidden("nodes", story_inputs.NODES)
-_PUBLIC_PARTITIONS = story_inputs.if_public(privacy.PARTITIONS, inputs.PARTITIONS)
-
-_PARTITIONS_OF_JOBS_ALLOWED: Input[bool] = Derived(
-    lambda withheld: "partition" not in withheld.labels, privacy.JOBS, is_cheap=True
-)
-PARTITIONS: Input[Part] = Derived(
-    lambda _, *records: partitions_part(*records),
-    inputs.WHOLE_CLUSTER,
-    Maybe(_unless_hidden("partitions", _PUBLIC_PARTITIONS)),
-    Maybe(_PUBLIC_NODES),
-    Maybe(OnlyIf(_PARTITIONS_OF_JOBS_ALLOWED, OnlyIf(inputs.IS_LIVE, QUEUE))),
-    THRESHOLDS,
-)
+async def _queue_by_partition(scrape: Scrape, withheld: Withheld) -> Queue | None:
+    return None if "partition" in withheld.labels else await scrape.get(QUEUE)
 
 
 def _job_totals(listed: Queue, withheld: Withheld) -> Part:
@@ -87,65 +73,50 @@ def _job_totals(listed: Queue, withheld: Withheld) -> Part:
     return Part(notes=[f"Jobs are not shown, because {withheld.reason}."])
 
 
-JOB_TOTALS: Input[Part] = Derived(_job_totals, QUEUE, privacy.JOBS)
+async def _jobs(scrape: Scrape, listed: Queue, last_runs: Mapping[int, Accounted] | None) -> Part:
+    around = await lookup.surroundings(scrape, listed.time, listed.jobs)
+    return await scrape.build(queue.part, listed, last_runs or {}, around)
 
 
-def _jobs(
-    listed: Queue,
-    last_runs: Mapping[int, Accounted] | None,
-    all_nodes: Sequence[Node] | None,
-    reservations: Sequence[Reservation] | None,
-    peak_shows_need: bool | None,
-) -> Part:
-    around = Surroundings(
-        listed.time, all_nodes or (), reservations or (), peak_shows_need=bool(peak_shows_need)
-    )
-    return queue.part(listed, last_runs or {}, around)
-
-
-_NEEDS_NODES: Input[bool] = Derived(lambda q: any(map(waits.needs_nodes, q.jobs)), QUEUE)
-JOBS: Input[Part] = OnlyIf(
-    privacy.NAMES_ALLOWED,
-    Derived(
-        _jobs,
-        DETAILED_QUEUE,
-        Maybe(LastRuns()),
-        Maybe(OnlyIf(_NEEDS_NODES, _PUBLIC_NODES)),
-        Maybe(OnlyIf(_NEEDS_NODES, story_inputs.RESERVATIONS)),
-        Maybe(story_inputs.PEAK_SHOWS_NEED),
-    ),
-)
-
-
-def _runs(
+def _runs_part(
     found: Sequence[RunView], roster: Roster, selection: Selection, pilots: Found | None
 ) -> Part:
     factories = list(filter(selection.has_factory, roster.factories))
     return status_part(found, factories, [job for job, _ in pilots.pilots] if pilots else [])
 
 
-ALL_RUNS: Input[list[RunView]] = Derived(runs_of, RUN_REPORTS)
-# Worker jobs are listed for one user only. A site has too many, and each run's page has its own.
-_IS_ONE_USER: Input[bool] = Derived(lambda s: bool(s.user), inputs.SETTINGS, is_cheap=True)
-_OWN_WORKERS = OnlyIf(_IS_ONE_USER, OnlyIf(privacy.NAMES_ALLOWED, FOUND))
-RUNS: Input[Part] = Derived(_runs, ALL_RUNS, ROSTER, SELECTION, Maybe(_OWN_WORKERS))
+async def _own_workers(scrape: Scrape, settings: SlurmSettings) -> Found | None:
+    """Worker jobs are listed for one user only. A site has too many, and each run has its page."""
+    is_shown = settings.user and await privacy.allows(scrape, privacy.JOBS)
+    return await scrape.get(FOUND) if is_shown else None
 
 
-# Reads what a report needs. Commands and pages both get their reports here.
-#
-# Every `deadline` is on the monotonic clock. All readings are those that scrapes share.
+_HIDDEN = derived(_hidden, CONFIG, also=[inputs.WHOLE_CLUSTER])
+_NODES = derived(nodes_part, unless_hidden("nodes", inputs.NODES), privacy.NODES, THRESHOLDS)
+_PARTITIONS = derived(
+    partitions_part,
+    optional(unless_hidden("partitions", inputs.PARTITIONS)),
+    optional(lookup.NODES),
+    optional(step(_queue_by_partition, privacy.JOBS, also=[inputs.IS_LIVE, QUEUE])),
+    THRESHOLDS,
+    also=[inputs.WHOLE_CLUSTER],
+)
+_JOB_TOTALS = derived(_job_totals, QUEUE, privacy.JOBS)
+_JOBS = step(_jobs, DETAILED_QUEUE, optional(lookup.NEWEST_LAST_RUNS), also=lookup.SURROUNDINGS)
+_OWN_WORKERS = step(_own_workers, inputs.SETTINGS, also=[privacy.JOBS, FOUND])
+ALL_RUNS = derived(runs_of, RUN_REPORTS)
 
-
-ID_EXAMPLES = "A job id looks like 123, an array task like 10_4, and a component like 12+1."
-
-# In the order of the report. Turning a collector off also keeps the status from its sources.
-_PARTS: dict[Input[Part], str] = {
-    HIDDEN: "node",
-    NODES: "node",
-    PARTITIONS: "node",
-    JOB_TOTALS: "queue",
-    JOBS: "job",
-}
+# In the order of the report. The parts that are their own `public` are given what is withheld.
+_SLURM_PARTS = (
+    StatusPart("node", PUBLIC, _HIDDEN),
+    StatusPart("node", privacy.NODES, _NODES, public=_NODES),
+    StatusPart("node", privacy.PARTITIONS, _PARTITIONS),
+    StatusPart("queue", privacy.JOBS, _JOB_TOTALS, public=_JOB_TOTALS),
+    StatusPart("job", privacy.JOBS, _JOBS),
+)
+_RUNS = StatusPart(
+    "workqueue", PUBLIC, derived(_runs_part, ALL_RUNS, ROSTER, SELECTION, optional(_OWN_WORKERS))
+)
 
 
 async def status(service: Service, cluster: str, deadline: float) -> Report:
@@ -153,14 +124,18 @@ async def status(service: Service, cluster: str, deadline: float) -> Report:
     if not (target.sources.by_name or service.managers):
         choice = f"Choose a cluster: {', '.join(service.clusters)}."
         return Report("Status", choice, "info", evidence="A command takes it as --cluster NAME.")
-    wanted = [each for each, name in _PARTS.items() if name in service.enabled and target.has(each)]
+    wanted = [p for p in _SLURM_PARTS if p.collector in service.enabled and target.has(p.whole)]
     if not cluster and _reads_runs(service):
-        wanted.append(RUNS)
-    evidence = _worker_jobs(service) if RUNS in wanted else ()
+        wanted.append(_RUNS)
+    evidence = _worker_jobs(service) if _RUNS in wanted else ()
     probed = [] if cluster else await _ask_probed_managers(service, deadline)
-    scrape = target.begin(deadline, *wanted, *evidence)
+    scrape = target.begin(deadline, *(each.whole for each in wanted), *evidence)
     (config, is_named, *parts), is_complete = await _resolve(
-        target, scrape, CONFIG, NAMES_ALLOWED, *wanted
+        target,
+        scrape,
+        scrape.get(CONFIG),
+        privacy.allows(scrape, privacy.JOBS),
+        *(each.get(scrape) for each in wanted),
     )
     statuses = [*scrape.statuses(), *probed]
     notes = [] if is_complete else ["Some parts are still being worked out. Reload the page."]
@@ -182,21 +157,21 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
         raise NoReportError(400, f'"{job_id[:40]}" is not a job id. {ID_EXAMPLES}') from None
     chosen = _cluster(service, cluster)
     try:
-        lookup = await chosen.slurm.stories.read(chosen.target, str(wanted), deadline)
+        found = await chosen.slurm.stories.read(chosen.target, str(wanted), deadline)
     except StoryRefusedError as refusal:
         # What cannot be read counts as private, but the reader must hear that Slurm is down.
         if refusal.outage:
             raise _unanswered(f"Job {wanted}", sources.failures(refusal.outage)) from None
         message = f"Job {wanted} cannot be shown: {refusal}."
         raise NoReportError(refusal.status, message, refusal.retry_seconds) from None
-    failures = sources.failures(lookup.statuses)
-    if lookup.story:
+    failures = sources.failures(found.statuses)
+    if found.story:
         notes = [f"This report may lack something. {each}" for each in failures]
-        notes += [f"Accounting is not shown, because {lookup.withheld}."] if lookup.withheld else []
-        return await asyncio.to_thread(job_report.report, wanted, lookup.story, notes)
-    if not lookup.is_certain:
+        notes += [f"Accounting is not shown, because {found.withheld}."] if found.withheld else []
+        return await asyncio.to_thread(job_report.report, wanted, found.story, notes)
+    if not found.is_certain:
         raise _unanswered(f"Job {wanted}", failures)
-    raise NoReportError(404, await _why_unknown(wanted, chosen, lookup.withheld, deadline))
+    raise NoReportError(404, await _why_unknown(wanted, chosen, found.withheld, deadline))
 
 
 async def run(service: Service, name: str | None, deadline: float) -> Report:
@@ -206,7 +181,7 @@ async def run(service: Service, name: str | None, deadline: float) -> Report:
         raise NoReportError(404, f"No Work Queue or TaskVine source is read. {ID_EXAMPLES}")
     probed = await _ask_probed_managers(service, deadline)
     scrape = target.begin(deadline, ALL_RUNS, *_worker_jobs(service))
-    (runs,), is_complete = await _resolve(target, scrape, ALL_RUNS)
+    (runs,), is_complete = await _resolve(target, scrape, scrape.get(ALL_RUNS))
     failures = sources.failures([*scrape.statuses(), *probed])
     found = _named(runs or [], name)
     if not found:
@@ -257,12 +232,13 @@ def _worker_jobs(service: Service) -> tuple[Input[Any], ...]:
     return WITH_SLURM if "pilot" in service.enabled else ()
 
 
-async def _resolve(target: Target, scrape: Scrape, *wanted: Input[Any]) -> tuple[list[Any], bool]:
+async def _resolve(
+    target: Target, scrape: Scrape, *wanted: Awaitable[Any]
+) -> tuple[list[Any], bool]:
     """The values, with None for each that is not ready in time, and whether all were."""
-    tasks = [scrape.get(each) for each in wanted]
-    limit = scrape.deadline + BUILD_GRACE_SECONDS - time.monotonic()
-    _, late = await asyncio.wait(tasks, timeout=None if target.sources.once else limit)
-    return [None if task in late else task.result() for task in tasks], not late
+    tasks = [asyncio.ensure_future(each) for each in wanted]
+    await target.wait(scrape, tasks)
+    return [task.result() if task.done() else None for task in tasks], all(t.done() for t in tasks)
 
 
 async def _ask_probed_managers(service: Service, deadline: float) -> list[Status]:

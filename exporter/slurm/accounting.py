@@ -11,14 +11,12 @@ from msgspec.structs import replace
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.gpus import may_hold_slices
-from exporter.slurm.model import ENDED_STATES, Job, Resources
+from exporter.slurm.model import ENDED_STATES, Job, Resources, RunKey, run_key
 
 # Runs as accounting has them. None is unknown; times are epoch seconds.
 #
 # A run is a job id and a submit time, which a requeue or a reused id changes.
 
-
-RunKey = tuple[int, int | None]
 
 # Accounting closes a run with `requeued`, which in a listing is a job that waits.
 FINAL_STATES = ENDED_STATES | {"requeued"}
@@ -85,10 +83,6 @@ class Accounted(Struct, frozen=True, gc=False):
         job = self.job
         submit = job.submit_time or 0
         return bool(job.start_time and job.start_time <= submit == job.eligible_time)
-
-
-def run_key(job: Job) -> RunKey:
-    return job.id, job.submit_time
 
 
 @functools.lru_cache(maxsize=1 << 12)

@@ -18,20 +18,22 @@ from exporter.slurm.model import (
     Job,
     Queue,
     Resources,
+    RunKey,
+    run_key,
 )
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 
 GpuNodes = Mapping[str, Node]  # the nodes that have GPUs, by name
-Run = tuple[int, int | None, str]
-Placements = Mapping[Run, tuple[Allocation, ...]]
+Placed = tuple[RunKey, str]
+Placements = Mapping[Placed, tuple[Allocation, ...]]
 
 # The driver's names, such as a100_3g.20gb, and what sites shorten them to: a100_3g, a100-mig.
 _SLICE_TYPE = re.compile(r"[1-8]g\.[0-9]+gb|(?<![a-z0-9])(?:[1-8]g|mig)(?![a-z])", re.IGNORECASE)
 
 
-def run_of(job: Job) -> Run:
+def placed_key(job: Job) -> Placed:
     """Changes when the job is requeued or resized."""
-    return job.id, job.start_time, job.node_list
+    return run_key(job), job.node_list
 
 
 def needs_nodes(queue: Queue, config: SlurmConfig | None) -> bool:
@@ -70,7 +72,7 @@ def corrected(jobs: Sequence[Job], placements: Placements) -> dict[int, Job]:
     return {
         job.id: with_allocations(job, allocations)
         for job in jobs
-        if (allocations := placements.get(run_of(job)))
+        if (allocations := placements.get(placed_key(job)))
     }
 
 

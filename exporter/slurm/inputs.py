@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from exporter.core.inputs import Derived, Input, OnlyIf
+from exporter.core.inputs import Input
 from exporter.core.source import Reading
+from exporter.slurm.cluster import Node, Statistics
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Queue
 from exporter.slurm.parse import cluster, controller, nodes, rest_cluster, rest_controller
@@ -56,12 +57,10 @@ class Query(Input[T]):
 
 
 SETTINGS: Input[SlurmSettings] = Input()
-MAX_USERS: Input[int] = Derived(lambda settings: settings.max_users, SETTINGS, is_cheap=True)
 WHOLE_CLUSTER: Input[bool] = Input()  # there is none with --slurm.user
 IS_LIVE: Input[bool] = Input()  # saved files have none
 CONFIG: Input[SlurmConfig] = Input()  # nor this
-HAS_ACCOUNTING: Input[bool] = Derived(lambda config: config.has_accounting, CONFIG, is_cheap=True)
-LISTING: Input[Queue] = Input()  # as Slurm gave it; collectors use `job_inputs.QUEUE`
+LISTING: Input[Queue] = Input()  # as Slurm gave it; collectors use `jobs.QUEUE`
 
 NODE_RECORDS = Query(
     Command("scontrol-node", (SHOW[0], "--future", *SHOW[1:], "node"), nodes.parse_live),
@@ -71,7 +70,6 @@ NODE_RECORDS = Query(
     needed_for_jobs=True,
     requests=2,
 )
-NODES = OnlyIf(WHOLE_CLUSTER, NODE_RECORDS)
 PARTITIONS = Query(
     Command("scontrol-partition", (*SHOW, "partition"), cluster.partitions),
     RestPath("partitions", rest_cluster.partitions),
@@ -83,4 +81,7 @@ STATISTIC_RECORDS = Query(
     recording="sdiag.txt",
     needed_for_jobs=True,
 )
-STATISTICS = OnlyIf(WHOLE_CLUSTER, STATISTIC_RECORDS)
+
+# With --slurm.user these records are read for the user's jobs, but are not published.
+NODES: Input[list[Node]] = Input(NODE_RECORDS)
+STATISTICS: Input[Statistics] = Input(STATISTIC_RECORDS)

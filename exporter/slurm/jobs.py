@@ -2,52 +2,72 @@
 
 from typing import NamedTuple
 
-from exporter.core.inputs import SERVING, Derived, Input, Kept, Maybe, OnlyIf
-from exporter.core.poller import Polled, Poller
-from exporter.slurm import caps, gpus
+from exporter.core.inputs import SERVING, Input, Scrape, optional, step
+from exporter.core.poller import Poller
+from exporter.slurm import caps, gpus, privacy
 from exporter.slurm.caps import Admission
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, IS_LIVE, LISTING, NODE_RECORDS, SETTINGS
 from exporter.slurm.model import Allocation, Job, Queue, Usage
-from exporter.slurm.privacy import NAMES_ALLOWED
 from exporter.slurm.settings import SlurmSettings
 
 # On a queue this small, a scrape can afford to wait a moment for GPU indices and accounting.
 SMALL_QUEUE = 1000
-LONG_QUEUE = 5000  # past this, a single run makes fewer calls: see `fewer_if_once`
+LONG_QUEUE = 5000  # past this, a single run makes fewer calls: see `allowed_calls`
 
 PLACEMENT_POLLER: Input[Poller[Job, tuple[Allocation, ...]]] = Input()
 USAGE_POLLER: Input[Poller[Job, Usage]] = Input()
 PINNED: Input[frozenset[int]] = Input()  # jobs that come first under the cap
 
 
-def fewer_if_once(per_minute: Input[int]) -> Input[int]:
-    """`once` and `check` wait for their calls, which on a long queue reach few jobs in any case."""
-
-    def calls(allowed: int, queue: Queue, is_serving: bool | None) -> int:
-        if is_serving or len(queue.jobs) <= LONG_QUEUE:
-            return allowed
-        return max(1, allowed * LONG_QUEUE // len(queue.jobs))
-
-    return Derived(calls, per_minute, LISTING, Maybe(SERVING), is_cheap=True)
+def allowed_calls(scrape: Scrape, per_minute: int, queue: Queue) -> int:
+    """A command waits for its calls, which on a long queue reach few jobs in any case."""
+    if scrape.has(SERVING) or len(queue.jobs) <= LONG_QUEUE:
+        return per_minute
+    return max(1, per_minute * LONG_QUEUE // len(queue.jobs))
 
 
-def placements_of(
-    jobs: Input[list[Job]], per_minute: Input[int] | None = None
-) -> Input[gpus.Placements]:
-    patience = Derived(lambda q: 1 if len(q.jobs) <= SMALL_QUEUE else 0, LISTING, is_cheap=True)
-    return Polled(PLACEMENT_POLLER, jobs, LISTING, patience, per_minute)
+async def placements_of(
+    scrape: Scrape, follower: str, jobs: list[Job], listing: Queue
+) -> gpus.Placements | None:
+    """Where these jobs run, as far as the controller has been asked."""
+    if not (poller := await scrape.get(PLACEMENT_POLLER)):
+        return None
+    wait = 1 if len(listing.jobs) <= SMALL_QUEUE else 0
+    return await poller.poll(scrape, follower, jobs, listing, wait)
 
 
-_NEEDS_NODES: Input[bool] = Derived(gpus.needs_nodes, LISTING, Maybe(CONFIG))
-GPU_NODES: Input[gpus.GpuNodes] = OnlyIf(_NEEDS_NODES, Derived(gpus.gpu_nodes, NODE_RECORDS))
-_UNTRACKED: Input[bool] = Derived(lambda config: not config.tracks_gpus, CONFIG, is_cheap=True)
-_UNCERTAIN = OnlyIf(_UNTRACKED, Derived[list[Job]](gpus.uncertain, LISTING, GPU_NODES))
-_CORRECTIONS: Input[dict[int, Job]] = Derived(gpus.corrected, _UNCERTAIN, placements_of(_UNCERTAIN))
+async def _gpu_nodes(
+    scrape: Scrape, listing: Queue, config: SlurmConfig | None
+) -> gpus.GpuNodes | None:
+    if not await scrape.build(gpus.needs_nodes, listing, config):
+        return None
+    nodes = await scrape.get(NODE_RECORDS)
+    return None if nodes is None else await scrape.build(gpus.gpu_nodes, nodes)
+
+
+GPU_NODES = step(_gpu_nodes, LISTING, optional(CONFIG), also=[NODE_RECORDS])
+
+
+async def _queue(
+    scrape: Scrape, listing: Queue, config: SlurmConfig | None, nodes: gpus.GpuNodes | None
+) -> Queue:
+    corrections = None
+    if config and not config.tracks_gpus and nodes is not None and scrape.has(PLACEMENT_POLLER):
+        uncertain = await scrape.build(gpus.uncertain, listing, nodes)
+        placed = await placements_of(scrape, "untracked GPUs", uncertain, listing)
+        corrections = await scrape.build(gpus.corrected, uncertain, placed or {})
+    return await scrape.build(gpus.complete, listing, nodes, corrections)
+
+
+async def _detailed(_: Scrape, queue: Queue) -> Queue | None:
+    return queue if queue.has_details else None
+
 
 # Every job, with its GPUs as complete as they are known.
-QUEUE: Input[Queue] = Derived(gpus.complete, LISTING, Maybe(GPU_NODES), Maybe(_CORRECTIONS))
+QUEUE = step(_queue, LISTING, optional(CONFIG), optional(GPU_NODES))
 # The same, where the listing has each job's details. A scrape that declares it asks for them.
-DETAILED_QUEUE: Input[Queue] = Derived(lambda q: q if q.has_details else None, QUEUE, is_cheap=True)
+DETAILED_QUEUE = step(_detailed, QUEUE)
 
 
 class Choice(NamedTuple):
@@ -58,23 +78,27 @@ class Choice(NamedTuple):
 
 
 def _choose(
-    queue: Queue, settings: SlurmSettings, pinned: frozenset[int] | None, limit: Admission | None
+    admission: Admission | None, queue: Queue, settings: SlurmSettings, first: frozenset[int]
 ) -> Choice:
-    first = pinned or frozenset()
-    if limit:
-        chosen = limit.choose(queue, settings, first)
+    if admission:
+        chosen = admission.choose(queue, settings, first)
     else:
         chosen = caps.choose_jobs(queue.jobs, settings.max_jobs, first)
     return Choice(queue.current(chosen), len(queue.jobs) - len(chosen))
 
 
-def _must_choose(queue: Queue, settings: SlurmSettings, limit: Admission | None) -> bool:
-    return limit.must_choose(queue, settings) if limit else len(queue.jobs) > settings.max_jobs
+async def _choice(scrape: Scrape, settings: SlurmSettings) -> Choice | None:
+    if not await privacy.allows(scrape, privacy.JOBS):
+        return None
+    if (queue := await scrape.get(DETAILED_QUEUE)) is None:
+        return None
+    admission = scrape.state(Admission) if scrape.has(IS_LIVE) else None
+    if admission:
+        must_choose = await scrape.update(admission.must_choose, queue, settings)
+    else:
+        must_choose = len(queue.jobs) > settings.max_jobs
+    first = await scrape.get(PINNED) if must_choose else None
+    return await scrape.update(_choose, admission, queue, settings, first or frozenset())
 
 
-_ADMISSION = Maybe[Admission](OnlyIf(IS_LIVE, Kept(Admission)))
-_MUST_CHOOSE: Input[bool] = Derived(_must_choose, DETAILED_QUEUE, SETTINGS, _ADMISSION)
-CHOICE: Input[Choice] = OnlyIf(
-    NAMES_ALLOWED,
-    Derived(_choose, DETAILED_QUEUE, SETTINGS, Maybe(OnlyIf(_MUST_CHOOSE, PINNED)), _ADMISSION),
-)
+CHOICE = step(_choice, SETTINGS, also=[privacy.JOBS, DETAILED_QUEUE, optional(PINNED)])

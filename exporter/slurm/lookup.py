@@ -1,6 +1,7 @@
 """Looks jobs up in the controller, on the nodes and in accounting, for probes and reports."""
 
 import asyncio
+import functools
 import heapq
 import time
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
@@ -9,17 +10,23 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from exporter.core.inputs import REFRESH, SERVING, Derived, Input, Maybe, OnlyIf, Scrape
+from exporter.core.inputs import (
+    SERVING,
+    Input,
+    Scrape,
+    optional,
+    step,
+)
 from exporter.core.shares import Budget, current_client
 from exporter.core.source import Policy, Read, Reading, Source, Sources, Status
 from exporter.core.target import Target
 from exporter.core.thresholds import THRESHOLDS
-from exporter.core.withholding import Withheld
 from exporter.slurm import gpus, inputs, privacy
 from exporter.slurm.accounting import (
     EVER,
     FINAL_STATES,
     Accounted,
+    Archive,
     NotOfferedError,
     RunQuery,
     join_resized,
@@ -29,42 +36,78 @@ from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.causes import waits
 from exporter.slurm.causes.jobs import positions
 from exporter.slurm.collectors import limit, reservation
+from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, Command, Query
 from exporter.slurm.jobs import DETAILED_QUEUE, USAGE_POLLER
 from exporter.slurm.ledger import history
-from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue, Usage
+from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue, Usage, run_key
 from exporter.slurm.parse import sprio
-from exporter.slurm.privacy import ACCOUNTING, NAMES_ALLOWED
+from exporter.slurm.privacy import ACCOUNTING, if_public
 from exporter.slurm.rate_limit import RateShare
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story import JobStory, Surroundings
-from exporter.slurm.usage import readable, sample_key
+from exporter.slurm.usage import readable
 
 T = TypeVar("T")
 
 
-def if_public(kind: Input[Withheld], records: Input[T]) -> Input[T]:
-    return OnlyIf(Derived(lambda withheld: not withheld.labels, kind, is_cheap=True), records)
+SOURCES: Input[Sources] = Input()  # of a live cluster, for a question that gets a source of its own
 
 
-NODES = if_public(privacy.NODES, inputs.NODES)
+def unless_hidden(word: str, records: Input[T]) -> Input[T]:
+    """Slurm would refuse to tell this account. To a person who asks, that is no fault."""
+
+    async def read(scrape: Scrape, config: SlurmConfig | None) -> T | None:
+        return None if config and config.hides(word) else await scrape.get(records)
+
+    return step(read, optional(CONFIG), also=[records])
+
+
+async def _ledgers_last_runs(_: Scrape, found: history.History) -> Mapping[int, Accounted]:
+    return found.last_runs
+
+
+async def _archive(scrape: Scrape, config: SlurmConfig | None) -> Archive | None:
+    may_exist = config is None or history.may_have_accounting(config)
+    return await scrape.get(history.ARCHIVE) if may_exist else None
+
+
+# The evidence for a job's cause. Each is None where its own privacy class withholds it.
+NODES = if_public(privacy.NODES, unless_hidden("nodes", inputs.NODES))
 RESERVATIONS = if_public(privacy.RESERVATIONS, reservation.RESERVATIONS)
 LIMITS = if_public(privacy.ASSOCIATIONS, limit.LIMITS)
-LAST_RUNS = if_public(privacy.ACCOUNTING, history.LAST_RUNS)
-_MAY_HAVE_ACCOUNTING: Input[bool] = Derived(
-    lambda config: config is None or history.may_have_accounting(config),
-    Maybe(inputs.CONFIG),
-    is_cheap=True,
-)
-ARCHIVE = if_public(privacy.ACCOUNTING, OnlyIf(_MAY_HAVE_ACCOUNTING, history.ARCHIVE))
-PEAK_SHOWS_NEED: Input[bool] = Derived(
-    lambda config: config.memory_kinds.peak.shows_need, inputs.CONFIG, is_cheap=True
-)
-USED_SHOWS_NEED: Input[bool] = Derived(
-    lambda config: config.memory_kinds.used.shows_need, inputs.CONFIG, is_cheap=True
-)
-# A place in the queue needs every user's jobs.
-SEES_WHOLE_QUEUE = OnlyIf(inputs.IS_LIVE, inputs.WHOLE_CLUSTER)
+LEDGERS_LAST_RUNS = step(_ledgers_last_runs, history.HISTORY)
+LAST_RUNS = if_public(privacy.ACCOUNTING, LEDGERS_LAST_RUNS)
+ARCHIVE = if_public(privacy.ACCOUNTING, step(_archive, optional(CONFIG), also=[history.ARCHIVE]))
+
+# A step that calls `surroundings` for many jobs declares these.
+SURROUNDINGS = [optional(NODES), optional(RESERVATIONS), optional(CONFIG)]
+
+
+def _need_nodes(jobs: Sequence[Job]) -> bool:
+    return any(map(waits.needs_nodes, jobs))
+
+
+async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surroundings:
+    """The cluster around these jobs. Only what can explain one of them is read."""
+    config, around = await scrape.get(CONFIG), Surroundings(now)
+    around = replace(
+        around,
+        peak_shows_need=bool(config and config.memory_kinds.peak.shows_need),
+        used_shows_need=bool(config and config.memory_kinds.used.shows_need),
+        thresholds=await scrape.get(THRESHOLDS) or around.thresholds,
+    )
+    if await scrape.build(_need_nodes, jobs):
+        nodes, reservations = await asyncio.gather(scrape.get(NODES), scrape.get(RESERVATIONS))
+        around = replace(around, nodes=nodes or (), reservations=reservations or ())
+    if LIMITS in scrape.inputs:
+        around = replace(around, limits=await scrape.get(LIMITS) or ())
+    return around
+
+
+def sees_whole_queue(scrape: Scrape) -> bool:
+    """A place in the queue needs every user's jobs."""
+    return scrape.has(inputs.IS_LIVE) and scrape.has(inputs.WHOLE_CLUSTER)
 
 
 KEPT_SECONDS = 60
@@ -161,7 +204,7 @@ class StoryReader:
             target.sources,
         )
         queue, allowed = await asyncio.gather(
-            self._queue(wanted, scrape, sources), scrape.get(NAMES_ALLOWED)
+            self._queue(wanted, scrape, sources), privacy.allows(scrape, privacy.JOBS)
         )
         if not allowed:
             reason = "PrivateData hides jobs, or could not be read: see --slurm.publish-private"
@@ -172,7 +215,8 @@ class StoryReader:
         detailed = self._detailed(job, scrape, sources)
         accounted = asyncio.create_task(self._accounted(wanted, job, scrape, sources))
         statuses: list[Status] = []
-        around, factors, usage = Surroundings(time.time()), sprio.Factors(), None
+        around = await surroundings(scrape, time.time(), ())
+        factors, usage = sprio.Factors(), None
         if job and queue and job.state in WAITING_STATES:
             around, factors, statuses = await self._waiting(job, queue, target, deadline)
         elif job and with_usage:
@@ -180,12 +224,6 @@ class StoryReader:
         job, records = await asyncio.gather(detailed, accounted)
         if job and usage:
             job = replace(job, usage=usage)
-        around = replace(
-            around,
-            peak_shows_need=bool(await scrape.get(PEAK_SHOWS_NEED)),
-            used_shows_need=bool(await scrape.get(USED_SHOWS_NEED)),
-            thresholds=await scrape.get(THRESHOLDS) or around.thresholds,
-        )
         story = await asyncio.to_thread(_story, wanted, job, listed, records or [], around)
         by_name = {each.name: each for each in (*statuses, *scrape.statuses())}
         is_certain = bool(story) or (queue is not None and records is not None)
@@ -214,7 +252,7 @@ class StoryReader:
         source = None
         if job and Ability.JOB_DETAILS in self._backend.abilities:
             source = self._controller.source(
-                (job.id, job.state, job.start_time),
+                (run_key(job), job.state),
                 "scontrol-probe",
                 lambda: self._backend.details(job),
                 sources,
@@ -233,13 +271,7 @@ class StoryReader:
             is_down = any(each.reading is None for each in scrape.statuses())
             return None if withheld and withheld.is_temporary and is_down else []
 
-        async def read() -> Reading[list[Accounted]]:
-            try:
-                reading = await archive.records(RunQuery.of_job(str(wanted), time.time()))
-            except NotOfferedError:
-                return Reading([])
-            return Reading(join_resized(reading.value), reading.skipped)
-
+        read = functools.partial(_runs, archive, RunQuery.of_job(str(wanted), time.time()))
         key = (wanted, job and (job.state, job.submit_time))
         name = f"{self._backend.accounting_source_name}-probe"
         source = self._accounting.source(key, name, read, sources)
@@ -249,24 +281,16 @@ class StoryReader:
         self, job: Job, queue: Queue, target: Target, deadline: float
     ) -> tuple[Surroundings, sprio.Factors, list[Status]]:
         """In a scrape of its own, so that only the slow queries that it needs take a turn."""
-        needed: list[Input[Any]] = [SEES_WHOLE_QUEUE]
+        needed: list[Input[Any]] = []
         if waits.needs_nodes(job):
             needed += [NODES, RESERVATIONS]
         if waits.needs_limits(job):
             needed.append(LIMITS)
         scrape = target.begin(deadline, *needed)
         factors = asyncio.create_task(self._factors(job, scrape, target.sources))
-        found = dict(zip(needed, await asyncio.gather(*map(scrape.get, needed)), strict=True))
-        places = {}
-        if found[SEES_WHOLE_QUEUE]:
-            places = await self._places(queue)
-        around = Surroundings(
-            queue.time,
-            nodes=found.get(NODES) or (),
-            reservations=found.get(RESERVATIONS) or (),
-            limits=found.get(LIMITS) or (),
-            position=places.get(job.id),
-        )
+        around = await surroundings(scrape, queue.time, [job])
+        if sees_whole_queue(scrape):
+            around = replace(around, position=(await self._places(queue)).get(job.id))
         return around, await factors, list(scrape.statuses())
 
     async def _places(self, queue: Queue) -> dict[int, int]:
@@ -283,6 +307,14 @@ class StoryReader:
         source = self._priorities.source("", *reader, sources, lambda: self._rate.try_spend(1))
         text = await scrape.read(source) if source else None
         return sprio.factors(text or "", job.id, job.partition.partition(",")[0])
+
+
+async def _runs(archive: Archive, query: RunQuery) -> Reading[list[Accounted]]:
+    try:
+        reading = await archive.records(query)
+    except NotOfferedError:
+        return Reading([])
+    return Reading(join_resized(reading.value), reading.skipped)
 
 
 def _needs_accounting(wanted: JobId, job: Job | None) -> bool:
@@ -313,7 +345,7 @@ async def _sample(job: Job, scrape: Scrape) -> Usage | None:
         return None
     if readable([job], config) and (call := poller.ask(job, current_client.get())):
         await asyncio.wait([call], timeout=scrape.deadline - time.monotonic())
-    return poller.snapshot().get(sample_key(job))
+    return poller.snapshot().get(run_key(job))
 
 
 def _story(
@@ -368,33 +400,26 @@ MAX_JOBS = 200
 MAX_ROWS = 20_000
 
 
-class LastRuns(Input[Mapping[int, Accounted]]):
+async def _newest_last_runs(scrape: Scrape, queue: Queue) -> Mapping[int, Accounted] | None:
     """A server has them in its ledger. A command has no ledger, and asks once for the newest.
 
     Only accounting tells who cancelled a job, or that a killed job was over its memory.
     """
+    if scrape.has(SERVING):
+        return await scrape.get(LAST_RUNS)
+    unclear = [job for job in queue.jobs if job.state in ("failed", "cancelled")]
+    sources = await scrape.get(SOURCES)
+    if not (unclear and sources and (archive := await scrape.get(ARCHIVE))):
+        return None
+    newest = heapq.nlargest(MAX_JOBS, unclear, key=lambda job: job.end_time or 0)
+    ids = tuple(map(selector, newest))
+    query = RunQuery(EVER, int(time.time()) + 1, jobs=ids, with_steps=True, max_rows=MAX_ROWS)
+    source = Source("accounting", functools.partial(_runs, archive, query), sources, Policy())
+    runs = sorted(await scrape.read(source) or (), key=lambda run: run.job.submit_time or 0)
+    return {run.job.id: run for run in runs}
 
-    def __init__(self) -> None:
-        super().__init__(DETAILED_QUEUE, REFRESH, Maybe(LAST_RUNS), Maybe(ARCHIVE))
 
-    async def resolve(self, scrape: Scrape) -> Mapping[int, Accounted] | None:
-        if scrape.wiring.has(SERVING):
-            return await scrape.get(LAST_RUNS)
-        queue, refresh = await scrape.get(DETAILED_QUEUE), await scrape.get(REFRESH)
-        unclear = [j for j in queue.jobs if j.state in ("failed", "cancelled")] if queue else []
-        if not (unclear and refresh and (archive := await scrape.get(ARCHIVE))):
-            return None
-        newest = heapq.nlargest(MAX_JOBS, unclear, key=lambda job: job.end_time or 0)
-        ids = tuple(map(selector, newest))
-        query = RunQuery(EVER, int(time.time()) + 1, jobs=ids, with_steps=True, max_rows=MAX_ROWS)
-
-        async def read() -> Reading[dict[int, Accounted]]:
-            try:
-                runs = join_resized((await archive.records(query)).value)
-            except NotOfferedError:
-                runs = []
-            runs.sort(key=lambda run: run.job.submit_time or 0)
-            return Reading({run.job.id: run for run in runs})
-
-        sources = Sources(refresh, once=True)
-        return await scrape.read(Source("accounting", read, sources, Policy()))
+# For a report on the queue, in a server or in a command.
+NEWEST_LAST_RUNS = step(
+    _newest_last_runs, DETAILED_QUEUE, also=[optional(LAST_RUNS), optional(ARCHIVE)]
+)

@@ -170,6 +170,14 @@ class Job(Struct, gc=False):
             self.start_time = self.run_time = None
 
 
+RunKey = tuple[int, int | None]
+
+
+def run_key(job: Job) -> RunKey:
+    """Names one run of a job. A requeue, or an id that is used again, changes the submit time."""
+    return job.id, job.submit_time
+
+
 PRIORITY_WIDTH = 10
 
 

@@ -7,13 +7,21 @@ person's jobs, a total is as private as they are.
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from exporter.core.inputs import Derived, Input, Maybe, OnlyIf, Providers, constant
+from exporter.core.inputs import (
+    Input,
+    Providers,
+    Scrape,
+    constant,
+    optional,
+    step,
+)
 from exporter.core.withholding import Withheld
 from exporter.slurm.config import UNREADABLE, SlurmConfig
 from exporter.slurm.inputs import CONFIG, LISTING
-from exporter.slurm.model import Queue
+
+T = TypeVar("T")
 
 # PrivateData is read again at least this often, and is not trusted this much later than that.
 SETTING_INTERVAL, SETTING_GRACE = 60, 30
@@ -41,15 +49,15 @@ ACCOUNTING_RESTRICTION: Input[Restriction] = Input()
 _IS_ONE_PERSONS: Input[bool] = Input()  # the jobs that the exporter reads; None is not known
 
 
-def restriction(config: SlurmConfig | None) -> Restriction:
+async def _restriction(_: Scrape, config: SlurmConfig | None) -> Restriction:
     """What cannot be read is private."""
     if config is None or UNREADABLE in config.private_data:
         return Restriction(None, is_temporary=config is None)
     return Restriction(config.private_data)
 
 
-def accounting_restriction(
-    config: SlurmConfig | None, access: AccountingAccess | None
+async def _accounting_restriction(
+    _: Scrape, config: SlurmConfig | None, access: AccountingAccess | None
 ) -> Restriction:
     if (config and not config.has_accounting) or (access and access.is_public):
         return OPEN
@@ -58,14 +66,12 @@ def accounting_restriction(
     return Restriction(None, is_temporary=access is None or access.may_learn)
 
 
-def _hides_jobs(config: SlurmConfig | None) -> bool | None:
-    return config.hides("jobs") if config else None
-
-
-def _is_one_persons(config: SlurmConfig | None, queue: Queue | None) -> bool | None:
+async def _is_one_persons(scrape: Scrape, config: SlurmConfig | None) -> bool | None:
     """Where the settings do not tell, only the jobs of a second user show that none is hidden."""
-    if queue is None:
-        return _hides_jobs(config)
+    if config and (hides_jobs := config.hides("jobs")) is not None:
+        return hides_jobs
+    if (queue := await scrape.get(LISTING)) is None:
+        return None
     first = config.account if config else next((job.user for job in queue.jobs), "")
     return False if not queue.is_partial and any(job.user != first for job in queue.jobs) else None
 
@@ -79,16 +85,11 @@ def providers(*, is_restricted: bool, user: str | None) -> Providers:
             ACCOUNTING_RESTRICTION: everything,
             _IS_ONE_PERSONS: constant(False),
         }
-    config = Maybe[SlurmConfig](CONFIG)
-    is_unknown = Derived[bool](lambda found: _hides_jobs(found) is None, config, is_cheap=True)
-    listing = Maybe[Queue](OnlyIf(is_unknown, LISTING))
-    by_listing = Derived[bool](_is_one_persons, config, listing, is_cheap=True)
+    config = optional(CONFIG)
     return {
-        RESTRICTION: Derived(restriction, config, is_cheap=True),
-        ACCOUNTING_RESTRICTION: Derived(
-            accounting_restriction, config, Maybe(ACCOUNTING_ACCESS), is_cheap=True
-        ),
-        _IS_ONE_PERSONS: constant(True) if user else by_listing,
+        RESTRICTION: step(_restriction, config),
+        ACCOUNTING_RESTRICTION: step(_accounting_restriction, config, optional(ACCOUNTING_ACCESS)),
+        _IS_ONE_PERSONS: constant(True) if user else step(_is_one_persons, config, also=[LISTING]),
     }
 
 
@@ -104,7 +105,10 @@ def _hiding(found: Restriction, hidden_by: Mapping[str, Collection[str]]) -> Wit
 
 
 def _class(**hidden_by: Collection[str]) -> Input[Withheld]:
-    return Derived(lambda found: _hiding(found, hidden_by), RESTRICTION, is_cheap=True)
+    async def withheld(_: Scrape, found: Restriction) -> Withheld:
+        return _hiding(found, hidden_by)
+
+    return step(withheld, RESTRICTION)
 
 
 # Accounts, QOS and projects are often named after people.
@@ -123,7 +127,7 @@ def _without_totals(withheld: Withheld, is_one_persons: bool | None) -> Withheld
     )
 
 
-def _jobs(found: Restriction, is_one_persons: bool | None) -> Withheld:
+async def _jobs(_: Scrape, found: Restriction, is_one_persons: bool | None) -> Withheld:
     """A user who sees all jobs sees their partitions and nodes too, whatever else is private."""
     owners = {"jobs": _OWNER, "usage": _OWNER}
     if not _hiding(found, owners).labels:
@@ -132,7 +136,9 @@ def _jobs(found: Restriction, is_one_persons: bool | None) -> Withheld:
     return _without_totals(_hiding(found, {**owners, **places}), is_one_persons)
 
 
-def _accounting(jobs: Withheld, database: Restriction, is_one_persons: bool | None) -> Withheld:
+async def _accounting(
+    _: Scrape, jobs: Withheld, database: Restriction, is_one_persons: bool | None
+) -> Withheld:
     if jobs.labels or database == OPEN:
         return jobs
     reason = "slurmdbd's PrivateData has jobs"
@@ -143,18 +149,16 @@ def _accounting(jobs: Withheld, database: Restriction, is_one_persons: bool | No
     return _without_totals(withheld, is_one_persons)
 
 
-def _only_accounting(withheld: Withheld, access: AccountingAccess | None) -> Withheld:
+async def _only_accounting(
+    _: Scrape, withheld: Withheld, access: AccountingAccess | None
+) -> Withheld:
     return _without_totals(withheld, bool(access and access.hides_jobs))
 
 
-JOBS: Input[Withheld] = Derived(_jobs, RESTRICTION, Maybe(_IS_ONE_PERSONS), is_cheap=True)
-ACCOUNTING: Input[Withheld] = Derived(
-    _accounting, JOBS, ACCOUNTING_RESTRICTION, Maybe(_IS_ONE_PERSONS), is_cheap=True
-)
+JOBS = step(_jobs, RESTRICTION, optional(_IS_ONE_PERSONS))
+ACCOUNTING = step(_accounting, JOBS, ACCOUNTING_RESTRICTION, optional(_IS_ONE_PERSONS))
 # For figures that the listing has no part in. slurmdbd may show the account only its own jobs.
-ONLY_ACCOUNTING: Input[Withheld] = Derived(
-    _only_accounting, ACCOUNTING, Maybe(ACCOUNTING_ACCESS), is_cheap=True
-)
+ONLY_ACCOUNTING = step(_only_accounting, ACCOUNTING, optional(ACCOUNTING_ACCESS))
 NODES = _class(nodes=["node", "partition"], partitions=["node", "partition"])
 PARTITIONS = _class(partitions=["partition"])
 RESERVATIONS = _class(reservations=["reservation"])
@@ -167,4 +171,17 @@ ASSOCIATIONS = _class(
     partitions=["partition"],
 )
 
-NAMES_ALLOWED: Input[bool] = Derived(lambda jobs: not jobs.labels, JOBS, is_cheap=True)
+
+async def allows(scrape: Scrape, kind: Input[Withheld]) -> bool:
+    """Whether this privacy class withholds nothing in this scrape."""
+    withheld = await scrape.get(kind)
+    return withheld is not None and not withheld.labels
+
+
+def if_public(kind: Input[Withheld], records: Input[T]) -> Input[T]:
+    """The records as evidence for something else. They are not read where they are withheld."""
+
+    async def read(scrape: Scrape) -> T | None:
+        return await scrape.get(records) if await allows(scrape, kind) else None
+
+    return step(read, also=[kind, records])

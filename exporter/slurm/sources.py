@@ -23,7 +23,6 @@ from exporter.slurm.cluster import Statistics
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import (
     CONFIG,
-    HAS_ACCOUNTING,
     LISTING,
     NODE_RECORDS,
     STATISTIC_RECORDS,
@@ -144,8 +143,7 @@ class ListingSource(Source[Queue]):
         self._statistics: Source[Statistics] | None = None
 
     async def provide(self, scrape: Scrape) -> Queue | None:
-        if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
-            self._statistics = shared
+        self._statistics = scrape.source_of(STATISTIC_RECORDS)
         needs_details = DETAILED_QUEUE in scrape.inputs
         if needs_details:
             self._need_details()
@@ -298,7 +296,8 @@ class AccessSource(Source[AccountingAccess]):
         A short outage costs no series. A request that would ask accounting itself gets no such
         allowance, because slurmdbd may have come back with another setting.
         """
-        if not await scrape.get(HAS_ACCOUNTING):
+        config = await scrape.get(CONFIG)
+        if not (config and config.has_accounting):
             return None
         if current := await scrape.read(self):
             return current

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from exporter.core.errors import SettingsError
 from exporter.core.files import need_path
-from exporter.core.inputs import REFRESH, Providers, constant
+from exporter.core.inputs import Providers, constant
 from exporter.core.source import Sources
 from exporter.slurm import inputs, jobs, privacy
 from exporter.slurm.backends import saved
@@ -17,7 +17,7 @@ from exporter.slurm.backends.command_backend import CommandBackend
 from exporter.slurm.backends.commands import Commands, own_account
 from exporter.slurm.inputs import Query
 from exporter.slurm.ledger.wiring import HistoryWiring
-from exporter.slurm.lookup import StoryReader
+from exporter.slurm.lookup import SOURCES, StoryReader
 from exporter.slurm.placement import PlacementPoller
 from exporter.slurm.probe import JobProbe
 from exporter.slurm.rate_limit import RateShare
@@ -108,9 +108,13 @@ class Slurm:
         settings = self.settings
         is_restricted = self.can(Ability.LIVE) and not (authenticated or settings.publish_private)
         providers = privacy.providers(is_restricted=is_restricted, user=settings.user)
-        providers |= {inputs.SETTINGS: constant(settings), REFRESH: constant(sources.settings)}
+        providers[inputs.SETTINGS] = constant(settings)
         if not settings.user:
             providers[inputs.WHOLE_CLUSTER] = constant(True)
+            providers |= {
+                inputs.NODES: inputs.NODE_RECORDS,
+                inputs.STATISTICS: inputs.STATISTIC_RECORDS,
+            }
         config = None
         if self.can(Ability.LIVE):
             config = sources.adopt(ConfigSource(self.backend, sources, self._rate))
@@ -126,6 +130,7 @@ class Slurm:
         listing = ListingSource(backend, sources, config, rate, settings.user, with_comments)
         providers: Providers = {
             inputs.IS_LIVE: constant(True),
+            SOURCES: constant(sources),
             inputs.CONFIG: listing.provide_config,
             PINGS: sources.adopt(PingSource(backend, sources, rate)).provide,
             inputs.LISTING: sources.adopt(listing).provide,

@@ -14,7 +14,7 @@ from exporter.core.source import Sources
 from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.caps import largest_first
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import Job, Queue, Usage
+from exporter.slurm.model import Job, Queue, RunKey, Usage, run_key
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.rate_limit import RateShare
 from exporter.slurm.settings import SlurmSettings
@@ -136,12 +136,7 @@ CALL_TIMEOUT = 20
 NEWCOMER_HEAD_START = 300
 LARGE_CPUS = 64
 
-SampleKey = tuple[int, int | None]
-Sampled = Mapping[SampleKey, Usage]
-
-
-def sample_key(job: Job) -> SampleKey:
-    return job.id, job.start_time
+Sampled = Mapping[RunKey, Usage]
 
 
 def readable(jobs: Sequence[Job], config: SlurmConfig) -> list[Job]:
@@ -193,11 +188,11 @@ class UsagePoller(Poller[Job, Usage]):
         per_minute, parallel = settings.usage_jobs_per_minute, settings.usage_parallel_calls
         super().__init__("sstat", sources, rate, per_minute, parallel, CALL_TIMEOUT)
         self._backend = backend
-        self._followed: dict[SampleKey, _Followed] = {}  # in the order of asking
+        self._followed: dict[RunKey, _Followed] = {}  # in the order of asking
         self._began: float | None = None
 
-    def key(self, item: Job) -> SampleKey:
-        return sample_key(item)
+    def key(self, item: Job) -> RunKey:
+        return run_key(item)
 
     def peer(self, item: Job) -> str:
         return item.node_list
@@ -216,7 +211,7 @@ class UsagePoller(Poller[Job, Usage]):
         for job in wanted:
             has_gpus = bool(job.resources.gpus)
             weight = 2.0 if has_gpus or (job.resources.cpus or 0) >= LARGE_CPUS else 1.0
-            if (followed := self._followed.get(sample_key(job))) is None:
+            if (followed := self._followed.get(run_key(job))) is None:
                 waited = clock - max(began, job.start_time or 0) + NEWCOMER_HEAD_START
                 urgency.append(((has_gpus, False, False, waited * weight), job))
                 continue
@@ -228,11 +223,11 @@ class UsagePoller(Poller[Job, Usage]):
         return [job for _, job in sorted(urgency, key=lambda each: each[0])]
 
     def is_due(self, item: Job) -> bool:
-        followed = self._followed.get(sample_key(item))
+        followed = self._followed.get(run_key(item))
         return followed is None or time.monotonic() - followed.asked >= SHORTEST_WINDOW
 
     async def call(self, item: Job) -> None:
-        key, started = sample_key(item), time.monotonic()
+        key, started = run_key(item), time.monotonic()
         self._forget_old(started)
         followed = self._followed[key] = self._followed.pop(key, _Followed())
         followed.asked = started

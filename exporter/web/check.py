@@ -1,12 +1,9 @@
 """Examines every target as the server would serve it."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator
 
-from msgspec.structs import replace
-
-from exporter.core.settings import Address, Duration
+from exporter.core.settings import Address
 from exporter.core.target import Target
 from exporter.reports import check
 from exporter.reports.check import Finding, counted, deadline, measure
@@ -28,11 +25,8 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
         logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
     policy = Security(settings.web.config_file).policy
     patience = settings.refresh.timeout
-    read_once = replace(settings.refresh, min_interval=Duration(math.inf))
     faults = 0
-    async with Service(
-        replace(settings, refresh=read_once), authenticated=policy.authenticates, once=True
-    ) as service:
+    async with Service(settings, authenticated=policy.authenticates, once=True) as service:
         say(f"{policy.scheme}://{settings.web.listen_address}")
         access = [_access(policy, settings.web.listen_address)]
         if not policy.authenticates:

@@ -9,14 +9,13 @@ from pathlib import Path
 
 from exporter.core.files import add_saved
 from exporter.core.inputs import (
-    Derived,
     Input,
-    Kept,
     Provider,
     Providers,
     Scrape,
     constant,
     each_of,
+    step,
 )
 from exporter.core.settings import Pattern
 from exporter.core.source import Source, Sources
@@ -39,9 +38,20 @@ LISTINGS: Input[list[list[Listing] | None]] = Input()  # of each catalog and fil
 CONTACTS: Input[list[Contact]] = Input()  # of the managers that are queried
 LOGS: Input[list[Logs | None]] = Input()  # of each --workqueue.log; None if down
 
-_REPORTED: Input[Roster] = Derived(Merger.merge, Kept(Merger), LISTINGS, CONTACTS)
-ROSTER: Input[Roster] = Derived(Joiner.join, Kept(Joiner), _REPORTED, LOGS, SELECTION)
 
+async def _roster(
+    scrape: Scrape,
+    listings: list[list[Listing] | None],
+    contacts: list[Contact],
+    logs: list[Logs | None],
+    selection: Selection,
+) -> Roster:
+    """Brings what is known of each run up to date with this scrape's readings."""
+    reported = await scrape.update(scrape.state(Merger).merge, listings, contacts)
+    return await scrape.update(scrape.state(Joiner).join, reported, logs, selection)
+
+
+ROSTER = step(_roster, LISTINGS, CONTACTS, LOGS, SELECTION)
 
 DEMO = Path(__file__).parents[1] / "demo" / "workqueue"
 

@@ -81,7 +81,7 @@ async def _simulate(site, settings, clock, step, seconds):
         clock.now = queue.time
         chosen = admission.choose(queue, settings, frozenset())
         snapshot = poller.snapshot()
-        sampled = {each.id: u for each in chosen if (u := snapshot.get(usage.sample_key(each)))}
+        sampled = {each.id: u for each in chosen if (u := snapshot.get(usage.run_key(each)))}
         shapes = {id(each): _shape(sampled.get(each.id)) for each in chosen}
         changed = [each for each in chosen if shapes[id(each)] != last_shapes.get(id(each))]
         _count_new_series(day, seen, _series(queue, changed, sampled, settings))

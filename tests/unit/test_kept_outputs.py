@@ -27,8 +27,9 @@ _GIBIBYTE = 1 << 30
 def assert_kept(name, text):
     for pattern, replacement in _VARIABLE.items():
         text = re.sub(pattern, replacement, text)
-    if name.endswith(".prom"):  # the order of metrics has no meaning
-        text = "".join(sorted(re.split(r"(?m)^(?=# HELP)", text)))
+    if name.endswith(".prom"):  # the order of metrics and of their series has no meaning
+        metrics = sorted(re.split(r"(?m)^(?=# HELP)", text))
+        text = "".join(line for each in metrics for line in sorted(each.splitlines(keepends=True)))
     if os.environ.get("KEEP_OUTPUTS"):
         (KEPT / name).write_text(text)
     assert text.splitlines() == (KEPT / name).read_text().splitlines()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from exporter.core.files import add_saved, read_text
-from exporter.core.inputs import Derived, Input, Providers, each_of
+from exporter.core.inputs import Input, Providers, derived, each_of
 from exporter.core.source import Sources
 from exporter.slurm.backends.base import Backend, Reader, make_reader
 from exporter.slurm.cluster import Node
@@ -40,10 +40,10 @@ def providers(settings: SlurmSettings, sources: Sources) -> Providers:
     found: Providers = {}
     if paths := dict.fromkeys(settings.jobs_file):
         found[_JOB_FILES] = each_of([add_saved(sources, p, saved_jobs.parse) for p in paths])
-        found[LISTING] = Derived(merge_jobs, _JOB_FILES, SETTINGS)
+        found[LISTING] = derived(merge_jobs, _JOB_FILES, SETTINGS)
     if paths := dict.fromkeys(settings.nodes_file):
         found[_NODE_FILES] = each_of([add_saved(sources, p, nodes.parse_saved) for p in paths])
-        found[NODE_RECORDS] = Derived(merge_nodes, _NODE_FILES)
+        found[NODE_RECORDS] = derived(merge_nodes, _NODE_FILES)
     return found
 
 

@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from exporter.core.counters import Buckets
+from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, Labels, Samples, Table, label_text
 from exporter.core.target import Collector
 from exporter.slurm import privacy
-from exporter.slurm.accounting import Accounted, Amounts, RunKey, run_key
+from exporter.slurm.accounting import Accounted, Amounts
 from exporter.slurm.cluster import Node
-from exporter.slurm.ledger.history import Count, Counted, History
+from exporter.slurm.ledger.history import HISTORY, LEDGER, History, counting
+from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.tally import STATES, Limits, Tally, first
-from exporter.slurm.model import WAITING_STATES, Job
+from exporter.slurm.model import WAITING_STATES, Job, RunKey, run_key
 from exporter.slurm.parse.ranges import expand_hosts
 
 _pair = Table("queue", "partition account")
@@ -63,13 +65,12 @@ class Endings(Tally):
         self.sums.add((first(job.partition), job.account), job.user, seconds)
 
 
-def build(count: Count) -> Samples:
-    samples = count.build().extended()
-    samples.set(OMITTED, ("counters",), count.ledger.count_folded())
-    return samples
+def build_folded(ledger: Ledger, _: History) -> Samples:
+    return Samples({OMITTED: {("counters",): ledger.count_folded()}})
 
 
-COLLECTOR = Collector("queue", inputs=[Counted(Endings)], privacy=privacy.JOBS, build=build)
+COLLECTOR = counting("queue", Endings, privacy.JOBS)
+FOLDED_COLLECTOR = Collector("queue", derived(build_folded, LEDGER, HISTORY), privacy=privacy.JOBS)
 
 
 RUNTIME = Table("queue", "partition").histogram(
@@ -95,9 +96,7 @@ class Runtimes(Tally):
             self.sums.add((first(job.partition),), "", _RUNTIME_BUCKETS.observe(job.run_time))
 
 
-RUNTIMES_COLLECTOR = Collector(
-    "queue", inputs=[Counted(Runtimes)], privacy=privacy.JOBS, build=Count.build
-)
+RUNTIMES_COLLECTOR = counting("queue", Runtimes, privacy.JOBS)
 
 
 WAIT = Table("queue", "partition qos size").histogram(
@@ -138,9 +137,7 @@ def _labels(job: Job) -> Labels:
     return first(job.partition), first(job.qos), size
 
 
-WAITS_COLLECTOR = Collector(
-    "queue", inputs=[Counted(Waits)], privacy=privacy.JOBS, build=Count.build
-)
+WAITS_COLLECTOR = counting("queue", Waits, privacy.JOBS)
 
 
 QUICK_SECONDS = 120
@@ -283,6 +280,12 @@ class NodeEndings(Tally):
                 del self._unexplained[key]
                 self._blame(job, [])
 
+    def serve(self, now: float) -> Samples:
+        self.settle(now)
+        samples, users = self.build().extended(), self.failures.users_by_node(now)
+        samples[FAILING_USERS] = {(node,): number for node, number in users.items()}
+        return samples
+
     def _blame(self, job: Job, failed: Sequence[str]) -> None:
         self._count(job, failed, "failed", 1)
         self._count(job, [node for node in _nodes(job.node_list) if node not in failed], "other", 1)
@@ -303,16 +306,4 @@ def _nodes(node_list: str) -> list[str]:
     return []
 
 
-def build_nodes(count: Count) -> Samples:
-    assert isinstance(count.occasion, History)
-    now = count.occasion.time
-    count.ledger.use(NodeEndings, lambda tally: tally.settle(now))
-    samples = count.build().extended()
-    users = count.ledger.use(NodeEndings, lambda tally: tally.failures.users_by_node(now))
-    samples[FAILING_USERS] = {(node,): number for node, number in users.items()}
-    return samples
-
-
-NODES_COLLECTOR = Collector(
-    "queue", inputs=[Counted(NodeEndings)], privacy=privacy.JOBS, build=build_nodes
-)
+NODES_COLLECTOR = counting("queue", NodeEndings, privacy.JOBS)

@@ -7,17 +7,17 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from exporter.core.counters import Column
-from exporter.core.inputs import SERVING, Input, Maybe, Scrape
+from exporter.core.inputs import Scrape, derived, optional, step
 from exporter.core.metrics import Labels, Metric, Samples, Table
-from exporter.core.source import Source
 from exporter.core.target import PUBLIC, Collector
 from exporter.slurm import privacy
 from exporter.slurm.accounting import Accounted, Amounts, size_of
 from exporter.slurm.cluster import Node
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import GpuNodes, gpu_nodes, may_hold_slices
-from exporter.slurm.inputs import CONFIG, NODE_RECORDS, NODES
-from exporter.slurm.ledger.history import Count, Counted
+from exporter.slurm.inputs import CONFIG, NODE_RECORDS
+from exporter.slurm.ledger.history import HISTORY, LEDGER, NODE_HISTORY, History, counting
+from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.tally import Limits, Tally, first
 from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse.ranges import expand_hosts
@@ -71,9 +71,7 @@ def _known(amounts: Amounts) -> list[tuple[Column, int]]:
     return [each for each in zip(_COLUMNS, amounts, strict=True) if each[1]]
 
 
-ALLOCATED_COLLECTOR = Collector(
-    "queue", inputs=[Counted(Allocated)], privacy=privacy.ACCOUNTING, build=Count.build
-)
+ALLOCATED_COLLECTOR = counting("queue", Allocated, privacy.ACCOUNTING)
 
 
 MAX_WAITING = 50_000  # runs that wait for a reading of the nodes
@@ -194,23 +192,15 @@ class Usage(Tally):
         return min(1, job.resources.cpus / installed) if job.resources.cpus and installed else None
 
 
-class _WithNodes(Input[Count]):
-    """Reads the nodes only if a run waits for them. The collector `node` may be turned off."""
-
-    async def resolve(self, scrape: Scrape) -> Count | None:
-        count: Count | None = await scrape.get(self.needs[0])
-        is_waiting = count and count.ledger.peek(Usage).waiting_for_nodes
-        if count and is_waiting and (nodes := await scrape.get(NODE_RECORDS)):
-            await asyncio.to_thread(count.ledger.use, Usage, lambda tally: tally.see_nodes(nodes))
-        return count
+async def _take_nodes(scrape: Scrape, ledger: Ledger, history: History) -> History:
+    """Reads the nodes only if a run's figures wait for them: their collector may be off."""
+    if ledger.peek(Usage).waiting_for_nodes and (nodes := await scrape.get(NODE_RECORDS)):
+        await asyncio.to_thread(ledger.use, Usage, lambda tally: tally.see_nodes(nodes))
+    return history
 
 
-ACCOUNTED_COLLECTOR = Collector(
-    "queue",
-    inputs=[_WithNodes(Counted(Usage), Maybe(NODE_RECORDS))],
-    privacy=privacy.ONLY_ACCOUNTING,
-    build=Count.build,
-)
+_WITH_NODES = step(_take_nodes, LEDGER, HISTORY, also=[optional(NODE_RECORDS)])
+ACCOUNTED_COLLECTOR = counting("queue", Usage, privacy.ONLY_ACCOUNTING, after=_WITH_NODES)
 
 
 KIND = Table("queue").gauge(
@@ -229,7 +219,7 @@ def build_memory_kind(config: SlurmConfig) -> Samples:
     return samples
 
 
-MEMORY_KIND_COLLECTOR = Collector("queue", inputs=[CONFIG], privacy=PUBLIC, build=build_memory_kind)
+MEMORY_KIND_COLLECTOR = Collector("queue", derived(build_memory_kind, CONFIG), privacy=PUBLIC)
 
 
 _cluster = Table("node")
@@ -324,25 +314,4 @@ def _idle(node: Node) -> tuple[int, int, int]:
     return 1, max(0, (node.cpus or 0) - (node.allocated_cpus or 0)), max(0, _gpus(node) - held_gpus)
 
 
-class _NodesWithTime(Input[tuple[float, list[Node]]]):
-    """Time passes although two readings are equal."""
-
-    async def resolve(self, scrape: Scrape) -> tuple[float, list[Node]] | None:
-        nodes, source = await scrape.get(NODES), scrape.wiring.providers[NODE_RECORDS]
-        assert isinstance(source, Source)
-        return (source.last_success_time, nodes) if nodes and source.last_success_time else None
-
-
-def build_node_time(count: Count) -> Samples:
-    assert isinstance(count.occasion, tuple)
-    time, nodes = count.occasion
-    count.ledger.see_nodes(nodes, time)
-    return count.build()
-
-
-NODE_TIME_COLLECTOR = Collector(
-    "node",
-    inputs=[Counted(NodeTime, _NodesWithTime(SERVING, NODES))],
-    privacy=PUBLIC,
-    build=build_node_time,
-)
+NODE_TIME_COLLECTOR = counting("node", NodeTime, PUBLIC, after=NODE_HISTORY)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from exporter.core.inputs import Derived, Input, Maybe, OnlyIf
+from exporter.core.inputs import Scrape, derived, optional, step
 from exporter.core.metrics import OMITTED, Labels, Metric, Samples, Table, label_text
 from exporter.core.target import Collector
 from exporter.slurm import accounting, lookup, privacy
@@ -12,9 +12,8 @@ from exporter.slurm.accounting import Accounted
 from exporter.slurm.causes import endings, jobs, waits
 from exporter.slurm.causes.endings import failed_steps
 from exporter.slurm.causes.jobs import positions
-from exporter.slurm.cluster import Node, Reservation
 from exporter.slurm.jobs import CHOICE, DETAILED_QUEUE, Choice
-from exporter.slurm.ledger.history import LAST_RUNS
+from exporter.slurm.lookup import LEDGERS_LAST_RUNS
 from exporter.slurm.model import WAITING_STATES, Job, Queue
 from exporter.slurm.story import Surroundings, efficiency, last_run
 
@@ -233,9 +232,11 @@ def set_attributes(
         samples[metric] = {key: v for key, record in records if (v := get(record)) is not None}
 
 
-COLLECTOR = Collector(
-    "job", inputs=[CHOICE], privacy=privacy.JOBS, build=lambda choice: build(*choice)
-)
+def _build_chosen(choice: Choice) -> Samples:
+    return build(*choice)
+
+
+COLLECTOR = Collector("job", derived(_build_chosen, CHOICE), privacy=privacy.JOBS)
 
 
 CAUSE = _job.gauge(
@@ -283,34 +284,18 @@ def build_causes(
     return samples
 
 
-def _build_causes(
-    choice: Choice,
-    queue: Queue,
-    sees_whole_queue: bool | None,
-    runs: Mapping[int, Accounted] | None,
-    nodes: Sequence[Node] | None,
-    reservations: Sequence[Reservation] | None,
-    peak_shows_need: bool | None,
-) -> Samples:
-    around = Surroundings(
-        queue.time, nodes or (), reservations or (), peak_shows_need=bool(peak_shows_need)
-    )
-    places = positions(queue, choice.jobs) if sees_whole_queue else {}
-    return build_causes(choice.jobs, runs or {}, around, places)
+async def _causes(scrape: Scrape, choice: Choice, queue: Queue) -> Samples:
+    runs = await scrape.get(lookup.LAST_RUNS)
+    around = await lookup.surroundings(scrape, queue.time, choice.jobs)
+    places: Mapping[int, int] = {}
+    if lookup.sees_whole_queue(scrape):
+        places = await scrape.build(positions, queue, choice.jobs)
+    return await scrape.build(build_causes, choice.jobs, runs or {}, around, places)
 
 
-_NEEDS_NODES: Input[bool] = Derived(lambda c: any(map(waits.needs_nodes, c.jobs)), CHOICE)
+_EVIDENCE = [optional(lookup.LAST_RUNS), *lookup.SURROUNDINGS]
 CAUSES_COLLECTOR = Collector(
-    "job",
-    inputs=[
-        *(CHOICE, DETAILED_QUEUE, Maybe(lookup.SEES_WHOLE_QUEUE)),
-        Maybe(lookup.LAST_RUNS),
-        Maybe(OnlyIf(_NEEDS_NODES, lookup.NODES)),
-        Maybe(OnlyIf(_NEEDS_NODES, lookup.RESERVATIONS)),
-        Maybe(lookup.PEAK_SHOWS_NEED),
-    ],
-    privacy=privacy.JOBS,
-    build=_build_causes,
+    "job", step(_causes, CHOICE, DETAILED_QUEUE, also=_EVIDENCE), privacy=privacy.JOBS
 )
 
 
@@ -394,9 +379,12 @@ def _add(samples: Samples, job_id: str, run: Accounted) -> None:
         samples[CANCELLED_BY][job_id, run.cancelled_by] = 1
     if run.job.failed_node:
         samples[FAILED_NODE][job_id, run.job.failed_node] = 1
-    for step in failed_steps(run)[:MAX_FAILED_STEPS]:
-        status = accounting.text(step), "" if step.exit_signal is None else str(step.exit_signal)
-        samples[FAILED_STEP][job_id, step.name, step.state, *status] = 1
+    for failed in failed_steps(run)[:MAX_FAILED_STEPS]:
+        status = (
+            accounting.text(failed),
+            "" if failed.exit_signal is None else str(failed.exit_signal),
+        )
+        samples[FAILED_STEP][job_id, failed.name, failed.state, *status] = 1
     shares = efficiency(run)
     for metric, value in (
         (CPU_SECONDS, run.cpu_seconds),
@@ -411,9 +399,12 @@ def _add(samples: Samples, job_id: str, run: Accounted) -> None:
         samples.set(metric, (job_id,), value)
 
 
+def _build_chosen_runs(choice: Choice, runs: Mapping[int, Accounted] | None) -> Samples:
+    return build_last_runs(choice.jobs, runs or {})
+
+
 LAST_RUNS_COLLECTOR = Collector(
     "job",
-    inputs=[CHOICE, Maybe(LAST_RUNS)],
+    derived(_build_chosen_runs, CHOICE, optional(LEDGERS_LAST_RUNS)),
     privacy=privacy.ACCOUNTING,
-    build=lambda choice, runs: build_last_runs(choice.jobs, runs or {}),
 )

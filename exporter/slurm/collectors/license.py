@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import Samples, Table
 from exporter.core.target import PUBLIC, Collector
 from exporter.slurm.cluster import License
@@ -51,4 +52,4 @@ LICENSES = Query(
     recording="licenses.txt",
     is_slow=True,
 )
-COLLECTOR = Collector("license", inputs=[LICENSES], privacy=PUBLIC, build=build)
+COLLECTOR = Collector("license", derived(build, LICENSES), privacy=PUBLIC)

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.core.target import Collector
 from exporter.slurm import caps, privacy
 from exporter.slurm.cluster import Limit
-from exporter.slurm.inputs import MAX_USERS, SHOW, Command, Query
+from exporter.slurm.inputs import SETTINGS, SHOW, Command, Query
 from exporter.slurm.parse import cluster
+from exporter.slurm.settings import SlurmSettings
 
 _limit = Table("limit", "qos account user partition limit resource")
 MAXIMUM = _limit.gauge(
@@ -25,10 +27,10 @@ USED = _limit.gauge(
 )
 
 
-def build(limits: Sequence[Limit], max_users: int) -> Samples:
+def build(limits: Sequence[Limit], settings: SlurmSettings) -> Samples:
     samples = Samples()
     chosen, omitted = caps.choose_users(
-        ((each.user, _fullness(each)) for each in limits), max_users
+        ((each.user, _fullness(each)) for each in limits), settings.max_users
     )
     for each in limits:
         if each.user in chosen:
@@ -54,5 +56,7 @@ LIMITS = Query(
     hidden_by="usage",
 )
 COLLECTOR = Collector(
-    "limit", inputs=[LIMITS, MAX_USERS], privacy=privacy.ASSOCIATIONS, build=build
+    "limit",
+    derived(build, LIMITS, SETTINGS),
+    privacy=privacy.ASSOCIATIONS,
 )

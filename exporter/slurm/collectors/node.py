@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, SUM, Samples, Table
 from exporter.core.target import Collector
 from exporter.slurm import privacy
@@ -126,7 +127,7 @@ def build(nodes: Sequence[Node]) -> Samples:
     return samples
 
 
-COLLECTOR = Collector("node", inputs=[NODES], privacy=privacy.NODES, build=build)
+COLLECTOR = Collector("node", derived(build, NODES), privacy=privacy.NODES)
 
 
 MAX_FEATURE_SERIES = 20_000
@@ -159,4 +160,4 @@ def build_hardware(nodes: Sequence[Node]) -> Samples:
     return samples
 
 
-HARDWARE_COLLECTOR = Collector("node", inputs=[NODES], privacy=privacy.NODES, build=build_hardware)
+HARDWARE_COLLECTOR = Collector("node", derived(build_hardware, NODES), privacy=privacy.NODES)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
-from exporter.core.inputs import Derived, Doubt, Maybe
+from exporter.core.inputs import Scrape, derived, optional, step
 from exporter.core.metrics import Samples, Table
 from exporter.core.target import Collector
 from exporter.slurm import inputs, privacy
@@ -91,12 +91,14 @@ def hidden_nodes(nodes: Sequence[Node], partitions: Sequence[Partition]) -> str 
     )
 
 
-_HIDDEN_NODES = Doubt(inputs.NODE_RECORDS, Derived(hidden_nodes, inputs.NODES, inputs.PARTITIONS))
+async def _totals(scrape: Scrape, nodes: list[Node], partitions: list[Partition] | None) -> Samples:
+    if partitions and (fault := await scrape.build(hidden_nodes, nodes, partitions)):
+        scrape.mark_partial(inputs.NODE_RECORDS, fault)
+    return await scrape.build(build_totals, nodes)
+
+
 COLLECTOR = Collector(
-    "node",
-    inputs=[inputs.NODES, Maybe(_HIDDEN_NODES)],
-    privacy=privacy.NODES,
-    build=lambda nodes, _: build_totals(nodes),
+    "node", step(_totals, inputs.NODES, optional(inputs.PARTITIONS)), privacy=privacy.NODES
 )
 
 
@@ -121,7 +123,9 @@ def build_state(partitions: Sequence[Partition]) -> Samples:
 
 
 STATE_COLLECTOR = Collector(
-    "node", inputs=[PARTITIONS], privacy=privacy.PARTITIONS, build=build_state
+    "node",
+    derived(build_state, PARTITIONS),
+    privacy=privacy.PARTITIONS,
 )
 
 
@@ -157,7 +161,7 @@ def build_use(nodes: Sequence[Node]) -> Samples:
     return samples
 
 
-USE_COLLECTOR = Collector("node", inputs=[inputs.NODES], privacy=privacy.NODES, build=build_use)
+USE_COLLECTOR = Collector("node", derived(build_use, inputs.NODES), privacy=privacy.NODES)
 
 
 STRANDED = Table("node", "partition").gauge(
@@ -233,7 +237,6 @@ def _stranded(
 
 STRANDED_COLLECTOR = Collector(
     "node",
-    inputs=[inputs.NODES, Maybe(inputs.PARTITIONS), Maybe(inputs.CONFIG)],
+    derived(build_stranded, inputs.NODES, optional(inputs.PARTITIONS), optional(inputs.CONFIG)),
     privacy=privacy.NODES,
-    build=build_stranded,
 )

@@ -1,17 +1,16 @@
 """The nodes and GPUs that running jobs hold."""
 
 from collections.abc import Iterable
-from operator import attrgetter
 
-from exporter.core.inputs import Derived, Maybe
+from exporter.core.inputs import Scrape, step
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.core.target import Collector
 from exporter.slurm import privacy
 from exporter.slurm.caps import in_turns, largest_first
-from exporter.slurm.gpus import Placements, run_of, with_allocations
-from exporter.slurm.inputs import SETTINGS
-from exporter.slurm.jobs import CHOICE, Choice, fewer_if_once, placements_of
-from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job
+from exporter.slurm.gpus import Placements, placed_key, with_allocations
+from exporter.slurm.inputs import LISTING, SETTINGS
+from exporter.slurm.jobs import CHOICE, PLACEMENT_POLLER, Choice, allowed_calls, placements_of
+from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job, Queue
 from exporter.slurm.parse.ranges import count_hosts, expand_hosts
 from exporter.slurm.settings import SlurmSettings
 
@@ -110,18 +109,23 @@ def _gpu_holders(choice: Choice) -> list[Job]:
 
 def _build_placed(choice: Choice, placed: Placements | None, settings: SlurmSettings) -> Samples:
     jobs = [
-        with_allocations(job, held) if placed and (held := placed.get(run_of(job))) else job
+        with_allocations(job, held) if placed and (held := placed.get(placed_key(job))) else job
         for job in choice.jobs
     ]
     return build(jobs, settings.max_job_nodes)
 
 
-_PER_MINUTE = Derived[int](attrgetter("placement_calls_per_minute"), SETTINGS, is_cheap=True)
-_PLACED = placements_of(Derived(_gpu_holders, CHOICE), fewer_if_once(_PER_MINUTE))
+async def _placed(
+    scrape: Scrape, choice: Choice, listing: Queue, settings: SlurmSettings
+) -> Samples:
+    placed = None
+    if poller := await scrape.get(PLACEMENT_POLLER):
+        poller.allow(allowed_calls(scrape, settings.placement_calls_per_minute, listing))
+        holders = await scrape.build(_gpu_holders, choice)
+        placed = await placements_of(scrape, "series", holders, listing)
+    return await scrape.build(_build_placed, choice, placed, settings)
+
+
 COLLECTOR = Collector(
-    "placement",
-    inputs=[CHOICE, Maybe(_PLACED), SETTINGS],
-    privacy=privacy.JOBS,
-    build=_build_placed,
-    part_of="job",
+    "placement", step(_placed, CHOICE, LISTING, SETTINGS), privacy=privacy.JOBS, part_of="job"
 )

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
-from exporter.core.inputs import Kept
+from exporter.core.inputs import Scrape, derived, step
 from exporter.core.metrics import OMITTED, SUM, Labels, Samples, Table
 from exporter.core.shares import share_out
 from exporter.core.target import PUBLIC, Collector
+from exporter.core.withholding import Withheld
 from exporter.slurm import privacy
 from exporter.slurm.causes import waits
 from exporter.slurm.inputs import IS_LIVE
@@ -170,9 +171,11 @@ def _longest_waits(eligible: Iterable[tuple[str, int]], now: float) -> dict[Labe
     return waits
 
 
-COLLECTOR = Collector(
-    "queue", inputs=[Kept(Totals), QUEUE], privacy=privacy.JOBS, build=Totals.build
-)
+async def _count(scrape: Scrape, queue: Queue) -> Samples:
+    return await scrape.update(scrape.state(Totals).build, queue)
+
+
+COLLECTOR = Collector("queue", step(_count, QUEUE), privacy=privacy.JOBS)
 
 
 WITHHELD = Table("queue").gauge(
@@ -182,12 +185,12 @@ WITHHELD = Table("queue").gauge(
 )
 
 
-def build_withheld(names_allowed: bool, _: bool) -> Samples:
+def build_withheld(withheld: Withheld) -> Samples:
     samples = Samples()
-    samples.set(WITHHELD, (), not names_allowed)
+    samples.set(WITHHELD, (), bool(withheld.labels))
     return samples
 
 
 WITHHELD_COLLECTOR = Collector(
-    "queue", inputs=[privacy.NAMES_ALLOWED, IS_LIVE], privacy=PUBLIC, build=build_withheld
+    "queue", derived(build_withheld, privacy.JOBS, also=[IS_LIVE]), privacy=PUBLIC
 )

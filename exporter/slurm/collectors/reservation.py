@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.core.target import Collector
 from exporter.slurm import privacy
@@ -80,5 +81,7 @@ RESERVATIONS = Query(
     hidden_by="reservations",
 )
 COLLECTOR = Collector(
-    "reservation", inputs=[RESERVATIONS], privacy=privacy.RESERVATIONS, build=build
+    "reservation",
+    derived(build, RESERVATIONS),
+    privacy=privacy.RESERVATIONS,
 )

@@ -1,13 +1,14 @@
 """slurmctld itself: whether it answers, and its statistics, which are read and never reset."""
 
-from exporter.core.inputs import Maybe
+from exporter.core.inputs import derived, optional
 from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.core.target import PUBLIC, Collector
 from exporter.slurm import caps, inputs, privacy
 from exporter.slurm.cluster import Statistics
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.inputs import MAX_USERS, STATISTICS
+from exporter.slurm.inputs import SETTINGS, STATISTICS
 from exporter.slurm.parse.controller import Pings
+from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.sources import PINGS
 
 _controller = Table("scheduler")
@@ -34,12 +35,13 @@ def build_controller(config: SlurmConfig | None, answers: Pings | None) -> Sampl
     return samples
 
 
-CONTROLLER_COLLECTOR = Collector(
-    "scheduler",
-    inputs=[Maybe(inputs.CONFIG), Maybe(PINGS), inputs.IS_LIVE, inputs.WHOLE_CLUSTER],
-    privacy=PUBLIC,
-    build=lambda config, answers, *_: build_controller(config, answers),
+_CONTROLLERS = derived(
+    build_controller,
+    optional(inputs.CONFIG),
+    optional(PINGS),
+    also=[inputs.IS_LIVE, inputs.WHOLE_CLUSTER],
 )
+CONTROLLER_COLLECTOR = Collector("scheduler", _CONTROLLERS, privacy=PUBLIC)
 
 
 _DAILY = "Slurm resets it at 00:00 UTC and when slurmctld restarts"
@@ -190,7 +192,7 @@ OUTGOING = _controller.gauge(
 )
 
 
-def build(statistics: Statistics, max_users: int) -> Samples:
+def build(statistics: Statistics, settings: SlurmSettings) -> Samples:
     samples = Samples()
     for name, metric in NUMBERS.items():
         samples.set(metric, (), statistics.numbers.get(name))
@@ -211,7 +213,9 @@ def build(statistics: Statistics, max_users: int) -> Samples:
     for name, count in statistics.outgoing.items():
         samples.set(OUTGOING, (name,), count)
     senders = statistics.by_user
-    chosen, omitted = caps.choose_users(((each.name, each.count) for each in senders), max_users)
+    chosen, omitted = caps.choose_users(
+        ((each.name, each.count) for each in senders), settings.max_users
+    )
     for each in senders:
         series = samples if each.name in chosen else samples.retired
         series.add(USER_REQUESTS, (each.name,), each.count)
@@ -225,5 +229,7 @@ def _seconds(microseconds: int | None) -> float | None:
 
 
 COLLECTOR = Collector(
-    "scheduler", inputs=[STATISTICS, MAX_USERS], privacy=privacy.USERS, build=build
+    "scheduler",
+    derived(build, STATISTICS, SETTINGS),
+    privacy=privacy.USERS,
 )

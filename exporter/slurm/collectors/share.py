@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.core.target import Collector
 from exporter.slurm import caps, privacy
 from exporter.slurm.cluster import Share
-from exporter.slurm.inputs import MAX_USERS, Command, Query, RestPath
+from exporter.slurm.inputs import SETTINGS, Command, Query, RestPath
 from exporter.slurm.parse import cluster, rest_cluster
+from exporter.slurm.settings import SlurmSettings
 
 _share = Table("share", "account user partition")
 SHARES = _share.gauge(
@@ -53,12 +55,12 @@ PARENT = Table("share").gauge(
 )
 
 
-def build(shares: Sequence[Share], max_users: int) -> Samples:
+def build(shares: Sequence[Share], settings: SlurmSettings) -> Samples:
     samples = Samples()
     if not any(share.factor or share.usage for share in shares):
         return samples  # Slurm has worked nothing out: it is just starting, or has no fair share
     chosen, omitted = caps.choose_users(
-        ((each.user, each.usage or 0) for each in shares), max_users
+        ((each.user, each.usage or 0) for each in shares), settings.max_users
     )
     for share in shares:
         if share.user not in chosen:
@@ -92,5 +94,7 @@ ASSOCIATIONS = Query(
     hidden_by="usage",
 )
 COLLECTOR = Collector(
-    "share", inputs=[ASSOCIATIONS, MAX_USERS], privacy=privacy.ASSOCIATIONS, build=build
+    "share",
+    derived(build, ASSOCIATIONS, SETTINGS),
+    privacy=privacy.ASSOCIATIONS,
 )

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from exporter.core.inputs import Derived, Input, Maybe, constant
+from exporter.core.inputs import Scrape, derived, optional, step
 from exporter.core.metrics import SUM, Metric, Samples, Table
-from exporter.core.poller import Polled
 from exporter.core.target import PUBLIC, Collector
 from exporter.slurm import privacy
 from exporter.slurm import usage as sampling
@@ -13,9 +12,10 @@ from exporter.slurm.collectors.job import set_attributes
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import GpuNodes, may_hold_slices
 from exporter.slurm.inputs import CONFIG, SETTINGS
-from exporter.slurm.jobs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice, fewer_if_once
-from exporter.slurm.model import RUNNING_STATES, Job, Queue, Usage
-from exporter.slurm.usage import Sampled, readable, sample_key
+from exporter.slurm.jobs import CHOICE, GPU_NODES, QUEUE, USAGE_POLLER, Choice, allowed_calls
+from exporter.slurm.model import RUNNING_STATES, Job, Queue, Usage, run_key
+from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.usage import Sampled, readable
 
 _job = Table("usage", "job_id")
 _LOWER_BOUND = " It is a lower bound, because what a step uses after its last sample is missed."
@@ -144,26 +144,31 @@ def _build_sampled(
     choice: Choice, queue: Queue, sampled: Sampled | None, nodes: GpuNodes | None
 ) -> Samples:
     found = sampled or {}
-    by_id = {job.id: usage for job in choice.jobs if (usage := found.get(sample_key(job)))}
+    by_id = {job.id: usage for job in choice.jobs if (usage := found.get(run_key(job)))}
     return build(choice.jobs, by_id, queue.placed, nodes)
 
 
-def _followed(
-    choice: Choice, queue: Queue, config: SlurmConfig, per_minute: int
-) -> list[Job] | None:
-    if not config.gathers_usage:
+def _followed(choice: Choice, config: SlurmConfig, per_minute: int, now: float) -> list[Job]:
+    return sampling.followed(readable(choice.jobs, config), per_minute, now)
+
+
+async def _sampled(
+    scrape: Scrape, choice: Choice, queue: Queue, config: SlurmConfig, settings: SlurmSettings
+) -> Sampled | None:
+    if not (config.gathers_usage and (poller := await scrape.get(USAGE_POLLER))):
         return None
-    return sampling.followed(readable(choice.jobs, config), per_minute, queue.time)
+    per_minute = allowed_calls(scrape, sampling.calls_per_minute(queue, settings), queue)
+    if per_minute:
+        poller.allow(per_minute)
+    followed = await scrape.build(_followed, choice, config, per_minute, queue.time)
+    return await poller.poll(scrape, "series", followed, queue)
 
 
-_PER_MINUTE = fewer_if_once(Derived(sampling.calls_per_minute, QUEUE, SETTINGS, is_cheap=True))
-_FOLLOWED: Input[list[Job]] = Derived(_followed, CHOICE, QUEUE, CONFIG, _PER_MINUTE)
-SAMPLED = Polled(USAGE_POLLER, _FOLLOWED, QUEUE, patience=constant(0), per_minute=_PER_MINUTE)
+SAMPLED = step(_sampled, CHOICE, QUEUE, CONFIG, SETTINGS, also=[USAGE_POLLER])
 COLLECTOR = Collector(
     "usage",
-    inputs=[CHOICE, QUEUE, Maybe(SAMPLED), Maybe(GPU_NODES)],
+    derived(_build_sampled, CHOICE, QUEUE, optional(SAMPLED), optional(GPU_NODES)),
     privacy=privacy.JOBS,
-    build=_build_sampled,
     part_of="job",
 )
 
@@ -197,7 +202,7 @@ GPUS = _pair("gpus", "Busy GPUs (utilization multiplied by GPUs)", "GPUs")
 def build_sums(choice: Choice, sampled: Sampled | None, nodes: GpuNodes | None) -> Samples:
     samples, found = Samples(), sampled or {}
     for job in choice.jobs:
-        if job.state in RUNNING_STATES and (usage := found.get(sample_key(job)) or job.usage):
+        if job.state in RUNNING_STATES and (usage := found.get(run_key(job)) or job.usage):
             labels, size = (job.partition, job.account, job.user), job.resources
             busy = usage.busy_gpus if gpus_are_measured(job, usage, nodes) else None
             samples.add(JOBS, labels, 1)
@@ -214,9 +219,8 @@ def build_sums(choice: Choice, sampled: Sampled | None, nodes: GpuNodes | None) 
 
 SUMS_COLLECTOR = Collector(
     "usage",
-    inputs=[CHOICE, Maybe(SAMPLED), Maybe(GPU_NODES)],
+    derived(build_sums, CHOICE, optional(SAMPLED), optional(GPU_NODES)),
     privacy=privacy.JOBS,
-    build=build_sums,
     part_of="job",
 )
 
@@ -240,5 +244,5 @@ def build_memory_kind(config: SlurmConfig) -> Samples:
 
 
 MEMORY_KIND_COLLECTOR = Collector(
-    "usage", inputs=[CONFIG], privacy=PUBLIC, build=build_memory_kind, part_of="job"
+    "usage", derived(build_memory_kind, CONFIG), privacy=PUBLIC, part_of="job"
 )

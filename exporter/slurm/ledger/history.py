@@ -1,15 +1,18 @@
-"""The ledger, and what follows from it, as inputs."""
+"""The steps in which a scrape brings the ledger up to date, and then takes its counters."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from exporter.core.inputs import SERVING, Derived, Input, Maybe, OnlyIf, Scrape
+from exporter.core.inputs import SERVING, Input, Scrape, Step, optional, step
 from exporter.core.metrics import Samples
+from exporter.core.target import Collector
+from exporter.core.withholding import Withheld
 from exporter.slurm.accounting import Accounted, Archive
+from exporter.slurm.cluster import Node
 from exporter.slurm.config import UNREADABLE, SlurmConfig
-from exporter.slurm.inputs import CONFIG, STATISTIC_RECORDS
+from exporter.slurm.inputs import CONFIG, NODE_RECORDS, NODES, STATISTIC_RECORDS
 from exporter.slurm.jobs import QUEUE
 from exporter.slurm.ledger.ledger import Ledger, Visibility
 from exporter.slurm.ledger.tally import Tally
@@ -55,37 +58,69 @@ def _update(
 ARCHIVE: Input[Archive] = Input()
 LEDGER: Input[Ledger] = Input()
 ACCOUNTING_READER: Input[AccountingView] = Input(STATISTIC_RECORDS)  # it reads that when it is due
-# None where there is no accounting to read.
-ACCOUNTING = OnlyIf(Derived(may_have_accounting, CONFIG, is_cheap=True), ACCOUNTING_READER)
-HISTORY: Input[History] = OnlyIf(
-    SERVING, Derived(_update, LEDGER, QUEUE, Maybe(CONFIG), Maybe(ACCOUNTING))
-)
-LAST_RUNS: Input[Mapping[int, Accounted]] = Derived(
-    lambda history: history.last_runs, HISTORY, is_cheap=True
-)
 
 
-class Count(NamedTuple):
-    """One of the ledger's tallies, and the occasion on which its series are wanted."""
-
-    ledger: Ledger
-    kind: type[Tally]
-    occasion: object
-
-    def build(self) -> Samples:
-        return self.ledger.use(self.kind, self.kind.build)
+async def _accounting(scrape: Scrape, config: SlurmConfig) -> AccountingView | None:
+    return await scrape.get(ACCOUNTING_READER) if may_have_accounting(config) else None
 
 
-class Counted(Input[Count]):
-    """Gives the ledger a tally of this kind, for a collector that builds with `Count.build`.
+ACCOUNTING = step(_accounting, CONFIG, also=[ACCOUNTING_READER])
 
-    A tally's series count as served once they are built, so only its own collector builds them.
+
+async def _take_listing(
+    scrape: Scrape,
+    ledger: Ledger,
+    queue: Queue,
+    config: SlurmConfig | None,
+    accounting: AccountingView | None,
+) -> History:
+    return await scrape.update(_update, ledger, queue, config, accounting)
+
+
+HISTORY = step(_take_listing, LEDGER, QUEUE, optional(CONFIG), optional(ACCOUNTING), also=[SERVING])
+
+
+def _update_nodes(ledger: Ledger, nodes: list[Node], time: float) -> History:
+    ledger.see_nodes(nodes, time)
+    return History(time, {})
+
+
+async def _take_nodes(scrape: Scrape, ledger: Ledger, nodes: list[Node]) -> History | None:
+    """Time passes although two readings are equal."""
+    source = scrape.source_of(NODE_RECORDS)
+    if not (nodes and source and source.last_success_time):
+        return None
+    return await scrape.update(_update_nodes, ledger, nodes, source.last_success_time)
+
+
+NODE_HISTORY = step(_take_nodes, LEDGER, NODES, also=[SERVING])
+
+
+class Counters(Step[Samples]):
+    """The series of one tally, after the ledger has taken a reading. Declaring it adds the tally.
+
+    A counter counts as served once it is built. So none is built while its privacy is unknown:
+    a new one would never show its first 0, and `increase()` would miss its first step.
     """
 
-    def __init__(self, kind: type[Tally], occasion: Input[object] = HISTORY) -> None:
-        super().__init__(LEDGER, occasion)
-        self.kind = kind
+    def __init__(
+        self, kind: type[Tally], privacy: Input[Withheld] | None, after: Input[History]
+    ) -> None:
+        super().__init__(self._take, [LEDGER, after])
+        self.kind, self._privacy = kind, privacy
 
-    async def resolve(self, scrape: Scrape) -> Count | None:
-        ledger, occasion = await scrape.get(LEDGER), await scrape.get(self.needs[1])
-        return Count(ledger, self.kind, occasion) if ledger and occasion else None
+    async def _take(self, scrape: Scrape, ledger: Ledger, history: History) -> Samples | None:
+        withheld = await scrape.get(self._privacy) if self._privacy else Withheld()
+        if withheld is None or withheld.is_temporary:
+            return None
+        return await scrape.update(self._serve, ledger, history)
+
+    def _serve(self, ledger: Ledger, history: History) -> Samples:
+        return ledger.use(self.kind, lambda tally: tally.serve(history.time))
+
+
+def counting(
+    name: str, kind: type[Tally], privacy: Input[Withheld] | None, after: Input[History] = HISTORY
+) -> Collector:
+    """The collector of a tally's series."""
+    return Collector(name, Counters(kind, privacy, after), privacy=privacy)

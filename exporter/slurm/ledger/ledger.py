@@ -29,7 +29,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from exporter.core.clock import TOLERANCE, SteadyClock
-from exporter.slurm.accounting import FINAL_STATES, Accounted, run_key
+from exporter.slurm.accounting import FINAL_STATES, Accounted
 from exporter.slurm.cluster import Node
 from exporter.slurm.ledger.meters import Meter, Meters
 from exporter.slurm.ledger.state_file import Position, StoredMeter, StoredUnsettledRuns, stored
@@ -49,7 +49,7 @@ from exporter.slurm.ledger.tracking import (
     trace,
     without,
 )
-from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, Job, Queue
+from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, Job, Queue, run_key
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from exporter.slurm.accounting import Accounted, Amounts, Part, over_run_time, run_key, size_of
+from exporter.slurm.accounting import Accounted, Amounts, Part, over_run_time, size_of
 from exporter.slurm.ledger.tally import Listener
 from exporter.slurm.ledger.tracking import is_range
-from exporter.slurm.model import RUNNING_STATES, Job, Queue
+from exporter.slurm.model import RUNNING_STATES, Job, Queue, run_key
 
 # A job may end while it is being listed. A counter cannot go back, so it stays this far behind.
 LAG = 2

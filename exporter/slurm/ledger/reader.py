@@ -80,8 +80,7 @@ class AccountingReader(Source[int]):
     ) -> int | None:
         """Starts a reading if one is due. A slow slurmdbd does not hold up the scrape."""
         self._ledger = ledger
-        if isinstance(shared := scrape.wiring.providers.get(STATISTIC_RECORDS), Source):
-            self._statistics = shared
+        self._statistics = scrape.source_of(STATISTIC_RECORDS)
         self._work_until = time.monotonic() + WORK_AFTER_SCRAPE
         queue = await scrape.get(LISTING) if self.reading and LISTING in scrape.inputs else None
         if queue and len(queue.jobs) > SMALL_QUEUE:

@@ -66,6 +66,10 @@ class Tally(Listener):
     def build(self) -> Samples:
         return self.sums.build()
 
+    def serve(self, now: float) -> Samples:
+        """The series for a scrape. A tally that has gauges too adds them here."""
+        return self.build()
+
 
 class Tallies(Listener, dict[str, Tally]):
     """Passes each event on to every tally."""

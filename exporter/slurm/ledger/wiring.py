@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from exporter.core.background import Lane, Tasks
 from exporter.core.clock import SteadyClock
-from exporter.core.inputs import Kept, Provider, Providers, Scrape, constant
+from exporter.core.inputs import Provider, Providers, Scrape, constant
 from exporter.core.source import Sources
 from exporter.slurm.backends.base import Backend
 from exporter.slurm.inputs import CONFIG, LISTING
@@ -133,7 +133,7 @@ MakeTally = Callable[[Limits], Tally]
 
 
 class HistoryWiring:
-    """Gives the inputs of `history.inputs` their providers. Without a `folder`, nothing is stored.
+    """Gives the inputs of `history` their providers. Without a `folder`, nothing is stored.
 
     `target` is the cluster's name in the settings.
     """
@@ -154,7 +154,7 @@ class HistoryWiring:
 
         self._user = settings.user
         self._store = StateStore(folder, target, self._user, make_ledger) if folder else None
-        self._ledger: Provider = self._store.provide if self._store else Kept(make_ledger)
+        self._ledger: Provider = self._store.provide if self._store else constant(make_ledger())
 
     def providers(self, backend: Backend, sources: Sources, rate: RateShare) -> Providers:
         reader = sources.adopt(AccountingReader(backend, sources, rate, self._user))

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from exporter.core.inputs import OnlyIf
+from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.core.shares import share_out
 from exporter.core.target import PUBLIC, Collector
@@ -182,8 +182,5 @@ def _fill_oldest(samples: Samples, run: ManagerRun) -> None:
 
 
 COLLECTOR = Collector(
-    "workqueue",
-    inputs=[OnlyIf(HAS_SOURCES, ROSTER), SETTINGS, SELECTION],
-    privacy=PUBLIC,
-    build=build,
+    "workqueue", derived(build, ROSTER, SETTINGS, SELECTION, also=[HAS_SOURCES]), privacy=PUBLIC
 )

@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 
-from exporter.core.inputs import Derived, Input, Maybe, OnlyIf, constant
+from exporter.core.inputs import Input, derived, optional, step
 from exporter.core.metrics import SUM, Metric, Samples
 from exporter.core.source import Reading, RefreshSettings, Sources
 from exporter.core.target import COLLECTOR_DURATION, COLLECTOR_SUCCESS, PUBLIC, Collector, Target
@@ -14,7 +14,7 @@ NUMBER, MISSING = Input(), Input()
 
 
 def collector(name, build=lambda *_: Samples(), inputs=(NUMBER,)):
-    return Collector(name, inputs=inputs, privacy=PUBLIC, build=build)
+    return Collector(name, derived(lambda *values: build(*values), *inputs), privacy=PUBLIC)
 
 
 def target(*collectors, numbers=(1,)):
@@ -55,16 +55,17 @@ def test_a_function_runs_once_for_each_change_of_its_inputs():
             await collect(served)
 
     seen = []
-    shared = Derived(lambda number: seen.append(number) or number, NUMBER)
+    shared = derived(lambda number: seen.append(number) or number, NUMBER)
     served = target(*(collector(name, inputs=[shared]) for name in "ab"), numbers=[1, 1, 2, 1])
     asyncio.run(scenario())
     assert seen == [1, 2, 1]
 
 
 def test_a_collector_runs_only_where_its_inputs_are_and_reads_only_what_it_needs():
+    unread = step(lambda _: asyncio.sleep(0), also=[NUMBER])
     served = target(
         collector("lacking", inputs=[MISSING]),
-        collector("doing without", inputs=[Maybe(MISSING), Maybe(OnlyIf(constant(0), NUMBER))]),
+        collector("doing without", inputs=[optional(MISSING), optional(unread)]),
     )
     answer = asyncio.run(collect(served))
     assert [(each.collector, each.samples) for each in answer.outcomes] == [("doing without", {})]

@@ -40,8 +40,8 @@ def test_stranded_gpus(free_cpus, free_memory, site, partition, stranded):
         Node("g1", "mixed", (), ("gpu",), **size, **held),
         Node("g2", "mixed", ("drain",), ("gpu",), **size, **held),
     ]
-    partitions = [Partition("gpu", "up", defaults=records.parse(*partition))]
-    config = SlurmConfig(job_defaults=site and records.parse(*site))
+    partitions = [Partition("gpu", "up", defaults=records.job_defaults(*partition))]
+    config = SlurmConfig(job_defaults=site and records.job_defaults(*site))
     found = build_stranded(nodes, partitions, config)[STRANDED]
     assert found.get(("gpu", "a100")) == stranded
 

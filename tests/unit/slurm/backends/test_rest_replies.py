@@ -7,6 +7,7 @@ import pytest
 
 from exporter.slurm.collectors import node, scheduler
 from exporter.slurm.parse import controller, nodes, rest_cluster, rest_controller, rest_jobs
+from exporter.slurm.settings import SlurmSettings
 from tests.lab.exporter import Exporter, Exposition, once, run
 from tests.support.slurm import Replay, exposed, flat, head, recorded_routes, reply, text
 
@@ -55,7 +56,7 @@ def test_recorded_nodes_and_statistics_equal_the_commands(version):
         rest_controller.statistics(reply("diag", version)),
         controller.parse_statistics(text("sdiag")),
     )
-    ours, theirs = (exposed(scheduler.build(each.value, 1000)) for each in found)
+    ours, theirs = (exposed(scheduler.build(each.value, SlurmSettings())) for each in found)
     steady = ("slurm_controller_jobs", "slurm_controller_backfill", "slurm_controller_longest")
     assert flat(ours, *steady) == flat(theirs, *steady)
     assert ours.series.keys() == theirs.series.keys()

@@ -31,12 +31,13 @@ from exporter.slurm.parse import (
     rest_controller,
     rest_jobs,
 )
+from exporter.slurm.settings import SlurmSettings
 from tests.lab.sandbox import REPOSITORY
 from tests.support.slurm import exposed, reply, text
 
 
 def _named(collector):
-    return lambda found: collector.build(found, 5)
+    return lambda found: collector.build(found, SlurmSettings(max_users=5))
 
 
 TEXT = {

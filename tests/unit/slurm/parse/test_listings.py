@@ -5,13 +5,14 @@ import pytest
 from exporter.core.errors import SourceError
 from exporter.slurm.collectors import license, reservation, scheduler, share
 from exporter.slurm.parse import cluster, controller
+from exporter.slurm.settings import SlurmSettings
 from tests.support.slurm import exposed, text
 
 SDIAG = text("sdiag")
 
 
 def _statistics(output):
-    return exposed(scheduler.build(controller.parse_statistics(output).value, 1000))
+    return exposed(scheduler.build(controller.parse_statistics(output).value, SlurmSettings()))
 
 
 def test_sdiag_lines_without_a_colon_and_new_sections_are_ignored():
@@ -61,7 +62,7 @@ def test_shares_that_slurm_never_worked_out_are_absent():
     rows = (
         "root||||0.000000|0||0.000000||\n a|ann||1|0.000000|0|0.000000|0.000000|0.000000|0.000000"
     )
-    assert share.build(cluster.shares(rows).value, 1000).count == 0
+    assert share.build(cluster.shares(rows).value, SlurmSettings()).count == 0
 
 
 def test_an_associations_comment_sets_no_limit():

@@ -10,6 +10,7 @@ import pytest
 from exporter.core.metrics import DECLARED
 from exporter.slurm.collectors import license, node, reservation, scheduler
 from exporter.slurm.parse import cluster, controller, nodes, rest_controller
+from exporter.slurm.settings import SlurmSettings
 from tests.support.slurm import exposed
 
 SILENT = {"DOWN", "NOT_RESPONDING", "POWERED_DOWN"}
@@ -100,7 +101,7 @@ def test_statistics(samples):
             if is_json
             else controller.parse_statistics(text)
         )
-        got = exposed(scheduler.build(reading.value, 1000))
+        got = exposed(scheduler.build(reading.value, SlurmSettings()))
         (record,) = expected["records"]
         _assert_statistics(got, record)
 
