@@ -10,15 +10,23 @@ from exporter.rules.tuning import SCRAPE_JOB, Tuning
 
 # In a checkout this holds links to the files; a wheel holds the files themselves.
 SHIPPED = Path(__file__).with_name("shipped")
+WORKQUEUE_FILES = ("rules/workqueue.yml", "dashboards/workqueue.json", "dashboards/pilots.json")
 
 
-def write(folder: Path, tuning: Tuning, *, overwrite: bool) -> list[Path]:
-    """The files written. Without `overwrite`, nothing is written if any file there differs."""
+def write(folder: Path, tuning: Tuning, *, overwrite: bool, workqueue: bool = True) -> list[Path]:
+    """The files written. Without `overwrite`, nothing is written if any file there differs.
+
+    Without `workqueue`, its files from an earlier run are removed, or Prometheus would load them.
+    """
     contents = {folder / name: text.encode() for name, text in _files(tuning).items()}
+    unwanted = [] if workqueue else [folder / name for name in WORKQUEUE_FILES]
     try:
         for path, content in contents.items():
             if not overwrite and path.exists() and path.read_bytes() != content:
                 raise SettingsError(f"{path} differs from the new file: give --overwrite")
+        for path in unwanted:
+            del contents[path]
+            path.unlink(missing_ok=True)
         for path, content in contents.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)

@@ -5,21 +5,37 @@ import json
 from pathlib import Path
 from typing import Any
 
-from exporter.assets import job_variable
+from exporter.assets import WORKQUEUE_FILES, job_variable
 from exporter.core import thresholds
 from exporter.core.thresholds import KINDS, Thresholds
-from exporter.rules.files import alert_names, optional_rules, reserved_labels, rules
+from exporter.rules.files import (
+    MAX_PARTITIONS,
+    alert_names,
+    optional_rules,
+    partition_alerts,
+    partition_thresholds,
+    reserved_labels,
+    rules,
+    slots,
+)
 from exporter.rules.model import CLUSTER_IN_URL
-from exporter.rules.promql import Slot
-from exporter.rules.tuning import SCRAPE_JOB, JobName, LabelName, LabelValue, Links, Tuning, Url
+from exporter.rules.tuning import (
+    SCRAPE_JOB,
+    JobName,
+    LabelName,
+    LabelValue,
+    Links,
+    PartitionName,
+    Tuning,
+    Url,
+)
 
 FOLDER = Path(__file__).parents[1] / "helm/hpc-exporter"
 
 
 def files() -> dict[str, str]:
-    slots: dict[str, Any] = {name: Slot(name) for name in KINDS}
     links = Links("@exporter@", "@grafana@", "@runbook@")
-    tuning = Tuning(Thresholds(**slots), "@scrape_job@", links=links)
+    tuning = Tuning(slots(), "@scrape_job@", links=links)
     generated = rules(tuning) | optional_rules(tuning, "optional-rules")
     return {
         **{f"files/{name}": text for name, text in generated.items()},
@@ -32,7 +48,9 @@ def _defaults() -> dict[str, Any]:
     return {
         "scrapeJob": SCRAPE_JOB,
         "jobVariable": job_variable("@scrape_job@"),
-        "thresholds": dataclasses.asdict(Thresholds()),
+        "thresholds": {name: getattr(Thresholds(), name) for name in KINDS},
+        "partitionAlerts": partition_alerts(),
+        "workqueueFiles": [f"files/{name}" for name in WORKQUEUE_FILES],
         "times": {
             name: {
                 "least": kind.least,
@@ -52,8 +70,13 @@ def _schema() -> dict[str, Any]:
     schema: dict[str, Any] = json.loads((FOLDER / "values.schema.json").read_text())
     schema["properties"]["scrapeJob"] = JobName.schema
     schema["properties"]["prometheusRule"]["properties"] |= {
-        "disabled": {"type": "array", "items": {"enum": alert_names()}},
-        "thresholds": _object({name: kind.schema for name, kind in KINDS.items()}),
+        **_scope(alert_names(), list(KINDS)),
+        "partitions": {
+            "type": "object",
+            "maxProperties": MAX_PARTITIONS,
+            "propertyNames": PartitionName.schema,
+            "additionalProperties": _object(_scope(partition_alerts(), partition_thresholds())),
+        },
         "alertLabels": {
             "type": "object",
             "propertyNames": LabelName.schema | {"not": {"enum": reserved_labels()}},
@@ -62,6 +85,13 @@ def _schema() -> dict[str, Any]:
         "links": _object(dict.fromkeys(dataclasses.asdict(Links()), Url.schema)),
     }
     return schema
+
+
+def _scope(alerts: list[str], names: list[str]) -> dict[str, Any]:
+    return {
+        "disabled": {"type": "array", "items": {"enum": alerts}},
+        "thresholds": _object({name: KINDS[name].schema for name in names}),
+    }
 
 
 def _object(properties: dict[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,18 @@ import click
     "config_file",
     type=Path,
     metavar="FILE",
-    help="A YAML file that tunes the rules: scrape_job, disabled, thresholds, labels and links.",
+    help="A YAML file that tunes the rules: thresholds, disabled, partitions, scrape_job, labels "
+    "and links.",
+)
+@click.option(
+    "--no-workqueue",
+    is_flag=True,
+    help="Leave out the rules and dashboards of Work Queue and TaskVine, and remove earlier ones.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace files that differ from the new ones.")
-def write_assets(folder: Path, config_file: Path | None, overwrite: bool) -> None:
+def write_assets(
+    folder: Path, config_file: Path | None, no_workqueue: bool, overwrite: bool
+) -> None:
     """Writes rules, dashboards and examples into FOLDER.
 
     The examples are systemd units, and settings for Prometheus, Alertmanager and the exporter.
@@ -25,5 +33,5 @@ def write_assets(folder: Path, config_file: Path | None, overwrite: bool) -> Non
     from exporter.rules.tuning import Tuning
 
     tuning = files.load(config_file) if config_file else Tuning()
-    for path in assets.write(folder, tuning, overwrite=overwrite):
+    for path in assets.write(folder, tuning, overwrite=overwrite, workqueue=not no_workqueue):
         click.echo(path)

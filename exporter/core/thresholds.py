@@ -1,7 +1,8 @@
 """Every value that decides whether something is a problem, for alerts and reports alike."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
 from exporter.core.inputs import Input
@@ -134,6 +135,7 @@ class Thresholds:
     idle_cpu_share: Share = 0.1
     idle_job_cpus: Count = 8
     idle_job_for: Time = HOUR
+    cannot_start_for: Time = 30 * MINUTE
 
     # The cluster.
     surge_window: Window = 15 * MINUTE
@@ -163,6 +165,9 @@ class Thresholds:
     controller_threads: Count = 200  # of 256 up to Slurm 24.05; later releases have far fewer
     accounting_backlog: Count = 5000  # slurmctld drops records at MaxDBDMsgs, 10,000 or more
     controller_for: Time = 15 * MINUTE
+    flood_requests: Count = 600  # of one user in a minute; the exporter itself sends about 130
+    flood_time_share: Share = 0.5
+    flood_exempt_users: Words = "root|slurm"  # Slurm's own daemons send as these
 
     # Managers. The figures of one that has exited stand for 5 minutes, so wait longer than that.
     no_workers_for: Window = 10 * MINUTE
@@ -188,10 +193,19 @@ class Thresholds:
     source_age: Time = 30 * MINUTE
     flawed_view_for: Time = 15 * MINUTE
 
+    disabled: frozenset[str] = frozenset()  # names of alerts
+    # Each is complete: what a partition does not change, it has from the whole site.
+    partitions: Mapping[str, "Thresholds"] = field(default_factory=dict, hash=False)
+
+    def of(self, partition: str) -> "Thresholds":
+        """A job that waits in several partitions is judged by the first, as in its series."""
+        return self.partitions.get(partition.partition(",")[0], self)
+
 
 THRESHOLDS: Input[Thresholds] = Input()  # the site's own
 
 KINDS = {
     name: hint.__metadata__[0]
     for name, hint in get_type_hints(Thresholds, include_extras=True).items()
+    if hasattr(hint, "__metadata__")
 }

@@ -1,6 +1,7 @@
 """Rules, their links, and the groups that hold them."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -94,7 +95,8 @@ class Record:
 class Alert:
     """Alerts of one name differ in severity. `kept_for` is how long one outlasts its cause.
 
-    Without a `view`, it links to the usual one for what it `needs`.
+    Without a `view`, it links to the usual one for what it `needs`. One that
+    `has_partition` has that label, so a site can tune it for each partition.
     """
 
     name: str
@@ -106,6 +108,7 @@ class Alert:
     lasting: int = 0
     kept_for: int = 0
     view: View | None = None
+    has_partition: bool = False
 
     @property
     def labels(self) -> dict[str, str]:
@@ -124,11 +127,38 @@ class Alert:
         }
 
 
-def rule_file(name: str, rules: Sequence[Record | Alert], tuning: Tuning, interval: int = 0) -> str:
+def by_partition(usual: Alert, own: Mapping[str, Alert], tuning: Tuning) -> list[dict[str, Any]]:
+    """The alert's rule, and one more for each partition whose thresholds change it.
+
+    `own` has the same alert by each partition's thresholds. The chart's `_rules.tpl` does the same.
+    """
+    limits, rule = tuning.thresholds, usual.as_rule(tuning)
+    if usual.name in limits.disabled:
+        return []
+    apart, rules = [], [rule]
+    for name in sorted(own) if usual.has_partition else ():
+        if usual.name in limits.of(name).disabled:
+            apart.append(name)
+        elif (changed := own[name].as_rule(tuning)) != rule:
+            apart.append(name)
+            changed["expr"] = _narrowed(changed["expr"], "and", [name])
+            changed["labels"]["partition"] = name  # promtool would take it for a duplicate
+            rules.append(changed)
+    if apart:
+        rule["expr"] = _narrowed(rule["expr"], "unless", apart)
+    return rules
+
+
+def _narrowed(expression: str, operator: str, partitions: Iterable[str]) -> str:
+    names = (f'label_replace(vector(1), "partition", "{name}", "", "")' for name in partitions)
+    inner = textwrap.indent(expression, "  ")
+    return f"(\n{inner}\n)\n{operator} on (partition) ({' or '.join(names)})"
+
+
+def rule_file(name: str, rules: Sequence[Mapping[str, Any]], interval: int = 0) -> str:
     """Without an `interval`, the group is evaluated at the site's own pace."""
     pace = {"interval": promql.duration(interval)} if interval else {}
-    kept = [rule.as_rule(tuning) for rule in rules if rule.name not in tuning.disabled]
-    return as_yaml({"groups": [{"name": f"hpc-exporter-{name}", **pace, "rules": kept}]})
+    return as_yaml({"groups": [{"name": f"hpc-exporter-{name}", **pace, "rules": rules}]})
 
 
 def as_yaml(document: Mapping[str, Any], header: str = HEADER) -> str:

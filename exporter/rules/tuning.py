@@ -20,6 +20,11 @@ class LabelValue(Text):
     expected = "one line of text without { and }"
 
 
+class PartitionName(Text):
+    schema = text_schema(r"[\w.+-]+")
+    expected = "the name of one partition, of letters, digits and _ . + -"
+
+
 class Url(Text):
     """Empty for no link. `{cluster}` stands for the alert's `cluster` label."""
 
@@ -41,10 +46,9 @@ class Links:
 
 @dataclass(frozen=True)
 class Tuning:
-    """The one input of the rule generator. Its values are trusted: `config.load` checks them."""
+    """The one input of the rule generator. Its values are trusted: `files.load` checks them."""
 
     thresholds: Thresholds = field(default_factory=Thresholds)
     scrape_job: str = SCRAPE_JOB
-    disabled: frozenset[str] = frozenset()
     labels: dict[str, str] = field(default_factory=dict)
     links: Links = field(default_factory=Links)

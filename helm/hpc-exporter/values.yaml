@@ -25,6 +25,7 @@ slurm:
   caSecret: "" # rest: key ca.crt, which signed slurmrestd's certificate
 
 workqueue:
+  enabled: true # false leaves out the rules and dashboards of Work Queue and TaskVine
   catalogs: [] # HOST:PORT
   managers: [] # HOST:PORT, served at /metrics
   probeManagers: [] # HOST:PORT, served at /probe, each as a target of its own
@@ -67,6 +68,8 @@ prometheusRule:
   optional: [] # names of files in prometheus/optional, without .yml
   disabled: [] # names of alerts, such as SlurmLongWait
   thresholds: {} # such as {idle_job_for: 3h, lost_node_share: 0.1}; docs/alerts.md lists them
+  # `thresholds` and `disabled` for single partitions, such as {gpu: {thresholds: {long_wait: 7d}}}
+  partitions: {}
   alertLabels: {} # added to every alert, such as {team: hpc}
   # Where people open these, such as {grafana: "https://grafana.example.org"}. The names are
   # exporter, grafana and runbook, and "" leaves that link out.

@@ -203,6 +203,41 @@ groups:
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmaccountingbacklog
+  - alert: SlurmUserFloodsController
+    expr: |-
+      max by (cluster, sender) (
+        label_replace((
+            60 * rate(slurm_controller_user_requests_total{job="hpc-exporter", user!="", user!~"root|slurm"}[5m]) > 600
+            or 60 * rate(slurm_controller_user_requests_total{job="hpc-exporter", user!="", user!~"root|slurm"}[5m]) and (
+              rate(slurm_controller_user_request_seconds_total{job="hpc-exporter"}[5m]) > 0.5
+              > on (cluster, instance) group_left () sum by (cluster, instance) (rate(slurm_controller_user_request_seconds_total{job="hpc-exporter"}[5m])) / 2
+            )
+          ), "sender", "$1", "user", "(.+)")
+      )
+    for: 15m
+    labels:
+      severity: warning
+      needs: scheduler
+    annotations:
+      summary: One user floods slurmctld with requests.
+      description: User {{ $labels.sender }} keeps slurmctld{{ with $labels.cluster }} of cluster {{ . }}{{ end }} busy with {{ $value | printf "%.0f" }} requests a minute.
+      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}
+      runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
+  - alert: SlurmManyNodesLost
+    expr: |-
+      count by (cluster) (slurm_node:out_of_service:info{status=~"down|fault|drained"}) >= 3
+      >= 0.25 * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="hpc-exporter", state!="future"}))
+    for: 10m
+    labels:
+      severity: critical
+      needs: nodes
+    annotations:
+      summary: A large part of the nodes is down or drained.
+      description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
+      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
+      runbook_url: http://localhost:9341/runbook#slurmmanynodeslost
   - alert: SlurmNodeDown
     expr: |-
       slurm_node:smallest_partition:info * on (cluster, node) group_left (reason) (max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"down"}))
@@ -259,20 +294,6 @@ groups:
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs
-  - alert: SlurmManyNodesLost
-    expr: |-
-      count by (cluster) (slurm_node:out_of_service:info{status=~"down|fault|drained"}) >= 3
-      >= 0.25 * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="hpc-exporter", state!="future"}))
-    for: 10m
-    labels:
-      severity: critical
-      needs: nodes
-    annotations:
-      summary: A large part of the nodes is down or drained.
-      description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
-      runbook_url: http://localhost:9341/runbook#slurmmanynodeslost
   - alert: SlurmPartitionDown
     expr: |-
       max by (cluster, partition, state) (slurm_partition_state{job="hpc-exporter", state=~"down|inactive"})

@@ -125,19 +125,6 @@ groups:
       page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#hpcexporterclustersmixed
-  - alert: HpcExporterManagerRefuses
-    expr: |-
-      max by (cluster, manager) (workqueue_manager_state{job="hpc-exporter", state="refusing"})
-      unless on (manager) workqueue_manager_info{job="hpc-exporter"}
-    for: 15m
-    labels:
-      severity: warning
-    annotations:
-      summary: A manager refuses the exporter's queries.
-      description: Manager {{ $labels.manager | printf "%q" }} does not accept the TLS or password settings, and no catalog lists it.
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
-      dashboard_url: http://localhost:3000/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}
-      runbook_url: http://localhost:9341/runbook#hpcexportermanagerrefuses
   - alert: HpcExporterCollectorFailing
     expr: max by (cluster, instance, collector) (hpc_exporter_collector_success{job="hpc-exporter"}) == 0
     for: 15m

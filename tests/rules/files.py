@@ -19,7 +19,7 @@ CASES: dict[str, Sequence[Case]] = {
     "jobs": job_cases.ALERT_CASES,
     "cluster": cluster_cases.CASES,
     "capacity": capacity.CASES,
-    "workqueue": workqueue_cases.CASES,
+    "workqueue": [*workqueue_cases.CASES, exporter_cases.MANAGER_REFUSES],
     "exporter": exporter_cases.CASES,
     "calm": calm.CASES,
     "vpenso": vpenso.CASES,

@@ -23,6 +23,12 @@ EVERYTHING = {
         name: _changed(number, kind) for number, (name, kind) in enumerate(KINDS.items())
     }
     | {"node_for": 0, "long_wait": "30d", "source_age": 5400},
+    "partitions": {
+        "gpu": {"thresholds": {"idle_job_for": "9h", "surge_window": "1h", "node_for": "5m"}},
+        "debug.2": {"disabled": ["SlurmNodeDrained"], "thresholds": {"long_wait_for": 0}},
+        "short": {"thresholds": {"node_for": 0}},
+        "10": {"disabled": ["SlurmJobGpusIdle"]},
+    },
     "labels": {"team": 'hpc: "night"', "tier": "1"},
     "links": {"exporter": "https://{cluster}.example.org/hpc/", "grafana": ""},
 }
@@ -42,6 +48,13 @@ REFUSED = [
     ({"thresholds": {"lost_nodes": "1 or vector(1)"}}, "lost_nodes"),
     ({"thresholds": {"planned_reasons": "(.*"}}, "planned_reasons"),
     ({"disabled": ["SlurmLongWaits"]}, "disabled"),
+    ({"partitions": {"gpu": {"thresholds": {"lost_nodes": 2}}}}, "lost_nodes"),
+    ({"partitions": {"gpu": {"thresholds": {"fault_reasons": "nhc"}}}}, "fault_reasons"),
+    ({"partitions": {"gpu": {"thresholds": {"long_wait": "9999d"}}}}, "long_wait"),
+    ({"partitions": {"gpu": {"disabled": ["SlurmSchedulerSlow"]}}}, "gpu"),
+    ({"partitions": {"gpu": {"long_wait": "7d"}}}, "long_wait"),
+    ({"partitions": {"gpu,cpu": {"disabled": ["SlurmLongWait"]}}}, "gpu,cpu"),
+    ({"partitions": {f"p{n}": {"disabled": []} for n in range(101)}}, "100"),
     ({"scrape_job": 'a"} or up{job="b'}, "scrape"),
     ({"labels": {"user": "me"}}, "user"),
     ({"labels": {"my-team": "hpc"}}, "my-team"),

@@ -28,3 +28,17 @@ def test_it_writes_the_examples_and_units_and_nothing_on_a_bad_value(tmp_path):
     assert (folder / "examples/alertmanager.yml").is_file()
     units = {path.name for kind in ("service", "socket") for path in PACKAGING.glob(f"*.{kind}")}
     assert {path.name for path in folder.glob("systemd/*")} == units != set()
+
+
+def test_a_site_without_work_queue_gets_none_of_its_rules_and_loses_earlier_ones(tmp_path):
+    assert run("write-assets", tmp_path).returncode == 0
+    (edited := tmp_path / "rules/workqueue.yml").write_text("mine")
+    assert (run("write-assets", tmp_path, "--no-workqueue").returncode, edited.exists()) == (
+        2,
+        True,
+    )
+    assert run("write-assets", tmp_path, "--no-workqueue", "--overwrite").returncode == 0
+    rules = [path.read_text() for path in tmp_path.glob("rules/*")]
+    assert len(rules) == 5
+    assert not any("workqueue_" in text for text in rules)
+    assert {"workqueue", "pilots"}.isdisjoint(path.stem for path in tmp_path.glob("dashboards/*"))

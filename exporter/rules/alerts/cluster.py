@@ -10,7 +10,7 @@ _IN_PARTITION = "{{ with $labels.partition }} in partition {{ . }}{{ end }}"
 
 
 def alerts(limits: Thresholds) -> list[Alert]:
-    return [*_surge(limits), *_queue(limits), *_controller(limits)]
+    return [*_surge(limits), *_queue(limits), *_controller(limits), _flood(limits)]
 
 
 def _surge(limits: Thresholds) -> list[Alert]:
@@ -60,6 +60,7 @@ def _surge(limits: Thresholds) -> list[Alert]:
             description,
             once(f"{surge}\nand {condition}", "partition"),
             "jobs",
+            has_partition=True,
         )
         for severity, description, condition in tiers
     ]
@@ -77,6 +78,7 @@ def _queue(limits: Thresholds) -> list[Alert]:
             f"{once('slurm_partition_longest_wait_seconds', 'partition')} > {limits.long_wait}",
             "jobs",
             limits.long_wait_for,
+            has_partition=True,
         ),
         Alert(
             "SlurmAccountAtLimit",
@@ -88,6 +90,7 @@ def _queue(limits: Thresholds) -> list[Alert]:
             f"{once(of_account, 'qos account partition limit resource')} >= {limits.limit_share}",
             "limits",
             limits.limit_for,
+            has_partition=True,
         ),
     ]
 
@@ -141,3 +144,31 @@ def _controller(limits: Thresholds) -> list[Alert]:
             limits.accounting_backlog,
         ),
     ]
+
+
+def _flood(limits: Thresholds) -> Alert:
+    """The user is in the label `sender`, since an alert with `user` goes to that user alone.
+
+    On a long queue, a loop around squeue sends few requests, and each takes long. But a slow
+    controller makes everybody's requests long, so that user must also have most of the time.
+    """
+    people = f'user!="", user!~"{limits.flood_exempt_users}"'
+    requests = f"60 * rate(slurm_controller_user_requests_total{{{people}}}[5m])"
+    seconds = "rate(slurm_controller_user_request_seconds_total[5m])"
+    flooding = f"""
+        {requests} > {limits.flood_requests}
+        or {requests} and (
+          {seconds} > {limits.flood_time_share}
+          > {promql.SAME_TARGET} group_left () sum by (cluster, instance) ({seconds}) / 2
+        )
+    """
+    return Alert(
+        "SlurmUserFloodsController",
+        "warning",
+        "One user floods slurmctld with requests.",
+        f"User {{{{ $labels.sender }}}} keeps slurmctld{IN_CLUSTER} busy with {WHOLE} requests "
+        "a minute.",
+        once(f'label_replace({nested(flooding)}, "sender", "$1", "user", "(.+)")', "sender"),
+        "scheduler",
+        limits.controller_for,
+    )

@@ -107,15 +107,6 @@ def alerts(limits: Thresholds) -> list[Alert]:
             ") > 1",
         ),
         flaw(
-            "HpcExporterManagerRefuses",
-            "warning",
-            "A manager refuses the exporter's queries.",
-            'Manager {{ $labels.manager | printf "%q" }} does not accept the TLS or password '
-            "settings, and no catalog lists it.",
-            once('workqueue_manager_state{state="refusing"}', "manager")
-            + "\nunless on (manager) workqueue_manager_info",
-        ),
-        flaw(
             "HpcExporterCollectorFailing",
             "warning",
             "A fault in the exporter costs a collector's series.",
@@ -123,3 +114,17 @@ def alerts(limits: Thresholds) -> list[Alert]:
             f"{once('hpc_exporter_collector_success', 'instance collector')} == 0",
         ),
     ]
+
+
+def manager_refuses(limits: Thresholds) -> Alert:
+    """It goes with the rules of Work Queue, which a site may leave out."""
+    return Alert(
+        "HpcExporterManagerRefuses",
+        "warning",
+        "A manager refuses the exporter's queries.",
+        'Manager {{ $labels.manager | printf "%q" }} does not accept the TLS or password '
+        "settings, and no catalog lists it.",
+        once('workqueue_manager_state{state="refusing"}', "manager")
+        + "\nunless on (manager) workqueue_manager_info",
+        lasting=limits.flawed_view_for,
+    )

@@ -11,8 +11,9 @@ from exporter.core.thresholds import Thresholds
 from exporter.rules import model, promql
 from exporter.rules.model import PERCENT, Alert, Record, Severity
 from exporter.rules.promql import SAME_JOB, by, nested, of_running_job, once, total
-from exporter.slurm.causes import endings, waste
+from exporter.slurm.causes import endings, waits, waste
 from exporter.slurm.config import MemoryKind
+from exporter.slurm.model import WAITING_STATES
 
 _OWNER = "name user account partition"
 _LABELS = f"job_id array_job_id array_task_id {_OWNER}"
@@ -113,7 +114,33 @@ _ONE_TASK = _with(
 
 
 def alerts(limits: Thresholds) -> list[Alert]:
-    return [*_endings(limits), *_running(limits)]
+    every = (*_endings(limits), *_running(limits), _cannot_start(limits))
+    return [replace(each, has_partition=True) for each in every]
+
+
+def _cannot_start(limits: Thresholds) -> Alert:
+    """Owners know of their own holds. `cause` is a label here, since a new one needs a new step."""
+    told = [each for each in waits.WAITS if each.needs_action and each.code != "held_by_user"]
+    steps = (
+        f'if eq $labels.cause "{each.code}" }}}}{each.meaning} '
+        + each.next_step.format(id=model.JOB_ID)
+        for each in told
+    )
+    stuck = f"""
+        slurm_job_cause_info{{cause=~"{"|".join(each.code for each in told)}"}}
+        and {SAME_JOB} slurm_job_state{{state=~"{"|".join(sorted(WAITING_STATES))}"}}
+    """
+    named = promql.labelled(stuck, "job_id", _LABELS.removeprefix("job_id"), "slurm_job_info")
+    return Alert(
+        "SlurmJobCannotStart",
+        "warning",
+        "A job will not start until somebody acts.",
+        f"{_JOB} cannot start {_IN_PARTITION}. " + "{{ " + "{{ else ".join(steps) + "{{ end }}",
+        once(named, f"{_LABELS} cause"),
+        "jobs",
+        limits.cannot_start_for,
+        view=model.JOB,
+    )
 
 
 def _endings(limits: Thresholds) -> list[Alert]:

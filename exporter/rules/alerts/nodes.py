@@ -77,7 +77,8 @@ def _in_partition(nodes: str, labels: str = "") -> str:
 
 
 def alerts(limits: Thresholds) -> list[Alert]:
-    return [*_each_node(limits), *_capacity(limits)]
+    of_partitions = (*_each_node(limits), *_capacity(limits))
+    return [_many_lost(limits), *(replace(each, has_partition=True) for each in of_partitions)]
 
 
 def _each_node(limits: Thresholds) -> list[Alert]:
@@ -105,6 +106,20 @@ def _each_node(limits: Thresholds) -> list[Alert]:
     ]
 
 
+def _many_lost(limits: Thresholds) -> Alert:
+    kind, installed = causes.MANY_NODES_LOST, total('slurm_node_state{state!="future"}')
+    return Alert(
+        "SlurmManyNodesLost",
+        kind.severity,
+        kind.meaning,
+        f"{WHOLE} nodes{IN_CLUSTER} are down or drained.",
+        f"count by (cluster) ({_LOST}) >= {limits.lost_nodes}\n"
+        f">= {limits.lost_node_share} * {installed}",
+        "nodes",
+        limits.node_for,
+    )
+
+
 def _capacity(limits: Thresholds) -> list[Alert]:
     def alert(name: str, kind: Kind, text: str, expression: str) -> Alert:
         return Alert(name, kind.severity, kind.meaning, text, expression, "nodes", limits.node_for)
@@ -113,8 +128,6 @@ def _capacity(limits: Thresholds) -> list[Alert]:
         lost = total(f"{nested(amounts)} and on (cluster, node) {_LOST}", labels)
         return f"{lost}\n/ {total(amounts, labels)} >= {limits.lost_capacity_share}"
 
-    lost_nodes = f"count by (cluster) ({_LOST})"
-    installed = total('slurm_node_state{state!="future"}')
     lost_gpus = f"(slurm_node_capacity_gpus and on (cluster, node) {_LOST})"
     partitions_of_lost_gpus = f"""
         group by (cluster, gpu_type, partition) (
@@ -132,12 +145,6 @@ def _capacity(limits: Thresholds) -> list[Alert]:
     states = (state for state, kind in causes.CLOSED_PARTITIONS.items() if kind.severity != "info")
     closed = once(f'slurm_partition_state{{state=~"{"|".join(states)}"}}', "partition state")
     return [
-        alert(
-            "SlurmManyNodesLost",
-            causes.MANY_NODES_LOST,
-            f"{WHOLE} nodes{IN_CLUSTER} are down or drained.",
-            f"{lost_nodes} >= {limits.lost_nodes}\n>= {limits.lost_node_share} * {installed}",
-        ),
         alert(
             "SlurmPartitionDown",
             replace(causes.CLOSED_PARTITIONS["down"], meaning="A partition starts no jobs."),

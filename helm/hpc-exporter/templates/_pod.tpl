@@ -79,7 +79,7 @@ Folders, not single files: only so does the kubelet renew certificates and token
 {{- if include "hpc-exporter.isSecured" . }}
 - --web.config.file=/etc/hpc-exporter/web/web.yml
 {{- end }}
-{{- if .Values.prometheusRule.thresholds }}
+{{- if include "hpc-exporter.rulesConfig" . }}
 - --rules.config=/etc/hpc-exporter/config/rules.yml
 {{- end }}
 {{- if include "hpc-exporter.keepsState" . }}

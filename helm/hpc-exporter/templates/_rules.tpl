@@ -21,20 +21,28 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The text of each @slot@ in files/rules, as JSON. */}}
+{{/* Takes root, and optionally a partition. Gives the text of each @slot@ in files/rules, as JSON. */}}
 {{- define "hpc-exporter.slots" -}}
-{{- $generated := .Files.Get "files/tuning.json" | fromJson -}}
-{{- $slots := dict "scrape_job" .Values.scrapeJob -}}
+{{- $generated := .root.Files.Get "files/tuning.json" | fromJson -}}
+{{- $site := .root.Values.prometheusRule -}}
+{{- $slots := dict "scrape_job" .root.Values.scrapeJob -}}
+{{- $place := "prometheusRule" -}}
 
 {{- $thresholds := $generated.thresholds -}}
-{{- range $name, $value := .Values.prometheusRule.thresholds -}}
+{{- range $name, $value := $site.thresholds -}}
   {{- $_ := set $thresholds $name $value -}}
+{{- end -}}
+{{- with .partition -}}
+  {{- $place = print $place ".partitions." . -}}
+  {{- range $name, $value := (get $site.partitions .).thresholds -}}
+    {{- $_ := set $thresholds $name $value -}}
+  {{- end -}}
 {{- end -}}
 {{- range $name, $value := $thresholds -}}
   {{- with get $generated.times $name -}}
     {{- $seconds := include "hpc-exporter.seconds" $value | float64 -}}
     {{- if or (lt $seconds .least) (gt $seconds .most) (and .whole (ne $seconds (floor $seconds))) -}}
-      {{- fail (printf "prometheusRule.thresholds.%s must be %sfrom %vs to 365d" $name (ternary "whole seconds, " "" .whole) .least) -}}
+      {{- fail (printf "%s.thresholds.%s must be %sfrom %vs to 365d" $place $name (ternary "whole seconds, " "" .whole) .least) -}}
     {{- end -}}
     {{- $value = $seconds -}}
   {{- end -}}
@@ -42,7 +50,7 @@
 {{- end -}}
 
 {{- $links := $generated.links -}}
-{{- range $name, $url := .Values.prometheusRule.links -}}
+{{- range $name, $url := $site.links -}}
   {{- $_ := set $links $name (ternary $url (regexReplaceAll "/+$" $url "") (eq $name "runbook")) -}}
 {{- end -}}
 {{- if not (hasKey $links "runbook") -}}
@@ -55,7 +63,7 @@
 {{- end -}}
 
 {{/* Takes root, slots and the path of a rule file. Gives its group as JSON, with the site's values. */}}
-{{- define "hpc-exporter.ruleGroup" -}}
+{{- define "hpc-exporter.filledGroup" -}}
 {{- $site := .root.Values.prometheusRule -}}
 {{- $slots := .slots -}}
 {{- $text := .root.Files.Get .path -}}
@@ -66,7 +74,6 @@
   {{- $text = replace . (toString $value) $text -}}
 {{- end -}}
 {{- $group := first (fromYaml $text).groups -}}
-{{- $rules := list -}}
 {{- range $rule := $group.rules -}}
   {{- if $rule.alert -}}
     {{- $_ := merge $rule.labels $site.alertLabels -}}
@@ -77,7 +84,60 @@
       {{- if not (get $slots $link) }}{{ $_ := unset $rule.annotations $annotation }}{{ end -}}
     {{- end -}}
   {{- end -}}
-  {{- if not (has $rule.alert $site.disabled) }}{{ $rules = append $rules $rule }}{{ end -}}
+{{- end -}}
+{{- toJson $group -}}
+{{- end -}}
+
+{{/* Takes expr, operator and partitions. Gives the expression with, or without, those partitions. */}}
+{{- define "hpc-exporter.narrowed" -}}
+{{- $names := list -}}
+{{- range .partitions -}}
+  {{- $names = append $names (printf `label_replace(vector(1), "partition", "%s", "", "")` .) -}}
+{{- end -}}
+{{- printf "(\n%s\n)\n%s on (partition) (%s)" (indent 2 .expr) .operator (join " or " $names) -}}
+{{- end -}}
+
+{{/* Takes root, path, slots, and each partition's slots. Gives the group as JSON, without disabled
+alerts, and with one more rule for each partition whose thresholds change an alert. */}}
+{{- define "hpc-exporter.ruleGroup" -}}
+{{- $site := .root.Values.prometheusRule -}}
+{{- $tunable := (.root.Files.Get "files/tuning.json" | fromJson).partitionAlerts -}}
+{{- $group := include "hpc-exporter.filledGroup" . | fromJson -}}
+{{- $own := dict -}}
+{{- $rules := list -}}
+{{- range $place, $rule := $group.rules -}}
+  {{- $apart := list -}}
+  {{- $more := list -}}
+  {{- range $name, $slots := ternary $.partitionSlots dict (has $rule.alert $tunable) -}}
+    {{- if not (hasKey $own $name) -}}
+      {{- $_ := set $own $name (include "hpc-exporter.filledGroup" (dict "root" $.root "path" $.path "slots" $slots) | fromJson) -}}
+    {{- end -}}
+    {{- $changed := index (get $own $name).rules $place -}}
+    {{- if has $rule.alert ((get $site.partitions $name).disabled | default list) -}}
+      {{- $apart = append $apart $name -}}
+    {{- else if not (deepEqual $changed $rule) -}}
+      {{- $apart = append $apart $name -}}
+      {{- $_ := set $changed "expr" (include "hpc-exporter.narrowed" (dict "expr" $changed.expr "operator" "and" "partitions" (list $name))) -}}
+      {{- $_ := set $changed.labels "partition" $name -}}
+      {{- $more = append $more $changed -}}
+    {{- end -}}
+  {{- end -}}
+  {{- with $apart -}}
+    {{- $_ := set $rule "expr" (include "hpc-exporter.narrowed" (dict "expr" $rule.expr "operator" "unless" "partitions" .)) -}}
+  {{- end -}}
+  {{- if not (has $rule.alert $site.disabled) }}{{ $rules = concat (append $rules $rule) $more }}{{ end -}}
 {{- end -}}
 {{- set $group "rules" $rules | toJson -}}
+{{- end -}}
+
+{{/* What the exporter gets as --rules.config, so that its reports agree with the alerts. Or empty. */}}
+{{- define "hpc-exporter.rulesConfig" -}}
+{{- $given := pick .Values.prometheusRule "thresholds" "disabled" "partitions" -}}
+{{- if compact (values $given) }}{{ toJson $given }}{{ end -}}
+{{- end -}}
+
+{{/* The rule files and dashboards that the site does not need, as a JSON list. */}}
+{{- define "hpc-exporter.unwantedFiles" -}}
+{{- $generated := .Files.Get "files/tuning.json" | fromJson -}}
+{{- ternary list $generated.workqueueFiles .Values.workqueue.enabled | toJson -}}
 {{- end -}}

@@ -35,6 +35,11 @@
   {{- end -}}
 {{- end -}}
 
+{{- with .Values.workqueue -}}
+  {{- if and (not .enabled) (or .catalogs .managers .probeManagers) -}}
+    {{- fail "workqueue.enabled is false, so these catalogs and managers would have no alerts: remove them, or set it to true" -}}
+  {{- end -}}
+{{- end -}}
 {{- if and .Values.demo (ne $slurm.mode "none") -}}
   {{- fail "demo replaces Slurm: set demo to false, or slurm.mode to none" -}}
 {{- end -}}

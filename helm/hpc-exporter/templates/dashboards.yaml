@@ -1,5 +1,7 @@
 {{- if .Values.dashboards.enabled -}}
+{{- $unwanted := include "hpc-exporter.unwantedFiles" . | fromJsonArray -}}
 {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
+{{- if has $path $unwanted }}{{ continue }}{{ end }}
 {{- $name := base $path | trimSuffix ".json" }}
 {{- $text := $.Files.Get $path }}
 {{- $generated := $.Files.Get "files/tuning.json" | fromJson }}

@@ -7,6 +7,7 @@ import sys
 import pytest
 import yaml
 
+from exporter.rules import files
 from exporter.rules.model import as_yaml
 from tests.lab import kubernetes
 from tests.lab.exporter import Exporter, environment
@@ -15,18 +16,19 @@ from tests.lab.prometheus import Prometheus, scrape_job
 from tests.lab.sandbox import REPOSITORY
 from tests.live.deploy.test_package import build_wheel, output, pip
 from tests.support.monitoring import failing_rules, run_tool
+from tests.support.stand_in import StandIn
 from tests.support.tuning import EVERYTHING, REFUSED, as_chart_values
 
 
-def helm_template(tuning):
+def helm_template(tuning, **more):
     command = [kubernetes.program("helm"), "template", REPOSITORY / "helm/hpc-exporter", "-f", "-"]
-    values = json.dumps(as_chart_values(tuning))
+    values = json.dumps(as_chart_values(tuning) | more)
     return subprocess.run(command, input=values, capture_output=True, text=True, timeout=120)
 
 
-def from_chart(tuning):
+def from_chart(tuning, **more):
     """The rule groups, the dashboards, and the job label that targets get."""
-    done = helm_template(tuning)
+    done = helm_template(tuning, **more)
     assert done.returncode == 0, done.stderr
     objects = list(yaml.load_all(done.stdout, yaml.CSafeLoader))
     specs = {each["kind"]: each.get("spec") for each in objects}
@@ -45,13 +47,14 @@ def from_wheel(tmp_path_factory):
     wheel = build_wheel(REPOSITORY, home)
     pip(f"--python={home}/venv/bin/python", "install", "--no-compile", locked, wheel)
 
-    def from_wheel(tuning):
+    def from_wheel(tuning, *flags):
         folder = tmp_path_factory.mktemp("assets")
         (folder / "site.yml").write_text(yaml.safe_dump(tuning))
         command = (home / "venv/bin/hpc-exporter", "write-assets", ".", "--rules.config=site.yml")
-        output(*command, cwd=folder, env=environment())
+        output(*command, *flags, cwd=folder, env=environment())
         example = folder / "examples/prometheus.yml"
-        assert "6 rule files found" in run_tool("promtool", "check", "config", example)
+        checked = run_tool("promtool", "check", "config", "--lint-fatal", example)
+        assert f"{5 if flags else 6} rule files found" in checked
         paths = [*sorted(folder.glob("rules/*")), *folder.glob("optional-rules/*")]
         groups = [yaml.safe_load(path.read_text())["groups"][0] for path in paths]
         boards = [json.loads(path.read_text()) for path in sorted(folder.glob("dashboards/*"))]
@@ -63,6 +66,47 @@ def from_wheel(tmp_path_factory):
 @pytest.mark.parametrize("tuning", [{}, EVERYTHING], ids=["defaults", "everything"])
 def test_the_wheel_and_the_chart_give_the_same(tuning, from_wheel):
     assert from_chart(tuning) == from_wheel(tuning)
+
+
+def test_both_can_leave_out_work_queue(from_wheel):
+    assert from_chart({}, workqueue={"enabled": False}) == from_wheel({}, "--no-workqueue")
+
+
+def test_the_chart_gives_the_exporter_the_same_tuning(tmp_path):
+    objects = yaml.load_all(helm_template(EVERYTHING).stdout, yaml.CSafeLoader)
+    (given,) = (
+        each["data"]["rules.yml"] for each in objects if "rules.yml" in each.get("data", {})
+    )
+    (tmp_path / "chart.yml").write_text(given)
+    (tmp_path / "site.yml").write_text(yaml.safe_dump(EVERYTHING))
+    by_chart, by_site = (files.load(tmp_path / name) for name in ("chart.yml", "site.yml"))
+    assert by_chart.thresholds == by_site.thresholds
+
+
+@pytest.mark.parametrize("origin", ["wheel", "chart"])
+def test_a_partitions_threshold_takes_effect(origin, from_wheel, tmp_path):
+    """A job has waited for three days in each partition, and one for eight days in `bigmem`."""
+    patient = {"thresholds": {"long_wait": "7d"}}
+    tuning = {
+        "thresholds": {"long_wait_for": 0},
+        "partitions": {"gpu": patient, "bigmem": patient, "old": {"disabled": ["SlurmLongWait"]}},
+    }
+    groups, _, job = {"wheel": from_wheel, "chart": from_chart}[origin](tuning)
+    (tmp_path / "rules.yml").write_text(as_yaml({"groups": groups}))
+    config = {"rule_files": [f"{tmp_path}/rules.yml"]}
+    with StandIn() as slurm:
+        for partition, days in {"cpu": 3, "gpu": 3, "old": 3, "bigmem": 8}.items():
+            since = slurm.clock.now() - days * 86400
+            slurm.add_job(state="PENDING", partition=partition, submit=since, eligible=since)
+        with (
+            Exporter("--slurm.publish-private", env=slurm.env) as exporter,
+            Prometheus(scrape_job(exporter.address, job_name=job), config=config) as prometheus,
+        ):
+            alerts = 'ALERTS{alertname="SlurmLongWait", alertstate="firing"}'
+            prometheus.wait_value(f"count({alerts}) >= 2")
+            assert prometheus.wait_value("count(slurm_partition_longest_wait_seconds)") == 4
+            assert {each["partition"] for each, _ in prometheus.query(alerts)} == {"cpu", "bigmem"}
+            assert not failing_rules(prometheus)
 
 
 @pytest.mark.parametrize(("tuning", "word"), REFUSED)

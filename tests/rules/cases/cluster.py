@@ -46,7 +46,48 @@ def _controller(threads: int, queued: float | str, served: float) -> Given:
     }
 
 
+def _sending(user: str, requests: int, seconds: float) -> Given:
+    """What the user sends in a minute, and the time that slurmctld needs for that."""
+    return {
+        f"slurm_controller_user_requests_total user={user}": f"0+{requests}x22",
+        f"slurm_controller_user_request_seconds_total user={user}": f"0+{seconds}x22",
+    }
+
+
 CASES: list[Case] = [
+    Fires(
+        "SlurmUserFloodsController",
+        "warning",
+        22,
+        {**_sending("ann", 3000, 1), **_sending("root", 9000, 3), **_sending("bob", 130, 1)},
+        "sender=ann",
+        "User ann keeps slurmctld{cluster} busy with 3000 requests a minute.",
+        {
+            "only Slurm's own daemons send much": _sending("ann", 500, 1),
+            "it is one burst": {"slurm_controller_user_requests_total user=ann": "0x5 50000x17"},
+            "it is the sum of all users": {**_sending("ann", 0, 0), **_sending("", 9000, 50)},
+        },
+    ),
+    Fires(
+        "SlurmUserFloodsController",
+        "warning",
+        22,
+        {**_sending("ann", 120, 45), **_sending("root", 600, 3)},
+        "sender=ann",
+        "User ann keeps slurmctld{cluster} busy with 120 requests a minute.",
+        {"the controller is slow for everybody": _sending("root", 600, 200)},
+    ),
+    Fires(
+        "SlurmUserFloodsController",
+        "warning",
+        22,
+        {
+            "slurm_controller_user_requests_total user=ann instance=pod1": "0+3000x10 stale",
+            "slurm_controller_user_requests_total user=ann instance=pod2": "_x12 36000+3000x10",
+        },
+        "sender=ann",
+        "User ann keeps slurmctld{cluster} busy with 3000 requests a minute.",
+    ),
     Fires(
         "SlurmFailureSurge",
         "warning",

@@ -134,16 +134,6 @@ CASES: list[Case] = [
         },
     ),
     Fires(
-        "HpcExporterManagerRefuses",
-        "warning",
-        16,
-        {_REFUSING: 1},
-        "manager",
-        'Manager "login1:9123" does not accept the TLS or password settings, and no catalog lists '
-        "it.",
-        {"a catalog has its figures": {"workqueue_manager_info": 1}},
-    ),
-    Fires(
         "HpcExporterCollectorFailing",
         "warning",
         16,
@@ -153,3 +143,13 @@ CASES: list[Case] = [
         {"it failed once": {_COLLECTOR: "1 0 1x14"}},
     ),
 ]
+
+MANAGER_REFUSES = Fires(
+    "HpcExporterManagerRefuses",
+    "warning",
+    16,
+    {_REFUSING: 1},
+    "manager",
+    'Manager "login1:9123" does not accept the TLS or password settings, and no catalog lists it.',
+    {"a catalog has its figures": {"workqueue_manager_info": 1}},
+)

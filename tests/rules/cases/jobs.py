@@ -50,7 +50,24 @@ def _last_run(job_id: int, cause: str) -> Given:
     }
 
 
+_NEVER = "slurm_job_cause_info cause=dependency_failed"
+
 ALERT_CASES: list[Case] = [
+    Fires(
+        "SlurmJobCannotStart",
+        "warning",
+        31,
+        {"slurm_job_info": 1, "slurm_job_state state=pending": 1, _NEVER: 1},
+        "job_id name user account partition cause=dependency_failed",
+        'Job 7 ("train") of user01 cannot start in partition a100. It will never start, because a '
+        "job that it depends on did not end as required. Cancel it, or remove the dependency with "
+        "`scontrol update JobId=7 Dependency=`.",
+        {
+            "its owner holds it": {_NEVER: None, "slurm_job_cause_info cause=held_by_user": 1},
+            "waiting is enough": {_NEVER: None, "slurm_job_cause_info cause=priority": 1},
+            "it is put right soon": {_NEVER: "1x20 stale"},
+        },
+    ),
     Fires(
         "SlurmJobKilled",
         "warning",

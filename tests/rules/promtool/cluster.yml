@@ -2,6 +2,160 @@
 rule_files:
 - ../../../prometheus/rules/cluster.yml
 tests:
+- name: SlurmUserFloodsController (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+3000x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+1x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+9000x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+3x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+130x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+1x22
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: SlurmUserFloodsController
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        sender: ann
+        severity: warning
+        needs: scheduler
+      exp_annotations:
+        summary: One user floods slurmctld with requests.
+        description: User ann keeps slurmctld of cluster alpha busy with 3000 requests a minute.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
+- name: SlurmUserFloodsController (warning), not if only Slurm's own daemons send much
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+500x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+1x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+9000x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+3x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+130x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+1x22
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmUserFloodsController", severity="warning"}[23m])
+    eval_time: 22m
+    exp_samples: []
+- name: SlurmUserFloodsController (warning), not if it is one burst
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0x5 50000x17
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+1x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+9000x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+3x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+130x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+1x22
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmUserFloodsController", severity="warning"}[23m])
+    eval_time: 22m
+    exp_samples: []
+- name: SlurmUserFloodsController (warning), not if it is the sum of all users
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+0x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+0x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+9000x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+3x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+130x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="bob",instance="head1:9341"}
+    values: 0+1x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 0+9000x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
+    values: 0+50x22
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmUserFloodsController", severity="warning"}[23m])
+    eval_time: 22m
+    exp_samples: []
+- name: SlurmUserFloodsController (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+120x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+45x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+600x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+3x22
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: SlurmUserFloodsController
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        sender: ann
+        severity: warning
+        needs: scheduler
+      exp_annotations:
+        summary: One user floods slurmctld with requests.
+        description: User ann keeps slurmctld of cluster alpha busy with 120 requests a minute.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
+- name: SlurmUserFloodsController (warning), not if the controller is slow for everybody
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+120x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="ann",instance="head1:9341"}
+    values: 0+45x22
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+600x22
+  - series: slurm_controller_user_request_seconds_total{cluster="alpha",job="hpc-exporter",user="root",instance="head1:9341"}
+    values: 0+200x22
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmUserFloodsController", severity="warning"}[23m])
+    eval_time: 22m
+    exp_samples: []
+- name: SlurmUserFloodsController (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="pod1"}
+    values: 0+3000x10 stale
+  - series: slurm_controller_user_requests_total{cluster="alpha",job="hpc-exporter",user="ann",instance="pod2"}
+    values: _x12 36000+3000x10
+  alert_rule_test:
+  - eval_time: 22m
+    alertname: SlurmUserFloodsController
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        sender: ann
+        severity: warning
+        needs: scheduler
+      exp_annotations:
+        summary: One user floods slurmctld with requests.
+        description: User ann keeps slurmctld of cluster alpha busy with 3000 requests a minute.
+        page_url: http://localhost:9341/?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
+        runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
 - name: SlurmFailureSurge (warning) fires
   interval: 1m
   input_series:

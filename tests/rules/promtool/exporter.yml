@@ -379,36 +379,6 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterClustersMixed", severity="warning"}[7m])
     eval_time: 6m
     exp_samples: []
-- name: HpcExporterManagerRefuses (warning) fires
-  interval: 1m
-  input_series:
-  - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",state="refusing",instance="head1:9341"}
-    values: 1x16
-  alert_rule_test:
-  - eval_time: 16m
-    alertname: HpcExporterManagerRefuses
-    exp_alerts:
-    - exp_labels:
-        cluster: alpha
-        manager: login1:9123
-        severity: warning
-      exp_annotations:
-        summary: A manager refuses the exporter's queries.
-        description: Manager "login1:9123" does not accept the TLS or password settings, and no catalog lists it.
-        page_url: http://localhost:9341/?cluster=alpha
-        dashboard_url: http://localhost:3000/d/hpc-exporter?from=now-24h&to=now&var-cluster=alpha
-        runbook_url: http://localhost:9341/runbook#hpcexportermanagerrefuses
-- name: HpcExporterManagerRefuses (warning), not if a catalog has its figures
-  interval: 1m
-  input_series:
-  - series: workqueue_manager_state{cluster="alpha",job="hpc-exporter",manager="login1:9123",state="refusing",instance="head1:9341"}
-    values: 1x16
-  - series: workqueue_manager_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
-    values: 1x16
-  promql_expr_test:
-  - expr: max_over_time(ALERTS{alertstate="firing", alertname="HpcExporterManagerRefuses", severity="warning"}[17m])
-    eval_time: 16m
-    exp_samples: []
 - name: HpcExporterCollectorFailing (warning) fires
   interval: 1m
   input_series:

@@ -5,6 +5,74 @@ rule_files:
 group_eval_order:
 - hpc-exporter-recording
 tests:
+- name: SlurmJobCannotStart (warning) fires
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="pending",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="dependency_failed",instance="head1:9341"}
+    values: 1x31
+  alert_rule_test:
+  - eval_time: 31m
+    alertname: SlurmJobCannotStart
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        job_id: '7'
+        name: train
+        user: user01
+        account: physics
+        partition: a100
+        cause: dependency_failed
+        severity: warning
+        needs: jobs
+      exp_annotations:
+        summary: A job will not start until somebody acts.
+        description: Job 7 ("train") of user01 cannot start in partition a100. It will never start, because a job that it depends on did not end as required. Cancel it, or remove the dependency with `scontrol update JobId=7 Dependency=`.
+        page_url: http://localhost:9341/job/7?cluster=alpha
+        dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
+        runbook_url: http://localhost:9341/runbook#slurmjobcannotstart
+- name: SlurmJobCannotStart (warning), not if its owner holds it
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="pending",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="held_by_user",instance="head1:9341"}
+    values: 1x31
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCannotStart", severity="warning"}[32m])
+    eval_time: 31m
+    exp_samples: []
+- name: SlurmJobCannotStart (warning), not if waiting is enough
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="pending",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="priority",instance="head1:9341"}
+    values: 1x31
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCannotStart", severity="warning"}[32m])
+    eval_time: 31m
+    exp_samples: []
+- name: SlurmJobCannotStart (warning), not if it is put right soon
+  interval: 1m
+  input_series:
+  - series: slurm_job_info{cluster="alpha",job="hpc-exporter",job_id="7",name="train",user="user01",account="physics",partition="a100",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_state{cluster="alpha",job="hpc-exporter",job_id="7",user="user01",account="physics",partition="a100",state="pending",instance="head1:9341"}
+    values: 1x31
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="dependency_failed",instance="head1:9341"}
+    values: 1x20 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobCannotStart", severity="warning"}[32m])
+    eval_time: 31m
+    exp_samples: []
 - name: SlurmJobKilled (warning) fires
   interval: 1m
   input_series:

@@ -1,6 +1,5 @@
 """`--rules.config`: what it accepts and refuses, and that each value reaches the rules."""
 
-import dataclasses
 import re
 
 import promql_parser
@@ -14,9 +13,13 @@ from exporter.rules import files
 from exporter.rules.alerts import nodes
 from exporter.rules.tuning import Tuning
 from tests.lab.sandbox import REPOSITORY
+from tests.rules.cases.model import Fires
+from tests.rules.files import CASES
 from tests.support.monitoring import selectors
 from tests.support.tuning import EVERYTHING, REFUSED
 from tools import chart
+
+DEFAULTS = {name: getattr(Thresholds(), name) for name in KINDS}
 
 
 @pytest.fixture
@@ -67,6 +70,30 @@ def test_job_labels_and_links_reach_every_alert(load):
         )
 
 
+def test_a_partition_has_the_sites_values_where_it_gives_none(load):
+    site = "thresholds: {node_for: 1m}\ndisabled: SlurmNodeDown\n"
+    own = "partitions: {Gpu_A: {thresholds: {long_wait: 7d}, disabled: SlurmJobCpusIdle}, empty: }"
+    limits = load(site + own).thresholds
+    disabled = frozenset({"SlurmNodeDown", "SlurmJobCpusIdle"})
+    assert limits.of("Gpu_A,cpu") == Thresholds(node_for=60, long_wait=604800, disabled=disabled)
+    assert limits.of("cpu").long_wait == DEFAULTS["long_wait"]
+
+
+def test_a_partition_adds_rules_only_where_its_thresholds_matter(load):
+    usual = files.rules(Tuning())
+    tuned = files.rules(load("partitions: {gpu: {thresholds: {long_wait: 7d}}}"))
+    assert [name for name in usual if usual[name] != tuned[name]] == ["rules/cluster.yml"]
+    before, after = (each["rules/cluster.yml"].count("- alert:") for each in (usual, tuned))
+    assert after == before + 1
+
+
+def test_the_alerts_that_can_be_tuned_by_partition_are_those_with_that_label():
+    fires = (case for group in CASES.values() for case in group if isinstance(case, Fires))
+    labelled = {case.alert for case in fires if re.search(r"\bpartition\b", case.labels)}
+    # The case of SlurmNodeDown has a node that is in no partition.
+    assert labelled | {"SlurmNodeDown"} == set(files.partition_alerts())
+
+
 def test_the_shortest_times_give_valid_rules(load):
     least = {
         name: kind.least for name, kind in KINDS.items() if issubclass(kind, thresholds.TimeValue)
@@ -81,7 +108,7 @@ def test_each_threshold_reaches_a_rule():
         return files.all_alerts(limits), nodes.records(limits)
 
     usual = generated(Thresholds())
-    for name, default in dataclasses.asdict(Thresholds()).items():
+    for name, default in DEFAULTS.items():
         assert generated(Thresholds(**{name: default * 2})) != usual, name
 
 
@@ -92,6 +119,6 @@ def test_the_charts_generated_files_have_not_drifted():
 
 def test_the_runbook_gives_each_thresholds_default():
     page = (REPOSITORY / "docs/alerts.md").read_text()
-    for name, default in dataclasses.asdict(Thresholds()).items():
+    for name, default in DEFAULTS.items():
         given = re.findall(rf"`{name}`\s\(`?([^`)]+)`?\)", page)
         assert {KINDS[name].parse(text) for text in given} == {default}, name

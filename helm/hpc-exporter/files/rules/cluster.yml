@@ -203,6 +203,41 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmaccountingbacklog'
+  - alert: SlurmUserFloodsController
+    expr: |-
+      max by (cluster, sender) (
+        label_replace((
+            60 * rate(slurm_controller_user_requests_total{job="@scrape_job@", user!="", user!~"@flood_exempt_users@"}[5m]) > @flood_requests@
+            or 60 * rate(slurm_controller_user_requests_total{job="@scrape_job@", user!="", user!~"@flood_exempt_users@"}[5m]) and (
+              rate(slurm_controller_user_request_seconds_total{job="@scrape_job@"}[5m]) > @flood_time_share@
+              > on (cluster, instance) group_left () sum by (cluster, instance) (rate(slurm_controller_user_request_seconds_total{job="@scrape_job@"}[5m])) / 2
+            )
+          ), "sender", "$1", "user", "(.+)")
+      )
+    for: '@controller_for:duration@'
+    labels:
+      severity: warning
+      needs: scheduler
+    annotations:
+      summary: One user floods slurmctld with requests.
+      description: User {{ $labels.sender }} keeps slurmctld{{ with $labels.cluster }} of cluster {{ . }}{{ end }} busy with {{ $value | printf "%.0f" }} requests a minute.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmuserfloodscontroller'
+  - alert: SlurmManyNodesLost
+    expr: |-
+      count by (cluster) (slurm_node:out_of_service:info{status=~"down|fault|drained"}) >= @lost_nodes@
+      >= @lost_node_share@ * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="@scrape_job@", state!="future"}))
+    for: '@node_for:duration@'
+    labels:
+      severity: critical
+      needs: nodes
+    annotations:
+      summary: A large part of the nodes is down or drained.
+      description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmmanynodeslost'
   - alert: SlurmNodeDown
     expr: |-
       slurm_node:smallest_partition:info * on (cluster, node) group_left (reason) (max by (cluster, node, reason) (slurm_node:out_of_service:info{status=~"down"}))
@@ -259,20 +294,6 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmnodefailsjobs'
-  - alert: SlurmManyNodesLost
-    expr: |-
-      count by (cluster) (slurm_node:out_of_service:info{status=~"down|fault|drained"}) >= @lost_nodes@
-      >= @lost_node_share@ * max by (cluster) (sum by (cluster, instance) (slurm_node_state{job="@scrape_job@", state!="future"}))
-    for: '@node_for:duration@'
-    labels:
-      severity: critical
-      needs: nodes
-    annotations:
-      summary: A large part of the nodes is down or drained.
-      description: '{{ $value | printf "%.0f" }} nodes{{ with $labels.cluster }} of cluster {{ . }}{{ end }} are down or drained.'
-      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
-      dashboard_url: '@grafana@/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}'
-      runbook_url: '@runbook@#slurmmanynodeslost'
   - alert: SlurmPartitionDown
     expr: |-
       max by (cluster, partition, state) (slurm_partition_state{job="@scrape_job@", state=~"down|inactive"})

@@ -125,19 +125,6 @@ groups:
       page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#hpcexporterclustersmixed'
-  - alert: HpcExporterManagerRefuses
-    expr: |-
-      max by (cluster, manager) (workqueue_manager_state{job="@scrape_job@", state="refusing"})
-      unless on (manager) workqueue_manager_info{job="@scrape_job@"}
-    for: '@flawed_view_for:duration@'
-    labels:
-      severity: warning
-    annotations:
-      summary: A manager refuses the exporter's queries.
-      description: Manager {{ $labels.manager | printf "%q" }} does not accept the TLS or password settings, and no catalog lists it.
-      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
-      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
-      runbook_url: '@runbook@#hpcexportermanagerrefuses'
   - alert: HpcExporterCollectorFailing
     expr: max by (cluster, instance, collector) (hpc_exporter_collector_success{job="@scrape_job@"}) == 0
     for: '@flawed_view_for:duration@'

@@ -185,3 +185,23 @@ groups:
       page_url: '@exporter@/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#slurmjobcpusidle'
+  - alert: SlurmJobCannotStart
+    expr: |-
+      max by (cluster, job_id, array_job_id, array_task_id, name, user, account, partition, cause) (
+        (
+          slurm_job_cause_info{job="@scrape_job@", cause=~"dependency_failed|held_by_admin|held_after_failure|request_over_limit|invalid_request|partition_down|node_unavailable"}
+          and on (cluster, instance, job_id) slurm_job_state{job="@scrape_job@", state=~"expediting|pending|requeue_fed|requeue_hold|requeued|resv_del_hold|special_exit"}
+        )
+        * on (cluster, instance, job_id) group_left (array_job_id, array_task_id, name, user, account, partition)
+        topk by (cluster, instance, job_id) (1, slurm_job_info{job="@scrape_job@"})
+      )
+    for: '@cannot_start_for:duration@'
+    labels:
+      severity: warning
+      needs: jobs
+    annotations:
+      summary: A job will not start until somebody acts.
+      description: Job {{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} ({{ $labels.name | printf "%q" }}) of {{ $labels.user }} cannot start in partition {{ $labels.partition }}. {{ if eq $labels.cause "dependency_failed" }}It will never start, because a job that it depends on did not end as required. Cancel it, or remove the dependency with `scontrol update JobId={{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }} Dependency=`.{{ else if eq $labels.cause "held_by_admin" }}It is held by an administrator. Ask an administrator why.{{ else if eq $labels.cause "held_after_failure" }}Slurm holds it because it failed to start, or was requeued too often. Ask an administrator to read the log of slurmd, and then to release it.{{ else if eq $labels.cause "request_over_limit" }}What it asks for is outside what one job may have. Waiting does not help. Change the request, the partition or the QOS.{{ else if eq $labels.cause "invalid_request" }}It cannot run as it was submitted. Check its account, QOS, partition, reservation and constraints, and submit it again.{{ else if eq $labels.cause "partition_down" }}Its partition does not start jobs now. Use another partition, or ask an administrator when this one opens.{{ else if eq $labels.cause "node_unavailable" }}Nodes that it could use are out of service. If it does not need these nodes, submit it without --nodelist or with fewer constraints. Otherwise ask an administrator when they will be back.{{ end }}
+      page_url: '@exporter@/job/{{ if $labels.array_task_id }}{{ $labels.array_job_id }}_{{ $labels.array_task_id }}{{ else }}{{ $labels.job_id }}{{ end }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-job?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.job_id }}&var-job_id={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#slurmjobcannotstart'

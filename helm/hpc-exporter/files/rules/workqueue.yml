@@ -355,3 +355,16 @@ groups:
       page_url: '@exporter@/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#workqueueworkflowstuck'
+  - alert: HpcExporterManagerRefuses
+    expr: |-
+      max by (cluster, manager) (workqueue_manager_state{job="@scrape_job@", state="refusing"})
+      unless on (manager) workqueue_manager_info{job="@scrape_job@"}
+    for: '@flawed_view_for:duration@'
+    labels:
+      severity: warning
+    annotations:
+      summary: A manager refuses the exporter's queries.
+      description: Manager {{ $labels.manager | printf "%q" }} does not accept the TLS or password settings, and no catalog lists it.
+      page_url: '@exporter@/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-exporter?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#hpcexportermanagerrefuses'
