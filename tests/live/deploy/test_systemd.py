@@ -77,6 +77,7 @@ def test_reading_slurm_by_munge_stays_within_the_units_limits(cluster, certifica
     sandbox.need_host_tool("strace", "strace")
     variables = [f"--env={name}={value}" for name, value in environment(cluster.env).items()]
     flags = [f"--config.file={PACKAGING}/config.yml", certificates.web_config(TLS + USERS)]
+    variables.append(f"--env=STATE_DIRECTORY={tmp_path}/state")  # as StateDirectory= sets it
     trace = ["strace", "--follow-forks", f"--output={tmp_path}/trace", *variables]
     with Process([*trace, "--env=PYTHONDONTWRITEBYTECODE=1", *COMMAND, *flags]) as traced:
         assert_shows_cluster(scrape(9341, headers=login(), context=certificates.context()))
@@ -84,7 +85,7 @@ def test_reading_slurm_by_munge_stays_within_the_units_limits(cluster, certifica
         assert traced.wait(60) == 0
     calls = (tmp_path / "trace").read_text()
     assert "NETLINK_SOCK_DIAG" in calls  # so the unit lets it ask who is behind a connection
-    assert_within_limits(EXPORTER, calls)
+    assert_within_limits(EXPORTER, calls, state=f"{tmp_path}/state/")
 
 
 def test_the_sstat_helper_stays_within_its_units_limits(cluster, tmp_path):
@@ -98,7 +99,7 @@ def test_the_sstat_helper_stays_within_its_units_limits(cluster, tmp_path):
     assert_within_limits(HELPER, (tmp_path / "trace").read_text())
 
 
-def assert_within_limits(unit, calls):
+def assert_within_limits(unit, calls, state=()):
     assert "munge.sock" in calls
     made = set(re.findall(r"^\d+ +(\w+)\(", calls, re.MULTILINE))
     assert made - system_calls(setting(unit, "SystemCallFilter")) == set()
@@ -106,4 +107,4 @@ def assert_within_limits(unit, calls):
     assert {"AF_UNIX", "AF_INET"} <= families <= set(setting(unit, "RestrictAddressFamilies"))
     assert re.findall(r".*(?:PROT_WRITE\|PROT_EXEC|mprotect.*PROT_EXEC).*", calls) == []
     written = re.findall(r'"([^"]*)", O_(?:WRONLY|RDWR)', calls)
-    assert set(written) <= {"/dev/null", "/dev/tty"}
+    assert {path for path in written if not path.startswith(state)} <= {"/dev/null", "/dev/tty"}

@@ -233,6 +233,8 @@ _RECORD = [
             "GPU memory peak": (_last("final_gpu_memory_peak_bytes"), BYTES),
             "Time limit used": (_last("final_time_limit_ratio"), RATIO),
             "Energy": (_last("final_energy_joules"), "joule"),
+            "Ended by signal": (_last("fatal_signal"), COUNT),
+            "Failed node {{node}}": (_last("failed_node_info", "node"), COUNT),
         },
     ),
     table(
@@ -289,6 +291,8 @@ _MORE_USAGE = [
         BYTES,
         disk_read_bytes_total="Read",
         disk_written_bytes_total="Written",
+        task_mean_disk_read_bytes="Read by a task, on average",
+        task_mean_disk_written_bytes="Written by a task, on average",
     ),
     _graph(
         "Time",
