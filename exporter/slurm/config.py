@@ -63,6 +63,15 @@ def _by_cgroup(plugin: str, has_cache_in_v1: bool, has_cache_in_v2: bool) -> Mem
     return MemoryKind.WITH_CACHE if has_cache else MemoryKind.WITHOUT_CACHE
 
 
+USUAL_SAMPLE_SECONDS = 30
+
+
+def sample_seconds(frequency: str) -> int:
+    """From JobAcctGatherFrequency, such as `30` or `energy=10,task=15`."""
+    found = re.search(r"(?:^|task=)([1-9][0-9]{0,8})", frequency)
+    return int(found[1]) if found else USUAL_SAMPLE_SECONDS
+
+
 # Stands in `private_data` where the setting cannot be read.
 UNREADABLE = "unreadable"
 
@@ -90,6 +99,7 @@ class SlurmConfig(Struct, frozen=True):
     has_fair_share: bool = False
     tracks_gpus: bool = False  # GPUs are in each job's TRES
     gathers_usage: bool = False
+    sample_seconds: int = USUAL_SAMPLE_SECONDS  # between two samples of a job's usage
     memory_kinds: MemoryKinds = MemoryKinds()
     job_defaults: JobDefaults | None = None  # None if they cannot be read
     schedules_memory: bool = True

@@ -84,10 +84,15 @@ class Usage(Struct, frozen=True, gc=False):
     cpu_frequency_hertz: float | None = None
     busy_gpus: float | None = None  # utilization summed over GPUs: 1 is one GPU fully used
     gpu_memory_bytes: float | None = None
+    # The time and the cores of each sample that no later one has reached, oldest first.
+    cpu_peaks: tuple[tuple[float, float], ...] = ()
+
+
+MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")  # sbatch takes only one of them
 
 
 class Details(Struct, frozen=True, gc=False):
-    """What only `scontrol show job` tells: saved text and probes have it, a listing does not."""
+    """What `scontrol show job` tells and a listing does not. Accounting has a part of it."""
 
     group: str = ""
     scheduler: str = ""
@@ -108,6 +113,10 @@ class Details(Struct, frozen=True, gc=False):
     evaluated_time: int | None = None
     captured_time: float | None = None
     requested: Resources | None = None
+    memory_option: str = ""  # one of MEMORY_OPTIONS, also where the site's default gave the memory
+    is_exclusive: bool | None = None
+    warning_seconds: int | None = None  # how long before its time limit --signal is sent
+    used_reservation: str | None = None  # the one that it ran in; empty if its name is lost
 
 
 class Wait(Struct, frozen=True, gc=False):

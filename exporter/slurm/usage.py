@@ -1,5 +1,6 @@
 """Asks the compute nodes what running jobs use, within what the controller can spare."""
 
+import math
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,7 @@ def followed(largest_last: Sequence[Job], per_minute: int, now: float) -> list[J
 
 # sstat gives whole seconds of CPU time, so a shorter window would be more than 7% off.
 SHORTEST_WINDOW = 15
+_MAX_CPU_PEAKS = 32
 _COUNTERS = ("cpu_seconds", "disk_read_bytes", "disk_written_bytes")
 _PEAKS = ("task_memory_peak_bytes", "task_virtual_memory_peak_bytes")
 
@@ -82,11 +84,24 @@ class UsageHistory:
             cpu_frequency_hertz=busiest.cpu_frequency_hertz,
             busy_gpus=_total(usage.busy_gpus for usage in usages),
             gpu_memory_bytes=_total(usage.gpu_memory_bytes for usage in usages),
+            cpu_peaks=(),
             **peaks,
             **self._count(steps),
         )
-        self.usage = replace(usage, cpu_cores=self._cores(steps, time - took / 2, took / 2))
+        cores = self._cores(steps, time - took / 2, took / 2)
+        self.usage = replace(usage, cpu_cores=cores, cpu_peaks=self._cpu_peaks(time, cores))
         self._steps, self._doubt = steps, took / 2
+
+    def _cpu_peaks(self, time: float, cores: float | None) -> tuple[tuple[float, float], ...]:
+        """Enough to tell since when a job has used less than any number of cores."""
+        if not self.usage:
+            return ((time, math.inf),)  # before its first sample, it may have used any number
+        if cores is None:
+            return self.usage.cpu_peaks
+        peaks = [*(each for each in self.usage.cpu_peaks if each[1] > cores), (time, cores)]
+        if len(peaks) > _MAX_CPU_PEAKS:
+            peaks[:2] = [(peaks[1][0], math.inf)]
+        return tuple(peaks)
 
     def _count(self, steps: dict[str, Step]) -> dict[str, float | None]:
         for key in [key for key in self._step_counters if key[0] not in steps]:

@@ -9,7 +9,7 @@ from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster import Cycles, Requests, Statistics
-from exporter.slurm.config import RateLimit, SlurmConfig, memory_kinds
+from exporter.slurm.config import RateLimit, SlurmConfig, memory_kinds, sample_seconds
 from exporter.slurm.parse import records, rest, values
 
 _SETTING = re.compile(r"^(\w+) +=(.*)$", re.MULTILINE)
@@ -39,6 +39,7 @@ def parse_config(text: str, account: str) -> SlurmConfig:
         has_fair_share="multifactor" in setting.get("PriorityType", ""),
         tracks_gpus="gres/gpu" in setting.get("AccountingStorageTRES", "").split(","),
         gathers_usage=bool(re.search("linux|cgroup", setting.get("JobAcctGatherType", ""))),
+        sample_seconds=sample_seconds(setting.get("JobAcctGatherFrequency", "")),
         memory_kinds=memory_kinds(
             version=setting.get("SLURM_VERSION", ""),
             plugin=setting.get("JobAcctGatherType", ""),

@@ -6,7 +6,7 @@ from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster import Cycles, JobDefaults, Requests, Statistics
-from exporter.slurm.config import UNREADABLE, SlurmConfig, memory_kinds
+from exporter.slurm.config import UNREADABLE, SlurmConfig, memory_kinds, sample_seconds
 from exporter.slurm.parse import controller, records, rest
 from exporter.slurm.parse.controller import Ping
 from exporter.slurm.parse.rest import Number, Words, whole
@@ -149,6 +149,7 @@ class _Settings(Struct, rename="pascal"):
     tres: Words = field(default_factory=list, name="AccountingStorageTRES")
     job_acct_gather_type: str = ""
     job_acct_gather_params: Words = []
+    frequency: Words = field(default_factory=list, name="JobAcctGatherFrequency")
     priority_type: str = ""
     cluster_name: str = ""
     controllers: list[_Controller] = field(default_factory=list, name="controllers")
@@ -181,6 +182,7 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         has_accounting="slurmdbd" in conf.accounting_storage_type,
         has_fair_share="multifactor" in conf.priority_type,
         tracks_gpus="gres/gpu" in rest.words(conf.tres),
+        sample_seconds=sample_seconds(",".join(rest.words(conf.frequency))),
         memory_kinds=memory_kinds(
             version=found.meta.slurm.release,
             plugin=conf.job_acct_gather_type,

@@ -221,8 +221,24 @@ def parse_record(
         evaluated_time=times.get("lastschedeval"),
         captured_time=captured_time or saved_time,
         requested=resources(field["reqtres"], request) if "=" in field["reqtres"] else None,
+        memory_option=_memory_option(field, tail),
+        is_exclusive=_is_exclusive(field),
+        used_reservation=values.text(field["reservation"]) or None,
     )
     return job
+
+
+def _memory_option(field: Mapping[str, str], tail: str) -> str:
+    if field["minmemorytres"] or "MemPerTres=" in tail:
+        return "mem-per-gpu"
+    return "mem-per-cpu" if field["minmemorycpu"] else "mem" if field["minmemorynode"] else ""
+
+
+def _is_exclusive(field: Mapping[str, str]) -> bool | None:
+    """Since there is `Exclusive`, most jobs have OverSubscribe=NO."""
+    if field["exclusive"]:
+        return field["exclusive"] == "NODE"
+    return field["oversubscribe"] == "NO" if field["oversubscribe"] else None
 
 
 def _tres(field: Mapping[str, str], state: str) -> str:
