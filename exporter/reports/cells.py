@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from exporter.core import words
 from exporter.reports.model import Cell, Link, Tone
@@ -26,6 +27,11 @@ def state(value: str, tone: Tone = "") -> Cell:
 
 def link(target: Link, shown: str = "") -> Cell:
     return Cell(target.name, shortened(shown or target.name), link=target)
+
+
+def named(kind: Literal["node", "user", "account", "partition"], name: str) -> Cell:
+    """A link, unless the name is a list such as `c[1-3]` or `cpu,gpu`."""
+    return link(Link(kind, name)) if name and {*name}.isdisjoint("[,") else text(name)
 
 
 def number(value: float | None) -> Cell:

@@ -22,12 +22,13 @@ from exporter.reports import queue, sources
 from exporter.reports import run as run_report
 from exporter.reports import status as status_report
 from exporter.reports.cluster import nodes_part, partitions_part
-from exporter.reports.model import NoReportError, Part, Report
+from exporter.reports.model import Finding, NoReportError, Part, Report
 from exporter.reports.run import RunView, runs_of, status_part
 from exporter.service import Service, SlurmTarget
 from exporter.slurm import inputs, lookup, privacy
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.backends.base import Ability
+from exporter.slurm.causes import endings
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG
 from exporter.slurm.jobs import DETAILED_QUEUE, QUEUE
@@ -119,8 +120,11 @@ _RUNS = StatusPart(
 )
 
 
-async def status(service: Service, cluster: str, deadline: float) -> Report:
-    target = _cluster(service, cluster).target if cluster else service.metrics
+async def status(
+    service: Service, cluster: str, deadline: float, past: Part | None = None
+) -> Report:
+    """`past` has what went wrong in a range of time, in place of the listing's ended jobs."""
+    target = cluster_named(service, cluster).target if cluster else service.metrics
     if not (target.sources.by_name or service.managers):
         choice = f"Choose a cluster: {', '.join(service.clusters)}."
         return Report("Status", choice, "info", evidence="A command takes it as --cluster NAME.")
@@ -147,7 +151,18 @@ async def status(service: Service, cluster: str, deadline: float) -> Report:
         "Status" + (f" of {name}" if name else "") + (f" for {user}" if user and is_named else "")
     )
     own = Part(list(sources.findings(statuses)), notes=notes)
-    return status_report.report(title, [own, *filter(None, parts)])
+    present = list(filter(None, parts))
+    if past:
+        present = [past, *map(_without_endings, present)]
+    return status_report.report(title, [own, *present])
+
+
+def _without_endings(part: Part) -> Part:
+    def is_ending(finding: Finding) -> bool:
+        is_of_job = any(link.kind == "job" for link in finding.links[:1])
+        return is_of_job and finding.cause.code in endings.BY_CODE
+
+    return dataclasses.replace(part, findings=[f for f in part.findings if not is_ending(f)])
 
 
 async def job(service: Service, cluster: str, job_id: str, deadline: float) -> Report:
@@ -155,7 +170,7 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
         wanted = JobId.parse(job_id.strip())
     except ValueError:
         raise NoReportError(400, f'"{job_id[:40]}" is not a job id. {ID_EXAMPLES}') from None
-    chosen = _cluster(service, cluster)
+    chosen = cluster_named(service, cluster)
     try:
         found = await chosen.slurm.stories.read(chosen.target, str(wanted), deadline)
     except StoryRefusedError as refusal:
@@ -212,7 +227,7 @@ def _named(runs: list[run_report.RunView], name: str | None) -> list[run_report.
     return exact or [each for each in runs if each.project == name]
 
 
-def _cluster(service: Service, name: str) -> SlurmTarget:
+def cluster_named(service: Service, name: str) -> SlurmTarget:
     if name in service.slurm:
         return service.slurm[name]
     if name:

@@ -16,10 +16,21 @@ Value = str | float | None | Sequence[str | float] | Mapping[str, float | None]
 
 
 class Link(NamedTuple):
-    """Leads to another report."""
+    """Leads to another report. A user, an account and a partition lead to their jobs."""
 
-    kind: Literal["job", "manager"]
+    kind: Literal["job", "manager", "node", "user", "account", "partition"]
     name: str
+
+    @property
+    def is_filter(self) -> bool:
+        return self.kind in ("user", "account", "partition")
+
+    @property
+    def command(self) -> str:
+        """What goes between `hpc-exporter` and the name."""
+        if self.is_filter:
+            return f"jobs --{self.kind}"
+        return "status --manager" if self.kind == "manager" else self.kind
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,10 +25,15 @@ def failures(statuses: Iterable[Status]) -> list[str]:
     ]
 
 
+def down(told: list[str]) -> Finding:
+    """`told` has a sentence for each source."""
+    title = f"{words.count(len(told), 'source gives', 'sources give')} no answer"
+    return Finding(title, Cause(SOURCE_DOWN, " ".join(told[:_MAX_TOLD]), _CHECK, "critical"))
+
+
 def findings(statuses: list[Status]) -> Iterator[Finding]:
     if told := failures(statuses):
-        title = f"{words.count(len(told), 'source gives', 'sources give')} no answer"
-        yield Finding(title, Cause(SOURCE_DOWN, " ".join(told[:_MAX_TOLD]), _CHECK, "critical"))
+        yield down(told)
     for each in statuses:
         if each.reading and each.reading.faults:
             fault, _, fix = each.reading.faults[0].partition("; fix: ")

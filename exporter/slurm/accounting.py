@@ -188,6 +188,17 @@ class RunQuery(NamedTuple):
         return cls(EVER, int(now) + 1, jobs=(job_id,), with_steps=True, max_rows=max_rows)
 
 
+class NodeEvent(NamedTuple):
+    """A time for which a node was down or drained. `end_time` is None while it lasts."""
+
+    node: str
+    start_time: int
+    end_time: int | None
+    state: str  # sacctmgr's short word in lower case, such as `down`, `drain` or `down*`
+    reason: str
+    set_by: str
+
+
 class Archive(NamedTuple):
     """A backend's accounting, and of it only the jobs of --slurm.user if that is set."""
 

@@ -111,6 +111,7 @@ def sees_whole_queue(scrape: Scrape) -> bool:
 
 
 KEPT_SECONDS = 60
+RANGES_AT_ONCE = 2
 # A run that was submitted this long after the one before belongs to a job that reuses the id.
 LONGEST_REQUEUE_SECONDS = 86400
 
@@ -173,6 +174,11 @@ class _Answers:
             self._kept[key] = (now + KEPT_SECONDS, Source(name, read, sources, policy))
         return self._kept[key][1]
 
+    def spend_more(self) -> None:
+        """For an answer that costs more than one job. A client never takes more than its share."""
+        if not self._budget.wait(current_client.get()):
+            self._budget.spend(current_client.get())
+
     async def close(self) -> None:
         await asyncio.gather(*(source.close() for _, source in self._kept.values()))
 
@@ -187,7 +193,8 @@ class StoryReader:
     def __init__(self, backend: Backend, settings: SlurmSettings, rate: RateShare) -> None:
         self._backend, self._user, self._rate = backend, settings.user, rate
         self._controller = _Answers(settings.probes_per_minute)
-        self._accounting = _Answers(settings.probes_per_minute)
+        self.accounting = _Answers(settings.probes_per_minute)  # also for pages about a range
+        self.range_turns = asyncio.Semaphore(RANGES_AT_ONCE)
         self._known_places: WeakKeyDictionary[Queue, dict[int, int]] = WeakKeyDictionary()
         self._priorities = _Answers(2)  # it has one key, so this is never reached
 
@@ -232,7 +239,7 @@ class StoryReader:
         return Lookup(story, is_certain, [*by_name.values()], withheld.reason if withheld else "")
 
     async def close(self) -> None:
-        kinds = (self._controller, self._accounting, self._priorities)
+        kinds = (self._controller, self.accounting, self._priorities)
         await asyncio.gather(*(each.close() for each in kinds))
 
     async def _queue(self, wanted: JobId, scrape: Scrape, sources: Sources) -> Queue | None:
@@ -274,7 +281,7 @@ class StoryReader:
         read = functools.partial(_runs, archive, RunQuery.of_job(str(wanted), time.time()))
         key = (wanted, job and (job.state, job.submit_time))
         name = f"{self._backend.accounting_source_name}-probe"
-        source = self._accounting.source(key, name, read, sources)
+        source = self.accounting.source(key, name, read, sources)
         return await scrape.read(source) if source else None
 
     async def _waiting(

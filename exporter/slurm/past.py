@@ -25,14 +25,12 @@ from exporter.slurm.accounting import (
     Accounted,
     Archive,
     RecordBuilder,
-    RunKey,
     RunQuery,
     TooManyRowsError,
     join_resized,
-    run_key,
     selector,
 )
-from exporter.slurm.model import WAITING_STATES, Job
+from exporter.slurm.model import WAITING_STATES, Job, RunKey, run_key
 from exporter.slurm.parse.ranges import expand_hosts
 
 RUNS_A_WINDOW = 12_000  # sacct needs 6 to 7 kB for each
@@ -145,6 +143,9 @@ class Past:
                     yield [run for run in batch if only.has(run.job, span)]
                     progress((end - span.begin) / span.seconds)
         yield [run for run in last.values() if only.has(run.job, span)]
+
+    def without_accounting(self) -> "Past":
+        return Past(None, self._timeout, self._listed)
 
     async def measured(self, runs: Sequence[Accounted]) -> list[Accounted]:
         """The same runs in the same order, with their steps and usage where accounting has them."""

@@ -43,6 +43,7 @@ class AccountingAccess(NamedTuple):
 
 
 OPEN = Restriction(frozenset())
+IS_RESTRICTED: Input[bool] = Input()  # whoever asks may be any user
 RESTRICTION: Input[Restriction] = Input()
 ACCOUNTING_ACCESS: Input[AccountingAccess] = Input()
 ACCOUNTING_RESTRICTION: Input[Restriction] = Input()
@@ -81,12 +82,14 @@ def providers(*, is_restricted: bool, user: str | None) -> Providers:
     if not is_restricted:
         everything = constant(OPEN)
         return {
+            IS_RESTRICTED: constant(False),
             RESTRICTION: everything,
             ACCOUNTING_RESTRICTION: everything,
             _IS_ONE_PERSONS: constant(False),
         }
     config = optional(CONFIG)
     return {
+        IS_RESTRICTED: constant(True),
         RESTRICTION: step(_restriction, config),
         ACCOUNTING_RESTRICTION: step(_accounting_restriction, config, optional(ACCOUNTING_ACCESS)),
         _IS_ONE_PERSONS: constant(True) if user else step(_is_one_persons, config, also=[LISTING]),

@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from exporter.core.source import Read, Reading
-from exporter.slurm.accounting import Accounted, RunQuery
+from exporter.core.span import Span
+from exporter.slurm.accounting import Accounted, NodeEvent, RunQuery
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
 from exporter.slurm.model import Allocation, Job, Queue
@@ -23,6 +24,7 @@ Role = Literal["ordinary", "coordinator", "operator"]
 class Ability(enum.Enum):
     LIVE = "the present jobs, the configuration and accounting"
     ACCOUNTING_PRIVACY = "what slurmdbd's PrivateData hides"
+    NODE_EVENTS = "when nodes were down or drained"
     USAGE = "what running jobs use"
     USAGE_BY_HELPER = "the same for every user's jobs, asked for by SlurmUser"
     JOB_DETAILS = "what a listing lacks of a job: its GPU indices, and the details for a probe"
@@ -107,6 +109,14 @@ class Backend:
         self, job_ids: Sequence[str] = (), *, seconds: int = 0, as_nobody: bool = False
     ) -> list[str]:
         """The ids of the other users' jobs that it shows: of these, or else of the last seconds."""
+        raise NotImplementedError
+
+    # NODE_EVENTS
+
+    async def node_events(
+        self, cluster: str, span: Span, *, as_nobody: bool = False
+    ) -> list[NodeEvent]:
+        """Of all nodes, those that touch the range."""
         raise NotImplementedError
 
     # USAGE

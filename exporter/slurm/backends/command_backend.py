@@ -17,7 +17,8 @@ from exporter.core.background import Lane, Tasks
 from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
-from exporter.slurm.accounting import Accounted, RunQuery
+from exporter.core.span import Span
+from exporter.slurm.accounting import Accounted, NodeEvent, RunQuery
 from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
 from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
@@ -159,7 +160,7 @@ class CommandBackend(Backend):
     def __init__(self, commands: Commands, sstat_socket: Path | None = None) -> None:
         abilities = {Ability.LIVE, Ability.JOB_DETAILS}
         if commands.has("sacctmgr"):
-            abilities.add(Ability.ACCOUNTING_PRIVACY)
+            abilities |= {Ability.ACCOUNTING_PRIVACY, Ability.NODE_EVENTS}
         if sstat_socket:
             abilities |= {Ability.USAGE, Ability.USAGE_BY_HELPER}
         elif not commands.uses_token:  # compute nodes do not accept tokens
@@ -305,6 +306,17 @@ class CommandBackend(Backend):
         own = "nobody" if self.can_act_as_nobody else (await self._commands.account()).lower()
         found = _ACCOUNTED_JOB.findall(rows)
         return [job_id for job_id, uid, user in found if own not in (uid, user.lower())]
+
+    async def node_events(
+        self, cluster: str, span: Span, *, as_nobody: bool = False
+    ) -> list[NodeEvent]:
+        output = await self._commands.run(
+            *("sacctmgr", "-nP", "show", "event", "Event=Node", f"Clusters={cluster}"),
+            *(f"Start={utc(span.begin)}", f"End={utc(span.end)}", f"format={sacct.EVENT_FORMAT}"),
+            max_bytes=SMALL_OUTPUT_BYTES,
+            as_nobody=as_nobody,
+        )
+        return sacct.node_events(output.text)
 
     async def steps(self, job: Job) -> list[Step]:
         return await one_job.steps(job, self._commands, self._sstat_socket)
