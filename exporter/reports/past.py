@@ -47,7 +47,7 @@ def span_of_page(since: str | None, until: str | None) -> Span:
         raise NoReportError(
             400,
             f"A page shows at most {LONGEST_ON_A_PAGE // DAY} days, and this range has "
-            f"{words.duration(span.seconds)}. The command hpc-exporter takes a range of any length.",
+            f"{words.duration(span.seconds)}. The command hpc-exporter takes any range.",
         )
     return span
 
