@@ -5,12 +5,12 @@ import signal
 
 import click
 
-from exporter.cli import check, hash_password, once, process, reports, serve, write_assets
+from exporter.cli import check, hash_password, once, past, process, reports, serve, write_assets
 from exporter.core.errors import SettingsError
 from exporter.core.words import printable
 
 _COMMANDS = (
-    *(reports.status, reports.job, check.check, once.once),
+    *(reports.status, reports.job, past.jobs, past.node, check.check, once.once),
     *(write_assets.write_assets, hash_password.hash_password),
 )
 

@@ -5,20 +5,26 @@ Steps cost slurmdbd six times as much as jobs. They are read only for the runs t
 shows, and for those that held the most.
 """
 
+import asyncio
+import contextlib
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from msgspec import structs
 
 from exporter.core import words
 from exporter.core.causes import MOST_SEVERE_FIRST, Cause
+from exporter.core.span import Span
 from exporter.reports import job_cells, queue
 from exporter.reports.model import Finding
+from exporter.reports.past import OpenPast
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.causes import endings, waste
 from exporter.slurm.model import BAD_ENDINGS, WAITING_STATES, Job, RunKey, run_key
+from exporter.slurm.past import Filter, Past, Progress
 from exporter.slurm.story import JobStory, Surroundings, efficiency
 
 HOUR = 3600
@@ -87,11 +93,13 @@ class _Group:
 
 
 class Outcomes:
-    """Give it each batch with `add`, in order. Then measure `to_measure`, and call `finish`."""
+    """Give it each batch with `add`, in order. Then call `measure`, before you ask it anything."""
 
     def __init__(self, around: Surroundings) -> None:
         self.states: Counter[str] = Counter()  # of jobs and tasks, each by its last run
         self.users: set[str] = set()
+        self.accounts: set[str] = set()
+        self.qos: set[str] = set()
         self.waiting: list[Job] = []
         self.cpu_seconds = self.gpu_seconds = self.ended_cpu_seconds = 0
         self.ended_runs = self.measured_runs = 0
@@ -106,6 +114,14 @@ class Outcomes:
         self._newest: list[Accounted] = []
         self._largest: list[Accounted] = []
         self._failed: list[Accounted] = []
+
+    @classmethod
+    async def read(cls, opened: OpenPast, span: Span, only: Filter, progress: Progress) -> Self:
+        found = cls(opened.around)
+        async with contextlib.aclosing(opened.past.runs(span, only, progress=progress)) as batches:
+            async for batch in batches:
+                await asyncio.to_thread(found.add, batch)
+        return found
 
     def add(self, batch: Sequence[Accounted]) -> None:
         last_runs, ended = [], []
@@ -130,22 +146,26 @@ class Outcomes:
         failed = (run for run in ended if run.job.state == "failed")
         self._failed = [*self._failed, *failed][-FAILED_MEASURED:]
 
-    def to_measure(self, *, only_failed: bool = False) -> list[Accounted]:
+    async def measure(self, past: Past, *, only_failed: bool = False) -> None:
         """Ends the reading. Steps tell what a run used, and that one which failed lacked memory."""
+        wanted = await asyncio.to_thread(self._to_measure, only_failed)
+        await asyncio.to_thread(self._take_steps, wanted, await past.measured(wanted))
+
+    def _to_measure(self, only_failed: bool) -> list[Accounted]:
         self._add_jobs(list(self._interrupted.values()))
         self._interrupted = {}
         self._plain_entries = {run_key(run.job): self._entry(run) for run in self._newest_plain}
+        shown = [each.run for each in self.entries if each.run.job.end_time and each.run.parts]
         if self.ended_runs <= ALL_MEASURED_UP_TO:
             wanted = self._newest
         elif only_failed:
-            wanted = self._failed
+            wanted = [*shown, *self._failed]
         else:
-            shown = [each.run for each in self.entries if each.run.job.end_time and each.run.parts]
             wanted = [*shown, *self._newest[-NEWEST_MEASURED:], *self._largest, *self._failed]
         self._newest, self._largest, self._failed = [], [], []
         return list({run_key(run.job): run for run in wanted}.values())
 
-    def finish(self, plain: Sequence[Accounted], measured: Sequence[Accounted]) -> None:
+    def _take_steps(self, plain: Sequence[Accounted], measured: Sequence[Accounted]) -> None:
         """`measured` has the runs of `plain` with their steps."""
         for before, run in zip(plain, measured, strict=True):
             if not run.steps:
@@ -198,6 +218,8 @@ class Outcomes:
             job = run.job
             self.states[job.state] += job.tasks or 1
             self.users.add(job.user)
+            self.accounts.add(job.account)
+            self.qos.add(job.qos)
             causes = causes_of(run, self._around) if job.end_time else []
             self._count(run, causes)
             if job.state in WAITING_STATES and not job.end_time:
@@ -270,7 +292,9 @@ def _finding(group: _Group) -> Finding:
     (first, most), label = users.most_common(1)[0], words.label(cause.code)
     if count == 1:
         title = f"Job {job_cells.id_of(job)} of {first}: {label}"
-        return Finding(title, cause, links, job_cells.summary(job))
+        return Finding(
+            title, cause, links, "" if job.state == "requeued" else job_cells.summary(job)
+        )
     held = [
         words.count(round(seconds / HOUR), f"{name} hour")
         for name, seconds in (("CPU", group.cpu_seconds), ("GPU", group.gpu_seconds))

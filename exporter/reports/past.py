@@ -121,8 +121,7 @@ class OpenPast:
 
     async def notes(self, only: Filter = EVERYTHING) -> list[str]:
         """What the reader must know of the runs that have been read."""
-        down = sources.failures(self.scrape.statuses())
-        notes = [f"This report may lack something. {each}" for each in down]
+        notes = sources.notes(sources.failures(self.scrape.statuses()))
         if self.lack:
             kept = f" {words.duration(self.config.min_job_age)}" if self.config else " soon"
             notes.append(

@@ -25,6 +25,10 @@ def failures(statuses: Iterable[Status]) -> list[str]:
     ]
 
 
+def notes(told: list[str]) -> list[str]:
+    return [f"This report may lack something. {each}" for each in told]
+
+
 def down(told: list[str]) -> Finding:
     """`told` has a sentence for each source."""
     title = f"{words.count(len(told), 'source gives', 'sources give')} no answer"

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
@@ -14,8 +14,8 @@ from markupsafe import Markup
 
 from exporter import __version__
 from exporter.core.words import printable
-from exporter.reports import gather
-from exporter.reports.model import NoReportError, Report
+from exporter.reports import gather, jobs, node, past
+from exporter.reports.model import Link, NoReportError, Report
 from exporter.service import Service
 from exporter.web.connections import Turns, retry_after
 
@@ -30,7 +30,9 @@ HEADERS = {
     "form-action 'self'; base-uri 'none'",
     "Cache-Control": "no-store",
 }
-_TITLES = {400: "Not a job id", 403: "Private", 404: "Not found", 429: "Too many requests"}
+_TITLES = {400: "Not understood", 403: "Private", 404: "Not found", 429: "Too many requests"}
+_TITLES[past.STILL_READING] = "One moment"
+_RANGE = ("since", "until")
 _LIKE_A_JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
 
 
@@ -43,11 +45,19 @@ class Pages:
         app.router.add_get("/", self._status)
         app.router.add_get("/find", self._find)
         app.router.add_get("/job/{id:.+}", self._job)
+        app.router.add_get("/jobs", self._jobs)
+        app.router.add_get("/node/{name:.+}", self._node)
         app.router.add_get("/manager/{name:.+}", self._run)
 
     async def _status(self, request: web.Request) -> web.Response:
         async def with_sources() -> Report:
-            report = await gather.status(self._service, self._cluster(request), _deadline())
+            cluster, typed, part = self._cluster(request), _range(request), None
+            if any(typed):
+                span = past.span_of_page(*typed)
+                part = await node.what_went_wrong(
+                    self._service, cluster, span, _deadline(), key=typed
+                )
+            report = await gather.status(self._service, cluster, _deadline(), part)
             return gather.with_sources(report, self._service)
 
         return await self._respond(request, with_sources)
@@ -57,6 +67,23 @@ class Pages:
         return await self._respond(
             request, lambda: gather.job(self._service, cluster, job_id, _deadline())
         )
+
+    async def _jobs(self, request: web.Request) -> web.Response:
+        async def make() -> Report:
+            cluster, typed = self._cluster(request), _range(request)
+            only = jobs.filter_of({name: request.query.getall(name, []) for name in jobs.FILTERS})
+            span = past.span_of_page(*typed)
+            return await jobs.read(self._service, cluster, span, only, _deadline(), key=typed)
+
+        return await self._respond(request, make, (*jobs.FILTERS, *_RANGE))
+
+    async def _node(self, request: web.Request) -> web.Response:
+        async def make() -> Report:
+            cluster, typed = self._cluster(request), _range(request)
+            name, span = request.match_info["name"], past.span_of_page(*typed)
+            return await node.read(self._service, cluster, name, span, _deadline(), key=typed)
+
+        return await self._respond(request, make, _RANGE)
 
     async def _run(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
@@ -77,8 +104,9 @@ class Pages:
         return name if name in self._service.clusters else ""
 
     async def _respond(
-        self, request: web.Request, make: Callable[[], Awaitable[Report]]
+        self, request: web.Request, make: Callable[[], Awaitable[Report]], form: Sequence[str] = ()
     ) -> web.Response:
+        """`form` has the parameters that the page lets a person change."""
         status, headers = 200, HEADERS
         try:
             async with self._turns.take():
@@ -86,9 +114,12 @@ class Pages:
         except NoReportError as refusal:
             status, headers = refusal.status, HEADERS | retry_after(refusal.retry_seconds)
             report = Report(_TITLES.get(status, "No answer"), str(refusal), "warning")
+            if status == past.STILL_READING:
+                headers |= {"Refresh": str(refusal.retry_seconds)}
         depth = request.rel_url.raw_path.count("/") - 1
         page = _template().render(
             report=report,
+            form={name: ",".join(request.query.getall(name, [])) for name in form},
             root="../" * depth or "./",
             cluster=self._cluster(request),
             query=_query(self._cluster(request)),
@@ -106,6 +137,17 @@ def _deadline() -> float:
 
 def _query(cluster: str) -> str:
     return f"?{urlencode({'cluster': cluster})}" if cluster else ""
+
+
+def _range(request: web.Request) -> tuple[str | None, str | None]:
+    since, until = (request.query.get(name, "").strip() or None for name in _RANGE)
+    return since, until
+
+
+def _path(link: Link, cluster: str) -> str:
+    if not link.is_filter:
+        return f"{link.kind}/{_segment(link.name)}{_query(cluster)}"
+    return f"jobs?{link.kind}={_segment(link.name)}{_query(cluster).replace('?', '&')}"
 
 
 def _segment(name: str) -> str:
@@ -130,6 +172,7 @@ def _template() -> "Template":
         auto_reload=False,
     )
     environment.filters["segment"] = _segment
+    environment.filters["path"] = _path
     environment.filters["width"] = lambda share: f"{min(max(share, 0), 1):.1%}"
     environment.tests["numeric_in"] = lambda column, table: table.is_numeric(column)
     return environment.get_template("page.html")

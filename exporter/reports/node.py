@@ -1,0 +1,355 @@
+"""The report on one node, and what went wrong with nodes and jobs in a range of time."""
+
+import asyncio
+import contextlib
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from exporter.core import words
+from exporter.core.causes import Cause
+from exporter.core.errors import SourceError
+from exporter.core.span import Span
+from exporter.core.thresholds import THRESHOLDS, Thresholds
+from exporter.reports import cells, gather, job_cells, jobs, sources
+from exporter.reports.model import (
+    Cell,
+    Facts,
+    Field,
+    Finding,
+    Link,
+    NoReportError,
+    Part,
+    Report,
+    Row,
+    Table,
+)
+from exporter.reports.outcomes import Outcomes
+from exporter.reports.past import OpenPast, open_past
+from exporter.reports.queue import MAX_LINKS
+from exporter.service import Service
+from exporter.slurm import inputs, lookup, privacy
+from exporter.slurm.accounting import FINAL_STATES, Accounted, NodeEvent
+from exporter.slurm.backends.base import Ability
+from exporter.slurm.causes import nodes as node_causes
+from exporter.slurm.causes.endings import FAILED_STATES
+from exporter.slurm.cluster import Node
+from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Job
+from exporter.slurm.parse.ranges import expand_hosts
+from exporter.slurm.past import EVERYTHING, Filter, Progress
+
+MAX_EVENTS = 30
+_STILL = Cell(None, "now")
+_ENDED = Filter(states=tuple(sorted(FINAL_STATES)))
+_NODES = lookup.unless_hidden("nodes", inputs.NODE_RECORDS)
+
+
+async def read(
+    service: Service,
+    cluster: str,
+    name: str,
+    span: Span,
+    deadline: float,
+    *,
+    key: object = None,
+    progress: Progress = lambda _: None,
+) -> Report:
+    """Pages with the same `key` and name share a reading of the past."""
+    name = name.strip()
+    if _hosts(name) != [name]:
+        raise NoReportError(400, f'"{name[:40]}" is not the name of one node.')
+    scrape = gather.cluster_named(service, cluster).target.begin(deadline, _NODES)
+    withheld, config = await asyncio.gather(scrape.get(privacy.NODES), scrape.get(inputs.CONFIG))
+    if withheld and withheld.labels:
+        if not config:
+            raise _unanswered(name, sources.failures(scrape.statuses()))
+        raise NoReportError(403, f"Nodes are not shown, because {withheld.reason}.")
+    nodes = await scrape.get(_NODES)
+    node = next((each for each in nodes or () if each.name == name), None)
+    try:
+        opened = await open_past(service, cluster, deadline, with_queue=True)
+    except NoReportError as refusal:
+        past, placed = Part(notes=[str(refusal)]), []
+    else:
+        past = await opened.shared(
+            ("node", key, name), lambda opened: _past_of(name, opened, span, progress)
+        )
+        listed = opened.queue
+        placed = listed.current(_on(name, listed.placed)) if listed else []
+    failures = sources.failures(scrape.statuses())
+    if not (node or placed or any(each for each in past.sections if isinstance(each, Table))):
+        if failures:
+            raise _unanswered(name, failures)
+        hidden = " that this account may see" if config and config.hides("nodes") else ""
+        raise NoReportError(404, f'Slurm has no node "{name}"{hidden}.')
+    limits = await scrape.get(THRESHOLDS) or Thresholds()
+    report = _present(name, node, limits, is_known=nodes is not None)
+    return replace(
+        report,
+        summary=f"Its past is shown {span}.",
+        findings=past.findings,
+        sections=[*report.sections, job_cells.table("jobs", "Jobs on it", placed), *past.sections],
+        notes=list(dict.fromkeys([*sources.notes(failures), *past.notes])),
+    )
+
+
+def _unanswered(name: str, failures: list[str]) -> NoReportError:
+    return NoReportError(503, " ".join([f"Node {name} could not be looked up.", *failures]))
+
+
+def _hosts(node_list: str) -> list[str]:
+    try:
+        return expand_hosts(node_list)
+    except ValueError:
+        return []
+
+
+def _on(name: str, placed: Sequence[Job]) -> list[Job]:
+    holding = RUNNING_STATES | CLOSING_STATES
+    return [job for job in placed if job.state in holding and name in _hosts(job.node_list)]
+
+
+def _present(name: str, node: Node | None, limits: Thresholds, is_known: bool) -> Report:
+    if node is None:
+        verdict = "The controller no longer has it." if is_known else "Its status is not known."
+        return Report(f"Node {name}", verdict, "info")
+    status, outage = node.status, node_causes.outage(node, limits)
+    since = f" since {words.moment(node.reason_time)}" if node.reason_time else ""
+    return Report(
+        f"Node {name}",
+        f"It is {outage.phrase}." if outage else status.meaning,
+        "good" if status.takes_jobs else (outage or status).severity,
+        state=status.code,
+        evidence=f'The reason{since} is "{cells.shortened(node.reason)}".' if node.reason else "",
+        next_step=(outage or status).next_step,
+        cause=outage.code if outage else "",
+        sections=[Facts("free", "Free for new jobs", _free(node), True), _details(node)],
+    )
+
+
+def _free(node: Node) -> Row:
+    """Nothing is free on a node that takes no jobs."""
+
+    def left(whole: int | None, held: int | None) -> int | None:
+        if not node.status.takes_jobs:
+            return 0
+        return None if whole is None or held is None else max(0, whole - held)
+
+    gpus = sum(count for _, count in node.gpus)
+    held_gpus = None if node.allocated_gpus is None else sum(n for _, n in node.allocated_gpus)
+    memory = cells.part_of(
+        free := left(node.memory_bytes, node.allocated_memory_bytes), node.memory_bytes
+    )
+    if free is not None and node.memory_bytes:
+        memory = replace(memory, text=f"{words.size(free)} of {words.size(node.memory_bytes)}")
+    return {
+        Field("cpus", "CPUs"): cells.part_of(left(node.cpus, node.allocated_cpus), node.cpus),
+        Field("memory_bytes", "Memory"): memory,
+        Field("gpus", "GPUs"): cells.part_of(left(gpus, held_gpus), gpus),
+    }
+
+
+def _details(node: Node) -> Facts:
+    load = node.load if node.is_reporting else None
+    row = {
+        Field("status", "Status"): Cell(node.status.code, ""),
+        Field("reason", "Reason"): Cell(node.reason or None, ""),
+        Field("reason_time", "Since"): Cell(node.reason_time, ""),
+        Field("state", "Slurm's state"): cells.text("+".join((node.state, *node.flags))),
+        Field("partitions", "Partitions"): Cell(node.partitions, ", ".join(node.partitions)),
+        Field("gpu_types", "GPU types"): cells.names([kind for kind, _ in node.gpus if kind]),
+        Field("features", "Features"): Cell(node.features, ", ".join(node.features)),
+        Field("load", "Load"): Cell(load, "" if load is None else f"{load:.1f}"),
+        Field("boot_time", "Booted"): cells.instant(node.boot_time),
+    }
+    return Facts("node", "Details", row)
+
+
+@dataclass
+class _Endings:
+    """Counts the runs that ended on a node and elsewhere."""
+
+    name: str
+    span: Span
+    ended: Counter[bool] = field(default_factory=Counter)  # by whether it was on the node
+    failed: Counter[bool] = field(default_factory=Counter)
+    failed_users: set[str] = field(default_factory=set)
+
+    def add(self, batch: Sequence[Accounted], found: Outcomes) -> None:
+        own, only = [], Filter(nodes=(self.name,))
+        for run in batch:
+            job = run.job
+            if run.parts and self.span.has(job.end_time):
+                is_here = only.has(job, self.span)
+                self.ended[is_here] += 1
+                self.failed[is_here] += job.state in FAILED_STATES
+                own += [run] if is_here else []
+        self.failed_users.update(run.job.user for run in own if run.job.state in FAILED_STATES)
+        found.add(own)
+
+    def rate(self, is_here: bool) -> Cell:
+        failed, ended = self.failed[is_here], self.ended[is_here]
+        cell = cells.part_of(failed, ended)
+        return (
+            replace(cell, text=f"{cell.text} ({words.percent(failed / ended)})") if ended else cell
+        )
+
+    def finding(self, limits: Thresholds) -> Iterator[Finding]:
+        if not self.ended[False]:
+            return
+        failed, ended, users = self.failed[True], self.ended[True], len(self.failed_users)
+        elsewhere = self.failed[False] / self.ended[False]
+        if node_causes.fails_jobs(failed, ended, users, elsewhere, limits):
+            evidence = (
+                f"{failed:,} of the {ended:,} jobs that ended on it failed, and they belong to "
+                f"{words.count(users, 'user')}. Elsewhere, {words.percent(elsewhere)} failed."
+            )
+            yield Finding.of(node_causes.FAILS_JOBS.because(evidence))
+
+
+async def _past_of(name: str, opened: OpenPast, span: Span, progress: Progress) -> Part:
+    found, counts = Outcomes(opened.around), _Endings(name, span)
+    reading = opened.past.runs(span, _ENDED, progress=progress)
+    async with contextlib.aclosing(reading) as batches:
+        async for batch in batches:
+            await asyncio.to_thread(counts.add, batch, found)
+    await found.measure(opened.past, only_failed=True)
+    every, notes = await _events(opened, span)
+    events = [each for each in every if each.node == name]
+    rates = {
+        Field("here", "On this node"): counts.rate(True),
+        Field("elsewhere", "On the other nodes"): counts.rate(False),
+    }
+    limits = opened.around.thresholds
+    return Part(
+        [
+            *opened.findings(),
+            *counts.finding(limits),
+            *_past_outages(events, limits),
+            *found.findings(with_waste=False),
+        ],
+        [
+            _events_table(events),
+            Facts("failures", "Jobs that failed, of those that ended", rates, prominent=True),
+            jobs.table("ended_jobs", "Jobs that ended on it", found, f"jobs --node {name}"),
+        ],
+        notes=[*await opened.notes(), *notes],
+    )
+
+
+async def what_went_wrong(
+    service: Service,
+    cluster: str,
+    span: Span,
+    deadline: float,
+    *,
+    key: object = None,
+    progress: Progress = lambda _: None,
+) -> Part:
+    """For the status: the jobs that ended badly in the range, and the nodes that were out."""
+
+    async def make(opened: OpenPast) -> Part:
+        found = await Outcomes.read(opened, span, EVERYTHING, progress)
+        await found.measure(opened.past, only_failed=True)
+        is_whole = opened.scrape.has(inputs.WHOLE_CLUSTER)
+        events, notes = await _events(opened, span) if is_whole else ([], [])
+        outages = _past_outages(events, opened.around.thresholds)
+        bad = cells.part_of(found.ended_badly, sum(found.states[each] for each in ENDED_STATES))
+        return Part(
+            [*opened.findings(), *outages, *found.findings(with_waste=False)],
+            [_events_table(events)],
+            {
+                Field("since_time", "Since"): cells.instant(span.begin),
+                Field("until_time", "Until"): cells.instant(span.end),
+                Field("jobs_ended_badly", "Jobs that ended badly"): bad,
+            },
+            [*await opened.notes(), *notes],
+        )
+
+    if not (cluster or "" in service.slurm):
+        return Part()
+    try:
+        opened = await open_past(service, cluster, deadline, with_queue=True)
+    except NoReportError as refusal:
+        return Part(notes=[str(refusal)])
+    return await opened.shared(("status", key), make)
+
+
+async def _events(opened: OpenPast, span: Span) -> tuple[list[NodeEvent], list[str]]:
+    """The events of all nodes, or else a note that says why there are none."""
+    backend, config = opened.cluster.slurm.backend, opened.config
+
+    def lacking(reason: str) -> tuple[list[NodeEvent], list[str]]:
+        return [], [f"Slurm's events about nodes are not shown, because {reason}."]
+
+    if opened.fault or not config or not (config.has_accounting or opened.past.archive):
+        return [], []
+    if Ability.NODE_EVENTS not in backend.abilities:
+        return lacking("only the command sacctmgr gives them")
+    is_restricted = bool(await opened.scrape.get(privacy.IS_RESTRICTED))
+    if not await privacy.allows(opened.scrape, privacy.NODES):
+        return [], []
+    if is_restricted and "events" in config.private_data:
+        return lacking("PrivateData has events")
+    as_nobody = is_restricted and backend.can_act_as_nobody
+    try:
+        async with asyncio.timeout(opened.cluster.target.sources.settings.timeout):
+            # slurmdbd applies its own PrivateData, unless an operator asks.
+            if (
+                is_restricted
+                and not as_nobody
+                and (config.is_slurm_user or await backend.accounting_role() == "operator")
+            ):
+                return lacking("this account cannot tell whether slurmdbd keeps them private")
+            return await backend.node_events(config.cluster_name, span, as_nobody=as_nobody), []
+    except (SourceError, OSError) as error:
+        return lacking(str(error) or "sacctmgr gave no answer")
+
+
+def _events_table(events: Sequence[NodeEvent]) -> Table:
+    rows = [
+        {
+            Field("node", "Node"): cells.named("node", each.node),
+            Field("state", "State"): cells.text(each.state),
+            Field("reason", "Reason"): cells.text(each.reason),
+            Field("start_time", "From"): cells.instant(each.start_time),
+            Field("end_time", "To"): cells.instant(each.end_time) if each.end_time else _STILL,
+            Field("set_by", "Set by"): cells.text(each.set_by),
+        }
+        for each in heapq.nlargest(MAX_EVENTS, events, key=lambda each: each.start_time)
+    ]
+    return Table("events", "Slurm's events", rows, len(events) - len(rows))
+
+
+def _past_outages(events: Sequence[NodeEvent], limits: Thresholds) -> Iterator[Finding]:
+    """Of the nodes that are back. The present status tells of the others."""
+    still_out = {each.node for each in events if not each.end_time}
+    by_kind = defaultdict(list)
+    for event in sorted(events, key=lambda each: -each.start_time):
+        if event.node not in still_out and (kind := node_causes.outage(_as_node(event), limits)):
+            by_kind[kind].append(event)
+    for kind in filter(by_kind.__contains__, node_causes.OUTAGES):
+        names = list(dict.fromkeys(each.node for each in by_kind[kind]))
+        evidence = " ".join(
+            f"{each.node} from {words.moment(each.start_time)}, for "
+            f'{words.duration((each.end_time or 0) - each.start_time)}: "{each.reason[:200]}".'
+            for each in by_kind[kind][:3]
+        )
+        next_step = "Find out why, because it can happen again." if kind.severity != "info" else ""
+        yield Finding(
+            f"{words.count(len(names), 'node was', 'nodes were')} {kind.phrase} for a time",
+            Cause(kind.code, evidence, next_step, kind.severity),
+            [Link("node", name) for name in names[:MAX_LINKS]],
+        )
+
+
+def _as_node(event: NodeEvent) -> Node:
+    """The node as it was then. An event has one short word for the state and its flags."""
+    state = event.state
+    signs = {"dr": "drain", "fail": "fail", "inval": "invalid_reg", "maint": "maintenance"}
+    signs |= {"boot": "reboot_issued"}
+    flags = [flag for sign, flag in signs.items() if state.startswith(sign)]
+    flags += ["not_responding"] if state.endswith("*") else []
+    base = "down" if state.startswith("down") else "idle"
+    return Node(event.node, base, tuple(flags), reason=event.reason)
