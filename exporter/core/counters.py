@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from exporter.core.metrics import DECLARED, Labels, Metric, Samples
 from exporter.core.shares import has_room
+from exporter.core.withholding import blanked
 
 IDLE_SECONDS = 86400
 _MAX_FOLDED = 100_000  # so many label sets past the limit are told apart, to count them
-_RETIRED_A_GROUP = 10
 
 Column = tuple[Metric, Labels]  # a metric, and the labels that follow those of the group
 # A group's labels, its user, and its columns with what each has not shown yet.
@@ -21,9 +21,10 @@ Unshown = tuple[Labels, str, list[tuple[str, Labels, float]]]
 class _Cell:
     metric: Metric
     labels: Labels
+    group_width: int  # so many of its labels are its group's
     value: float = 0
     shown: float = 0
-    held_until: float | None = None  # None until it is first built
+    held_until: float | None = None  # None until it is built, at first or after it was withheld
 
 
 @dataclass(slots=True)
@@ -41,6 +42,8 @@ class Sums:
 
     There are at most `limit` groups, shared out among the users who cause them. The amounts of any
     other go to the group that `fold` names, so that totals stay right.
+
+    Each amount is served once: while its labels are withheld under empty ones, else under its own.
     """
 
     def __init__(self, hold: float, limit: int, fold: Callable[[Labels], Labels]) -> None:
@@ -48,7 +51,7 @@ class Sums:
         self._groups: dict[Labels, _Group] = {}
         self._groups_of: Counter[str] = Counter()
         self._folded: dict[Labels, float] = {}  # when each was last used
-        self._retired: dict[Labels, dict[Column, float]] = {}
+        self._withheld: frozenset[str] = frozenset()
         self._behind: dict[_Cell, None] = {}  # those that may not show their value, in order
         self._samples = Samples()
 
@@ -66,7 +69,7 @@ class Sums:
         group.used = now
         for column, amount in amounts:
             if not (cell := group.cells.get(column)):
-                cell = group.cells[column] = _Cell(column[0], labels + column[1])
+                cell = group.cells[column] = _Cell(column[0], labels + column[1], len(labels))
             elif not amount:
                 continue
             cell.value += amount
@@ -76,6 +79,22 @@ class Sums:
         """Creates a group with these series at 0, or keeps an existing one from being dropped."""
         is_known = labels in self._groups or labels in self._folded
         self.add(labels, user, () if is_known else ((column, 0) for column in columns))
+
+    def withhold(self, names: frozenset[str]) -> None:
+        """From now on, series with these labels stand still and are left out.
+
+        One that comes back shows its old value for `hold` seconds, as a new one shows 0.
+        """
+        if names == self._withheld:
+            return
+        self._withheld, before, self._samples = names, self._samples, Samples()
+        for group in self._groups.values():
+            for cell in group.cells.values():
+                self._behind[cell] = None
+                if self._is_public(cell) and cell.labels in before.get(cell.metric, ()):
+                    self._samples[cell.metric][cell.labels] = cell.shown
+                else:
+                    cell.held_until = None
 
     def build(self) -> Samples:
         """The same object until a series changes."""
@@ -87,22 +106,21 @@ class Sums:
                 changed[metric] = dict(self._samples.get(metric, {}))
             return changed[metric]
 
+        if self._withheld:
+            self._move_to_totals()
         behind, self._behind = self._behind, {}
         for cell in behind:
             if cell.held_until is None:
                 cell.held_until = now + self._hold
-                series_of(cell.metric)[cell.labels] = 0
+                series_of(cell.metric)[cell.labels] = cell.shown
             if now < cell.held_until:
                 self._behind[cell] = None
             elif cell.value > cell.shown:
                 cell.shown = series_of(cell.metric)[cell.labels] = cell.value
-        dropped = self._drop_idle(now)
-        for cell in dropped:
+        for cell in filter(self._is_public, self._drop_idle(now)):
             del series_of(cell.metric)[cell.labels]
         if changed:
-            retired = self._retired_samples() if dropped else self._samples.retired
             self._samples = Samples({m: s for m, s in (self._samples | changed).items() if s})
-            self._samples.retired = retired
         return self._samples
 
     def unshown(self) -> list[Unshown]:
@@ -139,34 +157,29 @@ class Sums:
             self._groups_of[user] += 1
         return labels
 
+    def _is_public(self, cell: _Cell) -> bool:
+        return blanked(cell.metric, cell.labels, self._withheld) == cell.labels
+
+    def _move_to_totals(self) -> None:
+        """Gives what withheld series have not shown yet to the series with empty labels."""
+        for cell in [each for each in self._behind if not self._is_public(each)]:
+            labels = blanked(cell.metric, cell.labels, self._withheld)
+            group, more = labels[: cell.group_width], labels[cell.group_width :]
+            self.add(group, "", [((cell.metric, more), cell.value - cell.shown)])
+            cell.value = cell.shown
+            del self._behind[cell]
+
     def _drop_idle(self, now: float) -> list[_Cell]:
         since = now - IDLE_SECONDS
         self._folded = {labels: used for labels, used in self._folded.items() if used > since}
         dropped: list[_Cell] = []
         for labels in [labels for labels, group in self._groups.items() if group.used <= since]:
-            cells = self._groups[labels].cells
-            if not any(cell in self._behind for cell in cells.values()):
+            cells = self._groups[labels].cells.values()
+            is_total = self._withheld and not all(labels) and any(map(self._is_public, cells))
+            if not (is_total or any(cell in self._behind for cell in cells)):
                 self._groups_of[self._groups.pop(labels).user] -= 1
-                self._retire(labels, {column: cell.shown for column, cell in cells.items()})
-                dropped += cells.values()
-        while len(self._retired) > _RETIRED_A_GROUP * self._limit and dropped:
-            oldest = next((each for each in self._retired if self._fold(each) != each), None)
-            if oldest is None:
-                break
-            self._retire(self._fold(oldest), self._retired.pop(oldest))
+                dropped += cells
         return dropped
-
-    def _retire(self, labels: Labels, values: dict[Column, float]) -> None:
-        if any(values.values()):
-            earlier = self._retired.pop(labels, {})
-            self._retired[labels] = earlier | {c: earlier.get(c, 0) + v for c, v in values.items()}
-
-    def _retired_samples(self) -> Samples:
-        samples = Samples()
-        for labels, values in self._retired.items():
-            for (metric, more), value in values.items():
-                samples[metric][labels + more] = value
-        return samples
 
 
 class Buckets:

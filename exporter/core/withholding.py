@@ -1,8 +1,9 @@
 """Takes private labels out of a collector's series. What is private is decided elsewhere."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 
-from exporter.core.metrics import Metric, Samples
+from exporter.core.metrics import Labels, Metric, Samples
 
 FIX = (
     "require a password or client certificate with --web.config.file; "
@@ -41,14 +42,20 @@ def apply(samples: Samples, withheld: Withheld) -> Samples:
                 if not any(labels[place] for place in private)
             }
         elif metric.kind == "gauge" or not withheld.is_temporary:
-            _add_up(public, samples, metric, private)
+            _add_up(public, samples, metric, withheld.labels)
     return public
 
 
-def _add_up(public: Samples, samples: Samples, metric: Metric, private: set[int]) -> None:
+def blanked(metric: Metric, labels: Labels, private: frozenset[str]) -> Labels:
+    """The labels with those of these names empty. A histogram's bound has no name, and stays."""
+    pairs = zip_longest(metric.labels, labels)
+    return tuple("" if name in private else text for name, text in pairs)
+
+
+def _add_up(public: Samples, samples: Samples, metric: Metric, private: frozenset[str]) -> None:
     assert metric.total
     totals = public[metric]
     for series in (samples[metric], samples.retired.get(metric, {})):
         for labels, value in series.items():
-            key = tuple("" if place in private else text for place, text in enumerate(labels))
+            key = blanked(metric, labels, private)
             totals[key] = metric.total(totals[key], value) if key in totals else value

@@ -146,5 +146,8 @@ def _counted(history: History, *_: object) -> History:
 
 
 COLLECTOR = counting(
-    "pilot", PilotEndings, privacy.JOBS, after=derived(_counted, HISTORY, FOUND, ENDED_WORKERS)
+    "pilot",
+    PilotEndings,
+    privacy.ACCOUNTING,
+    after=derived(_counted, HISTORY, FOUND, ENDED_WORKERS),
 )

@@ -158,8 +158,16 @@ async def _only_accounting(
     return _without_totals(withheld, bool(access and access.hides_jobs))
 
 
+async def _accounting_totals(
+    scrape: Scrape, jobs: Withheld, is_one_persons: bool | None
+) -> Withheld | None:
+    return jobs if is_one_persons is False else await scrape.get(ACCOUNTING)
+
+
 JOBS = step(_jobs, RESTRICTION, optional(_IS_ONE_PERSONS))
 ACCOUNTING = step(_accounting, JOBS, ACCOUNTING_RESTRICTION, optional(_IS_ONE_PERSONS))
+# For figures that accounting feeds and that name no owner. They outlast an outage of slurmdbd.
+ACCOUNTING_TOTALS = step(_accounting_totals, JOBS, optional(_IS_ONE_PERSONS), also=[ACCOUNTING])
 # For figures that the listing has no part in. slurmdbd may show the account only its own jobs.
 ONLY_ACCOUNTING = step(_only_accounting, ACCOUNTING, optional(ACCOUNTING_ACCESS))
 NODES = _class(nodes=["node", "partition"], partitions=["node", "partition"])

@@ -99,7 +99,7 @@ NODE_HISTORY = step(_take_nodes, LEDGER, NODES, also=[SERVING])
 class Counters(Step[Samples]):
     """The series of one tally, after the ledger has taken a reading. Declaring it adds the tally.
 
-    A counter counts as served once it is built. So none is built while its privacy is unknown:
+    A counter counts as served once it is built. So none is built while it would be left out:
     a new one would never show its first 0, and `increase()` would miss its first step.
     """
 
@@ -111,12 +111,16 @@ class Counters(Step[Samples]):
 
     async def _take(self, scrape: Scrape, ledger: Ledger, history: History) -> Samples | None:
         withheld = await scrape.get(self._privacy) if self._privacy else Withheld()
-        if withheld is None or withheld.is_temporary:
+        if withheld is None or withheld.is_temporary or not withheld.has_totals:
             return None
-        return await scrape.update(self._serve, ledger, history)
+        return await scrape.update(self._serve, ledger, history, withheld)
 
-    def _serve(self, ledger: Ledger, history: History) -> Samples:
-        return ledger.use(self.kind, lambda tally: tally.serve(history.time))
+    def _serve(self, ledger: Ledger, history: History, withheld: Withheld) -> Samples:
+        def serve(tally: Tally) -> Samples:
+            tally.sums.withhold(withheld.labels)
+            return tally.serve(history.time)
+
+        return ledger.use(self.kind, serve)
 
 
 def counting(

@@ -1,9 +1,11 @@
+import random
+
 import pytest
 
 from exporter.core import counters as sums
-from exporter.core import withholding
-from exporter.core.withholding import Withheld
 from exporter.slurm.collectors.hours import CPU_SECONDS, Allocated
+
+OWNER = frozenset({"account", "user"})
 
 
 @pytest.fixture
@@ -48,9 +50,32 @@ def test_one_user_cannot_take_the_others_places(clock):
 
 
 def test_an_idle_group_goes_but_a_total_over_it_does_not_fall(clock):
-    counters = sums.Sums(0, 100, Allocated.fold)
-    for clock[0], user in ((0, "gone"), (90000, "u"), (180000, "gone")):
-        add(counters, "a", user, 5)
-        assert values(counters) == {("a", user): 5}
-    summed = withholding.apply(counters.build(), Withheld(frozenset({"user"})))
-    assert summed[CPU_SECONDS] == {("p", "a", ""): 15}
+    named, summed = (sums.Sums(0, 100, Allocated.fold) for _ in range(2))
+    summed.withhold(OWNER)
+    for clock[0], user, total in ((0, "gone", 5), (90000, "u", 10), (180000, "gone", 15)):
+        assert values(summed) == ({("", ""): total - 5} if clock[0] else {})
+        for counters in (named, summed):
+            add(counters, "a", user, 5)
+        assert (values(named), values(summed)) == ({("a", user): 5}, {("", ""): total})
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_amount_is_served_once_however_often_names_are_withheld(clock, seed):
+    chance, counters = random.Random(seed), sums.Sums(120, 100, Allocated.fold)
+    added, gained, before, hidden = 0, 0, {}, frozenset()
+    for step in range(210):
+        clock[0] += 30
+        if step < 200:
+            add(counters, "a", chance.choice("uvw"), amount := chance.randrange(100))
+            added += amount
+            if chance.random() < 0.1:
+                hidden = frozenset() if hidden else OWNER
+        elif step == 200:
+            hidden = frozenset()
+        counters.withhold(hidden)
+        now = values(counters)
+        assert not hidden or set(now) == {("", "")}
+        # Only between two scrapes in a row, as the shortest window of increase() sees it.
+        gained += sum(value - before.get(labels, value) for labels, value in now.items())
+        before = now
+    assert gained == sum(before.values()) == added

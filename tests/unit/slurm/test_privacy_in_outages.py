@@ -177,3 +177,21 @@ def test_the_status_command_gives_accounting_only_the_time_that_is_set(slurm):
     slurm.hang("sacct")
     done = run("status", "--refresh.timeout=1s", "--json", env=slurm.env, timeout=30)
     assert "no answer within 1s" in done.stdout
+
+
+def test_hours_count_once_when_private_data_is_set_and_taken_back(slurm):
+    slurm.account, slurm.config["SLURM_VERSION"] = "slurm", OLD
+    with Exporter(env=slurm.env) as exporter:
+        exporter.scrape(PATH)
+        slurm.clock.advance(2)
+        job, first, last = slurm.add_job(cpus=10), {}, {}
+        for step, words in enumerate(["none"] * 4 + ["jobs"] * 4 + ["none"] * 5):
+            slurm.config["PrivateData"] = words
+            if step == 9:
+                slurm.end_job(job, end=job.start + 900)
+            slurm.clock.advance(100)
+            for labels, value in exporter.scrape(PATH).select(HELD):
+                first.setdefault(labels["user"], value)
+                last[labels["user"]] = value
+    assert first == {"user1": 0, "": 0}
+    assert sum(last.values()) == 9000
