@@ -67,10 +67,13 @@ class Service:
     """Every target. `authenticated` says that the endpoint asks for a password or certificate.
 
     With `once`, each target is scraped one time, so there are no series that need a history.
+    A `watched` one has none either, but reads its sources again at their usual pace.
     """
 
-    def __init__(self, settings: Settings, *, authenticated: bool, once: bool = False) -> None:
-        if once:  # each source is read one time
+    def __init__(
+        self, settings: Settings, *, authenticated: bool, once: bool = False, watched: bool = False
+    ) -> None:
+        if once and not watched:  # each source is read one time
             refresh = replace(settings.refresh, min_interval=Duration(math.inf))
             settings = replace(settings, refresh=refresh)
         try:

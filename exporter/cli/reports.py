@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from exporter.cli import process
 from exporter.cli.options import ReportCommand, given_flags, load_settings, with_settings
+from exporter.core.causes import MOST_SEVERE_FIRST, Severity
 from exporter.core.settings import Duration
 from exporter.service import Service
 from exporter.settings.schema import Settings
@@ -35,8 +37,7 @@ def gathered(
     from exporter.reports import as_json as json_view
     from exporter.reports.model import NoReportError
 
-    if settings.log.level != "debug":
-        logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
+    _keep_log_quiet(settings)
 
     async def gather() -> T:
         # A terminal is no endpoint: it gets all that Slurm shows to this account.
@@ -50,6 +51,11 @@ def gathered(
             click.echo(json_view.render_refusal(str(refusal)))
         click.echo(f"hpc-exporter: {printable(str(refusal))}", err=True)
         sys.exit(2 if refusal.status == 400 else 1)
+
+
+def _keep_log_quiet(settings: Settings) -> None:
+    if settings.log.level != "debug":
+        logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
 
 
 def show(
@@ -69,31 +75,86 @@ def show(
 
 
 @click.command(cls=ReportCommand)
+@click.option(
+    "--me", is_flag=True, help="Show my jobs, and my runs whose logs are in the current folder."
+)
 @click.option("--manager", metavar="NAME", help="Report on this manager, workflow or project.")
+@click.option("--watch", is_flag=True, help="Keep the report up to date, until Ctrl+C.")
+@click.option(
+    "--notify",
+    metavar="COMMAND",
+    help="Watch, and run this shell command when a problem appears or a run ends. It gets the "
+    "report on its standard input, as in --notify 'mail -s runs me'.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(MOST_SEVERE_FIRST, case_sensitive=False),
+    metavar="SEVERITY",
+    help="Exit with 3 if a problem is at least this severe: info, warning or critical.",
+)
 @json_option
 @cluster_option
 @with_settings
-def status(manager: str | None, as_json: bool, cluster: str, **_: Any) -> None:
+def status(
+    *,
+    me: bool,
+    manager: str | None,
+    watch: bool,
+    notify: str | None,
+    fail_on: Severity | None,
+    as_json: bool,
+    cluster: str,
+    **_: Any,
+) -> None:
     """Says what is wrong and why, and shows the current state.
 
-    It shows nodes, partitions, jobs and runs. With --slurm.user=me it shows only your own.
-    With --workqueue.log it reports on the newest run in those logs, however long ago that ended.
-    Exits with 1 if a source gave no answer.
+    It shows nodes, partitions, jobs and runs. With --me it shows only your own. With
+    --workqueue.log it reports on one run of those logs, however long ago that ended, and on the
+    problems of the others. Exits with 1 if a source gave no answer.
     """
     from exporter.reports import gather
-    from exporter.reports.sources import SOURCE_DOWN
+    from exporter.reports.status import is_blind, reaches
 
-    settings, names_logs = load_settings(), "workqueue.log" in given_flags()
-    if manager is None and not names_logs:
-        report = show(
-            settings, lambda service, until: gather.status(service, cluster, until), as_json=as_json
-        )
-        sys.exit(1 if any(each.cause.code == SOURCE_DOWN for each in report.findings) else 0)
-    of_any_age = replace(settings.workqueue, log_retention=Duration(math.inf))
-    show(
-        replace(settings, workqueue=of_any_age) if names_logs else settings,
-        lambda service, until: gather.run(service, manager, until),
-        as_json=as_json,
+    if notify is not None and not notify.strip():
+        raise click.UsageError("--notify needs a command, such as 'mail -s runs me'")
+    settings = _status_settings(me=me)
+    is_one_run = manager is not None or ("workqueue.log" in given_flags() and not me)
+
+    def make(service: Service, deadline: float) -> Awaitable["Report"]:
+        if is_one_run:
+            return gather.run(service, manager, deadline)
+        return gather.status(service, cluster, deadline)
+
+    if watch or notify:
+        from exporter.cli.watch import Watch
+
+        _keep_log_quiet(settings)
+        watching = Watch(make, cluster, manager, as_json=as_json, command=notify, fail_on=fail_on)
+        report = process.run(watching.run(settings))
+    else:
+        report = show(settings, make, as_json=as_json)
+    if fail_on and reaches(report, fail_on):
+        sys.exit(3)
+    sys.exit(1 if is_blind(report.findings) else 0)
+
+
+def _status_settings(*, me: bool) -> Settings:
+    """Whoever points at logs wants to see their runs, however old."""
+    settings, given = load_settings(), given_flags()
+    runs = settings.workqueue
+    if (me or "workqueue.log" in given) and "workqueue.log-retention" not in given:
+        runs = replace(runs, log_retention=Duration(math.inf))
+    if not me:
+        return replace(settings, workqueue=runs)
+    if given.get("slurm.user", "me") != "me":
+        raise click.UsageError("give --me or --slurm.user, not both")
+    if "workqueue.log" not in given:
+        runs = replace(runs, log=(*runs.log, Path()))
+    return replace(
+        settings,
+        slurm=replace(settings.slurm, user="me"),
+        clusters={name: replace(own, user="me") for name, own in settings.clusters.items()},
+        workqueue=runs,
     )
 
 

@@ -29,8 +29,10 @@ from exporter.workqueue.system import ROSTER, SELECTION, SETTINGS
 # Neither system records it, so it is worked out. A wrong answer is worse than none.
 
 
-_STOCK_PREFIXES = ("wqWorker", "vineWorker", "makeflow")
+_STOCK_PREFIXES = ("wqWorker", "vineWorker", "makeflow", "parsl.")
 _STOCK_NAME = re.compile(r"(?:wq|vine)Worker(?:[-_:.](.+))?")
+# Parsl's providers name a job parsl.EXECUTOR.block-N.TIME. Early releases have no block in it.
+_BLOCK_NAME = re.compile(r"parsl\..+\.(?:block-[0-9]+|[0-9]{10}\.[0-9]+)")
 _FACTORY_NAME = re.compile(r"makeflow[0-9]+")
 
 
@@ -46,7 +48,8 @@ class Survey:
 
 def survey(queue: Queue, patterns: Sequence[Pattern]) -> Survey:
     found = Survey(queue, [], [], defaultdict(list))
-    matchers = [*(pattern.fullmatch for pattern in patterns), _STOCK_NAME.fullmatch]
+    matchers = [each.fullmatch for each in patterns]
+    matchers += [_STOCK_NAME.fullmatch, _BLOCK_NAME.fullmatch]
     for job in queue.jobs:
         if patterns or job.name.startswith(_STOCK_PREFIXES):
             for matcher in matchers:
@@ -65,6 +68,10 @@ def survey(queue: Queue, patterns: Sequence[Pattern]) -> Survey:
 
 def has_factory_name(job: Job) -> bool:
     return bool(_FACTORY_NAME.fullmatch(job.name))
+
+
+def is_parsl_block(job: Job) -> bool:
+    return bool(_BLOCK_NAME.fullmatch(job.name))
 
 
 def time_left(job: Job, now: float) -> float | None:

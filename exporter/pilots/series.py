@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from exporter.core.inputs import derived
 from exporter.core.metrics import SUM, Labels, Samples, Table, label_text
 from exporter.core.target import Collector
-from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, has_factory_name, time_left
+from exporter.pilots.jobs import (
+    FOUND,
+    SURVEY,
+    Found,
+    Pilot,
+    Survey,
+    has_factory_name,
+    is_parsl_block,
+    time_left,
+)
 from exporter.slurm import privacy
 from exporter.slurm.causes import waits
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
@@ -134,8 +143,9 @@ def _fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster) -> None
     """Compares each user's running worker jobs with all of that user's managers."""
     managers = _managers_by_user(roster)
     running: dict[str, list[Job]] = defaultdict(list)
+    blocks = _blocks_of_managers(roster)
     for job, _ in pilots:
-        if job.user in managers:
+        if job.user in managers and (not is_parsl_block(job) or (job.user, str(job.id)) in blocks):
             running[job.user] += [job] if job.state == "running" else []
     awaited: dict[str, float] = defaultdict(float)
     for factory in roster.factories:
@@ -146,6 +156,13 @@ def _fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster) -> None
         unconnected = _unconnected(jobs, managers[user], awaited[user])
         samples.add(UNCONNECTED_JOBS, labels, unconnected)
         samples.add(IDLE_CORES, labels, _idle_cores(jobs, managers[user]))
+
+
+def _blocks_of_managers(roster: Roster) -> set[tuple[str, str]]:
+    """Each by its user and job id. Parsl's other blocks, such as those of HighThroughputExecutor,
+    never connect to Work Queue or TaskVine."""
+    logs = (run.log for run in roster.managers if run.log and run.engine != "parsl")
+    return {(log.user, each.job_id) for log in logs if log.parsl for each in log.parsl.blocks}
 
 
 def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
@@ -164,7 +181,11 @@ def _managers_by_user(roster: Roster) -> dict[str, list[Manager]]:
     hidden_users = {last.user for last in hidden if last} | roster.cut_users
     managers: dict[str, list[Manager]] = defaultdict(list)
     for manager in roster.managers:
-        if manager.user not in hidden_users and not manager.may_repeat:
+        if (
+            manager.user not in hidden_users
+            and not manager.may_repeat
+            and manager.engine != "parsl"
+        ):
             managers[manager.user].append(manager)
     return managers
 

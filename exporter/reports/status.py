@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from exporter.core import words
-from exporter.core.causes import worst_first
+from exporter.core.causes import MOST_SEVERE_FIRST, Severity, worst_first
 from exporter.reports import sources
-from exporter.reports.model import Facts, Part, Report, Tone
+from exporter.reports.model import Facts, Finding, Part, Report, Tone
 
 
 def report(title: str, parts: Sequence[Part]) -> Report:
@@ -22,13 +22,15 @@ def report(title: str, parts: Sequence[Part]) -> Report:
     else:
         verdict = "Nothing is urgent" if findings else "No problem was found"
         verdict += " in what can be shown." if notes else "."
-    is_blind = any(each.cause.code == sources.SOURCE_DOWN for each in findings)
+        if not (findings or any(_has_content(part) for part in parts)):
+            verdict, tone = "No job or run was found.", "info"
+    doubt = "There may be more, because not every source answers."
     totals = {name: cell for part in parts for name, cell in part.totals.items()}
     return Report(
         title,
         verdict,
         tone,
-        evidence="There may be more, because not every source answers." if is_blind else "",
+        evidence=doubt if is_blind(findings) else "",
         findings=findings,
         sections=[
             Facts("totals", "At a glance", totals, prominent=True),
@@ -36,3 +38,24 @@ def report(title: str, parts: Sequence[Part]) -> Report:
         ],
         notes=notes,
     )
+
+
+def _has_content(part: Part) -> bool:
+    """Slurm's count of jobs is evidence even if it is 0. A search that found no run is not."""
+    counts = [name for name in part.totals if name.key != "active_runs"]
+    return bool(counts or part.notes or any(part.sections))
+
+
+def is_blind(findings: Sequence[Finding]) -> bool:
+    """Whether a source gave no answer."""
+    return any(each.cause.code == sources.SOURCE_DOWN for each in findings)
+
+
+def reaches(shown: Report, severity: Severity) -> bool:
+    """Whether something this severe was found. A source that is down finds nothing."""
+    found: list[Tone] = [
+        each.cause.severity for each in shown.findings if each.cause.code != sources.SOURCE_DOWN
+    ]
+    if shown.state and (shown.cause or shown.tone != "info"):  # the verdict on one run
+        found.append(shown.tone)
+    return not set(found).isdisjoint(MOST_SEVERE_FIRST[: MOST_SEVERE_FIRST.index(severity) + 1])

@@ -27,9 +27,15 @@ class _Screen(NamedTuple):
     has_bars: bool
 
 
-def render(report: Report) -> str:
-    console = Console(file=sys.stdout, width=None if sys.stdout.isatty() else _UNWRAPPED)
-    is_wide = sys.stdout.isatty() and console.width >= _NARROWEST_WITH_BARS
+def render(report: Report, *, is_plain: bool = False) -> str:
+    """`is_plain` gives the text for a pipe, wherever standard output leads."""
+    is_terminal = sys.stdout.isatty() and not is_plain
+    console = Console(
+        file=sys.stdout,
+        width=None if is_terminal else _UNWRAPPED,
+        color_system=None if is_plain else "auto",
+    )
+    is_wide = is_terminal and console.width >= _NARROWEST_WITH_BARS
     has_bars = is_wide and console.encoding == "utf-8"
     with console.capture() as captured:
         for block in _blocks(report, _Screen(console.width, has_bars)):

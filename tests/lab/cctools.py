@@ -188,10 +188,10 @@ def worker_options(cores=1):
 class Worker(_Program):
     """`manager` may be a `Foreman`. `options` are more flags, such as `--ssl`."""
 
-    def __init__(self, manager, *options, cores=1, catalog=None, user=None):
+    def __init__(self, manager, *options, cores=1, catalog=None, user=None, env=None):
         name = program(f"{_PROGRAM_PREFIX[manager.engine]}_worker")
         command = [name, *worker_options(cores), *options, "127.0.0.1", manager.port]
-        super().__init__(command, environment(catalog), user)
+        super().__init__(command, env or environment(catalog), user)
 
     def stop(self):
         if self.running:  # after SIGKILL, a child of vine_worker keeps the connection open
@@ -242,16 +242,21 @@ def submit_workers(cluster, manager, count=1, *, sbatch="", port=None, cores=1, 
     return [line.split()[-1] for line in lines if line.startswith("Submitted batch job")]
 
 
+def write_flow(folder, commands, after_last=0):
+    """Each of `commands` is a rule, and `after_last` more rules wait for the last one."""
+    rules = [(each, "") for each in commands] + [("true", f"out{len(commands)}")] * after_last
+    with (folder / "flow").open("w") as file:
+        file.write("CORES=1\nMEMORY=10\nDISK=10\n")
+        for number, (command, needs) in enumerate(rules, 1):
+            file.write(f"\nout{number}: {needs}\n\t{command} && touch out{number}\n")
+
+
 class Makeflow(_Program):
-    """Runs each of `commands` as a rule, and `after_last` more rules that wait for the last one."""
+    """Runs the workflow that `write_flow` makes of `commands` and `after_last`."""
 
     def __init__(self, commands, *options, after_last=0, catalog=None, cluster=None, user=None):
         folder = new_folder()
-        rules = [(each, "") for each in commands] + [("true", f"out{len(commands)}")] * after_last
-        with (folder / "flow").open("w") as file:
-            file.write("CORES=1\nMEMORY=10\nDISK=10\n")
-            for number, (command, needs) in enumerate(rules, 1):
-                file.write(f"\nout{number}: {needs}\n\t{command} && touch out{number}\n")
+        write_flow(folder, commands, after_last)
         command = [program("makeflow"), *options, "flow"]
         super().__init__(command, environment(catalog, cluster), user, folder)
 

@@ -46,8 +46,7 @@ def gather(futures):
     return futures
 
 
-def executor(kind, port):
-    provider = LocalProvider(init_blocks=1, max_blocks=1)
+def executor(kind, port, provider):
     if kind == "workqueue":
         return WorkQueueExecutor(port=port, address=HOST, provider=provider, shared_fs=True)
     if kind == "taskvine":
@@ -61,7 +60,7 @@ def executor(kind, port):
 
 
 if __name__ == "__main__":
-    chosen = executor(sys.argv[1], int(sys.argv[2]))
+    chosen = executor(sys.argv[1], int(sys.argv[2]), LocalProvider())
     with parsl.load(parsl.Config([chosen], retries=1, usage_tracking=False)):
         good, bad = fit(1), fit(-1)
         futures = [good, bad, flaky(str(Path.cwd() / "tried")), shell(), plot(bad)]

@@ -92,7 +92,15 @@ def cctools():
 
 
 def parsl():
-    """A folder for PYTHONPATH, with Parsl from PyPI for CCTools' Python."""
+    return _for_cctools_python("parsl", "2026.11.30")
+
+
+def coffea():
+    return _for_cctools_python("coffea", "2026.9.0")
+
+
+def _for_cctools_python(package, version):
+    """A folder for PYTHONPATH, with a package from PyPI for CCTools' Python."""
     cctools()
     pip = [sandbox.CACHE / "cctools/bin/python", "-m", "pip", "install", "--quiet", "--target"]
-    return cached("parsl", lambda folder: [*pip, folder, "parsl==2026.11.30"])
+    return cached(package, lambda folder: [*pip, folder, f"{package}=={version}"])

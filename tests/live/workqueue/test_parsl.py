@@ -2,14 +2,15 @@
 
 import contextlib
 import json
-import shutil
+import subprocess
 from collections import Counter
-from pathlib import Path
+from types import SimpleNamespace
 
 from exporter.workqueue.logs.follower import Follower
 from tests.lab import cctools, programs, sandbox
-from tests.lab.exporter import once, run
-from tests.lab.processes import Process, reserve_ports
+from tests.lab.exporter import COMMAND, environment, once, run
+from tests.lab.processes import Process, reserve_ports, wait_for
+from tests.lab.trials import copy_script, python_environment
 
 ENGINES = {"threads": "parsl", "htex": "parsl", "workqueue": "workqueue", "taskvine": "taskvine"}
 RESULTS = {None: "success", "DependencyError": "dependency_failed"}
@@ -19,11 +20,26 @@ RETRIED = Counter(
 
 
 def start(executor, folder):
-    site, env = programs.parsl(), cctools.environment()
-    env |= {"PYTHONPATH": str(site), "PATH": f"{env['PATH']}:{site}/bin"}
-    script = shutil.copy(Path(cctools.__file__).with_name("parsl_apps.py"), folder)
-    command = sandbox.as_user(1, cctools.program("python"), script, executor, reserve_ports(1))
-    return Process(command, env=env, cwd=folder)
+    env = python_environment(programs.parsl())
+    return python(folder, env, "parsl_apps.py", executor, reserve_ports(1))
+
+
+def python(folder, env, script, *arguments):
+    command = [cctools.program("python"), copy_script(script, folder), *arguments]
+    return Process(sandbox.as_user(1, *command), env=env, cwd=folder)
+
+
+def my_status(folder, env=None):
+    command = ["env", "-C", folder, *COMMAND, "status", "--me", "--json"]
+    variables = environment(env)
+    variables["PATH"] += ":/usr/bin"
+    done = subprocess.run(sandbox.as_user(1, *command), env=variables, capture_output=True)
+    assert done.returncode == 0, done
+    return json.loads(done.stdout)
+
+
+def causes_of_runs(report):
+    return [each["cause"] for each in report["findings"] if each["managers"]]
 
 
 def test_apps_equal_the_futures_with_every_executor():
@@ -55,3 +71,38 @@ def test_apps_equal_the_futures_with_every_executor():
         report = run("status", flag, "--no-slurm").stdout
         assert "8 of 8 tasks have ended, 4 of them without" in " ".join(report.split()), report
         assert "secret" not in got.text + report
+
+
+def on_slurm(cluster, executor, **provider):
+    folder = cctools.new_folder()
+    provider = {"partition": "cpu", "exclusive": False, "walltime": "00:05:00"} | provider
+    plan = {"executor": executor, "port": reserve_ports(1), "slurm": True, "provider": provider}
+    plan |= {"retries": 0, "pause": 0, "waves": [[{"seconds": 1}] * 2]}
+    (folder / "plan.json").write_text(json.dumps(plan))
+    copy_script("parsl_apps.py", folder)
+    env = python_environment(programs.parsl(), cluster=cluster)
+    return folder, python(folder, env, "parsl_trial.py")
+
+
+def test_coffeas_tasks_are_found_in_the_current_folder():
+    folder, manager = (
+        cctools.new_folder(),
+        SimpleNamespace(engine="taskvine", port=reserve_ports(1)),
+    )
+    env = python_environment(programs.coffea())
+    with python(folder, env, "coffea_analysis.py", manager.port) as analysis:
+        wait_for(
+            lambda: list(folder.glob("vine-run-info/*/vine-logs")) or not analysis.running, 120
+        )
+        with cctools.Worker(manager, "--memory=2000", "--disk=2000", user=1, env=env):
+            assert analysis.wait(180) == 0, analysis.log
+    assert json.loads((folder / "result.json").read_text()) == {"events": 200}
+    report = my_status(folder)
+    assert report["findings"] == []
+    assert [(each["state"], each["done"]) for each in report["runs"]] == [
+        ("finished", {"count": 4, "of": 4})
+    ]
+    got = once(f"--workqueue.log={folder}/vine-run-info")
+    found = got.select("workqueue_task_results_total", result="success")
+    counts = {each["category"]: n for each, n in found}
+    assert counts == {"preprocessing": 1, "processing": 2, "accumulating": 1}

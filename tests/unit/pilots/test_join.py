@@ -164,6 +164,14 @@ def test_a_project_is_declared_by_a_name_or_by_a_comment_that_is_never_shown():
     assert "private" not in got.text
 
 
+def test_parsls_blocks_are_workers_but_need_not_connect_to_a_manager():
+    names = ["parsl.htex.block-0.1799097000.25", "parsl.slurm.1599097000.25", "parsl.driver"]
+    jobs = [job(number, name) for number, name in enumerate(names + ["wqWorker"] * 2, 1)]
+    got = pilots(jobs, [manager()])
+    assert got.value("workqueue_pilot_jobs", state="running", project="") == 4
+    assert got.value("workqueue_pilot_unconnected_jobs") == 0
+
+
 def test_numbered_job_names_do_not_make_a_project_each():
     got = pilots([job(n, f"wqWorker-{n}") for n in range(100)], [])
     assert len(got.select("workqueue_pilot_jobs", state="running")) == 21
