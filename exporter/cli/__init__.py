@@ -5,13 +5,23 @@ import signal
 
 import click
 
-from exporter.cli import check, hash_password, once, past, process, reports, serve, write_assets
+from exporter.cli import (
+    check,
+    hash_password,
+    once,
+    past,
+    process,
+    reports,
+    serve,
+    usage,
+    write_assets,
+)
 from exporter.core.errors import SettingsError
 from exporter.core.words import printable
 
 _COMMANDS = (
-    *(reports.status, reports.job, past.jobs, past.node, check.check, once.once),
-    *(write_assets.write_assets, hash_password.hash_password),
+    *(reports.status, reports.job, past.jobs, past.node, usage.usage, check.check),
+    *(once.once, write_assets.write_assets, hash_password.hash_password),
 )
 
 

@@ -59,18 +59,18 @@ def progress_bar(*, prints_meanwhile: bool = False) -> Iterator[Callable[[float]
         yield lambda share: bar.update(task, completed=share)
 
 
-def _filter_option(name: str, letter: str, meaning: str) -> Callable[[Command], Command]:
+def filter_option(name: str, letter: str, meaning: str) -> Callable[[Command], Command]:
     flags = (f"--{name}", *([letter] if letter else []))
     return click.option(*flags, multiple=True, metavar="NAME", help=f"Only the jobs {meaning}.")
 
 
 @click.command(cls=ReportCommand)
-@_filter_option("user", "-u", "of this user")
-@_filter_option("account", "-A", "in this account")
-@_filter_option("partition", "-p", "in this partition")
-@_filter_option("node", "-N", "on this node, or on nodes such as c[1-4]")
-@_filter_option("name", "", "with this name")
-@_filter_option("state", "-s", "in this state, such as failed, timeout, running or pending")
+@filter_option("user", "-u", "of this user")
+@filter_option("account", "-A", "in this account")
+@filter_option("partition", "-p", "in this partition")
+@filter_option("node", "-N", "on this node, or on nodes such as c[1-4]")
+@filter_option("name", "", "with this name")
+@filter_option("state", "-s", "in this state, such as failed, timeout, running or pending")
 @click.option("--all", "-a", "of_all", is_flag=True, help="The jobs of all users.")
 @range_options("24h")
 @json_option

@@ -121,11 +121,11 @@ async def read(
     is_of_one = len(only.users) == 1 or (or_mine and _names_nobody(only))
     wanted = [*lookup.SURROUNDINGS, *([lookup.LIMITS, _SHARES] if is_of_one else [])]
     opened = await open_past(service, cluster, deadline, *wanted, with_queue=True)
-    chosen = _with_asker(only, opened, or_mine)
+    chosen = with_asker(only, opened, or_mine)
 
     async def make(opened: OpenPast) -> Report:
         shares = opened.scrape.get(_SHARES) if len(chosen.users) == 1 else None
-        with _naming_unknown_users():
+        with naming_unknown_users():
             found = await Outcomes.read(opened, span, chosen, progress)
         await found.measure(opened.past)
         around = await lookup.surroundings(opened.scrape, opened.around.time, found.waiting)
@@ -140,7 +140,7 @@ async def read(
 
 
 @contextlib.contextmanager
-def _naming_unknown_users() -> Iterator[None]:
+def naming_unknown_users() -> Iterator[None]:
     try:
         yield
     except SourceError as error:
@@ -156,7 +156,7 @@ def _names_nobody(only: Filter) -> bool:
     return not (only.users or only.accounts or only.partitions or only.nodes)
 
 
-def _with_asker(only: Filter, opened: OpenPast, or_mine: bool) -> Filter:
+def with_asker(only: Filter, opened: OpenPast, or_mine: bool) -> Filter:
     """With a token, Slurm takes us for the token's user. Saved files are shown whole."""
     slurm = opened.cluster.slurm
     me = (opened.config and opened.config.account) or own_account()
@@ -378,9 +378,9 @@ async def write_csv(
 ) -> list[str]:
     """Writes a row for each run of each job and task, as they are read. Returns the notes."""
     opened = await open_past(service, cluster, deadline, *lookup.SURROUNDINGS, with_queue=True)
-    only, header = _with_asker(only, opened, or_mine), as_csv.lines([COLUMNS])
+    only, header = with_asker(only, opened, or_mine), as_csv.lines([COLUMNS])
     reading = opened.past.runs(span, only, with_steps=True, progress=progress)
-    with answering(), _naming_unknown_users():
+    with answering(), naming_unknown_users():
         async with contextlib.aclosing(reading) as batches:
             async for batch in batches:
                 waiting = [run.job for run in batch if _waits(run.job)]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
-from exporter.slurm.gpus import may_hold_slices
+from exporter.slurm.gpus import GpuNodes, may_hold_slices, with_type_of_nodes
 from exporter.slurm.model import ENDED_STATES, Job, Resources, RunKey, run_key
 
 # Runs as accounting has them. None is unknown; times are epoch seconds.
@@ -98,6 +98,15 @@ def over_run_time(parts: Iterable[Part]) -> Amounts:
         memory += part.size.memory_bytes * part.seconds
         billing += part.size.billing * part.seconds
     return Amounts(cpus, gpus, memory, billing)
+
+
+def with_gpu_nodes(run: Accounted, nodes: GpuNodes) -> Accounted:
+    """Adds what the run's nodes tell of its GPUs: their type, and whether a 0 means idle."""
+    if not run.job.resources.gpus:
+        return run
+    is_idle = run.has_ambiguous_gpu_zero and may_hold_slices(run.job, nodes) is False
+    busy = 0.0 if is_idle and run.busy_gpus is None else run.busy_gpus
+    return replace(run, job=with_type_of_nodes(run.job, nodes), busy_gpus=busy)
 
 
 def join_resized(records: Sequence[Accounted]) -> list[Accounted]:

@@ -80,11 +80,17 @@ def complete(queue: Queue, nodes: GpuNodes | None, corrections: Mapping[int, Job
     better = dict(corrections or {})
     for listed in queue.placed if nodes else ():
         job = better.get(listed.id, listed)
-        if nodes and _lacks_type(job.resources):
-            types = {gpu_type for node in _nodes_of(job, nodes) for gpu_type, _ in node.gpus}
-            if len(types) == 1:
-                better[job.id] = _with_type(job, types.pop())
+        if nodes and (typed := with_type_of_nodes(job, nodes)) is not job:
+            better[job.id] = typed
     return replace(queue, jobs=[better.get(job.id, job) for job in queue.jobs]) if better else queue
+
+
+def with_type_of_nodes(job: Job, nodes: GpuNodes) -> Job:
+    """GPUs without a type get that of the job's nodes, if those have only one."""
+    if not _lacks_type(job.resources):
+        return job
+    types = {gpu_type for node in _nodes_of(job, nodes) for gpu_type, _ in node.gpus}
+    return _with_type(job, types.pop()) if len(types) == 1 else job
 
 
 def with_allocations(job: Job, allocations: tuple[Allocation, ...]) -> Job:

@@ -168,6 +168,13 @@ class Job(Struct, gc=False):
     cut_exit_code: int | None = None  # in place of `exit_code`: see `exit_codes`
     failed_node: str = ""  # the node whose failure ended the run; squeue does not tell it
 
+    @property
+    def wait_time(self) -> int | None:
+        """From when it was eligible until it started. Only for a job that has started."""
+        if not (self.start_time and self.eligible_time):
+            return None
+        return max(0, self.start_time - self.eligible_time)
+
     def drop_forecasts(self) -> None:
         """Leaves a start and an end only where they have happened. For parsers."""
         if self.state in WAITING_STATES:

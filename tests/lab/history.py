@@ -88,6 +88,15 @@ def roll_up(cluster):
     cluster.run("sacctmgr", "-i", "rollup", *span, env={"TZ": "UTC"}, timeout=600)
 
 
+def sreport(cluster, start, end):
+    """The seconds by account, user and TRES, without zeros. An account's own row has no user."""
+    report = ("cluster", "AccountUtilizationByUser", f"start={start}", f"end={end}")
+    form = ("--noheader", "--parsable2", "-t", "seconds", "--tres=cpu,gres/gpu")
+    printed = cluster.run("sreport", *form, *report, "format=Account,Login,TresName,Used")
+    rows = (line.split("|") for line in printed.splitlines())
+    return {tuple(key): int(seconds) for *key, seconds in rows if int(seconds)}
+
+
 def sql(cluster, statement):
     """The rows that a statement gives in the cluster's accounting database."""
     client = [*cluster.tree.command("mariadb"), "--no-defaults", "--local-infile", "-NB"]

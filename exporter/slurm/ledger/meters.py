@@ -178,6 +178,20 @@ class Meters:
         return total
 
 
+def held_between(parts: Iterable[Part], begin: int, end: int) -> Amounts:
+    """What an accounted run held within a range, as sreport counts.
+
+    Accounting tells how long a run was suspended, and not when. So that time is spread evenly.
+    """
+    total = None
+    for part in parts:
+        if (passed := min(part.end, end) - max(part.start, begin)) > 0:
+            ran = round(passed * part.seconds / (part.end - part.start))
+            held = _as_sreport_counts(part.size, ran, passed)
+            total = Amounts(*map(operator.add, total, held)) if total else held
+    return total or Amounts()
+
+
 def _as_sreport_counts(size: Amounts, ran: int, passed: int) -> Amounts:
     """A suspended job gives up its CPUs and keeps all else."""
     cpus, gpus, memory, billing = size
