@@ -1,0 +1,235 @@
+"""`jobs`, `node` and `status --since`, and their pages, beside the stand-in."""
+
+import csv
+import io
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from tests.lab import exporter
+from tests.lab.exporter import Exporter, run
+from tests.lab.processes import wait_for
+from tests.support.stand_in import Step
+from tests.support.stand_in.calls import Reply
+from tests.unit.reports.test_commands import report
+from tests.unit.reports.test_pages import text_of
+
+HOUR = 3600
+
+
+@pytest.fixture
+def site(slurm):
+    slurm.tables["event"] = []
+    return slurm
+
+
+def ended(slurm, state="COMPLETED", hours_ago=2, **attributes):
+    """A job of an hour, which the controller has forgotten."""
+    end = slurm.clock.now() - hours_ago * HOUR
+    job = slurm.add_job(start=end - HOUR, **attributes)
+    slurm.end_job(job, state, end=end, exit_code="1:0" if state == "FAILED" else "0:0")
+    slurm.purge()
+    return job
+
+
+def causes(found):
+    return [(each["cause"], each["title"]) for each in found["findings"]]
+
+
+def test_my_own_day_has_what_went_wrong_and_then_what_was_wasted(site):
+    site.account = "user1"
+    idle = ended(site, cpus=16, steps=[Step(cpu_seconds=HOUR)])
+    for task in range(3):
+        ended(site, "FAILED" if task else "COMPLETED", hours_ago=3, array=(2, str(task)))
+    ended(site, "FAILED", user="user2")
+    ended(site, "FAILED", hours_ago=25)
+    held = site.add_job("PENDING", reason="JobHeldUser")
+    found = report("jobs", env=site.env)
+    assert found["verdict"] == "2 of 5 jobs ended badly."
+    told = [cause for cause, _ in causes(found)]
+    assert told.index("nonzero_exit") < told.index("idle_cpus")
+    assert ("nonzero_exit", "2 jobs of user1: nonzero exit") in causes(found)
+    waiting, wasteful, array = found["jobs"]
+    assert (waiting["job_id"], waiting["cause"]) == (str(held.id), "held_by_user")
+    assert (wasteful["job_id"], wasteful["cpu_efficiency"]) == (str(idle.id), 1 / 16)
+    assert (array["job_id"], array["tasks"]) == ("2", {"completed": 1, "failed": 2})
+
+
+def test_a_requeued_job_counts_once_and_needs_no_new_submission(site):
+    job = site.add_job(start=site.clock.now() - HOUR)
+    site.requeue_job(job, "NODE_FAIL")
+    found = report("jobs", "--all", env=site.env)
+    assert found["totals"]["states"] == {"pending": 1}
+    [failure] = [each for each in found["findings"] if each["cause"] == "node_failure"]
+    assert failure["severity"] == "info"
+
+
+def test_of_many_jobs_only_some_have_their_steps_read_and_the_report_says_so(site):
+    largest = ended(site, hours_ago=9, cpus=100, steps=[Step(cpu_seconds=HOUR)])
+    for _ in range(1600):
+        ended(site, steps=[Step(cpu_seconds=HOUR)])
+    found = report("jobs", "--all", env=site.env)
+    asked = [call.option("--jobs") for call in site.calls("sacct") if not call.has("--allocations")]
+    count = sum(len(each.split(",")) for each in asked if each)
+    assert count < 1000
+    assert found["totals"]["measured_share"] == (count + 99) / 1700
+    assert found["findings"][0]["jobs"] == [str(largest.id)]
+    assert (len(found["jobs"]), found["omitted"]) == (50, {"jobs": 1551})
+
+
+def test_csv_keeps_names_as_text(site):
+    names = ["=cmd|' /C calc'!A0", "+1", "-x", "@a", " =1", 'a,"b"', "\x1b[2J", "\tx"]
+    for name in names:
+        ended(site, name=name)
+    rows = csv.DictReader(io.StringIO(run("jobs", "--all", "--csv", env=site.env).stdout))
+    expected = [*(f"'{name}" for name in names[:5]), 'a,"b"', r"\x1b[2J", r"\tx"]
+    assert [row["name"] for row in rows] == expected
+
+
+def test_one_user_gets_limits_and_fair_share(site):
+    found = report("jobs", "--user", "user01", "--demo")
+    assert found["jobs"] == []  # the recorded job is old
+    share = next(row for row in site.tables["share"] if row["User"].startswith("user"))
+    found = report("jobs", "--user", share["User"], env=site.env)
+    assert found["fair_share"][0]["factor"] == float(share["FairShare"])
+
+
+def test_without_accounting_the_controllers_jobs_are_given(site):
+    site.config["AccountingStorageType"] = "(null)"
+    site.end_job(site.add_job(), "FAILED", accounted=False, exit_code="3:0")
+    found = report("jobs", "--all", env=site.env)
+    assert [each["cause"] for each in found["jobs"]] == ["nonzero_exit"]
+    assert "because there is no accounting" in found["notes"][0]
+    done = run("jobs", "--all", "--csv", env=site.env)
+    assert (len(done.stdout.splitlines()), "no accounting" in done.stderr) == (2, True)
+    assert not site.calls("sacct")
+
+
+def test_an_outage_of_accounting_is_a_problem_and_half_a_table_is_a_failure(site):
+    site.add_job()
+    site.fail("sacct --state", "Connection refused")
+    for command in (["jobs", "--all"], ["node", "c1"], ["status", "--since=1h"]):
+        done = run(*command, env=site.env)
+        assert (done.returncode, "Connection refused" in done.stdout) == (1, True)
+        assert "only the jobs that the controller has" in done.stdout
+    done = run("jobs", "--all", "--csv", env=site.env)
+    assert (done.returncode, done.stdout) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        (["jobs", "--since=3/4"], "4 March or 3 April"),
+        (["jobs", "--state=broken"], "is no state"),
+        (["jobs", "--user=-1"], "not the name of a user"),
+        (["jobs", "--node=c[1-"], "Write nodes like"),
+        (["jobs", "--csv", "--json"], "not both"),
+        (["node", "c[1-2]"], "one node"),
+        (["status", "--since=1d", "--until=2d"], "reversed"),
+    ],
+)
+def test_bad_input_is_refused_before_slurm_is_asked(site, arguments, told):
+    done = run(*arguments, env=site.env)
+    assert (done.returncode, told in done.stderr, site.calls()) == (2, True, [])
+
+
+def test_a_terminal_has_a_progress_bar_and_ctrl_c_leaves_no_sacct(site):
+    site.hang("sacct --state")
+    screen, terminal = pty.openpty()
+    env = exporter.environment(site.env | {"TERM": "xterm"})
+    command = [*exporter.COMMAND, "jobs", "--all", "--since=30d"]
+    with subprocess.Popen(command, env=env, stderr=terminal) as process:
+        try:
+            [call] = wait_for(lambda: site.calls("sacct --state"))
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
+        finally:
+            process.kill()
+    assert b"Reading accounting" in os.read(screen, 1 << 16)
+    assert not os.path.exists(f"/proc/{call.pid}")
+    os.close(screen)
+    os.close(terminal)
+
+
+def test_a_node_that_fails_the_jobs_of_many(site):
+    for number in range(20):
+        ended(site, "FAILED" if number < 5 else "COMPLETED", nodes="c[1-2]", user=f"user{number}")
+        ended(site, nodes="c3")
+    site.add_node("c2", State="MIXED+DRAIN", CPUAlloc=1, Reason="bad disk")
+    running = site.add_job(nodes="c[1-2]")
+    found = report("node", "c2", env=site.env)
+    assert (found["state"], found["cause"]) == ("draining", "node_fault")
+    assert found["free"]["cpus"] == {"count": 0, "of": 128}
+    assert [each["job_id"] for each in found["jobs"]] == [str(running.id)]
+    assert found["failures"] == {"here": {"count": 5, "of": 20}, "elsewhere": {"count": 0, "of": 20}}
+    assert causes(found)[0][0] == "node_fails_jobs"
+    assert report("node", "c3", env=site.env)["findings"] == []
+    missing = run("node", "c99", env=site.env)
+    assert (missing.returncode, 'no node "c99"' in missing.stderr) == (1, True)
+
+
+def test_the_morning_check_tells_each_ending_once(site):
+    ended(site, "FAILED", hours_ago=10)
+    ended(site, "TIMEOUT", hours_ago=20)
+    site.end_job(site.add_job(), "FAILED", exit_code="1:0")
+    found = report("status", "--since=16h", env=site.env)
+    of_jobs = [each["title"] for each in found["findings"] if each["jobs"]]
+    assert of_jobs == ["2 jobs of user1: nonzero exit"]
+    assert found["totals"]["jobs_ended_badly"] == {"count": 2, "of": 2}
+
+
+PAGES = ("/jobs", "/jobs?user=user7", "/node/c1", "/?since=1d")
+
+
+def page(serving, path, status=200):
+    wait_for(lambda: serving.get(path)[0] != 202)
+    return text_of(serving, path, status)
+
+
+def test_pages_link_to_each_other_share_a_reading_and_have_a_longest_range(site):
+    ended(site, "FAILED", user="user7", name="<b>")
+    with Exporter("--slurm.publish-private", env=site.env) as serving:
+        assert all("Job 1 of user7: nonzero exit" in page(serving, path) for path in PAGES)
+        asked = len(site.calls("sacct"))
+        body = serving.get("/jobs")[2].decode()
+        assert len(site.calls("sacct")) == asked
+        assert all(f'href="./{each}"' in body for each in ("node/c1", "jobs?account=account1"))
+        assert "&lt;b&gt;" in body
+        assert '"><i>' not in serving.get("/jobs?name=%22%3E%3Ci%3E")[2].decode()
+        assert "nonzero exit" in page(serving, "/jobs?since=7d&user=&state=failed")
+        assert "at most 7 days" in text_of(serving, "/jobs?since=8d", 400)
+
+
+def test_pages_spend_the_clients_budget(site):
+    flags = ("--slurm.publish-private", "--slurm.probes-per-minute=4")
+    with Exporter(*flags, env=site.env) as serving:
+        statuses = [serving.get(f"/jobs?since={hours}h")[0] for hours in range(1, 5)]
+        assert [status == 429 for status in statuses] == [False, False, False, True]
+        assert serving.get("/job/5")[0] == 429
+
+
+def test_a_slow_page_reloads_until_it_is_read(site):
+    ended(site, "FAILED")
+    site.hang("sacct --state")
+    with Exporter("--slurm.publish-private", env=site.env) as serving:
+        status, headers, _ = serving.get("/jobs")
+        assert (status, headers["Refresh"]) == (202, "2")
+        site.restore()
+        assert "nonzero exit" in page(serving, "/jobs")
+
+
+@pytest.mark.parametrize("where", ["config", "database_config"])
+def test_pages_obey_both_settings_of_private_data(site, where):
+    site.config["SLURM_VERSION"] = "25.05.3"
+    getattr(site, where)["PrivateData"] = "jobs"
+    ended(site, "FAILED", user="user7", name="secretjob")
+    site.answer("sacctmgr event", Reply("c1|1700000000|1700000001|DOWN|root(0)|secretreason\n"))
+    with Exporter(env=site.env) as serving:
+        for path in PAGES:
+            text = page(serving, path, 403 if where == "config" and "jobs" in path else 200)
+            assert "PrivateData" in text
+            assert not [each for each in ("secret", "nonzero") if each in text]
+    assert not site.calls("sacct --state")
