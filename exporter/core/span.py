@@ -8,6 +8,7 @@ import calendar
 import contextlib
 import re
 from datetime import date, datetime, time, timedelta
+from time import localtime, strftime
 from typing import NamedTuple
 
 from exporter.core import words
@@ -16,6 +17,7 @@ DAY = 86400
 EXAMPLES = "Write it like 16h, 7d, yesterday, 2026-12-01 or 2026-12-01T18:00."
 
 _EARLIEST = 946684800  # the year 2000: Slurm is younger
+_HALF_A_YEAR = 183 * DAY
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
@@ -67,7 +69,7 @@ def parse_span(since: str | None, until: str | None, now: float, usual_seconds: 
     begin, end = _last(begins, present) if begins else None, _last(ends, present)
     if begin is None:
         begin = min(end, present) - usual_seconds
-    elif end <= begin and len(ends) > 1:  # from 08:00 until 17:00, asked at noon
+    elif end <= begin < ends[-1] < begin + _HALF_A_YEAR:  # from 08:00 until 17:00, asked at noon
         end = ends[-1]
     if begin > present:
         raise ValueError(f"The range begins in the future, at {words.moment(begin)}.")
@@ -111,10 +113,18 @@ def _exact(text: str, present: int) -> list[int]:
             seconds = round(sum(float(number) * _UNITS[unit] for number, unit in amounts))
             return [present + seconds if found[1] == "+" else present - seconds]
     with contextlib.suppress(ValueError):
-        moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+        moment = datetime.fromisoformat(_with_offset(text.upper(), present))
         if moment.tzinfo and ":" in text[:14]:  # Slurm's 2026-12-01-18:00 has no zone
             return [] if text[10:11] == "-" else [int(moment.timestamp())]
     return []
+
+
+def _with_offset(text: str, present: int) -> str:
+    """Reports name this host's zone, as in `2026-12-01 18:00 CET`, and people paste from them."""
+    seasons = (localtime(present - quarter * 91 * DAY) for quarter in range(4))
+    offsets = {"UTC": "Z"} | {each.tm_zone: strftime("%z", each) for each in seasons}
+    rest, _, zone = text.rpartition(" ")
+    return rest + offsets[zone] if zone in offsets else text
 
 
 def _on_the_calendar(text: str, today: date) -> list[int]:

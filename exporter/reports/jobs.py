@@ -125,10 +125,10 @@ async def read(
 
     async def make(opened: OpenPast) -> Report:
         shares = opened.scrape.get(_SHARES) if len(chosen.users) == 1 else None
+        around = await _around(opened, span, chosen)
         with naming_unknown_users():
             found = await Outcomes.read(opened, span, chosen, progress)
         await found.measure(opened.past)
-        around = await lookup.surroundings(opened.scrape, opened.around.time, found.waiting)
         standing = _standing(chosen.users[0], await shares or (), found, around) if shares else []
         report = await asyncio.to_thread(_report, found, span, chosen, around, standing)
         if not found.states and chosen.users and not only.users:
@@ -150,6 +150,18 @@ def naming_unknown_users() -> Iterator[None]:
             404,
             "Slurm knows no such user. For a user whose login has been removed, give the number.",
         ) from None
+
+
+async def _around(opened: OpenPast, span: Span, only: Filter) -> Surroundings:
+    """What explains the waiting jobs. It is read first, since accounting can take minutes."""
+
+    def waiting() -> list[Job]:
+        listed = opened.queue.jobs if opened.queue else ()
+        own = (job for job in listed if not only.users or job.user in only.users)
+        return [job for job in own if _waits(job) and only.has(job, span)]
+
+    jobs = await asyncio.to_thread(waiting)
+    return await lookup.surroundings(opened.scrape, opened.around.time, jobs)
 
 
 def _names_nobody(only: Filter) -> bool:
@@ -379,12 +391,11 @@ async def write_csv(
     """Writes a row for each run of each job and task, as they are read. Returns the notes."""
     opened = await open_past(service, cluster, deadline, *lookup.SURROUNDINGS, with_queue=True)
     only, header = with_asker(only, opened, or_mine), as_csv.lines([COLUMNS])
+    around = await _around(opened, span, only)
     reading = opened.past.runs(span, only, with_steps=True, progress=progress)
     with answering(), naming_unknown_users():
         async with contextlib.aclosing(reading) as batches:
             async for batch in batches:
-                waiting = [run.job for run in batch if _waits(run.job)]
-                around = await lookup.surroundings(opened.scrape, opened.around.time, waiting)
                 write(header + await asyncio.to_thread(_csv_lines, batch, around))
                 header = ""
     return await opened.notes(only)

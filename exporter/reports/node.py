@@ -35,7 +35,7 @@ from exporter.slurm.backends.base import Ability
 from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.endings import FAILED_STATES
 from exporter.slurm.cluster import Node
-from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Job
+from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Job, Queue
 from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.past import EVERYTHING, Filter, Progress
 
@@ -75,8 +75,7 @@ async def read(
         past = await opened.shared(
             ("node", key, name), lambda opened: _past_of(name, opened, span, progress)
         )
-        listed = opened.queue
-        placed = listed.current(_on(name, listed.placed)) if listed else []
+        placed = await asyncio.to_thread(_on, name, opened.queue) if opened.queue else []
     failures = sources.failures(scrape.statuses())
     if not (node or placed or any(each for each in past.sections if isinstance(each, Table))):
         if failures:
@@ -105,9 +104,10 @@ def _hosts(node_list: str) -> list[str]:
         return []
 
 
-def _on(name: str, placed: Sequence[Job]) -> list[Job]:
+def _on(name: str, queue: Queue) -> list[Job]:
     holding = RUNNING_STATES | CLOSING_STATES
-    return [job for job in placed if job.state in holding and name in _hosts(job.node_list)]
+    placed = (job for job in queue.placed if job.state in holding)
+    return queue.current(job for job in placed if name in _hosts(job.node_list))
 
 
 def _present(name: str, node: Node | None, limits: Thresholds, is_known: bool) -> Report:
@@ -221,6 +221,8 @@ async def _past_of(name: str, opened: OpenPast, span: Span, progress: Progress) 
         Field("here", "On this node"): counts.rate(True),
         Field("elsewhere", "On the other nodes"): counts.rate(False),
     }
+    if user := opened.cluster.slurm.settings.user:
+        notes.append(f"Only the jobs of {user} are read (--slurm.user).")
     limits = opened.around.thresholds
     return Part(
         [

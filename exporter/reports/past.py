@@ -178,9 +178,8 @@ async def open_past(
         raise NoReportError(503, " ".join(["No jobs could be read.", *failures]))
     if archive and not chosen.target.sources.once:
         archive = _metered(archive, chosen.slurm.stories.accounting.spend_more)
-    listed = await asyncio.to_thread(queue.current, queue.jobs) if queue else []
     around = await lookup.surroundings(scrape, queue.time if queue else time.time(), ())
-    past = Past(archive, chosen.target.sources.settings.timeout, listed)
+    past = Past(archive, chosen.target.sources.settings.timeout, queue)
     return OpenPast(past, chosen, scrape, config, queue, around, lack)
 
 

@@ -30,7 +30,7 @@ from exporter.slurm.accounting import (
     join_resized,
     selector,
 )
-from exporter.slurm.model import WAITING_STATES, Job, RunKey, run_key
+from exporter.slurm.model import WAITING_STATES, Job, Queue, RunKey, run_key
 from exporter.slurm.parse.ranges import expand_hosts
 
 RUNS_A_WINDOW = 12_000  # sacct needs 6 to 7 kB for each
@@ -103,15 +103,15 @@ EVERYTHING = Filter()
 
 
 class Past:
-    """The runs that accounting has, and the `listed` jobs of the controller that it lacks.
+    """The runs that accounting has, and the jobs of the controller's `queue` that it lacks.
 
     Accounting lacks the jobs that are held or wait for others, and lags behind the controller.
-    Without an `archive` there are only the listed jobs. Every method raises SourceError if Slurm
+    Without an `archive` there are only the queue's jobs. Every method raises SourceError if Slurm
     gives no answer, or needs more than `timeout` seconds for one query.
     """
 
-    def __init__(self, archive: Archive | None, timeout: float, listed: Sequence[Job] = ()) -> None:
-        self.archive, self._timeout, self._listed = archive, timeout, listed
+    def __init__(self, archive: Archive | None, timeout: float, queue: Queue | None = None) -> None:
+        self.archive, self._timeout, self._queue = archive, timeout, queue
         self.skipped = 0  # records that could not be read
         self.users: set[str] = set()  # whose records accounting has shown
 
@@ -129,7 +129,7 @@ class Past:
         has those that had not ended at the end of the range. Use it with `contextlib.aclosing`,
         since the next window is being read while the caller works on this one.
         """
-        last = {run_key(job): _listed_run(job) for job in self._listed if _fits(job, span, only)}
+        last = await asyncio.to_thread(self._listed, span, only)
         if self.archive and self._may_have(only.users):
             reading = _Reading(self, span, only, with_steps)
             # First, so that no run is lost that accounting closes while we read.
@@ -145,7 +145,7 @@ class Past:
         yield [run for run in last.values() if only.has(run.job, span)]
 
     def without_accounting(self) -> "Past":
-        return Past(None, self._timeout, self._listed)
+        return Past(None, self._timeout, self._queue)
 
     async def measured(self, runs: Sequence[Accounted]) -> list[Accounted]:
         """The same runs in the same order, with their steps and usage where accounting has them."""
@@ -184,6 +184,12 @@ class Past:
         self.users.update(each.job.user for each in reading.value)
         return reading.value
 
+    def _listed(self, span: Span, only: Filter) -> dict[RunKey, Accounted]:
+        if not self._queue:
+            return {}
+        jobs = self._queue.current(job for job in self._queue.jobs if _fits(job, span, only))
+        return {run_key(job): _listed_run(job) for job in jobs}
+
     def _may_have(self, users: Sequence[str]) -> bool:
         """With --slurm.user, accounting is asked only about that user."""
         return not (users and self.archive and self.archive.user not in (None, *users))
@@ -217,7 +223,7 @@ class _Reading:
         found = [each for each in found if (each.job.end_time or end) >= end]
         # slurmdbd adds a second to a range that ends now.
         found = [each for each in found if (each.job.eligible_time or 0) < end]
-        return await self._completed(found, has_steps_since=end)
+        return await self._completed(found, has_steps_since=end, has_resizes_since=end)
 
     async def ended(self) -> AsyncGenerator[tuple[list[Accounted], int]]:
         """The runs that ended in each window, and the end of that window."""
@@ -265,7 +271,7 @@ class _Reading:
         self._resized.update((job.id, job.end_time) for job in resizes)
         runs = [each for each in found if each.job.state != "resizing"]
         since = begin if self._asks_steps else window.end
-        return await self._completed(runs, has_steps_since=since), window.end
+        return await self._completed(runs, since, has_resizes_since=self._span.begin), window.end
 
     def _shrinks_for(self, error: SourceError, window: Span) -> bool:
         """Makes the windows shorter, if that is the cure."""
@@ -277,14 +283,16 @@ class _Reading:
             return False
         return True
 
-    async def _completed(self, runs: list[Accounted], has_steps_since: int) -> list[Accounted]:
+    async def _completed(
+        self, runs: list[Accounted], has_steps_since: int, has_resizes_since: int
+    ) -> list[Accounted]:
         """A query gives only the steps and the sizes that touch its time. This reads the others."""
 
         def lacks_something(run: Accounted) -> bool:
             job = run.job
             if job.state == "resizing" or run_key(job) in self._resized:
                 return True
-            if run.may_continue_a_part and _submitted(run) < self._span.begin:
+            if run.may_continue_a_part and _submitted(run) < has_resizes_since:
                 return True
             return self._with_steps and (job.start_time or has_steps_since) < has_steps_since
 

@@ -105,7 +105,9 @@ def test_jobs_that_wait_run_and_have_just_ended(past):
             (held, {"pending": 50}, "held_by_user"),
             (failed, {"failed": 1}, "nonzero_exit"),
         ]
-        assert [row["job_id"] for row in rows(past, "--state=pending", user=9)] == [f"{held}_[1-50]"]
+        assert [row["job_id"] for row in rows(past, "--state=pending", user=9)] == [
+            f"{held}_[1-50]"
+        ]
         node = report(past, "node", found["jobs"][0]["nodes"])
         assert running in [each["job_id"] for each in node["jobs"]]
     finally:
@@ -116,7 +118,10 @@ def test_what_happened_on_a_node_last_night(past):
     since, failure = f"--since=@{past.history.until - DAY}", past.history.ids["node-failure"]
     found = report(past, "node", "c5", since)
     [event] = found["events"]
-    assert (event["reason"], event["end_time"] - event["start_time"]) == ("Not responding", 2 * HOUR)
+    assert (event["reason"], event["end_time"] - event["start_time"]) == (
+        "Not responding",
+        2 * HOUR,
+    )
     window = ("-S", local(past, past.history.until - DAY), "-E", "now", "-s", "F,OOM,NF")
     failed = past.run("sacct", "-anPX", "--format=NodeList", *window).split()
     counts = [found["failures"][where]["count"] for where in ("here", "elsewhere")]

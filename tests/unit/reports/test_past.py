@@ -90,11 +90,12 @@ def test_csv_keeps_names_as_text(site):
 
 
 def test_one_user_gets_limits_and_fair_share(site):
-    found = report("jobs", "--user", "user01", "--demo")
-    assert found["jobs"] == []  # the recorded job is old
-    share = next(row for row in site.tables["share"] if row["User"].startswith("user"))
-    found = report("jobs", "--user", share["User"], env=site.env)
-    assert found["fair_share"][0]["factor"] == float(share["FairShare"])
+    found = report("jobs", "--user=user1", env=site.env)
+    shares = [row for row in site.tables["share"] if row["User"] == "user1"]
+    assert [each["factor"] for each in found["fair_share"]] == [float(shares[0]["FairShare"])]
+    holders = {each["holder"] for each in found["limits"]}
+    assert "user user1, account account1" in holders
+    assert not [each for each in holders if "user2" in each or "account2" in each]
 
 
 def test_without_accounting_the_controllers_jobs_are_given(site):
@@ -164,7 +165,10 @@ def test_a_node_that_fails_the_jobs_of_many(site):
     assert (found["state"], found["cause"]) == ("draining", "node_fault")
     assert found["free"]["cpus"] == {"count": 0, "of": 128}
     assert [each["job_id"] for each in found["jobs"]] == [str(running.id)]
-    assert found["failures"] == {"here": {"count": 5, "of": 20}, "elsewhere": {"count": 0, "of": 20}}
+    assert found["failures"] == {
+        "here": {"count": 5, "of": 20},
+        "elsewhere": {"count": 0, "of": 20},
+    }
     assert causes(found)[0][0] == "node_fails_jobs"
     assert report("node", "c3", env=site.env)["findings"] == []
     missing = run("node", "c99", env=site.env)

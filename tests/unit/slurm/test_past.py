@@ -13,7 +13,7 @@ from exporter.core.source import Reading
 from exporter.core.span import DAY, Span
 from exporter.slurm import past as reader
 from exporter.slurm.accounting import Archive, RecordBuilder, Step, TooManyRowsError
-from exporter.slurm.model import Job, Resources
+from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.past import Filter, Past
 
 BEGIN = int(time.time()) - 10 * DAY
@@ -58,7 +58,7 @@ class Database:
 
     def read(self, only=reader.EVERYTHING, listed=(), **options):
         async def collect():
-            past = Past(Archive(self.ask, None), 60, listed)
+            past = Past(Archive(self.ask, None), 60, Queue(list(listed), time.time()))
             return [run async for batch in past.runs(SPAN, only, **options) for run in batch]
 
         return asyncio.run(collect())
