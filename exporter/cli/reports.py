@@ -1,10 +1,11 @@
 """The commands that print a report, such as `status` and `job`."""
 
+import contextlib
 import logging
 import math
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,6 +16,7 @@ from exporter.cli import process
 from exporter.cli.options import ReportCommand, given_flags, load_settings, with_settings
 from exporter.core.causes import MOST_SEVERE_FIRST, Severity
 from exporter.core.settings import Duration
+from exporter.core.span import Span, parse_span
 from exporter.service import Service
 from exporter.settings.schema import Settings
 
@@ -22,11 +24,47 @@ if TYPE_CHECKING:
     from exporter.reports.model import Report
 
 T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., None])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 cluster_option = click.option(
     "--cluster", metavar="NAME", default="", help="Read this named cluster of the settings file."
 )
+
+
+def range_options(usual: str) -> Callable[[Command], Command]:
+    """`--since` and `--until`. `usual` says what the range is without them."""
+    since = click.option(
+        "--since",
+        "-S",
+        metavar="TIME",
+        help="The start of the range, such as 16h, 7d, yesterday, 2026-12-01 or "
+        f"2026-12-01T18:00. Default: {usual}.",
+    )
+    until = click.option(
+        "--until",
+        "-E",
+        metavar="TIME",
+        help="The end of the range. A date means the start of that day. Default: now.",
+    )
+    return lambda command: since(until(command))
+
+
+@contextlib.contextmanager
+def progress_bar(*, prints_meanwhile: bool = False) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share that is done. Only a terminal shows the bar.
+
+    A command that `prints_meanwhile` has no bar while its output goes to the terminal too.
+    """
+    if not sys.stderr.isatty() or (prints_meanwhile and sys.stdout.isatty()):
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Reading accounting", total=1)
+        yield lambda share: bar.update(task, completed=share)
 
 
 def gathered(
@@ -79,6 +117,7 @@ def show(
     "--me", is_flag=True, help="Show my jobs, and my runs whose logs are in the current folder."
 )
 @click.option("--manager", metavar="NAME", help="Report on this manager, workflow or project.")
+@range_options("only the present")
 @click.option("--watch", is_flag=True, help="Keep the report up to date, until Ctrl+C.")
 @click.option(
     "--notify",
@@ -99,6 +138,8 @@ def status(
     *,
     me: bool,
     manager: str | None,
+    since: str | None,
+    until: str | None,
     watch: bool,
     notify: str | None,
     fail_on: Severity | None,
@@ -110,7 +151,8 @@ def status(
 
     It shows nodes, partitions, jobs and runs. With --me it shows only your own. With
     --workqueue.log it reports on one run of those logs, however long ago that ended, and on the
-    problems of the others. Exits with 1 if a source gave no answer.
+    problems of the others. With --since it adds what went wrong in that time. Exits with 1 if a
+    source gave no answer.
     """
     from exporter.reports import gather
     from exporter.reports.status import is_blind, reaches
@@ -120,7 +162,14 @@ def status(
     settings = _status_settings(me=me)
     is_one_run = manager is not None or ("workqueue.log" in given_flags() and not me)
 
+    span = _status_span(since, until, is_alone=not (watch or notify or manager))
+    if span and "workqueue.log-retention" not in given_flags():
+        age = Duration(time.time() - span.begin)
+        settings = replace(settings, workqueue=replace(settings.workqueue, log_retention=age))
+
     def make(service: Service, deadline: float) -> Awaitable["Report"]:
+        if span:
+            return _status_of_range(service, cluster, span, deadline)
         if is_one_run:
             return gather.run(service, manager, deadline)
         return gather.status(service, cluster, deadline)
@@ -136,6 +185,26 @@ def status(
     if fail_on and reaches(report, fail_on):
         sys.exit(3)
     sys.exit(1 if is_blind(report.findings) else 0)
+
+
+def _status_span(since: str | None, until: str | None, *, is_alone: bool) -> Span | None:
+    if since is None and until is None:
+        return None
+    if not is_alone:
+        raise click.UsageError("--since and --until do not go with --watch, --notify or --manager")
+    try:
+        return parse_span(since, until, time.time())
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
+async def _status_of_range(service: Service, cluster: str, span: Span, deadline: float) -> "Report":
+    from exporter.reports import gather, node
+
+    patience = deadline - time.monotonic()  # accounting may take longer than that
+    with progress_bar() as progress:
+        past = await node.what_went_wrong(service, cluster, span, deadline, progress=progress)
+    return await gather.status(service, cluster, time.monotonic() + patience, past)
 
 
 def _status_settings(*, me: bool) -> Settings:

@@ -8,11 +8,16 @@ from exporter.cli.options import ReportCommand, load_settings, with_settings
 from exporter.cli.past import (
     csv_option,
     filter_option,
-    progress_bar,
-    range_options,
     refuse_two_formats,
 )
-from exporter.cli.reports import cluster_option, gathered, json_option, show
+from exporter.cli.reports import (
+    cluster_option,
+    gathered,
+    json_option,
+    progress_bar,
+    range_options,
+    show,
+)
 from exporter.core.span import DAY
 from exporter.core.words import printable
 from exporter.service import Service

@@ -25,7 +25,7 @@ from exporter.reports.model import (
     Tone,
     Value,
 )
-from exporter.reports.outcomes import HOUR, Entry, Outcomes, causes_of
+from exporter.reports.outcomes import HOUR, Entry, Outcomes, causes_of, oldest_first
 from exporter.reports.past import OpenPast, answering, open_past
 from exporter.service import Service
 from exporter.slurm import accounting, lookup, privacy
@@ -407,7 +407,7 @@ def _waits(job: Job) -> bool:
 
 def _csv_lines(runs: Sequence[Accounted], around: Surroundings) -> str:
     obstacles = Obstacles(around)
-    return as_csv.lines(_csv_row(run, obstacles) for run in runs)
+    return as_csv.lines(_csv_row(run, obstacles) for run in sorted(runs, key=oldest_first))
 
 
 def _csv_row(run: Accounted, obstacles: Obstacles) -> tuple[Value, ...]:

@@ -125,7 +125,7 @@ class Outcomes:
 
     def add(self, batch: Sequence[Accounted]) -> None:
         last_runs, ended = [], []
-        for run in sorted(batch, key=_oldest_first):
+        for run in sorted(batch, key=oldest_first):
             job, held = run.job, run.held
             self.cpu_seconds += held.cpus
             self.gpu_seconds += held.gpus
@@ -188,7 +188,7 @@ class Outcomes:
     def entries(self) -> list[Entry]:
         """The newest, after those that still run or wait."""
         every = [*self._arrays.values(), *self._plain_entries.values()]
-        return heapq.nlargest(job_cells.MAX_JOBS, every, key=lambda each: _oldest_first(each.run))
+        return heapq.nlargest(job_cells.MAX_JOBS, every, key=lambda each: oldest_first(each.run))
 
     @property
     def entry_count(self) -> int:
@@ -232,7 +232,7 @@ class Outcomes:
                 self._arrays[_array(job)] = _extend(Entry(run), run, causes)
         self._plain_jobs += len(plain)
         self._newest_plain = heapq.nlargest(
-            job_cells.MAX_JOBS, [*self._newest_plain, *plain], key=_oldest_first
+            job_cells.MAX_JOBS, [*self._newest_plain, *plain], key=oldest_first
         )
 
     def _entry(self, run: Accounted) -> Entry:
@@ -254,7 +254,7 @@ class Outcomes:
 
 def _extend(entry: Entry, run: Accounted, causes: Sequence[Cause]) -> Entry:
     job = run.job
-    if _oldest_first(run) > _oldest_first(entry.run):
+    if oldest_first(run) > oldest_first(entry.run):
         entry.run = run
     entry.states[job.state] += job.tasks or 1
     for cause in causes:
@@ -268,7 +268,7 @@ def _array(job: Job) -> tuple[int, str]:
     return job.array_job_id or 0, job.user
 
 
-def _oldest_first(run: Accounted) -> tuple[int, int, int]:
+def oldest_first(run: Accounted) -> tuple[int, int, int]:
     """Then come the runs that wait, and those that run."""
     job = run.job
     if job.end_time:

@@ -80,8 +80,8 @@ def _finding(finding: Finding) -> Iterator[RenderableType]:
         yield _indented(_next_step(cause.next_step))
     if finding.links:
         first = finding.links[0]
-        command = "job" if first.kind == "job" else "status --manager"
-        yield _indented(_text(f"More: hpc-exporter {command} {shlex.quote(first.name)}", "dim"))
+        command = f"{first.command} {shlex.quote(first.name)}"
+        yield _indented(_text(f"More: hpc-exporter {command}", "dim"))
 
 
 def _section(section: Section, screen: _Screen) -> Iterator[RenderableType]:

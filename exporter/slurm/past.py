@@ -36,8 +36,10 @@ from exporter.slurm.parse.ranges import expand_hosts
 RUNS_A_WINDOW = 12_000  # sacct needs 6 to 7 kB for each
 MOST_RUNS_A_WINDOW = 50_000
 FIRST_WINDOW, SHORTEST_WINDOW = 3600, 2
-# A calm stretch says little of what follows it, so a window does not grow without end.
-LONGEST_WINDOW, LONGEST_WINDOW_OF_USERS = DAY // 2, 4 * DAY
+# A calm stretch says little of what follows it, so a window does not grow without end. It grows
+# past the usual limit only at a site whose busiest window so far would leave it a quarter full.
+USUAL_LONGEST_WINDOW, USUAL_LONGEST_OF_USERS, LONGEST_WINDOW = DAY // 2, 4 * DAY, 14 * DAY
+_RUNS_THAT_SHOW_A_RATE = 20
 JOBS_A_CALL = 500
 
 _TOO_WIDE = "Too wide of a date range"  # MaxQueryTimeRange
@@ -209,7 +211,9 @@ class _Reading:
         )
         self._window = FIRST_WINDOW
         is_of_users = only.users or (past.archive and past.archive.user)
-        self._longest = LONGEST_WINDOW_OF_USERS if is_of_users else LONGEST_WINDOW
+        self._usual_longest = USUAL_LONGEST_OF_USERS if is_of_users else USUAL_LONGEST_WINDOW
+        self._longest = LONGEST_WINDOW
+        self._runs, self._highest_rate = 0, 0.0
         # slurmdbd would read the steps of every job, although few are on these nodes.
         self._asks_steps = with_steps and not only.nodes
         self._resized: set[RunKey] = set()  # the records that follow a resize
@@ -264,14 +268,23 @@ class _Reading:
             except SourceError as error:
                 if not (can_shrink and self._shrinks_for(error, window)):
                     raise
-        fitting = window.seconds * RUNS_A_WINDOW // max(len(found), 1)
-        self._window = max(SHORTEST_WINDOW, min(fitting, 4 * self._window, self._longest))
+        self._adapt(window, len(found))
         found = [each for each in found if window.has(each.job.end_time)]
         resizes = [each.job for each in found if each.job.state == "resizing"]
         self._resized.update((job.id, job.end_time) for job in resizes)
         runs = [each for each in found if each.job.state != "resizing"]
         since = begin if self._asks_steps else window.end
         return await self._completed(runs, since, has_resizes_since=self._span.begin), window.end
+
+    def _adapt(self, window: Span, runs: int) -> None:
+        """Chooses the length of the next window."""
+        rate = runs / window.seconds
+        self._runs, self._highest_rate = self._runs + runs, max(self._highest_rate, rate)
+        safe = self._usual_longest
+        if self._runs >= _RUNS_THAT_SHOW_A_RATE:
+            safe = max(safe, int(RUNS_A_WINDOW / 4 / self._highest_rate))
+        fitting = window.seconds * RUNS_A_WINDOW // max(runs, 1)
+        self._window = max(SHORTEST_WINDOW, min(fitting, 4 * self._window, safe, self._longest))
 
     def _shrinks_for(self, error: SourceError, window: Span) -> bool:
         """Makes the windows shorter, if that is the cure."""
