@@ -35,6 +35,12 @@ def generate(folder: Path, days: int) -> None:
     gc.enable()
 
 
+def generate_old_reports(folder: Path) -> None:
+    """A month of what the rules of 0.2.0 recorded for reports."""
+    for start in range(END - REPORT_DAYS * DAY, END, DAY):
+        write_block(folder, start, start + DAY, site.recorded_by_old_rules(start, start + DAY))
+
+
 def serve(folder: Path, release: int = 3) -> Prometheus:
     # Blocks of at most 2 hours: none of ours is compacted.
     limits = ["--storage.tsdb.retention.time=100y", "--storage.tsdb.max-block-duration=2h"]

@@ -67,6 +67,9 @@ def main() -> None:
             measure(folder, name, dashboard)
         task = next(job.array for job in jobs_submitted(END - 2 * DAY) if job.array)
         measure(folder, "job, old task", dashboards["job"], job_id="_".join(task.values()))
+    with tempfile.TemporaryDirectory() as scratch:
+        history.generate_old_reports(Path(scratch))
+        measure(Path(scratch), "reports, 0.2.0's", dashboards["reports"])
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from benchmarks.history_blocks import Line, Series, stored_labels
 from exporter.rules import reports
 from exporter.slurm.ledger.tally import STATES
+from tools.dashboards.totals import thinned
 from tools.published import published
 
 HOUR, DAY, SCRAPE = 3600, 86400, 30
@@ -114,6 +115,16 @@ def recorded_for_reports(start: int, end: int) -> Iterator[Series]:
             yield _series(reports.gained(counter), labels | {"instance": ""}, gain)
     recorded = Line(start, end, 1, step=reports.INTERVAL)
     yield _series(reports.RECORDED, {"instance": "", "job": ""}, recorded)
+
+
+def recorded_by_old_rules(start: int, end: int) -> Iterator[Series]:
+    """What a site has from before its upgrade from 0.2.0."""
+    for counter in reports.COUNTERS_OF_0_2:
+        for number, labels in enumerate(_label_sets(counter)):
+            slope = 1 + number % 18
+            value = Line(start, end, slope * (start - END + 40 * DAY), slope, step=reports.INTERVAL)
+            yield _series(thinned(counter), labels, value)
+    yield _series("up", {}, Line(start, end, 1))
 
 
 def _series(name: str, labels: dict[str, str], *lines: Line) -> Series:
@@ -221,6 +232,7 @@ _VALUES = {
     "phase": ["polling", "send", "receive"],
     "state": ["running", "pending"],
     "within": ["1h"],
+    "lack": ["cpus", "memory", "both"],
 }
 
 

@@ -3,13 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from exporter.core import words
-from exporter.core.causes import Kind
+from exporter.core.causes import Cause, Kind
 from exporter.core.thresholds import Thresholds
 from exporter.core.withholding import Withheld
 from exporter.reports import cells
-from exporter.reports.model import Cell, Field, Finding, Grid, Part, Row, Square, Table
+from exporter.reports.model import Cell, Field, Finding, Grid, Link, Part, Row, Square, Table
 from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.nodes import closure
 from exporter.slurm.cluster import NODE_STATUSES, Node, Partition
@@ -59,17 +60,43 @@ def _losses(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Finding]:
     """One finding for each kind of loss, because many partitions may share the same nodes."""
     found = list(node_causes.losses(nodes, limits))
     for kind in node_causes.LOSSES:
-        if alike := [each for each in found if each.code == kind.code]:
-            evidence = " ".join(each.evidence for each in alike[:3])
-            if len(alike) > 3:
-                evidence += f" The same holds for {words.some([c.subject for c in alike[3:]])}."
-            yield Finding(kind.meaning.removesuffix("."), kind.because(evidence))
+        for alike in _by_severity(found, kind):
+            yield Finding(kind.meaning.removesuffix("."), _as_one(alike))
+
+
+def failing_part(users: Mapping[str, int], nodes: Sequence[Node], limits: Thresholds) -> Part:
+    found, findings = list(node_causes.failing(users, nodes, limits)), []
+    for alike in _by_severity(found, node_causes.FAILS_JOBS):
+        title = f"{words.count(len(alike), 'node fails', 'nodes fail')} jobs"
+        links = [Link("node", each.subject) for each in alike[:MAX_REASONS]]
+        findings.append(Finding(title, _as_one(alike), links))
+    return Part(findings)
+
+
+def _by_severity(found: Sequence[Cause], kind: Kind) -> list[list[Cause]]:
+    """Causes of one kind differ in severity where a partition has disabled their alert."""
+    groups = defaultdict(list)
+    for each in found:
+        if each.code == kind.code:
+            groups[each.severity].append(each)
+    return list(groups.values())
+
+
+def _as_one(alike: Sequence[Cause]) -> Cause:
+    evidence = " ".join(each.evidence for each in alike[:3])
+    if len(alike) > 3:
+        evidence += f" The same holds for {words.some([each.subject for each in alike[3:]])}."
+    return replace(alike[0], evidence=evidence, subject="")
 
 
 def _outages(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Finding]:
     out = [(kind, node) for node in nodes if (kind := node_causes.outage(node, limits))]
-    for kind in node_causes.OUTAGES:
-        if own := [node for each, node in out if each is kind]:
+    scopes = node_causes.limits_by_node(nodes, limits)
+    for usual in node_causes.OUTAGES:
+        by_kind = defaultdict(list)
+        for node in (node for each, node in out if each is usual):
+            by_kind[node_causes.as_tuned(usual, scopes[node.name])].append(node)
+        for kind, own in by_kind.items():
             groups = _by_reason(own)
             evidence = " ".join(
                 f'{_names(alike)}: "{reason}".' if reason else f"{_names(alike)}: no reason given."

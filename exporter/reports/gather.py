@@ -21,7 +21,7 @@ from exporter.reports import job as job_report
 from exporter.reports import queue, sources
 from exporter.reports import run as run_report
 from exporter.reports import status as status_report
-from exporter.reports.cluster import nodes_part, partitions_part
+from exporter.reports.cluster import failing_part, nodes_part, partitions_part
 from exporter.reports.model import Finding, NoReportError, Part, Report
 from exporter.reports.run import RunView, runs_of, status_part
 from exporter.service import Service, SlurmTarget
@@ -29,6 +29,7 @@ from exporter.slurm import inputs, lookup, privacy
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.causes import endings
+from exporter.slurm.collectors.endings import FAILING_USERS_BY_NODE
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG
 from exporter.slurm.jobs import DETAILED_QUEUE, QUEUE
@@ -102,6 +103,7 @@ _PARTITIONS = derived(
     THRESHOLDS,
     also=[inputs.WHOLE_CLUSTER],
 )
+_FAILING_NODES = derived(failing_part, FAILING_USERS_BY_NODE, lookup.NODES, THRESHOLDS)
 _JOB_TOTALS = derived(_job_totals, QUEUE, privacy.JOBS)
 _JOBS = step(_jobs, DETAILED_QUEUE, optional(lookup.NEWEST_LAST_RUNS), also=lookup.SURROUNDINGS)
 _OWN_WORKERS = step(_own_workers, inputs.SETTINGS, also=[privacy.JOBS, FOUND])
@@ -111,6 +113,7 @@ ALL_RUNS = derived(runs_of, RUN_REPORTS)
 _SLURM_PARTS = (
     StatusPart("node", PUBLIC, _HIDDEN),
     StatusPart("node", privacy.NODES, _NODES, public=_NODES),
+    StatusPart("queue", privacy.NODES, _FAILING_NODES),
     StatusPart("node", privacy.PARTITIONS, _PARTITIONS),
     StatusPart("queue", privacy.JOBS, _JOB_TOTALS, public=_JOB_TOTALS),
     StatusPart("job", privacy.JOBS, _JOBS),

@@ -76,7 +76,29 @@ _GPU_UTILIZATION = f"""
     )
 """
 
+ANCESTORS = "slurm_account:ancestor:info"
+_TREE_DEPTH = 8
+
+
+def _ancestors() -> str:
+    """Each account with itself and with each account above it. PromQL has no recursion."""
+    links = once("slurm_share_account_info", "account parent")
+    accounts = once("slurm_share_account_info", "account")
+    itself = f'label_replace({accounts}, "ancestor", "$1", "account", "(.+)")'
+    # An account that was just moved has two parents for a few minutes.
+    parents = f"""topk by (cluster, ancestor) (1,
+        label_replace({links}, "ancestor", "$1", "account", "(.+)")
+    )"""
+    pairs = itself
+    for _ in range(_TREE_DEPTH):
+        above = f"{promql.nested(pairs)}\n* on (cluster, ancestor) group_left (parent) {parents}"
+        renamed = f'label_replace({promql.nested(above)}, "ancestor", "$1", "parent", "(.+)")'
+        pairs = f"{itself}\nor {once(renamed, 'account ancestor')}"
+    return pairs
+
+
 RECORDS = [
+    Record(ANCESTORS, _ancestors(), "account ancestor"),
     Record("slurm_job:cpu_efficiency:ratio", once(of_running_job(promql.CPU_EFFICIENCY), _JOB)),
     Record(
         "slurm_job:memory_efficiency:ratio", once(of_running_job(promql.MEMORY_EFFICIENCY), _JOB)

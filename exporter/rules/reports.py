@@ -9,7 +9,8 @@ from exporter.rules.model import Record
 from exporter.rules.promql import SAME_TARGET, duration, just_under, nested
 
 INTERVAL = 1800
-COUNTERS = (
+# The rules of 0.2.0 recorded these too, in a form that reports still read.
+COUNTERS_OF_0_2 = (
     "slurm_allocated_cpu_seconds_total",
     "slurm_allocated_gpu_seconds_total",
     "slurm_allocated_billing_seconds_total",
@@ -28,6 +29,15 @@ COUNTERS = (
     "slurm_queue_wait_seconds_bucket",
     "slurm_queue_wait_seconds_sum",
     "slurm_queue_wait_seconds_count",
+)
+COUNTERS = (
+    *COUNTERS_OF_0_2,
+    "slurm_allocated_memory_byte_seconds_total",
+    "slurm_capacity_memory_byte_seconds_total",
+    "slurm_stranded_gpu_seconds_total",
+    "slurm_queue_gpu_wait_seconds_bucket",
+    "slurm_queue_gpu_wait_seconds_sum",
+    "slurm_queue_gpu_wait_seconds_count",
 )
 # 1 for each cluster and half hour that has been recorded.
 RECORDED = "slurm_report:recorded"

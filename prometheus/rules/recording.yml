@@ -2,6 +2,87 @@
 groups:
 - name: hpc-exporter-recording
   rules:
+  - record: slurm_account:ancestor:info
+    expr: |-
+      label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+      or max by (cluster, account, ancestor) (
+        label_replace((
+            (
+              label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+              or max by (cluster, account, ancestor) (
+                label_replace((
+                    (
+                      label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                      or max by (cluster, account, ancestor) (
+                        label_replace((
+                            (
+                              label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                              or max by (cluster, account, ancestor) (
+                                label_replace((
+                                    (
+                                      label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                      or max by (cluster, account, ancestor) (
+                                        label_replace((
+                                            (
+                                              label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                              or max by (cluster, account, ancestor) (
+                                                label_replace((
+                                                    (
+                                                      label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                                      or max by (cluster, account, ancestor) (
+                                                        label_replace((
+                                                            (
+                                                              label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                                              or max by (cluster, account, ancestor) (
+                                                                label_replace((
+                                                                    (label_replace(max by (cluster, account) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)"))
+                                                                    * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                                                                      label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                                                    )
+                                                                  ), "ancestor", "$1", "parent", "(.+)")
+                                                              )
+                                                            )
+                                                            * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                                                              label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                                            )
+                                                          ), "ancestor", "$1", "parent", "(.+)")
+                                                      )
+                                                    )
+                                                    * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                                                      label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                                    )
+                                                  ), "ancestor", "$1", "parent", "(.+)")
+                                              )
+                                            )
+                                            * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                                              label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                            )
+                                          ), "ancestor", "$1", "parent", "(.+)")
+                                      )
+                                    )
+                                    * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                                      label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                                    )
+                                  ), "ancestor", "$1", "parent", "(.+)")
+                              )
+                            )
+                            * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                              label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                            )
+                          ), "ancestor", "$1", "parent", "(.+)")
+                      )
+                    )
+                    * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+                      label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+                    )
+                  ), "ancestor", "$1", "parent", "(.+)")
+              )
+            )
+            * on (cluster, ancestor) group_left (parent) topk by (cluster, ancestor) (1,
+              label_replace(max by (cluster, account, parent) (slurm_share_account_info{job="hpc-exporter"}), "ancestor", "$1", "account", "(.+)")
+            )
+          ), "ancestor", "$1", "parent", "(.+)")
+      )
   - record: slurm_job:cpu_efficiency:ratio
     expr: |-
       max by (cluster, job_id, user, account, partition) (

@@ -45,7 +45,7 @@ def targets(dashboard, collapsed=True):
 def interpolated(expression, **variables):
     """As Grafana sends it. A variable that is not given is at "All"."""
     spans = {"__range": "1h", "__range_s": "3600", "__rate_interval": "1m", "__interval": "1m"}
-    values = spans | {"scrape_job": "hpc-exporter"} | variables
+    values = spans | {"scrape_job": "hpc-exporter", "old_range": "1h"} | variables
     return re.sub(r"\$([a-z_]+)", lambda found: values.get(found[1], ".*"), expression)
 
 

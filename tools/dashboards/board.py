@@ -127,8 +127,10 @@ class Board:
             yield _choice(label, label, selector).all_value(".*")
         yield from self.variables
         panels = [panel.build() for row in self.rows.values() for panel in row]
-        if f"${totals.HANDOVER}" in JSONEncoder().encode(panels):
-            yield computed(totals.HANDOVER, totals.HANDOVER_TARGETS, 'targets="([^"]+)"')
+        text = JSONEncoder().encode(panels)
+        for name, expression in totals.SWITCHES.items():
+            if f"${name}" in text:
+                yield computed(name, expression, 'targets="([^"]+)"')
 
 
 def computed(name: str, expression: str, pattern: str) -> dashboard.QueryVariable:

@@ -50,6 +50,7 @@ _HEADINGS = {
     "qos": "QOS",
     "gpu_type": "GPU type",
     "gpu_index": "GPU index",
+    "lack": "The node lacked",
     "alertname": "Alert",
     "gres": "GRES",
     "license": "Licence",

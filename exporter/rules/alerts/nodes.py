@@ -82,22 +82,23 @@ def alerts(limits: Thresholds) -> list[Alert]:
 
 
 def _each_node(limits: Thresholds) -> list[Alert]:
-    def node(name: str, kind: causes.OutageKind, *others: causes.OutageKind) -> Alert:
+    def node(kind: causes.OutageKind, *others: causes.OutageKind) -> Alert:
         nodes = _in_partition(once(_out_for(kind, *others), "node reason"), "reason")
         text = kind.meaning.replace("A node", _NODE).removesuffix(".") + _REASON
+        name = causes.ALERTS[kind.code]
         return Alert(name, kind.severity, kind.meaning, text, nodes, "nodes", limits.node_for)
 
     failing = f"{once('slurm_node_failing_users', 'node')} >= {limits.failing_users}"
     return [
-        node("SlurmNodeDown", causes.DOWN),
-        node("SlurmNodeDrained", causes.FAULT),
-        node("SlurmNodeDrained", causes.DRAINED, causes.PLANNED),
+        node(causes.DOWN),
+        node(causes.FAULT),
+        node(causes.DRAINED, causes.PLANNED),
         Alert(
-            "SlurmNodeFailsJobs",
-            "warning",
+            causes.ALERTS[causes.FAILS_JOBS.code],
+            causes.FAILS_JOBS.severity,
             "Several users' jobs fail quickly on one node.",
             f"Jobs of {WHOLE} users failed quickly on node {{{{ $labels.node }}}}{IN_CLUSTER}, "
-            "and do not fail like that elsewhere.",
+            "although their jobs succeed elsewhere. No job has succeeded there since.",
             _in_partition(failing),
             "jobs",
             limits.failing_users_for,
@@ -109,7 +110,7 @@ def _each_node(limits: Thresholds) -> list[Alert]:
 def _many_lost(limits: Thresholds) -> Alert:
     kind, installed = causes.MANY_NODES_LOST, total('slurm_node_state{state!="future"}')
     return Alert(
-        "SlurmManyNodesLost",
+        causes.ALERTS[kind.code],
         kind.severity,
         kind.meaning,
         f"{WHOLE} nodes{IN_CLUSTER} are down or drained.",
@@ -121,7 +122,8 @@ def _many_lost(limits: Thresholds) -> Alert:
 
 
 def _capacity(limits: Thresholds) -> list[Alert]:
-    def alert(name: str, kind: Kind, text: str, expression: str) -> Alert:
+    def alert(kind: Kind, text: str, expression: str) -> Alert:
+        name = causes.ALERTS[kind.code]
         return Alert(name, kind.severity, kind.meaning, text, expression, "nodes", limits.node_for)
 
     def lost_share(amounts: str, labels: str) -> str:
@@ -146,19 +148,16 @@ def _capacity(limits: Thresholds) -> list[Alert]:
     closed = once(f'slurm_partition_state{{state=~"{"|".join(states)}"}}', "partition state")
     return [
         alert(
-            "SlurmPartitionDown",
             replace(causes.CLOSED_PARTITIONS["down"], meaning="A partition starts no jobs."),
             f"{_PARTITION} is {{{{ $labels.state }}}}, so it starts no jobs.",
             f"{closed}\nunless on (cluster, partition) {nested(wholly_planned)}",
         ),
         alert(
-            "SlurmPartitionCapacityLost",
             causes.PARTITION_CAPACITY_LOST,
             f"{_PARTITION} has {PERCENT} of its nodes down or drained.",
             lost_share(_MEMBERS, "partition"),
         ),
         alert(
-            "SlurmGpuCapacityLost",
             causes.GPU_CAPACITY_LOST,
             f"{PERCENT} of the {{{{ with $labels.gpu_type }}}}{{{{ . }}}} {{{{ end }}}}GPUs"
             f"{IN_CLUSTER} are on nodes that are down or drained.",

@@ -1,10 +1,12 @@
 """Why a node is out of service, and when that is a loss for a partition or the whole cluster."""
 
+import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
@@ -75,6 +77,37 @@ CLOSED_PARTITIONS = {  # by the partition's state
     "drain": Kind("partition_drain", "It accepts no new job.", _OPEN, "info"),
 }
 
+# The alert that tells the operators of each cause, by its code.
+ALERTS = {
+    DOWN.code: "SlurmNodeDown",
+    **dict.fromkeys((FAULT.code, DRAINED.code, PLANNED.code), "SlurmNodeDrained"),
+    FAILS_JOBS.code: "SlurmNodeFailsJobs",
+    MANY_NODES_LOST.code: "SlurmManyNodesLost",
+    PARTITION_CAPACITY_LOST.code: "SlurmPartitionCapacityLost",
+    GPU_CAPACITY_LOST.code: "SlurmGpuCapacityLost",
+    **{each.code: "SlurmPartitionDown" for each in CLOSED_PARTITIONS.values()},
+}
+
+SomeKind = TypeVar("SomeKind", bound=Kind)
+
+
+def as_tuned(kind: SomeKind, scopes: Sequence[Thresholds]) -> SomeKind:
+    """A cause is only information where the site has disabled its alert in all of these."""
+    is_disabled = all(ALERTS[kind.code] in each.disabled for each in scopes)
+    return replace(kind, severity="info") if is_disabled else kind
+
+
+def limits_by_node(nodes: Sequence[Node], limits: Thresholds) -> dict[str, list[Thresholds]]:
+    """Those of each node's smallest partitions, which are the ones that its alerts name."""
+    sizes = _by_partition(nodes)
+
+    @functools.cache
+    def of_smallest(partitions: tuple[str, ...]) -> list[Thresholds]:
+        least = min((sizes[name] for name in partitions), default=0)
+        return [limits.of(name) for name in partitions if sizes[name] == least] or [limits]
+
+    return {node.name: of_smallest(node.partitions) for node in nodes}
+
 
 def reason_pattern(any_of: str) -> str:
     """For Python and PromQL. It matches a word's start: "planned" is not in "unplanned"."""
@@ -102,22 +135,36 @@ def losses(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Cause]:
     if not lost:
         return
     if len(lost) >= max(limits.lost_nodes, limits.lost_node_share * len(installed)):
-        yield MANY_NODES_LOST.because(
+        yield as_tuned(MANY_NODES_LOST, [limits]).because(
             f"{len(lost):,} of {len(installed):,} nodes are down or drained, and start no new job."
         )
     members = _by_partition(installed)
     for name, count in _by_partition(lost).items():
-        if count / members[name] >= limits.lost_capacity_share:
+        if count / members[name] >= limits.of(name).lost_capacity_share:
             whole = words.count(members[name], "node")
-            yield PARTITION_CAPACITY_LOST.because(
+            yield as_tuned(PARTITION_CAPACITY_LOST, [limits.of(name)]).because(
                 f"Down or drained: {count:,} of the {whole} of partition {name}.", name
             )
-    gpus = _by_gpu_type(installed)
+    gpus, own = _by_gpu_type(installed), limits_by_node(nodes, limits)
+    scopes = [each for node in lost if node.gpus for each in own[node.name]]
     for name, count in _by_gpu_type(lost).items():
-        if count and count / gpus[name] >= limits.lost_capacity_share:
+        share = count and count / gpus[name]
+        if passed := [each for each in scopes if share >= each.lost_capacity_share]:
             whole = words.count(gpus[name], f"{name} GPU".strip())
-            yield GPU_CAPACITY_LOST.because(
+            yield as_tuned(GPU_CAPACITY_LOST, passed).because(
                 f"On nodes that are down or drained: {count:,} of the {whole}.", name
+            )
+
+
+def failing(users: Mapping[str, int], nodes: Sequence[Node], limits: Thresholds) -> Iterator[Cause]:
+    """The subject is the node. `users` is what `QuickFailures` finds."""
+    own = limits_by_node(nodes, limits) if users else {}
+    for name, count in sorted(users.items()):
+        if passed := [each for each in own.get(name, [limits]) if count >= each.failing_users]:
+            yield as_tuned(FAILS_JOBS, passed).because(
+                f"On {name}, jobs of {words.count(count, 'user')} failed soon after their start, "
+                "although their jobs succeed elsewhere. No job has succeeded there since.",
+                name,
             )
 
 
@@ -140,7 +187,9 @@ def closure(partition: Partition, members: Sequence[Node], limits: Thresholds) -
         for node in members
         if node.state != "future"
     ]
-    return replace(kind, severity="info") if members and all(planned) else kind
+    if members and all(planned):
+        return replace(kind, severity="info")
+    return as_tuned(kind, [limits.of(partition.name)])
 
 
 def _by_partition(nodes: Sequence[Node]) -> Counter[str]:

@@ -137,9 +137,9 @@ def causes(story: JobStory) -> list[Cause]:
     use = _use_so_far(story) if job.state in RUNNING_STATES else _use_of_run(story)
     use |= {"cpus": size.cpus, "gpus": size.gpu_count}
     figures = {name: value for name, value in use.items() if value is not None}
-    found = []
+    limits, found = story.around.thresholds.of(job.partition), []
     for kind in WASTE:
-        if all(each.holds(figures) for each in kind.conditions(story.around.thresholds)):
+        if all(each.holds(figures) for each in kind.conditions(limits)):
             evidence, next_step = kind.describe(job, figures)
             found.append(kind.because(evidence, next_step=next_step))
     return found
@@ -152,7 +152,8 @@ def _use_so_far(story: JobStory) -> dict[Figure, float | None]:
     use: dict[Figure, float | None] = {}
     if around.used_shows_need:
         use["memory_share"] = share(usage.memory_bytes, size.memory_bytes)
-    if (job.run_time or 0) < min(SHORTEST_SAMPLED_SECONDS, around.thresholds.idle_job_for):
+    idle_for = around.thresholds.of(job.partition).idle_job_for
+    if (job.run_time or 0) < min(SHORTEST_SAMPLED_SECONDS, idle_for):
         return use
     if usage.cpu_cores is not None:  # a pause in a busy job is no waste
         sampled = max(usage.time - job.start_time, 1) if usage.time and job.start_time else math.inf

@@ -1,21 +1,43 @@
 """Runs that started and ended: how long they waited and ran, and how they ended on each node."""
 
 import contextlib
-from collections import Counter, defaultdict
+import functools
+import itertools
+import time
 from collections.abc import Collection, Sequence
 
+import msgspec
+
 from exporter.core.counters import Buckets
-from exporter.core.inputs import derived
-from exporter.core.metrics import OMITTED, Labels, Samples, Table, label_text
+from exporter.core.inputs import SERVING, Scrape, derived, optional, step
+from exporter.core.metrics import OMITTED, Labels, Samples, Table
+from exporter.core.source import Policy, Reading, Source
 from exporter.core.target import Collector
-from exporter.slurm import privacy
-from exporter.slurm.accounting import Accounted, Amounts
+from exporter.core.withholding import Withheld
+from exporter.slurm import inputs, lookup, privacy
+from exporter.slurm.accounting import (
+    CLOSED_STATES,
+    Accounted,
+    Amounts,
+    Archive,
+    NotOfferedError,
+    RunQuery,
+    TooManyRowsError,
+)
+from exporter.slurm.causes.endings import FAILED_STATES
+from exporter.slurm.causes.failing_nodes import (
+    NODE_FAULTS,
+    Evidence,
+    QuickFailures,
+    node_names,
+    nodes_of,
+)
 from exporter.slurm.cluster import Node
+from exporter.slurm.jobs import QUEUE
 from exporter.slurm.ledger.history import HISTORY, LEDGER, History, counting
 from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.tally import STATES, Limits, Tally, first
-from exporter.slurm.model import WAITING_STATES, Job, RunKey, run_key
-from exporter.slurm.parse.ranges import expand_hosts
+from exporter.slurm.model import WAITING_STATES, Job, Queue, RunKey, run_key
 
 _pair = Table("queue", "partition account")
 ENDED = _pair.counter(
@@ -107,7 +129,8 @@ WAIT = Table("queue", "partition qos size").histogram(
 
 _MINUTES = (1, 2, 5, 10, 15, 30)
 _HOURS = (1, 2, 4, 8, 12, 24, 48, 72, 168)
-_WAIT_BUCKETS = Buckets(WAIT, (10, 30, *(60 * m for m in _MINUTES), *(3600 * h for h in _HOURS)))
+_WAIT_BOUNDS = (10, 30, *(60 * m for m in _MINUTES), *(3600 * h for h in _HOURS))
+_WAIT_BUCKETS = Buckets(WAIT, _WAIT_BOUNDS)
 _SIZES = {1: "1", 8: "2-8", 64: "9-64", 512: "65-512"}
 
 
@@ -126,9 +149,13 @@ class Waits(Tally):
                 self.sums.open(_labels(job), job.user, _WAIT_BUCKETS.columns)
 
     def started(self, job: Job) -> None:
-        if job.start_time and job.eligible_time:
-            waited = _WAIT_BUCKETS.observe(max(0, job.start_time - job.eligible_time))
-            self.sums.add(_labels(job), job.user, waited)
+        if (waited := _waited(job)) is not None:
+            self.sums.add(_labels(job), job.user, _WAIT_BUCKETS.observe(waited))
+
+
+def _waited(job: Job) -> int | None:
+    start, eligible = job.start_time, job.eligible_time
+    return max(0, start - eligible) if start and eligible else None
 
 
 def _labels(job: Job) -> Labels:
@@ -140,68 +167,33 @@ def _labels(job: Job) -> Labels:
 WAITS_COLLECTOR = counting("queue", Waits, privacy.JOBS)
 
 
-QUICK_SECONDS = 120
-REMEMBERED_SECONDS = 1800
-MAX_JOB_NODES = 16  # a larger job says little about any one of its nodes
-_SEVERAL = 3
-
-_Ending = tuple[str, tuple[str, ...]]  # a user, and the nodes of a run
-
-
-class QuickFailures:
-    """Counts users, not jobs, so that one user's array can neither blame a node nor hide one."""
-
-    def __init__(self) -> None:
-        self._failed: dict[_Ending, int] = {}  # when the last such run ended
-        self._completed: dict[_Ending, int] = {}
-        self._worked: dict[str, int] = {}  # by node, the latest start of a run that completed
-
-    def note(self, job: Job, nodes: Sequence[str], *, has_failed: bool) -> None:
-        start, end, ending = job.start_time, job.end_time, (job.user, tuple(nodes))
-        if not (start and end and 0 < len(nodes) <= MAX_JOB_NODES):
-            return
-        if not has_failed:
-            self._completed[ending] = max(end, self._completed.get(ending, 0))
-            for node in nodes:
-                self._worked[node] = max(start, self._worked.get(node, 0))
-        elif end - start <= QUICK_SECONDS:
-            self._failed[ending] = max(end, self._failed.get(ending, 0))
-
-    def users_by_node(self, now: float) -> dict[str, int]:
-        """For each suspect node, the number of users whose failures point to it."""
-        since = now - REMEMBERED_SECONDS
-        self._failed = {each: end for each, end in self._failed.items() if end > since}
-        self._completed = {each: end for each, end in self._completed.items() if end > since}
-        failed, completed = _Places(list(self._failed)), _Places(list(self._completed))
-        suspects: dict[str, set[str]] = defaultdict(set)
-        for (user, nodes), end in self._failed.items():
-            for node in nodes:
-                is_own_fault = failed.elsewhere(user, node) > completed.elsewhere(user, node)
-                if end >= self._worked.get(node, 0) and not is_own_fault:
-                    suspects[node].add(user)
-        # Where most users fail on the other nodes too, the cause is something that all share.
-        return {
-            node: len(users)
-            for node, users in suspects.items()
-            if failed.users_elsewhere(node) < max(_SEVERAL, completed.users_elsewhere(node) + 1)
-        }
+GPU_WAIT = Table("queue", "gpu_type").histogram(
+    "slurm_queue_gpu_wait_seconds",
+    "How long jobs with GPUs waited, from when they were eligible until they started, by the type "
+    "of GPU that they got. A job with several types counts for each (EligibleTime, StartTime).",
+)
+_GPU_WAIT_BUCKETS = Buckets(GPU_WAIT, _WAIT_BOUNDS)
 
 
-class _Places:
-    """The different sets of nodes on which each user's runs ended in one way."""
+class GpuWaits(Tally):
+    name = "gpu_waits"
 
-    def __init__(self, endings: Sequence[_Ending]) -> None:
-        self._all = Counter(user for user, _ in endings)
-        self._with = Counter((user, node) for user, nodes in endings for node in nodes)
-        self._only_with = Counter(
-            node for (user, node), number in self._with.items() if number == self._all[user]
-        )
+    @staticmethod
+    def fold(labels: Labels) -> Labels:
+        return ("",)
 
-    def elsewhere(self, user: str, node: str) -> int:
-        return self._all[user] - self._with[user, node]
+    def meet(self, jobs: Collection[Job]) -> None:
+        for job in jobs:
+            for gpu_type, _ in job.resources.gpus:
+                self.sums.open((gpu_type,), job.user, _GPU_WAIT_BUCKETS.columns)
 
-    def users_elsewhere(self, node: str) -> int:
-        return len(self._all) - self._only_with[node]
+    def started(self, job: Job) -> None:
+        if (waited := _waited(job)) is not None:
+            for gpu_type, _ in job.resources.gpus:
+                self.sums.add((gpu_type,), job.user, _GPU_WAIT_BUCKETS.observe(waited))
+
+
+GPU_WAITS_COLLECTOR = counting("queue", GpuWaits, privacy.JOBS)
 
 
 MAX_NODES = 20_000
@@ -218,12 +210,11 @@ NODE_ENDED = _node.counter(
 )
 FAILING_USERS = _node.gauge(
     "slurm_node_failing_users",
-    "The number of users whose jobs failed on this node within 2 minutes of their start, in the "
-    "last 30 minutes. A job that then completes there resets it. Users whose jobs also fail "
-    "elsewhere are left out. It is absent when it is 0 (JobState, NodeList).",
+    "The number of users whose jobs failed on this node within 2 minutes of their start, although "
+    "their jobs succeed elsewhere. It lasts until a job succeeds there, also over a restart. It is "
+    "absent when it is 0 (JobState, ExitCode, NodeList).",
 )
 
-_NODE_FAULTS = ("node_fail", "boot_fail")
 _NODE_COLUMNS = {outcome: (NODE_ENDED, (outcome,)) for outcome in ("completed", "failed", "other")}
 
 
@@ -233,6 +224,8 @@ class NodeEndings(Tally):
     def __init__(self, limits: Limits) -> None:
         super().__init__(limits._replace(groups=MAX_NODES))
         self.failures = QuickFailures()
+        self._listed: Sequence[Job] = ()
+        self._is_first_start = True
         # Runs that one of their nodes ended, with the time at which we began to wait for its name.
         self._unexplained: dict[RunKey, tuple[Job, float | None]] = {}
 
@@ -241,15 +234,16 @@ class NodeEndings(Tally):
         return ("",)
 
     def meet_nodes(self, node_lists: Collection[str]) -> None:
-        for node in dict.fromkeys(node for each in node_lists for node in _nodes(each)):
+        for node in dict.fromkeys(node for each in node_lists for node in node_names(each)):
             self.sums.open((node,), node, _NODE_COLUMNS.values())
 
     def ended(self, job: Job, state: str, runs: int) -> None:
         if not job.node_list:
             return
-        nodes = _nodes(job.node_list)
-        if state not in _NODE_FAULTS:
-            self._count(job, nodes, state if state in ("completed", "failed") else "other", runs)
+        nodes = nodes_of(job)
+        if state not in NODE_FAULTS:
+            self._count(nodes, "failed" if state in FAILED_STATES else state, runs)
+            self.failures.note(job, state, nodes)
         elif len(nodes) == 1 or job.failed_node:
             self._blame(job, nodes if len(nodes) == 1 else [job.failed_node])
         elif nodes:
@@ -266,7 +260,7 @@ class NodeEndings(Tally):
             return
         down = {node.name: node.reason_time or 0 for node in nodes if node.state == "down"}
         for key, (job, _) in list(self._unexplained.items()):
-            end, own = job.end_time or until, _nodes(job.node_list)
+            end, own = job.end_time or until, nodes_of(job)
             if failed := [node for node in own if abs(down.get(node, 0) - end) <= _SAME_MOMENT]:
                 del self._unexplained[key]
                 self._blame(job, failed)
@@ -280,30 +274,98 @@ class NodeEndings(Tally):
                 del self._unexplained[key]
                 self._blame(job, [])
 
+    def see(self, queue: Queue) -> None:
+        """At a first start, the ended jobs that Slurm still lists are evidence too."""
+        if self._is_first_start:
+            self.failures.note_all(queue.placed)
+        self._listed, self._is_first_start = queue.placed, False
+
+    def failing_users(self, now: float) -> dict[str, int]:
+        return self.failures.users_by_node(now, self._listed)
+
+    def memory(self) -> bytes:
+        return msgspec.json.encode(self.failures.evidence)
+
+    def recall(self, memory: bytes) -> None:
+        with contextlib.suppress(msgspec.ValidationError):  # another release's; the rest is usable
+            self.failures = QuickFailures(msgspec.json.decode(memory, type=Evidence))
+            self._is_first_start = False
+
     def serve(self, now: float) -> Samples:
         self.settle(now)
-        samples, users = self.build().extended(), self.failures.users_by_node(now)
+        samples, users = self.build().extended(), self.failing_users(now)
         samples[FAILING_USERS] = {(node,): number for node, number in users.items()}
         return samples
 
     def _blame(self, job: Job, failed: Sequence[str]) -> None:
-        self._count(job, failed, "failed", 1)
-        self._count(job, [node for node in _nodes(job.node_list) if node not in failed], "other", 1)
+        self._count(failed, "failed", 1)
+        self._count([node for node in nodes_of(job) if node not in failed], "other", 1)
+        for node in failed:
+            self.failures.note(job, NODE_FAULTS[0], [node])
 
-    def _count(self, job: Job, nodes: Sequence[str], outcome: str, runs: int) -> None:
-        amounts = [
-            (column, runs if name == outcome else 0) for name, column in _NODE_COLUMNS.items()
-        ]
+    def _count(self, nodes: Sequence[str], outcome: str, runs: int) -> None:
+        own = _NODE_COLUMNS.get(outcome, _NODE_COLUMNS["other"])
+        amounts = [(column, runs if column is own else 0) for column in _NODE_COLUMNS.values()]
         for node in nodes:  # nodes are the administrator's, so each is a user of its own here
             self.sums.add((node,), node, amounts)
-        if outcome != "other":
-            self.failures.note(job, nodes, has_failed=outcome == "failed")
 
 
-def _nodes(node_list: str) -> list[str]:
-    with contextlib.suppress(ValueError):  # a host list past its limit
-        return list(map(label_text, expand_hosts(node_list)))
-    return []
+def _show_listing(ledger: Ledger, history: History, queue: Queue) -> History:
+    ledger.use(NodeEndings, lambda tally: tally.see(queue))
+    return history
 
 
-NODES_COLLECTOR = counting("queue", NodeEndings, privacy.JOBS)
+async def _take_listing(scrape: Scrape, ledger: Ledger, history: History, queue: Queue) -> History:
+    return await scrape.update(_show_listing, ledger, history, queue)
+
+
+_WITH_LISTING = step(_take_listing, LEDGER, HISTORY, QUEUE)
+NODES_COLLECTOR = counting("queue", NodeEndings, privacy.JOBS, after=_WITH_LISTING)
+
+
+# A command has no ledger. It looks back in these steps, and stops once it has enough runs.
+_HOURS_BACK = (0, 1, 6, 24)
+ENOUGH_RUNS, MOST_RUNS = 2000, 20_000
+
+
+async def _latest_endings(archive: Archive) -> Reading[list[Job]]:
+    now, jobs = int(time.time()) + 1, []
+    with contextlib.suppress(NotOfferedError, TooManyRowsError):
+        for near, far in itertools.pairwise(_HOURS_BACK):
+            query = RunQuery(now - 3600 * far, now - 3600 * near, CLOSED_STATES, max_rows=MOST_RUNS)
+            jobs += [run.job for run in (await archive.records(query)).value]
+            if len(jobs) >= ENOUGH_RUNS:
+                break
+    return Reading(jobs)
+
+
+def _by_records(queue: Queue, accounted: list[Job]) -> dict[str, int]:
+    failures = QuickFailures()
+    failures.note_all([*accounted, *queue.placed])
+    return failures.users_by_node(queue.time, queue.placed)
+
+
+def _by_ledger(ledger: Ledger, history: History) -> dict[str, int]:
+    return ledger.use(NodeEndings, lambda tally: tally.failing_users(history.time))
+
+
+async def _failing_users(scrape: Scrape, queue: Queue, withheld: Withheld) -> dict[str, int] | None:
+    if "node" in withheld.labels or not withheld.has_totals:
+        return None
+    if scrape.has(SERVING):
+        ledger, history = await scrape.get(LEDGER), await scrape.get(_WITH_LISTING)
+        return await scrape.update(_by_ledger, ledger, history) if ledger and history else None
+    accounted, sources = None, await scrape.get(lookup.SOURCES)
+    if sources and not queue.is_partial and (archive := await scrape.get(lookup.ARCHIVE)):
+        read = functools.partial(_latest_endings, archive)
+        accounted = await scrape.read(Source("accounting", read, sources, Policy()))
+    return await scrape.build(_by_records, queue, accounted or [])
+
+
+# The figure of slurm_node_failing_users for a report, in a server or in a command.
+FAILING_USERS_BY_NODE = step(
+    _failing_users,
+    QUEUE,
+    privacy.JOBS,
+    also=[inputs.WHOLE_CLUSTER, optional(_WITH_LISTING), optional(lookup.ARCHIVE)],
+)

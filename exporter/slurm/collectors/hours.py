@@ -21,6 +21,7 @@ from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.tally import Limits, Tally, first
 from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse.ranges import expand_hosts
+from exporter.slurm.stranded import FREE_GPUS, LACKS, FreeGpus, of_each_node
 
 _owner = Table("queue", "partition account user")
 CPU_SECONDS = _owner.counter(
@@ -238,6 +239,12 @@ CAPACITY = (
         "GPU time of all nodes, whatever their state. Divide slurm_allocated_gpu_seconds_total by "
         "it to get utilization (Gres).",
     ),
+    _cluster.counter(
+        "slurm_capacity_memory_byte_seconds_total",
+        "The memory of all nodes, whatever their state, multiplied by time. Divide "
+        "slurm_allocated_memory_byte_seconds_total by it to get utilization (RealMemory minus "
+        "MemSpecLimit).",
+    ),
 )
 _state = Table("node", "state")
 UNAVAILABLE = (
@@ -278,7 +285,8 @@ class NodeTime(Tally):
             {(metric, (state,)): 0 for metric in UNAVAILABLE for state in STATES}
         )
         present = [node for node in nodes if node.state != "future"]
-        sizes = (len(present), sum(n.cpus or 0 for n in present), sum(map(_gpus, present)))
+        cpus, memory = sum(n.cpus or 0 for n in present), sum(n.memory_bytes or 0 for n in present)
+        sizes = (len(present), cpus, sum(map(_gpus, present)), memory)
         sums.update({(metric, ()): n * passed for metric, n in zip(CAPACITY, sizes, strict=True)})
 
         def book(node: Node, seconds: float) -> None:
@@ -315,3 +323,51 @@ def _idle(node: Node) -> tuple[int, int, int]:
 
 
 NODE_TIME_COLLECTOR = counting("node", NodeTime, PUBLIC, after=NODE_HISTORY)
+
+
+STRANDED_SECONDS = Table("node", "gpu_type lack").counter(
+    "slurm_stranded_gpu_seconds_total",
+    "GPU time that was free, but that jobs could not use. The label lack says what the node had "
+    "too little of: cpus, memory or both. A GPU in several partitions counts once. Time in which "
+    "the nodes were not read for over 10 minutes is left out (see slurm_partition_stranded_gpus).",
+)
+
+
+class StrandedTime(Tally):
+    name = "stranded_time"
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._earlier: Counter[Labels] = Counter()
+        self._read_at = 0
+
+    @staticmethod
+    def fold(labels: Labels) -> Labels:
+        return labels
+
+    def see(self, found: Sequence[FreeGpus], now: int) -> None:
+        """A change is taken to have come halfway between two readings."""
+        stranded: Counter[Labels] = Counter()
+        for each in of_each_node(found):
+            if (gpus := each.stranded) is not None:
+                stranded.update({(each.gpu_type, k): gpus if k == each.lack else 0 for k in LACKS})
+        passed = now - self._read_at if 0 < now - self._read_at <= SHORT_GAP else 0
+        for labels in sorted({*stranded, *self._earlier}):
+            seconds = (stranded[labels] + self._earlier[labels]) * passed / 2
+            self.sums.add(labels, "", [((STRANDED_SECONDS, ()), seconds)])
+        self._earlier, self._read_at = stranded, now
+
+
+def _book_stranded(ledger: Ledger, history: History, found: list[FreeGpus]) -> History:
+    ledger.use(StrandedTime, lambda tally: tally.see(found, int(history.time)))
+    return history
+
+
+async def _take_stranded(
+    scrape: Scrape, ledger: Ledger, history: History, found: list[FreeGpus]
+) -> History:
+    return await scrape.update(_book_stranded, ledger, history, found)
+
+
+_WITH_STRANDED = step(_take_stranded, LEDGER, NODE_HISTORY, FREE_GPUS)
+STRANDED_COLLECTOR = counting("node", StrandedTime, privacy.NODES, after=_WITH_STRANDED)

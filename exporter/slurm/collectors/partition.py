@@ -8,9 +8,9 @@ from exporter.core.inputs import Scrape, derived, optional, step
 from exporter.core.metrics import Samples, Table
 from exporter.core.target import Collector
 from exporter.slurm import inputs, privacy
-from exporter.slurm.cluster import NODE_STATUSES, JobDefaults, Node, Partition
-from exporter.slurm.config import SlurmConfig
+from exporter.slurm.cluster import NODE_STATUSES, Node, Partition
 from exporter.slurm.inputs import PARTITIONS
+from exporter.slurm.stranded import FREE_GPUS, FreeGpus
 
 _OVERLAP = "A node counts in each of its partitions, so do not add partitions up"
 
@@ -166,77 +166,21 @@ USE_COLLECTOR = Collector("node", derived(build_use, inputs.NODES), privacy=priv
 
 STRANDED = Table("node", "partition").gauge(
     "slurm_partition_stranded_gpus",
-    "Free GPUs that a job cannot get, because their node lacks the CPUs or the memory that a job "
-    "gets by default. They are a part of slurm_partition_available_gpus (DefCpuPerGPU, "
-    "DefMemPerGPU, DefMemPerCPU, DefMemPerNode).",
+    "Free GPUs whose node lacks the CPUs or the memory that the partition's GPU jobs ask for: the "
+    "waiting jobs, or else the running ones, or else a job with Slurm's defaults. They are a part "
+    "of slurm_partition_available_gpus (TRES, DefCpuPerGPU, DefMemPerGPU, DefMemPerCPU).",
     "gpu_type",
 )
 
 
-def build_stranded(
-    nodes: Sequence[Node], partitions: Sequence[Partition] | None, config: SlurmConfig | None
-) -> Samples:
-    samples, unknown = Samples(), set()
-    site = config.job_defaults if config else None
-    defaults = {each.name: _merged(each.defaults, site) for each in partitions or ()}
-    counts_memory = config is None or config.schedules_memory
-    for node in nodes:
-        for gpu_type, installed in node.gpus if node.state != "future" else ():
-            held = dict(node.allocated_gpus or ()).get(gpu_type)
-            for partition in node.partitions:
-                count: int | None = 0
-                if node.status.takes_jobs:
-                    free = None if held is None else max(installed - held, 0)
-                    count = free and _stranded(node, free, defaults.get(partition), counts_memory)
-                samples.add(STRANDED, (partition, gpu_type), count)
-                if count is None:
-                    unknown.add((partition, gpu_type))
-    for labels in unknown:  # a sum over some of the nodes would be too low
-        samples[STRANDED].pop(labels, None)
+def build_stranded(found: Sequence[FreeGpus]) -> Samples:
+    samples = Samples()
+    for each in found:
+        samples.add(STRANDED, (each.partition, each.gpu_type), each.stranded)
+    for each in found:
+        if each.stranded is None:  # a sum over some of the nodes would be too low
+            samples[STRANDED].pop((each.partition, each.gpu_type), None)
     return samples
 
 
-def _merged(own: JobDefaults, site: JobDefaults | None) -> JobDefaults | None:
-    if site is None:
-        return None
-    memory = own if own.memory_per_cpu or own.memory_per_node else site
-    return JobDefaults(
-        own.cpus_per_gpu or site.cpus_per_gpu,
-        own.memory_per_gpu or site.memory_per_gpu,
-        memory.memory_per_cpu,
-        memory.memory_per_node,
-    )
-
-
-def _stranded(
-    node: Node, free: int, defaults: JobDefaults | None, counts_memory: bool
-) -> int | None:
-    """The free GPUs beyond those that one job with the default request could take."""
-    if node.cpus is None or node.allocated_cpus is None:
-        return None
-    cpus = node.cpus - node.allocated_cpus
-    if cpus <= 0:
-        return free
-    if defaults is None:
-        return None if node.allocated_cpus else 0
-    if node.memory_bytes is None or node.allocated_memory_bytes is None:
-        return None
-    memory = node.memory_bytes - node.allocated_memory_bytes
-    for usable in range(free, 0, -1):
-        needed_cpus = usable * defaults.cpus_per_gpu or 1
-        needed_memory = (
-            usable * defaults.memory_per_gpu
-            or needed_cpus * defaults.memory_per_cpu
-            or defaults.memory_per_node
-            or node.memory_bytes  # with no default, a job gets all of the node's memory
-        )
-        if needed_cpus <= cpus and (needed_memory <= memory or not counts_memory):
-            return free - usable
-    return free
-
-
-STRANDED_COLLECTOR = Collector(
-    "node",
-    derived(build_stranded, inputs.NODES, optional(inputs.PARTITIONS), optional(inputs.CONFIG)),
-    privacy=privacy.NODES,
-)
+STRANDED_COLLECTOR = Collector("node", derived(build_stranded, FREE_GPUS), privacy=privacy.NODES)

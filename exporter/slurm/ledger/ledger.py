@@ -26,6 +26,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from exporter.core.clock import TOLERANCE, SteadyClock
@@ -98,6 +99,8 @@ class Ledger:
         self._tallies = Tallies({tally.name: tally for tally in tallies})
         for name, tally in self._tallies.items():
             tally.sums.restore(position.unshown.get(name, ()))
+            if name in position.memories:
+                tally.recall(bytes(position.memories[name]))
         self._visibility = Visibility(
             has_accounting=True
         )  # until that is known, nothing is given up on
@@ -242,6 +245,11 @@ class Ledger:
                 list(map(StoredUnsettledRuns.of, self._cancelled_ranges)),
                 {name: tally.sums.unshown() for name, tally in self._tallies.items()},
                 self._slurm_time,
+                {
+                    name: Raw(kept)
+                    for name, each in self._tallies.items()
+                    if (kept := each.memory())
+                },
             )
 
     @property

@@ -100,6 +100,7 @@ class Position(Struct):
     cancelled_ranges: list[StoredUnsettledRuns] = []
     unshown: dict[str, list[Unshown]] = {}
     slurm_time: int = 0  # the latest time in a record of Slurm's; 0.2.0 did not store it
+    memories: dict[str, msgspec.Raw] = {}  # by tally: see `Tally.memory`. Nor did it store these
 
     @classmethod
     def at(cls, now: float) -> "Position":

@@ -70,6 +70,13 @@ class Tally(Listener):
         """The series for a scrape. A tally that has gauges too adds them here."""
         return self.build()
 
+    def memory(self) -> bytes:
+        """JSON of what it must know after a restart, beside its counters. Most have nothing."""
+        return b""
+
+    def recall(self, memory: bytes) -> None:
+        """Takes the `memory` of the last process."""
+
 
 class Tallies(Listener, dict[str, Tally]):
     """Passes each event on to every tally."""

@@ -37,6 +37,21 @@ def test_stranded_gpus_are_those_that_slurm_cannot_give(cluster):
     assert sorted(cluster.states(*ids)) == ["PENDING", "RUNNING"]
 
 
+def test_gpus_are_stranded_by_what_the_waiting_jobs_ask_for(cluster):
+    """What is left of the node's memory is enough for a job with the defaults, and for no other."""
+    cluster.run("scancel", "--partition=gpu")
+    wait_for(lambda: not cluster.run("squeue", "-h", "-p", "gpu"))
+    memory = int(cluster.run("sinfo", "-h", "-p", "gpu", "-o", "%m"))
+    request = ("-p", "gpu", "--gres=gpu:1", "--wrap", "sleep 300")
+    cluster.wait_state(cluster.submit(f"--mem={memory - 25_000}", *request), "RUNNING")
+    waiting = cluster.submit("--mem=32000", *request)
+    wait_for(lambda: cluster.run("squeue", "-h", "-o", "%r", "-j", waiting) == "Resources")
+    for flags in ([], Rest(cluster).flags):
+        got = once("--collect=node", *flags, env=cluster.env)
+        assert got.value("slurm_partition_available_gpus", partition="gpu") == 3
+        assert got.value("slurm_partition_stranded_gpus", partition="gpu") == 3
+
+
 def test_a_backup_that_hangs_is_down(cluster):
     cluster.stop_controller()
     cluster.add_lines("slurm.conf", "SlurmctldHost=spare(127.0.0.3)\nMessageTimeout=5")

@@ -16,7 +16,7 @@ from exporter.core.thresholds import Thresholds
 from exporter.rules import files
 from exporter.rules.tuning import Tuning
 from exporter.slurm.parse.ranges import array_tasks
-from tests.lab.exporter import Exporter
+from tests.lab.exporter import Exporter, run
 from tests.lab.processes import wait_for
 from tests.lab.prometheus import Prometheus, scrape_job
 from tests.lab.rest import Rest
@@ -243,8 +243,9 @@ def test_crashes_lose_no_run(cluster, tmp_path):
 def test_the_alert_names_a_node_that_fails_all_users_jobs(cluster, tmp_path):
     output.write(tmp_path, files.rules(Tuning(Thresholds(failing_users_for=1))))
     rules = {"rule_files": [f"{tmp_path}/rules/cluster.yml"]}
+    flags = (*FLAGS, NO_HOLD, f"--state.directory={tmp_path}")
     with (
-        Exporter(*FLAGS, NO_HOLD, env=cluster.env) as exporter,
+        Exporter(*flags, env=cluster.env) as exporter,
         Prometheus(scrape_job(exporter.address, **ONLY_QUEUE), config=rules) as prometheus,
     ):
         alerts = 'ALERTS{alertname="SlurmNodeFailsJobs"}'
@@ -259,10 +260,26 @@ def test_the_alert_names_a_node_that_fails_all_users_jobs(cluster, tmp_path):
         assert {n: got.value(BY_NODE, node=n, outcome="failed") for n in by_node} == by_node
         assert got.select("slurm_node_failing_users") == []
         assert prometheus.query(alerts) == []
-        for user in range(1, 21):
+        for user in range(10, 15):
+            cluster.submit("-w", "c1", "--wrap", "true", user=user)
             cluster.submit("-w", "c2", "--wrap", "exit 1", user=user)
-        prometheus.wait_value(f'sum({failed}) == 32 and on () {alerts[:-1]}, alertstate="firing"}}')
+        prometheus.wait_value(f'sum({failed}) == 17 and on () {alerts[:-1]}, alertstate="firing"}}')
         assert [labels["node"] for labels, _ in prometheus.query(alerts)] == ["c2"]
+        prometheus.wait_value("slurm_node_failing_users == 5")
+        exporter.signal(signal.SIGTERM)
+        exporter.wait()
+
+    def status():
+        return " ".join(run("status", *FLAGS, env=cluster.env).stdout.split())
+
+    named = "On c2, jobs of 5 users failed"
+    with Exporter(*flags, env=cluster.env) as exporter:
+        assert exporter.scrape(PATH).value("slurm_node_failing_users", node="c2") == 5
+        assert named in exporter.get("/")[2].decode()
+        assert named in status()
+        cluster.submit("-w", "c2", "--wrap", "sleep 1", user=3)
+        exporter.scrape_until(lambda got: not got.select("slurm_node_failing_users"), PATH)
+        assert named not in exporter.get("/")[2].decode() + status()
 
 
 def test_arrays_that_are_cancelled_before_they_are_listed(cluster):

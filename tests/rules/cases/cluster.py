@@ -158,8 +158,8 @@ CASES: list[Case] = [
         2,
         {"slurm_node_failing_users": 20, "slurm_node_partition_info": 1},
         "node partition",
-        "Jobs of 20 users failed quickly on node gpu010{cluster}, and do not fail like that "
-        "elsewhere.",
+        "Jobs of 20 users failed quickly on node gpu010{cluster}, although their jobs succeed "
+        "elsewhere. No job has succeeded there since.",
         {
             "three users made mistakes": {"slurm_node_failing_users": 3},
             "one user's array fails": {

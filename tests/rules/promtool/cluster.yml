@@ -512,7 +512,7 @@ tests:
         needs: jobs
       exp_annotations:
         summary: Several users' jobs fail quickly on one node.
-        description: Jobs of 20 users failed quickly on node gpu010 of cluster alpha, and do not fail like that elsewhere.
+        description: Jobs of 20 users failed quickly on node gpu010 of cluster alpha, although their jobs succeed elsewhere. No job has succeeded there since.
         page_url: http://localhost:9341/?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-partition=a100&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs

@@ -7,6 +7,7 @@ from exporter.slurm.collectors import node
 from exporter.slurm.collectors.partition import STRANDED, build_stranded
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.parse import records
+from exporter.slurm.stranded import free_gpus
 from tests.lab import exporter
 from tests.lab.exporter import Exporter
 from tests.support.stand_in import Reply, Step
@@ -42,7 +43,7 @@ def test_stranded_gpus(free_cpus, free_memory, site, partition, stranded):
     ]
     partitions = [Partition("gpu", "up", defaults=records.job_defaults(*partition))]
     config = SlurmConfig(job_defaults=site and records.job_defaults(*site))
-    found = build_stranded(nodes, partitions, config)[STRANDED]
+    found = build_stranded(free_gpus(nodes, partitions, config))[STRANDED]
     assert found.get(("gpu", "a100")) == stranded
 
 

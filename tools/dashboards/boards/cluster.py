@@ -64,7 +64,7 @@ _FULLNESS = [
         "Partitions",
         "Partitions may share nodes and pending jobs, so these rows do not add up. Free means not "
         "allocated, on a node in service. A stranded GPU is free, but its node lacks the CPUs or "
-        "the memory for a job.",
+        "the memory that the partition's GPU jobs ask for.",
         "partition",
         [
             Column("", "slurm_partition_state"),

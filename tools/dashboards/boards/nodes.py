@@ -1,3 +1,4 @@
+from exporter.core.thresholds import Thresholds
 from exporter.rules.promql import DOWN_NODES, DRAINED_NODES, PLANNED_NODES, SAME_JOB, SAME_NODE
 from tools.dashboards.board import Board, Collapsed, unfiltered
 from tools.dashboards.boards import common
@@ -17,6 +18,8 @@ from tools.dashboards.panels import (
 from tools.dashboards.pictures import timeline
 from tools.dashboards.tables import Column, table
 from tools.dashboards.totals import in_range
+
+_FAILING = [(None, "text"), (Thresholds().failing_users, "red")]
 
 _NODES = Nodes(by_partition=True)
 
@@ -76,13 +79,13 @@ _FAULTS = [
     ),
     table(
         "Where jobs fail",
-        "Runs that ended in the time range. Failing users are those whose jobs have just failed "
-        "within 2 minutes on this node, and not elsewhere.",
+        "Runs that ended in the time range. Failing users are those whose jobs failed within "
+        "2 minutes on this node, and succeed elsewhere. A job that succeeds there resets them.",
         "node",
         [
             Column("Failed", _NODES.chosen(f"{_ended('failed')} > 0")),
             Column("Completed", _ended("completed")),
-            Column("Failing users", "slurm_node_failing_users", levels=ANY_IS_BAD),
+            Column("Failing users", "slurm_node_failing_users", levels=_FAILING),
         ],
         width=10,
     ),

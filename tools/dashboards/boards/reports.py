@@ -1,5 +1,7 @@
 """A month at a time, from what the recording rules keep of the counters."""
 
+from exporter.rules.promql import nested, once
+from exporter.rules.recording import ANCESTORS
 from tools.dashboards.board import Board, Collapsed
 from tools.dashboards.boards.common import MAYBE_CACHE, share_column
 from tools.dashboards.panels import (
@@ -42,12 +44,15 @@ def _of_capacity(kind: str, resource: str, labels: str = "") -> str:
     return f"{summed(part, labels)}\n/ on () group_left () ({summed(whole)} > 0)"
 
 
-def _utilization(name: str) -> Panel:
-    held, capacity = (
-        summed(_seconds(f"{each}_{name.lower()}")) for each in ("allocated", "capacity")
+def _utilization(name: str, resource: str, description: str = "") -> Panel:
+    held, capacity = (summed(_seconds(f"{each}_{resource}")) for each in ("allocated", "capacity"))
+    description = description or f"Those {name} hours, of all that the nodes had."
+    return stat(
+        f"{name} utilization",
+        f"{description} Nodes out of service count too.",
+        f"{held}\n/ ({capacity} > 0)",
+        RATIO,
     )
-    description = f"Those {name} hours, of all that the nodes had. Nodes out of service count too."
-    return stat(f"{name} utilization", description, f"{held}\n/ ({capacity} > 0)", RATIO)
 
 
 _WASTED_CPUS = f"({_seconds('accounted_cpu_allocated')} - {_seconds('accounted_cpu_used')}) / 3600"
@@ -93,10 +98,8 @@ def _more_by(label: str) -> Panel:
     )
 
 
-def _waits(label: str, title: str) -> Panel:
-    runs, waited, buckets = (
-        reported(f"slurm_queue_wait_seconds_{each}") for each in ("count", "sum", "bucket")
-    )
+def _waits(label: str, title: str, histogram: str = "slurm_queue_wait_seconds") -> Panel:
+    runs, waited, buckets = (reported(f"{histogram}_{each}") for each in ("count", "sum", "bucket"))
     keys = f"cluster {label}"
     return table(
         title,
@@ -114,11 +117,64 @@ def _waits(label: str, title: str) -> Panel:
     )
 
 
+def _with_those_below(hours: str) -> str:
+    """By account. One that the tree lacks, such as a deleted one, stands by itself."""
+    own = once(hours, "account")
+    whole = f"{ANCESTORS} * on (cluster, account) group_left () {nested(own)}"
+    summed_up = f"sum by (cluster, ancestor) {nested(whole)}"
+    renamed = f'label_replace({summed_up}, "account", "$1", "ancestor", "(.+)")'
+    return f"{once(renamed, 'account')}\nor {own}"
+
+
+def _tree() -> Panel:
+    return table(
+        "Along the account tree",
+        "Each account with all accounts below it, so do not add the rows up. The tree is the one "
+        f"that fair share has at the end of the time range.{_RULES}",
+        "account",
+        [
+            Column(
+                f"{name} hours", _with_those_below(_hours(f"allocated_{name.lower()}")), decimals=1
+            )
+            for name in ("CPU", "GPU")
+        ],
+        keeps_all_rows=True,
+    )
+
+
+def _share_used(name: str, part: str, whole: str, remark: str = "") -> Panel:
+    used, held = (summed(_seconds(f"accounted_{each}")) for each in (part, whole))
+    description = f"Of what jobs held.{_ENDED}{remark}"
+    return stat(f"{name} used", description, f"{used}\n/ ({held} > 0)", RATIO)
+
+
+_STRANDED = "slurm_stranded_gpu_seconds_total"
+_WHAT_TO_BUY = [
+    _utilization("Memory", "memory_byte", "The memory that jobs held, of all that the nodes had."),
+    _share_used(
+        "Memory", "memory_peak_byte", "memory_allocated_byte", f" It is the peak.{MAYBE_CACHE}"
+    ),
+    _share_used("CPUs", "cpu_used", "cpu_allocated"),
+    table(
+        "Stranded GPU hours",
+        "GPUs that were free, but whose node lacked the CPUs or the memory for the partition's GPU "
+        "jobs. If jobs wait for a type that is often stranded, more of that type will help less "
+        f"than more of what is lacking.{_WHOLE_CLUSTER}{_RULES}",
+        "gpu_type lack",
+        [Column("GPU hours", f"{reported(_STRANDED)} / 3600 > 0", decimals=1)],
+        when_empty="None",
+        width=12,
+        height=4,
+    ),
+    _waits("partition", "Waits by partition"),
+    _waits("gpu_type", "Waits by GPU type", "slurm_queue_gpu_wait_seconds"),
+]
+
 _ANSWER = [
     stat("CPU hours", "CPUs" + _HELD, summed(_hours("allocated_cpu")), decimals=1),
-    _utilization("CPU"),
+    _utilization("CPU", "cpu"),
     stat("GPU hours", "GPUs" + _HELD, summed(_hours("allocated_gpu")), decimals=1),
-    _utilization("GPU"),
+    _utilization("GPU", "gpu"),
     stat(
         "Idle CPU hours",
         "Held and not used." + _ENDED,
@@ -141,7 +197,10 @@ _OVER_TIME = [
         "Utilization",
         "What jobs held, of all that the nodes had." + _RULES,
         RATIO,
-        {"CPUs": _of_capacity("allocated", "cpu"), "GPUs": _of_capacity("allocated", "gpu")},
+        {
+            name: _of_capacity("allocated", resource)
+            for name, resource in {"CPUs": "cpu", "GPUs": "gpu", "Memory": "memory_byte"}.items()
+        },
         step=_STEP,
     ),
     graph(
@@ -167,7 +226,11 @@ BOARD = Board(
     "Who used the cluster this month, how well, and how long did jobs wait?",
     {
         "": _ANSWER,
-        "Waits": [_waits("qos", "By QOS"), _waits("size", "By size in CPUs")],
+        "Should we buy GPUs or memory?": _WHAT_TO_BUY,
+        "Waits by QOS and size": Collapsed(
+            [_waits("qos", "By QOS"), _waits("size", "By size in CPUs")]
+        ),
+        "Account tree": Collapsed([_tree()]),
         "Over time": Collapsed(_OVER_TIME),
         "Billing, memory and time limits": Collapsed([_more_by("account"), _more_by("user")]),
     },

@@ -7,6 +7,7 @@ import pytest
 
 from exporter.slurm.collectors import node, partition
 from exporter.slurm.parse import nodes
+from exporter.slurm.stranded import free_gpus
 from tests.lab.exporter import Exporter, once, run
 from tests.support.slurm import MEBIBYTE, exposed, flat, text
 
@@ -15,7 +16,8 @@ CLEAN = text("nodes")
 
 def _shown(saved):
     parsed = nodes.parse(saved).value
-    totals = (partition.build_use(parsed), partition.build_stranded(parsed, None, None))
+    free = free_gpus(parsed, None, None)
+    totals = (partition.build_use(parsed), partition.build_stranded(free))
     return exposed(node.build(parsed), partition.build_totals(parsed), *totals)
 
 
