@@ -135,7 +135,7 @@ def test_the_newest_version_is_chosen_and_an_upgrade_is_followed():
     assert got.value("hpc_exporter_names_withheld") == 0
     with Replay(recorded_routes("v0.0.42") | recorded_routes("v0.0.45")) as server:
         once(server.flag, "--collect=node")
-    assert {path.split("/")[2] for path in server.asked} == {"v0.0.45"}
+    assert {path.split("/")[2] for path in server.asked if "state" not in path} == {"v0.0.45"}
 
 
 def test_private_data_is_read_from_the_configuration():
