@@ -67,7 +67,12 @@ def without_data(world, name):
 
 @pytest.fixture(scope="module")
 def deadline(world):
-    return time.monotonic() + 90
+    """Reports come last. Their rules compare two whole minutes of the clock, a minute later.
+
+    So the first gain comes 120 to 180 seconds after the first scrape, and a graph's step is 30.
+    """
+    age = world.prometheus.wait_value("time() - min(min_over_time(timestamp(up)[1h:1s]))")
+    return time.monotonic() + max(90, 180 + 30 + 60 - float(age))
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
