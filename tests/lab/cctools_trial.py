@@ -10,7 +10,7 @@ from pathlib import Path
 plan = json.loads(Path("plan.json").read_text())
 is_vine = plan["engine"] == "taskvine"
 if is_vine:
-    from ndcctools.taskvine import Manager, Task
+    from ndcctools.taskvine import FunctionCall, Manager, Task
 
     manager = Manager(port=plan["port"], name=plan["project"])
 else:
@@ -21,7 +21,26 @@ else:
 setter = "set_" if is_vine else "specify_"
 
 
-def submit(command, output=None, **options):
+def nap(seconds):
+    import time
+
+    time.sleep(seconds)
+
+
+def install_library(cores, command=None):
+    library = manager.create_library_from_functions("naps", nap, add_env=False)
+    library.set_cores(cores)
+    library.set_memory(10)
+    library.set_disk(10)
+    if command:
+        library.set_command(command)
+    manager.install_library(library)
+
+
+def submit(command, output=None, is_call=False, **options):
+    if is_call:
+        manager.submit(FunctionCall("naps", "nap", 1))
+        return
     task = Task(command)
     for name, value in ({"cores": 1, "memory": 10, "disk": 10} | options).items():
         getattr(task, setter + name)(value)
@@ -36,6 +55,8 @@ def has_succeeded(task):
     return task.successful() if is_vine else task.result == task.return_status == 0
 
 
+if plan["library"]:
+    install_library(**plan["library"])
 with open("received", "a", buffering=1) as received:
     left = plan["gives_up_after"]
     for number, wave in enumerate(plan["waves"]):

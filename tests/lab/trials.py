@@ -19,7 +19,7 @@ from tests.lab.processes import Process, reserve_ports
 _OF_MANAGERS = ("exit code", "no output", "too large", "no worker", "workers killed", "killed")
 FAULTS = {
     "workqueue": (*_OF_MANAGERS, "gives up"),
-    "taskvine": (*_OF_MANAGERS, "gives up"),
+    "taskvine": (*_OF_MANAGERS, "gives up", "library exits", "library too large"),
     "makeflow": ("exit code", "no worker", "workers killed", "killed", "aborted"),
     "parsl": ("raises", "no worker", "killed"),
 }
@@ -156,17 +156,24 @@ class Trial(contextlib.ExitStack):
             "no output": {"output": "missing"},
             "too large": self.random.choice([{"cores": 8}, {"memory": 4000}]),
         }
+        library = {
+            "library exits": {"cores": 1, "command": "exit 1"},
+            "library too large": {"cores": 8},
+            None: self.random.choice([None, {"cores": 1}]) if self.kind == "taskvine" else None,
+        }.get(self.fault)
+        changes = {"is_call": True} if library else faulty.get(self.fault, {})
         categories = ["fit", "plot"][: self.random.randint(1, 2)]
         tasks = self._tasks(
             lambda seconds: {
                 "command": f"sleep {seconds}",
                 "category": categories[seconds % 2 - 1],
             },
-            **faulty.get(self.fault, {}),
+            **changes,
         )
         self._write_plan(
             tasks,
             engine=self.engine,
+            library=library,
             project=f"trial{self.seed}" if self.catalog else None,
             has_stats=self.random.random() < 0.5,
             gives_up_after=2 if self.fault == "gives up" else -1,
