@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from http import HTTPStatus
 from typing import NamedTuple
 
 import click
@@ -16,8 +17,8 @@ import click
 from exporter.core import words
 from exporter.core.causes import Severity
 from exporter.reports import as_json as json_view
-from exporter.reports import gather, status, terminal
-from exporter.reports.model import NoReportError, Report
+from exporter.reports import gather, sources, status, terminal
+from exporter.reports.model import NoReportError, Part, Report
 from exporter.reports.run import RunView
 from exporter.service import Service
 from exporter.settings.schema import Settings
@@ -140,14 +141,16 @@ class Watch:
     async def _look(self, service: Service, patience: float) -> tuple[Report, Sequence[RunView]]:
         """The runs come first, so that the report is never older than the news about them."""
         deadline, runs = time.monotonic() + patience, list[RunView]()
-        if self.command and not self.cluster and gather._reads_runs(service):
-            scrape = service.metrics.begin(deadline, gather.ALL_RUNS, *gather._worker_jobs(service))
-            runs = await scrape.get(gather.ALL_RUNS) or []
-            runs = runs if self.manager is None else gather._named(runs, self.manager)
+        if self.command and not self.cluster:
+            runs = await gather.runs(service, deadline)
+        named = gather.named(runs, self.manager)
         try:
-            return await self.make(service, deadline), runs
-        except NoReportError as refusal:  # the run may be about to start
-            return Report("Status", str(refusal), ""), runs
+            report = await self.make(service, deadline)
+        except NoReportError as refusal:
+            if refusal.status == HTTPStatus.SERVICE_UNAVAILABLE:
+                return status.report("Status", [Part([sources.down([str(refusal)])])]), named
+            return Report("Status", str(refusal), ""), named  # the run may be about to start
+        return report, named if report.state else runs  # only a run's report has a state
 
 
 def _screen(text: str, pause: float, trouble: str) -> str:

@@ -193,24 +193,41 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
 
 
 async def run(service: Service, name: str | None, deadline: float) -> Report:
-    """`name` is a manager's, a workflow's or a project's. None asks for the newest logged run."""
-    target = service.metrics
+    """`name` is a manager's, a workflow's or a project's. None asks for a logged run.
+
+    Of several, the report is about the newest, unless one that goes on has a problem.
+    """
     if not _reads_runs(service):
         raise NoReportError(404, f"No Work Queue or TaskVine source is read. {ID_EXAMPLES}")
-    probed = await _ask_probed_managers(service, deadline)
-    scrape = target.begin(deadline, ALL_RUNS, *_worker_jobs(service))
-    (runs,), is_complete = await _resolve(target, scrape, scrape.get(ALL_RUNS))
-    failures = sources.failures([*scrape.statuses(), *probed])
-    found = _named(runs or [], name)
+    all_runs, failures, is_complete = await _all_runs(service, deadline)
+    found = named(all_runs, name)
     if not found:
         what = "The logs hold no run." if name is None else f'No run is named "{name[:100]}".'
         if failures or not is_complete:
             raise _unanswered("The run", failures)
         raise NoReportError(404, what if name is None else f"{what} {ID_EXAMPLES}")
+    chosen = next((each for each in found if each.causes and not each.is_over), found[0])
+    others = [each for each in found if each is not chosen]
     notes = [f"This report may lack something. {each}" for each in failures]
-    if others := [each.name for each in found[1:]]:
-        notes.append(f"This is the newest of {len(found):,} runs. Others: {words.some(others)}.")
-    return run_report.report(found[0], notes)
+    if others:
+        which, names = "the newest" if chosen is found[0] else "one", [r.name for r in others]
+        notes.append(f"This is {which} of {len(found):,} runs. Others: {words.some(names)}.")
+    rest = status_part(others, [], [])
+    report = run_report.report(chosen, [*notes, *rest.notes])
+    return dataclasses.replace(report, findings=[*report.findings, *rest.findings])
+
+
+async def runs(service: Service, deadline: float) -> list[RunView]:
+    return (await _all_runs(service, deadline))[0] if _reads_runs(service) else []
+
+
+async def _all_runs(service: Service, deadline: float) -> tuple[list[RunView], list[str], bool]:
+    """Also gives a sentence for each source that is down, and whether the runs came in time."""
+    target = service.metrics
+    probed = await _ask_probed_managers(service, deadline)
+    scrape = target.begin(deadline, ALL_RUNS, *_worker_jobs(service))
+    (found,), is_complete = await _resolve(target, scrape, scrape.get(ALL_RUNS))
+    return found or [], sources.failures([*scrape.statuses(), *probed]), is_complete
 
 
 def with_sources(report: Report, service: Service) -> Report:
@@ -223,7 +240,8 @@ def _unanswered(what: str, failures: list[str]) -> NoReportError:
     return NoReportError(503, " ".join([f"{what} could not be looked up.", *failures]))
 
 
-def _named(runs: list[run_report.RunView], name: str | None) -> list[run_report.RunView]:
+def named(runs: list[RunView], name: str | None) -> list[RunView]:
+    """Those that `run` chooses from."""
     if name is None:
         return [each for each in runs if each.is_logged]
     exact = [r for r in runs if name in (r.name, r.flow and r.flow.workflow.name)]

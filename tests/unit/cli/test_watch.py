@@ -65,6 +65,19 @@ def test_an_empty_folder_is_not_called_fine(tmp_path):
     assert status(tmp_path, "--me")[1]["verdict"] == "No job or run was found."
 
 
+def test_a_newer_run_hides_no_problem(tmp_path):
+    stuck(tmp_path / "older.tr")
+    Log(tmp_path / "newer.tr").write("MANAGER START", "MANAGER END")
+    _, found = status(tmp_path, "--workqueue.log=.")
+    assert (found["state"], found["cause"]) == ("stalled", "workers_lost")
+    failing = [line for n in range(20) for line in task(n, result="SUCCESS  3  {} {}")]
+    Log(tmp_path / "older.tr.new", start=time.time() - 99).begin().write(*failing, "MANAGER END")
+    os.replace(tmp_path / "older.tr.new", tmp_path / "older.tr")
+    code, found = status(tmp_path, "--workqueue.log=.", "--fail-on=warning")
+    assert (code, found["cause"]) == (3, None)
+    assert [each["cause"] for each in found["findings"]] == ["nonzero_exits"]
+
+
 @pytest.mark.parametrize(
     ("make", "severity", "code"),
     [(stuck, "info", 3), (stuck, "warning", 3), (stuck, "critical", 0), (finished, "info", 0)],
