@@ -85,7 +85,8 @@ def test_the_report_counts_sacct_jobs_and_its_use_is_that_of_their_steps(past):
     wasteful = report(past, "jobs", "-S", since, "-E", until, user=7)
     assert wasteful["totals"]["cpu_efficiency"] == pytest.approx(0.05, abs=0.001)
     assert "idle_cpus" in [each["cause"] for each in wasteful["findings"]]
-    assert [each["account"] for each in wasteful["fair_share"]] == ["account7"]
+    has_fair_share = "priority/multifactor" in past.run("scontrol", "show", "config")
+    assert [each["account"] for each in wasteful["fair_share"]] == ["account7"] * has_fair_share
     shares = [float(row["cpu_efficiency"]) for row in rows(past, "-u", "user7", "-S", since)]
     assert shares == pytest.approx([0.05] * len(shares), abs=0.01)
 
