@@ -86,7 +86,8 @@ class Service:
         self._state_folder = None if once else StateFolder.choose(settings.state.directory)
         self._histories: list[HistoryWiring] = []
         self._common: Providers = {} if once else {SERVING: constant(True)}
-        self._common[THRESHOLDS] = constant(_thresholds(settings.rules.config))
+        limits = _thresholds(settings.rules.config)
+        self._common[THRESHOLDS] = constant(limits)
         self.slurm: dict[str, SlurmTarget] = {}  # by cluster name; "" is the one at /metrics
         for name, own in settings.clusters.items():
             if not re.fullmatch(r"[\w.-]{1,64}", name):
@@ -105,6 +106,7 @@ class Service:
             self._collectors,
             default_user=resolve_user(settings.slurm.user),
             demo=settings.demo,
+            limits=limits,
             has_saved_jobs=bool(settings.slurm.jobs_file or settings.slurm.nodes_file),
         )
         self.managers = self.workqueue.probe_targets

@@ -10,13 +10,19 @@ from exporter.workqueue.causes.table import OF_MANAGERS, OF_WORKFLOWS, RunKind
 PAGE = Path(__file__).parents[1] / "docs" / "run-causes.md"
 
 _TABLE = re.compile(r"^\| `cause` \|.*\n(?:\|.*\n)+", re.MULTILINE)
-_SECTIONS = (("no workers",), ("active", "tasks wait"), ("always",))  # in the page's order
 
 
 def text() -> str:
-    sections = [[kind for kind in OF_MANAGERS if kind.when in each] for each in _SECTIONS]
+    sections = [[kind for kind in OF_MANAGERS if _section(kind) == place] for place in range(5)]
     tables = iter([*map(_table, sections), _table(OF_WORKFLOWS)])
     return _TABLE.sub(lambda _: next(tables), PAGE.read_text(encoding="utf-8"))
+
+
+def _section(kind: RunKind[Any]) -> int:
+    """Its table's place on the page."""
+    if kind.when == "always":
+        return 4 if kind.severity == "info" else 2
+    return {"no workers": 0, "undone": 3}.get(kind.when, 1)
 
 
 def _table(kinds: Iterable[RunKind[Any]]) -> str:

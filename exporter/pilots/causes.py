@@ -13,8 +13,8 @@ from exporter.workqueue.system import ROSTER
 _run = Table("workqueue", manager.LABELS)
 CAUSE = _run.gauge(
     "workqueue_manager_cause_info",
-    "Always 1, for each cause that makes the run stall, fail or waste work, such as "
-    "workers_timed_out or bad_host. A healthy run has none.",
+    "Always 1, for each cause that makes the run stall, fail, waste work or go slowly, such "
+    "as workers_timed_out or bad_host. A run that has ended keeps its causes.",
     "cause",
 )
 SUBJECT = _run.gauge(
@@ -42,19 +42,14 @@ WORKFLOW_TIME_TO_FINISH = _workflow.gauge(
     "a problem, or if its pace is not steady.",
 )
 
-# A manager at /probe has these there. /metrics adds what only Slurm, a catalog or a log can tell.
-_ALWAYS_AT_PROBE = {"workers_lost", "workers_left", "workers_idled_out"}
-_ALWAYS_AT_PROBE |= {"no_worker_yet", "no_worker_fits"}
-_AT_PROBE_WITHOUT_LOG = _ALWAYS_AT_PROBE | {
-    each.code for each in table.explaining("no progress", table.OF_MANAGERS)
-}
-
 
 def build(reports: RunReports, roster: Roster) -> Samples:
     samples = Samples()
     elsewhere = {contact.name for contact in roster.contacts if contact.is_elsewhere}
+    with_series = {each.name for each in roster.managers}
     for report in reports.managers:
-        _fill_manager(samples, report, is_probed=report.run.name in elsewhere)
+        if report.run.name in with_series:
+            _fill_manager(samples, report, is_probed=report.run.name in elsewhere)
     for flow in reports.workflows:
         _fill_workflow(samples, flow)
     return samples
@@ -62,9 +57,10 @@ def build(reports: RunReports, roster: Roster) -> Samples:
 
 def _fill_manager(samples: Samples, report: Diagnosis, *, is_probed: bool) -> None:
     labels = manager.labels_of(report.run)
-    at_probe = _ALWAYS_AT_PROBE if report.run.log else _AT_PROBE_WITHOUT_LOG
+    # /metrics adds only what Slurm, a catalog or a log can tell.
+    at_probe = ("always",) if report.run.log else ("always", "without log")
     for cause in report.causes:
-        if not (is_probed and cause.code in at_probe):
+        if not (is_probed and table.BY_CODE[cause.code].at_probe in at_probe):
             samples.set(CAUSE, (*labels, cause.code), 1)
             if cause.subject:
                 samples.set(SUBJECT, (*labels, cause.code, label_text(cause.subject)), 1)

@@ -13,15 +13,17 @@ from exporter.core.inputs import (
     optional,
     step,
 )
+from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.pilots.endings import ENDED_WORKERS
-from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey
+from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, is_parsl_block
 from exporter.slurm import privacy
 from exporter.slurm.causes import waits
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis
 from exporter.workqueue.collectors import workflow
 from exporter.workqueue.collectors.workqueue import choose
-from exporter.workqueue.model import BatchJob, Roster
+from exporter.workqueue.model import BatchJob, ManagerRun, Roster
+from exporter.workqueue.roster import REMEMBERED_SECONDS, run_of
 from exporter.workqueue.settings import Selection, WorkQueueSettings
 from exporter.workqueue.system import ROSTER, SELECTION, SETTINGS
 
@@ -60,6 +62,8 @@ def batch_job(job: Job, project: str = "") -> BatchJob:
         project=project,
         reason=job.reason,
         waits_its_turn=not (kind and kind.needs_action),
+        next_step=kind.next_step.format(id=job.id) if kind and kind.needs_action else "",
+        is_block=is_parsl_block(job),
         count=job.tasks or 1,
         submit_time=job.submit_time,
         start_time=job.start_time,
@@ -89,7 +93,19 @@ def _shown(roster: Roster, settings: WorkQueueSettings, selection: Selection) ->
     chosen = choose(here, factories, settings).managers
     probed = [each for each in managers if each.name in elsewhere]
     workflows = workflow.chosen(roster.workflows, selection, settings.max_managers)
-    return replace(roster, managers=[*chosen, *probed], workflows=workflows)
+    gone = filter(selection.has_manager, _gone(roster))
+    return replace(roster, managers=[*chosen, *probed, *gone], workflows=workflows)
+
+
+def _gone(roster: Roster) -> list[ManagerRun]:
+    """A manager that only queries showed has no series once it has gone, but keeps its verdict."""
+    known, since = {each.key for each in roster.managers}, time.time() - REMEMBERED_SECONDS
+    last = (each.last for each in roster.contacts if each.state == "gone")
+    return [
+        replace(run_of(each), reporting=False, is_queried=True, has_gone=True)
+        for each in last
+        if each and each.key not in known and each.report_time > since
+    ]
 
 
 def _explain(
@@ -99,22 +115,31 @@ def _explain(
     slurm: SlurmJobs,
     now: int,
     settings: WorkQueueSettings,
+    limits: Thresholds,
 ) -> RunReports:
-    found = explainer.explain(roster, shown, slurm.batch, now, settings.straggler_after)
+    found = explainer.explain(
+        roster, shown, slurm.batch, now, settings.straggler_after, limits, settings.stall_after
+    )
     return RunReports(found.managers, found.workflows, slurm.records)
 
 
 async def _diagnose(
-    scrape: Scrape, roster: Roster, settings: WorkQueueSettings, selection: Selection
+    scrape: Scrape,
+    roster: Roster,
+    settings: WorkQueueSettings,
+    selection: Selection,
+    limits: Thresholds,
 ) -> RunReports:
     shown = await scrape.build(_shown, roster, settings, selection)
     # Only a scrape that reads worker jobs anyway has Slurm's evidence. Any other asks it nothing.
     slurm = await scrape.get(_SLURM_JOBS) if FOUND in scrape.inputs else None
     # A workflow that is stuck writes nothing, so only the time that passes shows it.
     now, explainer = int(time.time()), scrape.state(Explainer)
-    return await scrape.update(_explain, explainer, roster, shown, slurm or _NO_JOBS, now, settings)
+    return await scrape.update(
+        _explain, explainer, roster, shown, slurm or _NO_JOBS, now, settings, limits
+    )
 
 
-RUN_REPORTS = step(_diagnose, ROSTER, SETTINGS, SELECTION)
+RUN_REPORTS = step(_diagnose, ROSTER, SETTINGS, SELECTION, THRESHOLDS)
 # A command or a page that wants Slurm's evidence begins its scrape with all of these.
 WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS)

@@ -1,7 +1,7 @@
 """The report on one run of a manager or a workflow, and the runs' part of the status."""
 
 import dataclasses
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,11 +24,17 @@ from exporter.reports.model import (
 )
 from exporter.slurm.model import ENDED_STATES, Job
 from exporter.workqueue.causes.diagnosis import Diagnosis, WorkflowDiagnosis
-from exporter.workqueue.logs.model import SUCCESS, CategoryLog, Workflow
-from exporter.workqueue.model import BatchJob, Factory, Figures, ManagerRun, Numbers
+from exporter.workqueue.logs.model import CANCELLED, RELEASED, SUCCESS, CategoryLog, Workflow
+from exporter.workqueue.logs.parsl import ENGINE as PARSL
+from exporter.workqueue.model import BatchJob, Counts, Factory, Figures, ManagerRun
 
 _ENGINES = {"taskvine": "TaskVine", "parsl": "Parsl"}
 _UNKNOWN = Figures.of({})
+_NO_COUNTS = Counts(None, None, None, None, None, None, None)
+_NO_EXIT_CODES = (
+    "A manager does not report exit codes, so tasks may have failed unseen. Its log tells them: "
+    "give it to --workqueue.log."
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,14 @@ class RunView:
         return self.managed.run.figures if self.managed else _UNKNOWN
 
     @property
+    def counts(self) -> Counts:
+        return self.managed.run.counts if self.managed else _NO_COUNTS
+
+    @property
+    def noun(self) -> str:
+        return "rule" if self.rules else self.managed.run.noun if self.managed else "task"
+
+    @property
     def may_repeat(self) -> str:
         return self.managed.run.may_repeat if self.managed else ""
 
@@ -70,12 +84,14 @@ class RunView:
 
     @property
     def causes(self) -> list[Cause]:
-        return worst_first(c for each in (self.managed, self.flow) if each for c in each.causes)
+        """The worst first. How a workflow has ended matters more than its manager's troubles."""
+        parts = (self.flow, self.managed) if self.is_over else (self.managed, self.flow)
+        return worst_first(cause for each in parts if each for cause in each.causes)
 
     @property
     def state(self) -> str:
-        if self.flow and self.flow.workflow.outcome:
-            return self.flow.workflow.outcome
+        if self.flow and (self.flow.workflow.outcome or self.flow.workflow.has_died):
+            return self.flow.workflow.outcome or "died"
         if self.managed:
             return self.managed.state
         return "running" if self.flow and self.flow.workflow.reporting else "silent"
@@ -91,28 +107,28 @@ class RunView:
 
     @property
     def tone(self) -> Tone:
-        if self.state in ("failed", "aborted"):
-            return "critical"
         if causes := self.causes:
             return causes[0].severity
-        if self.is_over and self.figures.tasks_unfinished:
-            return "warning"
         return "info" if self.state in ("waiting", "silent", "idle") else "good"
 
     @property
     def progress(self) -> tuple[float | None, float | None]:
-        """Rules that are complete, or tasks that have ended in any way, and how many there are."""
+        """The rules or tasks that are done and not known to have failed, and how many there are."""
         if self.rules:
             return self.rules["completed"], sum(self.rules.values())
-        submitted, unfinished = self.figures.tasks_submitted, self.figures.tasks_unfinished
-        log = self.managed.run.log if self.managed else None
-        if submitted is not None and log and log.parsl and (apps := log.parsl.apps):
-            # Parsl's manager sees each try, and no app that is cached or waits for another.
-            ended = sum(sum(app.results.values()) for app in apps)
-            return ended, ended + sum(app.unfinished for app in apps)
-        if submitted is None or unfinished is None:
-            return None, None
-        return max(submitted - unfinished, 0), submitted + (self.figures.tasks_left or 0)
+        done, total = self.counts.succeeded, self.counts.total
+        return done, total if total is None else total + (self.figures.tasks_left or 0)
+
+    @property
+    def failed(self) -> float | None:
+        """None where a failure would not show."""
+        if self.rules:
+            return self.rules["failed"]
+        return self.counts.failed or (0 if self.managed and self.managed.run.tasks else None)
+
+    @property
+    def lacks_exit_codes(self) -> bool:
+        return self.failed is None and bool(self.counts.succeeded or self.figures.tasks_done)
 
     @property
     def seconds_to_finish(self) -> float | None:
@@ -151,25 +167,30 @@ def runs_of(reports: RunReports) -> list[RunView]:
     return sorted(runs, key=lambda run: -(run.start_time or 0))
 
 
-def report(run: RunView, notes: Sequence[str] = ()) -> Report:
+def report(run: RunView, notes: Sequence[str] = (), details: Sequence[Section] = ()) -> Report:
+    """`details` are those that only a command may show."""
     causes, course = run.causes, course_of(run)
     first = causes[0] if causes else None
-    if first and run.state != "stalled":
-        verdict, evidence = first.evidence, "" if course[:-1] in first.evidence else course
+    told = [first.evidence] if first else []
+    if headline := _headline(run):
+        verdict = headline
+        told += [] if run.is_over or run.state == "stalled" else [course]
     else:
-        verdict, evidence = course, evidence_of(run, causes[:1])
+        verdict = told.pop() if first and first.severity != "info" else course
+        told += [] if course[:-1] in verdict else [course]
     return Report(
         run.heading,
         verdict,
         run.tone,
         state=run.state,
         summary=_summary(run),
-        evidence=evidence,
+        evidence=" ".join(told),
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
         findings=[Finding.of(each) for each in causes[1:]],
         sections=[
             Facts("progress", "Progress", _progress(run), prominent=True),
+            *details,
             *(of_workflow(run.flow.workflow) if run.flow else ()),
             *(of_manager(run.managed.run, run.slurm_records) if run.managed else ()),
         ],
@@ -183,47 +204,62 @@ def _doubts(run: RunView) -> list[str]:
         notes.append(
             f"This log may belong to the run {run.may_repeat}. Totals count only that one."
         )
+    if run.lacks_exit_codes:
+        notes.append(_NO_EXIT_CODES)
     if run.managed and run.managed.run.may_be_dead:
         notes.append("Its log is quiet, and its process is not seen here. It may have been killed.")
     return notes
 
 
-def evidence_of(run: RunView, causes: Sequence[Cause]) -> str:
-    """Of a stalled run it also tells the past, unless a cause does."""
-    sentences = [each.evidence for each in causes]
-    is_told = any(each.code == "workers_lost" for each in causes)
-    joined, lost, done = (
-        run.figures.workers_joined,
-        run.figures.workers_lost,
-        run.figures.tasks_done,
-    )
-    if run.state == "stalled" and joined and lost and done and not is_told:
-        sentences.append(
-            f"In all, {min(lost, joined):,.0f} of {words.count(joined, 'worker')} "
-            f"{'was' if lost == 1 else 'were'} lost, and "
-            f"{words.count(done, 'attempt was', 'attempts were')} done before that."
+def _headline(run: RunView) -> str:
+    """What is wrong, whatever its cause. Empty if tasks get on, and none has failed."""
+    done, total = run.progress
+    sentences = []
+    if run.state == "stalled":
+        sentences.append(_standstill(run))
+    elif run.state in ("died", "aborted"):
+        left = (
+            (total or 0) - (done or 0) - (run.failed or 0) if run.rules else run.counts.unfinished
         )
+        verb = "died" if run.state == "died" else "was aborted" if run.rules else "ended"
+        undone = f" with {_some_of(left, total, run.noun)} unfinished" if left else ""
+        sentences.append(f"The run {verb}{undone}.")
+    if run.failed and any(each.severity != "info" for each in run.causes):
+        sentences.append(f"{_some_of(run.failed, total, run.noun)} failed.")
     return " ".join(sentences)
+
+
+def _some_of(count: float, total: float | None, noun: str) -> str:
+    return f"{count:,.0f} of {words.count(total, noun)}" if total else words.count(count, noun)
+
+
+def _standstill(run: RunView) -> str:
+    noun = run.managed.run.noun if run.managed else "task"
+    count = run.counts.waiting or run.counts.unfinished or 0
+    waiting = words.count(count, f"{noun} waits", f"{noun}s wait")
+    return waiting + (", and none runs." if run.figures.workers_connected else " with no workers.")
 
 
 def course_of(run: RunView) -> str:
     """How the run stands, without a cause."""
-    done, total = run.progress
-    if run.state in ("waiting", "stalled") and (waiting := run.figures.tasks_waiting):
-        return f"{words.count(waiting, 'task waits', 'tasks wait')} with no workers."
+    if run.state in ("waiting", "stalled"):
+        return _standstill(run)
+    (done, total), noun = run.progress, run.noun
     if done is None or not total:
         progress = "No task has been submitted" if total == 0 else "Its progress is not known"
     elif run.rules:
         progress = f"{done:,.0f} of {words.count(total, 'rule is', 'rules are')} complete"
     else:
-        progress = f"{done:,.0f} of {words.count(total, 'task has', 'tasks have')} ended"
-    if failed := run.managed and not run.rules and failed_count(run.managed.run):
-        progress += f", {failed:,.0f} of them without success"
+        whole = words.count(total, f"{noun} has", f"{noun}s have")
+        progress = f"{run.counts.ended:,.0f} of {whole} ended"
+        if cancelled := run.counts.cancelled:
+            progress += f", {cancelled:,.0f} of them cancelled"
+    if redone := run.figures.tasks_recovery:
+        progress += f". {words.count(redone, 'task was', 'tasks were')} done again, for lost files"
     if run.state == "silent":
         return f"It no longer reports: it has ended, or is busy with other work. {progress}."
     if run.is_over:
-        ending = {"failed": "has failed", "aborted": "was aborted"}.get(run.state, "is over")
-        return f"The run {ending}. {progress}."
+        return f"The run {'has failed' if run.state == 'failed' else 'is over'}. {progress}."
     left = run.seconds_to_finish
     return f"{progress}." + (f" It should finish in about {words.duration(left)}." if left else "")
 
@@ -244,13 +280,26 @@ def progress_cell(run: RunView) -> Cell:
 
 
 def _progress(run: RunView) -> Row:
+    counts, plural = run.counts, f"{run.noun.title()}s"
+    done = "complete" if run.rules else "ended" if run.failed is None else "succeeded"
+    own = _NO_COUNTS if run.rules else counts  # a workflow's rules have a section of their own
     return {
-        Field("done", "Rules complete" if run.rules else "Tasks ended"): progress_cell(run),
-        Field("tasks_waiting", "Tasks waiting"): run.current(run.figures.tasks_waiting),
-        Field("tasks_running", "Tasks running"): run.current(run.figures.tasks_running),
+        Field("done", f"{plural} {done}"): progress_cell(run),
+        Field("failed", f"{plural} failed"): _failed_cell(run),
+        Field("tasks_cancelled", "Cancelled"): cells.number(own.cancelled or None),
+        Field("tasks_unfinished", "Unfinished"): cells.number(
+            own.unfinished or None if run.is_over or own.waiting is None else None
+        ),
+        Field("tasks_waiting", "Tasks waiting"): run.current(counts.waiting),
+        Field("tasks_running", "Tasks running"): run.current(counts.running),
+        Field("tasks_uncollected", "Results not collected"): run.current(own.uncollected or None),
         Field("workers", "Workers"): run.current(run.figures.workers_connected),
         Field("seconds_to_finish", "Finishes in about"): cells.duration(run.seconds_to_finish),
     }
+
+
+def _failed_cell(run: RunView) -> Cell:
+    return dataclasses.replace(cells.number(run.failed), tone="warning" if run.failed else "")
 
 
 MAX_ROWS = 50
@@ -263,122 +312,175 @@ def of_workflow(workflow: Workflow) -> Iterator[Section]:
 
 def of_manager(run: ManagerRun, slurm_records: Mapping[BatchJob, Job]) -> Iterator[Section]:
     yield _categories(run)
+    yield _exceptions(run)
     yield _hosts(run)
+    # A job that was requeued has ended too. Its present state goes first.
     jobs = [*run.jobs.running, *run.jobs.waiting, *reversed(run.jobs.ended)]
-    yield job_cells.table("worker_jobs", "Worker jobs", [slurm_records[job] for job in jobs])
+    newest: dict[int, Job] = {}
+    for job in jobs:
+        newest.setdefault(job.id, slurm_records[job])
+    yield job_cells.table("worker_jobs", "Worker jobs", list(newest.values()))
     yield factory_table(run.factories)
     yield Facts("workers", "Workers since the start", _workers(run))
     yield Facts("run", "Details", _details(run))
 
 
-def failed_count(run: ManagerRun) -> int | None:
-    """Tasks without success. Only a log tells it: a manager takes any exit code for success."""
-    return sum(map(_failures, run.tasks.categories)) if run.tasks else None
-
-
 def factory_table(records: Sequence[Factory]) -> Table:
     rows = []
     for each in records[:MAX_ROWS]:
-        numbers = each.numbers if each.reporting else {}
+        own = each.figures if each.reporting else _UNKNOWN
         state = (
             cells.state("reporting", "good") if each.reporting else cells.state("silent", "info")
         )
         rows.append(
             {
-                Field("factory", "Factory"): cells.text(each.name or each.key),
+                Field("factory", "Factory"): cells.text(each.name or each.host),
                 Field("project", "Project"): cells.text(each.project),
                 Field("user", "User"): cells.text(each.user),
                 Field("state", "State"): state,
-                **_numbers(
-                    numbers,
-                    workers_needed="Workers needed",
-                    workers_submitted="Submitted",
-                    workers_to_connect="Yet to connect",
-                ),
+                Field("workers_needed", "Workers needed"): cells.number(own.workers_needed),
+                Field("workers_submitted", "Submitted"): cells.number(own.workers_submitted),
+                Field("workers_to_connect", "Yet to connect"): cells.number(own.workers_to_connect),
             }
         )
     return Table("factories", "Factories", rows, len(records) - len(rows))
 
 
-def _numbers(numbers: Numbers, **titles: str) -> Row:
-    return {Field(key, title): cells.number(numbers.get(key)) for key, title in titles.items()}
-
-
-def _failures(category: CategoryLog) -> int:
-    return sum(count for result, count in category.results.items() if result != SUCCESS)
-
-
 def _categories(run: ManagerRun) -> Table:
-    logged = {each.name: each for each in run.tasks.categories} if run.tasks else {}
-    listed = {each.name: each.numbers for each in run.categories}
+    """With a log, each task is in one cell. A manager lists only the tasks that did not fail."""
+    logs = {each.name: each for each in run.tasks.categories} if run.tasks else {}
+    logged, listed = run.category_counts, {each.name: each.figures for each in run.categories}
+    names = sorted(logged, key=lambda name: not logged[name].failed) or list(listed)
+    is_exact = _has_exact_run_times(run, list(logs.values()))
     rows = []
-    for name in list(listed | logged)[:MAX_ROWS]:
-        numbers, log = listed.get(name, {}), logged.get(name)
-        failures = {k: n for k, n in log.results.items() if k != SUCCESS} if log else {}
-        told = ", ".join(f"{n:,} {result.replace('_', ' ')}" for result, n in failures.items())
-        successes = log.results.get(SUCCESS, 0) if log else numbers.get("tasks_done")
-        timed = log.run_time_counts[-1] if log else 0
+    for name in names[:MAX_ROWS]:
+        own, log = listed.get(name, _UNKNOWN), logs.get(name)
+        counts = logged.get(name) or _NO_COUNTS._replace(succeeded=own.tasks_done)
+        if counts.waiting is None:
+            counts = counts._replace(waiting=own.tasks_waiting, running=own.tasks_running)
+        is_split = counts.waiting is not None and not run.has_ended
+        split = counts if is_split else _NO_COUNTS
+        unfinished = None if is_split else counts.unfinished or counts.waiting
         rows.append(
             {
-                Field("category", "Category"): cells.text(name),
-                **_numbers(numbers, tasks_waiting="Waiting", tasks_running="Running"),
-                Field("succeeded", "Succeeded" if logged else "Done"): cells.number(successes),
-                Field("failed", "Failed"): Cell(failures, told) if log else cells.UNKNOWN,
-                Field("lost_attempts", "Lost with workers"): cells.number(
-                    log.lost_attempts if log else None
+                Field("category", "App" if run.apps else "Category"): cells.text(name),
+                Field("tasks_waiting", "Waiting"): cells.number(split.waiting),
+                Field("tasks_running", "Running"): cells.number(split.running),
+                Field("uncollected", "Not collected"): cells.number(split.uncollected or None),
+                Field("unfinished", "Unfinished"): cells.number(unfinished or None),
+                Field("succeeded", "Succeeded" if logged else "Done"): cells.number(
+                    counts.succeeded
                 ),
-                Field("mean_run_seconds", "Mean run time"): cells.duration(
-                    log.run_seconds / timed if log and timed else None
+                Field("failed", "Failed"): _failures(log),
+                Field("cancelled", "Cancelled"): cells.number(counts.cancelled or None),
+                Field("redone", "Done again"): cells.number(log.redone or None if log else None),
+                Field("lost_attempts", "Attempts lost"): cells.number(
+                    log.lost_attempts if log and run.engine != PARSL else None
                 ),
+                Field(
+                    "mean_run_seconds", "Mean run time" if is_exact else "Mean run time, at most"
+                ): cells.duration(_mean_run_seconds(run, log)),
             }
         )
-    omitted = len(listed | logged) - len(rows) + run.omitted_categories
-    return Table("categories", "Categories", rows, omitted)
+    omitted = len(names) - len(rows) + (0 if logged else run.omitted_categories)
+    return Table("categories", "Apps" if run.apps else "Categories", rows, omitted)
+
+
+def _failures(log: CategoryLog | None) -> Cell:
+    if not log:
+        return cells.UNKNOWN
+    failures = {k: n for k, n in log.results.items() if k not in (SUCCESS, CANCELLED)}
+    return Cell(failures, ", ".join(f"{n:,} {words.label(k)}" for k, n in failures.items()))
+
+
+def _has_exact_run_times(run: ManagerRun, logs: Sequence[CategoryLog]) -> bool:
+    return all(each.is_measured for each in logs) or _executed_seconds(run) is not None
+
+
+def _executed_seconds(run: ManagerRun) -> float | None:
+    """The mean that Work Queue's workers measured. It is a category's only if it has all tasks."""
+    if not (run.log and run.tasks and len(run.tasks.categories) == 1):
+        return None
+    own = Figures.of(run.log.last_numbers)
+    if run.counts.failed or not own.tasks_done or own.time_workers_execute_good is None:
+        return None
+    return own.time_workers_execute_good / own.tasks_done
+
+
+def _mean_run_seconds(run: ManagerRun, log: CategoryLog | None) -> float | None:
+    if not (log and (timed := log.run_time_counts[-1])):
+        return None
+    executed = None if log.is_measured else _executed_seconds(run)
+    return log.run_seconds / timed if executed is None else executed
+
+
+def _exceptions(run: ManagerRun) -> Table:
+    found = [
+        (app, name, app.exceptions.get(name, 0), app.retried.get(name, 0))
+        for app in run.apps
+        for name in app.exceptions | app.retried
+    ]
+    rows = [
+        {
+            Field("app", "App"): cells.text(app.name),
+            Field("exception", "Exception"): cells.text(name),
+            Field("failed", "Apps that failed"): cells.number(failed),
+            Field("retried", "Tries repeated"): cells.number(retried or None),
+            Field("task_ids", "Such as tasks"): cells.names(
+                [*map(str, app.task_ids.get(name, ()))]
+            ),
+        }
+        for app, name, failed, retried in sorted(found, key=lambda each: -each[2])[:MAX_ROWS]
+    ]
+    return Table("exceptions", "Exceptions", rows, len(found) - len(rows))
 
 
 def _hosts(run: ManagerRun) -> Table:
     """A log has addresses, and a manager has host names, so the two are not joined."""
     rows: list[Row]
     if run.tasks and run.tasks.attempts:
-        counts: dict[str, Counter[bool]] = defaultdict(Counter)
-        for each in run.tasks.attempts:
-            counts[each.host][each.result == SUCCESS] += each.count
-        good = "returned" if run.log and run.log.parsl else "succeeded"  # an app may have raised
-        worst = sorted(counts.items(), key=lambda item: (-item[1][False], -item[1][True]))
+        logged = run.tasks.by_host(None)
+        good = "returned" if run.apps else "succeeded"  # an app may have raised an exception
         rows = [
             {
                 Field("host", "Host"): cells.text(host),
-                Field("succeeded", f"Attempts that {good}"): cells.number(own[True]),
+                Field("succeeded", f"Attempts that {good}"): cells.number(succeeded),
                 Field("failed", "Attempts that failed"): cells.part_of(
-                    own[False], own.total(), "warning" if own[False] else ""
+                    failed, succeeded + failed, "warning" if failed else ""
                 ),
+                Field("killed", "Killed with their worker"): cells.number(killed or None),
             }
-            for host, own in worst[:MAX_ROWS]
+            for host, succeeded, failed, killed in logged[:MAX_ROWS]
         ]
-        return Table("hosts", "Hosts", rows, len(counts) - len(rows))
-    hosts = run.worker_hosts
+        return Table("hosts", "Hosts", rows, len(logged) - len(rows))
     rows = [
         {
-            Field("host", "Host"): cells.text(each.host),
-            **_numbers(each.numbers, workers="Workers", total_tasks_running="Tasks running"),
-            **_numbers(each.numbers, total_tasks_complete="Attempts done"),
-            Field("cores_in_use", "Cores in use"): cells.part_of(
-                each.numbers.get("cores_inuse"), each.numbers.get("cores_total")
-            ),
+            Field("host", "Host"): cells.text(host),
+            Field("workers", "Workers"): cells.number(own.workers),
+            Field("total_tasks_running", "Tasks running"): cells.number(own.total_tasks_running),
+            Field("total_tasks_complete", "Attempts done"): cells.number(own.total_tasks_complete),
+            Field("cores_in_use", "Cores in use"): cells.part_of(own.cores_inuse, own.cores_total),
         }
-        for each in hosts[:MAX_ROWS]
+        for host, own in ((each.host, each.figures) for each in run.worker_hosts[:MAX_ROWS])
     ]
-    return Table("hosts", "Hosts", rows, len(hosts) - len(rows))
+    return Table("hosts", "Hosts", rows, len(run.worker_hosts) - len(rows))
 
 
 def _workers(run: ManagerRun) -> Row:
-    return _numbers(
-        run.numbers,
-        workers_joined="Joined",
-        workers_lost="Lost",
-        workers_idled_out="Left for lack of tasks",
-        workers_released="Released",
-    )
+    """From the log where there is one: a manager counts only some broken connections as lost."""
+    own = run.figures
+    lost, idle, released = own.workers_lost, own.workers_idled_out, own.workers_released
+    if run.tasks and run.tasks.is_whole:
+        left = Counter(run.tasks.departure_counts)
+        lost, idle, released = left["failure"], left["idle_out"], left[RELEASED]
+    elif lost and own.workers_joined is not None:
+        lost = min(lost, own.workers_joined - (idle or 0))  # stray connections count as lost too
+    return {
+        Field("workers_joined", "Joined"): cells.number(own.workers_joined),
+        Field("workers_lost", "Lost"): cells.number(lost),
+        Field("workers_idled_out", "Left for lack of tasks"): cells.number(idle),
+        Field("workers_released", "Released"): cells.number(released),
+    }
 
 
 def _details(run: ManagerRun) -> Row:
@@ -390,7 +492,8 @@ def _details(run: ManagerRun) -> Row:
         Field("start_time", "Started"): cells.instant(run.start_time),
         Field("end_time", "Ended"): cells.instant(run.end_time),
         Field("report_time", "Last heard from"): cells.instant(run.report_time),
-        **_numbers(run.numbers, tasks_submitted="Tasks submitted", tasks_done="Attempts done"),
+        Field("tasks_submitted", "Tasks submitted"): cells.number(run.figures.tasks_submitted),
+        Field("tasks_done", "Attempts with a result"): cells.number(run.figures.tasks_done),
     }
 
 
@@ -402,12 +505,14 @@ def status_part(
     runs: Sequence[RunView], factories: Sequence[Factory], worker_jobs: Sequence[Job]
 ) -> Part:
     troubled = [run for run in runs if run.causes]
-    troubled.sort(key=lambda run: (run.is_over, run.tone == "info", run.state != "stalled"))
+    troubled.sort(key=lambda run: (run.tone == "info", run.is_over, run.state != "stalled"))
     ordered = [*troubled, *sorted((r for r in runs if not r.causes), key=lambda run: run.is_over)]
     rows = [_row(run) for run in ordered[:MAX_RUNS]]
     omitted = len(troubled) - MAX_FINDINGS
     jobs = sorted(worker_jobs, key=lambda job: job.state in ENDED_STATES)
     active = sum(not (run.is_over or run.may_repeat) for run in runs)
+    notes = [f"{omitted:,} more runs have a problem."] if omitted > 0 else []
+    notes += [_NO_EXIT_CODES] if any(run.lacks_exit_codes for run in runs) else []
     return Part(
         [_finding(run) for run in troubled[:MAX_FINDINGS]],
         [
@@ -416,16 +521,16 @@ def status_part(
             factory_table(factories),
         ],
         {Field("active_runs", "Active runs"): cells.number(active)},
-        [f"{omitted:,} more runs have a problem."] if omitted > 0 else [],
+        notes,
     )
 
 
 def _finding(run: RunView) -> Finding:
     """One for each run, with the evidence of all its causes."""
     causes = run.causes
-    evidence = evidence_of(run, causes[:3])
+    evidence = " ".join(each.evidence for each in causes[:3])
     owner = f" of {run.user}" if run.user else ""
-    what = course_of(run)[:-1] if run.state == "stalled" else words.label(causes[0].code)
+    what = _headline(run)[:-1].replace("The run", "it") or words.label(causes[0].code)
     cause = dataclasses.replace(causes[0], evidence=evidence)
     return Finding(f"{run.heading}{owner}: {what}", cause, [run.link])
 
@@ -436,8 +541,9 @@ def _row(run: RunView) -> Row:
         Field("user", "User"): cells.text(run.user),
         Field("state", "State"): cells.state(run.state, run.tone),
         Field("done", "Progress"): progress_cell(run),
+        Field("failed", "Failed"): _failed_cell(run) if run.failed else cells.UNKNOWN,
         Field("seconds_to_finish", "Finishes in"): cells.duration(run.seconds_to_finish),
-        Field("tasks_waiting", "Waiting"): run.current(run.figures.tasks_waiting),
-        Field("tasks_running", "Running"): run.current(run.figures.tasks_running),
+        Field("tasks_waiting", "Waiting"): run.current(run.counts.waiting),
+        Field("tasks_running", "Running"): run.current(run.counts.running),
         Field("workers", "Workers"): run.current(run.figures.workers_connected),
     }

@@ -111,10 +111,11 @@ class Merger:
             worker_hosts=best.worker_hosts if run.is_direct else (),
             oldest_tasks=best.oldest_tasks if run.is_direct else {},
             reporting=not run.has_ended and any(each.reporting for each in run.current),
+            is_late=all(each.is_late for each in run.current),
             report_time=max(each.report_time for each in (best, *run.current)),
         )
         self._published[key] = (now, best)
-        return ManagerRun(*astuple(best), reported=best)  # type: ignore[misc]
+        return replace(run_of(best), is_queried=run.is_direct, has_gone=run.has_ended)
 
     def _forget(self, now: float, in_use: int) -> None:
         spare = len(self._published) - max(in_use, MAX_REMEMBERED)
@@ -122,6 +123,10 @@ class Merger:
             if index >= spare and seen > now - REMEMBERED_SECONDS:
                 break
             del self._published[key]
+
+
+def run_of(report: Manager) -> ManagerRun:
+    return ManagerRun(*astuple(report), reported=report)  # type: ignore[misc]
 
 
 def _renamed(manager: Manager, names: dict[str, str]) -> Manager:
@@ -206,15 +211,15 @@ def _one_per_name(runs: Iterable[list[_Reports]]) -> Iterable[_Reports]:
 
 
 def _with_known_failures(manager: Manager, before: Manager | None) -> Numbers:
-    known = before.numbers.get("tasks_failed", 0) if before else 0
-    if manager.numbers.get("tasks_failed", known) < known:
+    known, now = before.figures.tasks_failed if before else None, manager.figures.tasks_failed
+    if known is not None and now is not None and now < known:
         return manager.numbers | {"tasks_failed": known}
     return manager.numbers
 
 
 def _is_behind(one: Manager, other: Manager) -> bool:
     mine, theirs = one.numbers, other.numbers
-    return any(name in mine and mine[name] < theirs.get(name, 0) for name in _RISING)
+    return any(name in mine and name in theirs and mine[name] < theirs[name] for name in _RISING)
 
 
 def _newer(one: Manager, other: Manager) -> Manager:

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from exporter.core.errors import SettingsError
 from exporter.core.settings import Address, Duration, Pattern, Section
-from exporter.workqueue.model import Factory, Manager
+from exporter.workqueue.model import STALL_SECONDS, Factory, Manager
 
 CATALOG_PORT = "9097"
 
@@ -196,6 +196,10 @@ class WorkQueueSettings(Section, frozen=True):
             "workflow as stuck."
         ),
     ] = Duration(900)
+    stall_after: Annotated[
+        Duration,
+        Meta(description="A run has a problem if tasks wait this long while nothing moves."),
+    ] = Duration(STALL_SECONDS)
     max_queried: Annotated[
         int,
         Meta(description="The most managers that are queried because of --workqueue.allow.", ge=0),

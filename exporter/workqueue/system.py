@@ -20,6 +20,7 @@ from exporter.core.inputs import (
 from exporter.core.settings import Pattern
 from exporter.core.source import Source, Sources
 from exporter.core.target import Collector, Target
+from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.workqueue.logs.follower import add_logs
 from exporter.workqueue.logs.join import Joiner
 from exporter.workqueue.logs.model import Logs
@@ -70,6 +71,7 @@ class WorkQueue:
         *,
         default_user: str | None,
         demo: bool,
+        limits: Thresholds = Thresholds(),  # noqa: B008 (it is frozen)
         has_saved_jobs: bool = False,
     ) -> None:
         only_user = Pattern(re.escape(default_user)) if default_user else None
@@ -79,7 +81,7 @@ class WorkQueue:
         )
         self.providers: Providers = {}
         self.probe_targets: dict[str, Target] = {}
-        self._sources, self._collectors = sources, collectors
+        self._sources, self._collectors, self._limits = sources, collectors, limits
         self._probed: list[DirectManager] = []
         self._named: list[DirectManager] = []
         self._listed: ListedManagers | None = None
@@ -151,6 +153,7 @@ class WorkQueue:
         return {
             SETTINGS: constant(self.settings),
             SELECTION: constant(self.selection),
+            THRESHOLDS: constant(self._limits),
             LISTINGS: each_of(listings),
             CONTACTS: contacts,
             LOGS: each_of([]),

@@ -16,6 +16,7 @@ from exporter.rules.promql import (
     once,
 )
 from exporter.workqueue.causes import table
+from exporter.workqueue.logs.model import APP_FAILED, NONZERO_EXIT
 
 # Alerts that one cause raises, and the text with which other alerts quote a manager's causes.
 #
@@ -40,6 +41,9 @@ _OF_MANAGERS = (
     ("WorkQueueStraggler", "straggler", f"waits for a task of category {_SUBJECT}."),
     ("WorkQueueLibraryFailing", "library_failing", "has function calls that do not run."),
 )
+# One failed task is a cause. Only many, with this result, are worth an alert.
+_RESULTS = {"nonzero_exits": NONZERO_EXIT, "apps_failed": APP_FAILED}
+_GOES_ON = "unless on (manager, project, user) workqueue_manager_reporting == 0"
 
 
 def _sentences(kind: Kind) -> str:
@@ -70,6 +74,11 @@ def cause_alerts(limits: Thresholds) -> list[Alert]:
         series = "cause_subject_info" if has_subject else "cause_info"
         labels = "manager project user cause" + (" subject" if has_subject else "")
         expression = once(f'workqueue_manager_{series}{{cause="{kind.code}"}}', labels)
+        if code in _RESULTS:
+            many = _many_results(_RESULTS[code], limits)
+            expression += f"\nand on (manager, project, user, subject) {nested(many)}"
+        elif kind.when in ("active", "tasks wait"):
+            expression += f"\n{_GOES_ON}"
         description = f"{MANAGER} {text}{_sentences(kind)}"
         found.append(
             Alert(
@@ -83,6 +92,22 @@ def cause_alerts(limits: Thresholds) -> list[Alert]:
             )
         )
     return [*found, _stuck_workflow(limits)]
+
+
+def _many_results(result: str, limits: Thresholds) -> str:
+    """In all, or lately: tasks can all fail before the first scrape, or only after days."""
+    window = duration(limits.task_failure_window)
+    every = "workqueue_task_results_total"
+    failed = f'{every}{{result="{result}"}}'
+
+    def many(failures: str, results: str) -> str:
+        keys = "sum by (cluster, instance, manager, project, user, category)"
+        share = f"{limits.task_failure_share} * {keys} ({results})"
+        return f"{keys} ({failures}) >= {limits.task_failures}\n>= {share}"
+
+    lately = many(f"increase({failed}[{window}])", f"increase({every}[{window}])")
+    either = f"{many(failed, every)}\nor {lately}"
+    return f'label_replace({nested(either)}, "subject", "$1", "category", "(.*)")'
 
 
 def _stuck_workflow(limits: Thresholds) -> Alert:
@@ -173,6 +198,9 @@ def _no_workers(limits: Thresholds) -> list[Alert]:
     """
     lately = f"max_over_time({queued}[{duration(limits.no_workers_for)}]) > 0"
 
+    # The next worker jobs would end in the same way.
+    doomed = 'workqueue_manager_cause_info{cause=~"worker_jobs_failed|worker_jobs_not_connecting"}'
+
     def alone_despite(jobs: str) -> str:
         """A job that declares another project is of no help."""
         for_any = jobs.replace("_jobs{", '_jobs{project="", ')
@@ -180,6 +208,7 @@ def _no_workers(limits: Thresholds) -> list[Alert]:
             {alone}
             unless on (user, project) {nested(jobs)}
             unless on (user) {nested(for_any)}
+            or {alone} and on (manager, project, user) {doomed}
         """
 
     summary, text = "Tasks wait, and no worker is connected.", f"has {WHOLE} tasks waiting"

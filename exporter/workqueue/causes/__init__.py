@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 MOST_SUBJECTS = 5  # hosts or categories that one cause names
-RECENT_SECONDS = 900  # older failures are no cause while a run goes on
 
 
 class Sign(NamedTuple):
@@ -11,3 +10,5 @@ class Sign(NamedTuple):
 
     evidence: str
     subject: str = ""
+    next_step: str = ""  # where it is more exact than the table's
+    is_passing: bool = False  # help is on its way, so nobody has to act

@@ -42,7 +42,7 @@ def of_manager(run: ManagerRun) -> float | None:
 
 def of_workflow(run: WorkflowRun) -> float | None:
     workflow = run.workflow
-    oldest = min((submitted for _, submitted in workflow.running_jobs), default=run.now)
+    oldest = min((rule.time for rule in workflow.running_rules), default=run.now)
     if not workflow.rules["waiting"] or _is_old(run.now - oldest, workflow.recent_run_seconds):
         return None
     pace = _steady_pace(workflow.progress if run.is_logged else run.history, run.now)

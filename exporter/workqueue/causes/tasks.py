@@ -4,29 +4,29 @@ import functools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from exporter.core import words
-from exporter.workqueue.causes import MOST_SUBJECTS, RECENT_SECONDS, Sign
+from exporter.workqueue.causes import Sign
 from exporter.workqueue.logs.model import (
+    DEPENDENCY_FAILED,
+    KILL_CODES,
     NONZERO_EXIT,
     SUCCESS,
     Attempts,
     CategoryLog,
     Connection,
+    FailedTasks,
     Limit,
     Tasks,
 )
 from exporter.workqueue.model import ManagerRun, Totals
 
-FEWEST_FAILURES = 10
-FAILING_SHARE = 0.25  # of a category's attempts
 BAD_SHARE = 0.8  # of a bad host's attempts fail, and of the other hosts' succeed
 FEWEST_SUCCESSES = 3  # on the other hosts
 FEWEST_LIBRARY_FAILURES = 3
-KILL_CODES = (9, 15, 128 + 9, 128 + 15)  # a batch system signals the tasks of a worker too
 
 _AT_A_LIMIT = ("resource_exhaustion", "max_wall_time", "sandbox_exhaustion", "disk_full")
 _NOT_THE_TASKS_FAULT = ("cancelled", "forsaken")
@@ -41,6 +41,10 @@ LONE_TIMES_USUAL, LONE_TIMES_PATIENCE = 100, 4
 
 _WHOLE_LIFE = 0.8  # an attempt that took this share of its worker's time had no chance to end
 _QUEUE_SECONDS = 3600  # the next workers may wait this long in the batch system
+_EXAMPLES = 3
+
+G = TypeVar("G", Attempts, FailedTasks)
+_Failures = Sequence[Attempts] | Sequence[FailedTasks]
 
 
 class _Usual(NamedTuple):
@@ -71,11 +75,40 @@ def limit_exceeded(run: ManagerRun) -> Iterable[Sign]:
 
 
 def other_failures(run: ManagerRun) -> Iterable[Sign]:
-    return (sign for way, sign in _blame(run).categories if way == "other")
+    blame = _blame(run)
+    yield from (sign for way, sign in blame.categories if way == "other")
+    if not (blame.hosts or blame.categories or run.apps) and (failed := run.counts.failed):
+        yield Sign(
+            f"The manager counts {words.count(failed, 'failed task')}. Only its transactions log "
+            "tells which, and why.",
+            next_step="Read the results of those tasks in the application, or give its log to "
+            "--workqueue.log.",
+        )
+
+
+def apps_failed(run: ManagerRun) -> Iterator[Sign]:
+    skipped = sum(app.results.get(DEPENDENCY_FAILED, 0) for app in run.apps)
+    remark = (
+        f" {words.count(skipped, 'app')} never ran, because of a failed input." if skipped else ""
+    )
+    raising = sorted(
+        (a for a in run.apps if a.exceptions), key=lambda a: -sum(a.exceptions.values())
+    )
+    for app in raising:
+        kinds = [f"{n:,} {name}" for name, n in Counter(app.exceptions).most_common()]
+        calls = words.count(sum(app.results.values()) + app.unfinished, "call")
+        yield Sign(
+            f'{sum(app.exceptions.values()):,} of {calls} of the app "{app.name}" raised an '
+            f"exception: {words.some(kinds)}.{remark}",
+            app.name,
+        )
+        remark = ""
+    if remark:
+        yield Sign(remark.strip())
 
 
 def library_failing(run: ManagerRun) -> Iterable[Sign]:
-    return _logged_library(run.tasks, _since(run)) if run.tasks else _counted_library(run)
+    return _logged_library(run, run.tasks) if run.tasks else _counted_library(run)
 
 
 def outlasting(run: ManagerRun) -> Iterable[Sign]:
@@ -83,42 +116,39 @@ def outlasting(run: ManagerRun) -> Iterable[Sign]:
 
 
 def _since(run: ManagerRun) -> float:
-    return 0 if run.end_time else run.now - RECENT_SECONDS
+    return 0 if run.end_time else run.now - run.limits.task_failure_window
 
 
 @functools.lru_cache(maxsize=1)  # four causes ask about each run in turn
 def _blame(run: ManagerRun) -> _Blame:
     if not (tasks := run.tasks):
         return _Blame()
-    since = _since(run)
-    whole = [each for each in tasks.attempts if _counts(each, tasks)]
-    # A long run's many successes would hide that it has begun to fail.
+    whole = [each for each in tasks.attempts if _counts(each)]
+    hosts: list[Sign] = []
+    # A long run's many successes would hide that a host has begun to fail.
     for attempts in (whole, _less(whole, run.earlier_attempts)):
-        hosts = list(_bad_hosts(attempts, since)) or list(_bad_worker(attempts, tasks, since))
-        bad = {each.subject for each in hosts}
-        elsewhere = [each for each in attempts if each.host not in bad]
-        categories = list(_categories(elsewhere, tasks, since))[:MOST_SUBJECTS]
-        if hosts or categories:
-            return _Blame(hosts, categories)
-    return _Blame()
+        hosts = hosts or list(_bad_hosts(attempts, run)) or list(_bad_worker(attempts, tasks, run))
+    bad = {each.subject for each in hosts}
+    final = list(_failed_tasks(run, tasks, [f for f in tasks.failures if f.host not in bad]))
+    told = {sign.subject for _, sign in final}
+    retried = [each for each in whole if each.host not in bad and each.category not in told]
+    return _Blame(hosts, [*final, *_failed_attempts(run, tasks, retried)])
 
 
-def _counts(attempts: Attempts, tasks: Tasks) -> bool:
-    if attempts.exit_code in KILL_CODES:
-        return not any(each.killed for each in tasks.departures)
-    return attempts.result not in _NOT_THE_TASKS_FAULT
+def _counts(attempts: Attempts) -> bool:
+    return not attempts.is_killed and attempts.result not in _NOT_THE_TASKS_FAULT
 
 
 def _less(attempts: Sequence[Attempts], earlier: Sequence[Attempts]) -> list[Attempts]:
-    def key(each: Attempts) -> tuple[str, str, str, int | None]:
-        return each.category, each.host, each.result, each.exit_code
+    def key(each: Attempts) -> Attempts:
+        return replace(each, count=0, last_time=0)
 
     before = {key(each): each.count for each in earlier}
     newer = (replace(each, count=each.count - before.get(key(each), 0)) for each in attempts)
     return [each for each in newer if each.count > 0] if earlier else []
 
 
-def _total(attempts: Iterable[Attempts]) -> int:
+def _total(attempts: Iterable[Attempts | FailedTasks]) -> int:
     return sum(each.count for each in attempts)
 
 
@@ -126,12 +156,12 @@ def _failures(attempts: Iterable[Attempts]) -> list[Attempts]:
     return [each for each in attempts if each.result != SUCCESS]
 
 
-def _are_many(failures: Sequence[Attempts], least: float, since: float) -> bool:
-    is_recent = any(each.last_time >= since for each in failures)
-    return is_recent and _total(failures) >= max(FEWEST_FAILURES, least)
+def _are_many(failures: Sequence[Attempts], least: float, run: ManagerRun) -> bool:
+    is_recent = any(each.last_time >= _since(run) for each in failures)
+    return is_recent and _total(failures) >= max(run.limits.task_failures, least)
 
 
-def _bad_hosts(attempts: Sequence[Attempts], since: float) -> Iterator[Sign]:
+def _bad_hosts(attempts: Sequence[Attempts], run: ManagerRun) -> Iterator[Sign]:
     """A category is evidence only if it does well on the hosts that have any success in it."""
     by_host: dict[str, list[Attempts]] = defaultdict(list)
     successes: Counter[tuple[str, str]] = Counter()
@@ -156,7 +186,7 @@ def _bad_hosts(attempts: Sequence[Attempts], since: float) -> Iterator[Sign]:
     for host, own in sorted(by_host.items(), key=lambda each: -_total(_failures(each[1]))):
         judged = [each for each in own if each.category in sound]
         failures = _failures(judged)
-        if _are_many(failures, BAD_SHARE * _total(judged), since):
+        if _are_many(failures, BAD_SHARE * _total(judged), run):
             elsewhere = sum(good_successes[name] for name in {each.category for each in failures})
             yield Sign(
                 f"{_total(failures):,} of {words.count(_total(judged), 'attempt')} on {host} "
@@ -165,7 +195,7 @@ def _bad_hosts(attempts: Sequence[Attempts], since: float) -> Iterator[Sign]:
             )
 
 
-def _bad_worker(attempts: Sequence[Attempts], tasks: Tasks, since: float) -> Iterator[Sign]:
+def _bad_worker(attempts: Sequence[Attempts], tasks: Tasks, run: ManagerRun) -> Iterator[Sign]:
     """One worker can be broken, as by its environment, while others on its host are not."""
     workers = [*tasks.workers, *tasks.departures]
     worst = max(workers, key=lambda each: each.failed - each.killed, default=None)
@@ -182,7 +212,7 @@ def _bad_worker(attempts: Sequence[Attempts], tasks: Tasks, since: float) -> Ite
     others_failed = sum(each.failed for each in workers) - worst.failed
     is_alone = succeeded >= max(FEWEST_SUCCESSES, BAD_SHARE * (succeeded + others_failed))
     has_most = worst.failed >= BAD_SHARE * _total(failures)
-    if is_alone and has_most and _are_many(failures, BAD_SHARE * worst.failed, since):
+    if is_alone and has_most and _are_many(failures, BAD_SHARE * worst.failed, run):
         yield Sign(
             f"All {words.count(worst.failed, 'attempt')} on one worker of {worst.host} failed, "
             f"{_commonest(failures)}. On other workers, {succeeded:,} succeeded.",
@@ -190,30 +220,60 @@ def _bad_worker(attempts: Sequence[Attempts], tasks: Tasks, since: float) -> Ite
         )
 
 
-def _categories(
-    attempts: Sequence[Attempts], tasks: Tasks, since: float
+def _failed_tasks(
+    run: ManagerRun, tasks: Tasks, failures: Sequence[FailedTasks]
 ) -> Iterator[tuple[str, Sign]]:
-    by_category: dict[str, list[Attempts]] = defaultdict(list)
-    for each in attempts:
-        by_category[each.category].append(each)
-    limits = {each.name: each.limits for each in tasks.categories}
-    for name, own in sorted(by_category.items(), key=lambda each: -_total(_failures(each[1]))):
-        failures = _failures(own)
-        if not _are_many(failures, FAILING_SHARE * _total(own), since):
-            continue
-        share = (
-            f'{_total(failures):,} of {words.count(_total(own), "attempt")} in category "{name}"'
-        )
-        commonest = _commonest_ending(failures)[0]
-        if commonest in _AT_A_LIMIT and limits.get(name):
-            limit = max(limits[name], key=lambda each: each.count)
-            yield "limit", Sign(f"{share} failed, {_at_limit(limit)}.", name)
+    """One is enough: the application has received it, and nothing will run it again."""
+    killed = {(a.category, a.host, a.exit_code) for a in tasks.attempts if a.is_killed}
+    for name, own in _by_category(failures):
+        ids = sorted(task for each in own for task in each.task_ids)[:_EXAMPLES]
+        count, counts = _total(own), run.category_counts.get(name)
+        some = f"{'' if len(ids) == count else 'such as '}task{'s' * (len(ids) > 1)}"
+        example = f" ({some} {', '.join(map(str, ids))})"
+        share = words.count(count, "task")
+        if counts and counts.total and not run.apps:
+            share = f"{count:,} of {words.count(counts.total, 'task')}"
+        share += f' in category "{name}"'
+        if all((name, each.host, each.exit_code) in killed for each in own):
+            verb = "was killed with its worker" if count == 1 else "were killed with their workers"
+            next_step = "Submit those tasks again: the manager does not."
+            yield "other", Sign(f"{share} {verb}{example}.", name, next_step)
         else:
-            way = "exit code" if commonest == NONZERO_EXIT else "other"
-            yield way, Sign(f"{share} failed, {_commonest(failures)}.", name)
+            way, how = _way(tasks, name, own)
+            yield way, Sign(f"{share} failed{example}, {how}.", name)
 
 
-def _commonest_ending(failures: Sequence[Attempts]) -> tuple[str, int | None, int]:
+def _failed_attempts(
+    run: ManagerRun, tasks: Tasks, attempts: Sequence[Attempts]
+) -> Iterator[tuple[str, Sign]]:
+    """They are tried again, so only many of them matter."""
+    tried = {name: _total(own) for name, own in _by_category(attempts)}
+    for name, own in _by_category(_failures(attempts)):
+        if _are_many(own, run.limits.task_failure_share * tried[name], run):
+            way, how = _way(tasks, name, own)
+            share = f"{_total(own):,} of {words.count(tried[name], 'attempt')}"
+            yield way, Sign(f'{share} in category "{name}" failed, {how}.', name)
+
+
+def _by_category(groups: Iterable[G]) -> list[tuple[str, list[G]]]:
+    """The largest first."""
+    by_category = defaultdict(list)
+    for each in groups:
+        by_category[each.category].append(each)
+    return sorted(by_category.items(), key=lambda each: -_total(each[1]))
+
+
+def _way(tasks: Tasks, category: str, failures: _Failures) -> tuple[str, str]:
+    """How most of them failed: as a key, and in words."""
+    commonest = _commonest_ending(failures)[0]
+    limits = next(each.limits for each in tasks.categories if each.name == category)
+    if commonest in _AT_A_LIMIT and limits:
+        limit = _at_limit(max(limits, key=lambda each: each.count))
+        return "limit", limit if _total(failures) == 1 else f"most {limit}"
+    return "exit code" if commonest == NONZERO_EXIT else "other", _commonest(failures)
+
+
+def _commonest_ending(failures: _Failures) -> tuple[str, int | None, int]:
     endings: Counter[tuple[str, int | None]] = Counter()
     for each in failures:
         endings[each.result, each.exit_code] += each.count
@@ -221,27 +281,32 @@ def _commonest_ending(failures: Sequence[Attempts]) -> tuple[str, int | None, in
     return result, code, count
 
 
-def _commonest(failures: Sequence[Attempts]) -> str:
+def _commonest(failures: _Failures) -> str:
     result, code, count = _commonest_ending(failures)
-    how_many = "all" if count == _total(failures) else f"{count:,}"
-    if result == NONZERO_EXIT:
-        return f"{how_many} with exit code {code}{_EXIT_CODES.get(code or 0, '')}"
-    return f"{how_many} by signal {code}" if code else f"{how_many} with the result {result}"
+    how_many = f"{count:,} " if count < _total(failures) else "all " if count > 1 else ""
+    return how_many + ending_in_words(result, code)
+
+
+def ending_in_words(result: str, code: int | None) -> str:
+    if result == NONZERO_EXIT and code is not None:
+        return f"with exit code {code}{_EXIT_CODES.get(code, '')}"
+    return f"by signal {code}" if code else f"with the result {result}"
 
 
 def _at_limit(limit: Limit) -> str:
     if limit.limit is None:
-        return "most at a resource limit that the log does not name"
+        return "at a resource limit that the log does not name"
     formats = {"memory": words.size, "disk": words.size, "wall_time": words.duration}
     show = formats.get(limit.resource, "{:g}".format)
     used = "" if limit.measured is None else f". The last one used {show(limit.measured)}"
-    return f"most at the {limit.resource.replace('_', ' ')} limit of {show(limit.limit)}{used}"
+    return f"at the {limit.resource.replace('_', ' ')} limit of {show(limit.limit)}{used}"
 
 
-def _logged_library(tasks: Tasks, since: float) -> Iterator[Sign]:
+def _logged_library(run: ManagerRun, tasks: Tasks) -> Iterator[Sign]:
     libraries = tasks.libraries
-    recent = sum(time >= since for time in libraries.recent_failure_times)
-    if recent >= FEWEST_LIBRARY_FAILURES and libraries.failed >= FAILING_SHARE * libraries.sent:
+    recent = sum(time >= _since(run) for time in libraries.recent_failure_times)
+    is_common = libraries.failed >= run.limits.task_failure_share * libraries.sent
+    if recent >= FEWEST_LIBRARY_FAILURES and is_common:
         yield Sign(
             f"{libraries.failed:,} of {words.count(libraries.sent, 'library instance')} exited "
             "while the worker stayed."
@@ -253,7 +318,7 @@ def _counted_library(run: ManagerRun) -> Iterator[Sign]:
     unowned, done = run.figures.attempts_of_no_task, run.figures.tasks_done
     if not (unowned and done and run.reporting and run.figures.tasks_waiting):
         return
-    if unowned >= max(FEWEST_FAILURES, BAD_SHARE * done):
+    if unowned >= max(run.limits.task_failures, BAD_SHARE * done):
         yield Sign(
             f"{unowned:,.0f} of {words.count(done, 'attempt')} failed without ending a task. "
             "TaskVine counts so when a library exits, or when a worker cannot prepare a task."

@@ -1,15 +1,15 @@
 """The signs of why tasks wait for workers: how the last ones left, and why none comes."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from exporter.core import words
 from exporter.workqueue.causes import Sign
-from exporter.workqueue.model import BatchJob, ManagerRun
-
-START_SECONDS = 300  # every run begins without workers
-CONNECT_SECONDS = 120  # a worker looks for its manager in the catalog, and tries again
+from exporter.workqueue.logs.model import RELEASED
+from exporter.workqueue.logs.parsl import ENGINE as PARSL
+from exporter.workqueue.model import REPORT_SECONDS, BatchJob, ManagerRun
 
 _LAST_WORKERS = 20
 _SAME_ROUND_SECONDS = 3600
@@ -24,6 +24,63 @@ _FAILED = {
 }
 
 
+def waited(run: ManagerRun) -> float:
+    """For how long tasks have waited. Without a log, that is at most the manager's time in wait."""
+    if run.tasks and run.tasks.is_whole and run.tasks.idle_since:
+        return run.now - run.tasks.idle_since
+    return run.age - (run.figures.time_application or 0)
+
+
+def is_overdue(run: ManagerRun, seconds: float, *, is_final: bool = True) -> bool:
+    """Whether that is too long to wait. With `is_final`, any time is, once the run has ended."""
+    if not (run.tasks or run.is_queried):
+        seconds += REPORT_SECONDS / 2  # so the report that is nearest to the limit counts
+    return seconds >= run.stall_after or (is_final and run.end_time is not None)
+
+
+def are_missing(run: ManagerRun) -> bool:
+    """Not if the manager has just released them, because it ended."""
+    if run.engine == PARSL:  # its log tells nothing of workers
+        return bool(run.jobs.waiting or run.jobs.ended) and not run.jobs.running
+    if run.tasks and run.tasks.is_whole:
+        last = run.tasks.departures[-1:]
+        is_released = any(each.reason == RELEASED for each in last)
+    else:
+        is_released = run.has_released_all
+    return run.figures.workers_connected == 0 and not (run.has_ended and is_released)
+
+
+def unless_replaced(
+    find: Callable[[ManagerRun], Iterator[Sign]],
+) -> Callable[[ManagerRun], Iterator[Sign]]:
+    """Workers that have left need no action while new ones are submitted."""
+
+    def signs(run: ManagerRun) -> Iterator[Sign]:
+        for sign in find(run):
+            if _are_coming(run):
+                yield sign._replace(next_step="Wait for the new workers.", is_passing=True)
+            elif run.jobs.waiting and not run.has_ended:
+                yield sign._replace(next_step="Get the pending worker jobs started.")
+            else:
+                yield sign
+
+    return signs
+
+
+def _are_coming(run: ManagerRun) -> bool:
+    if run.has_ended or not run.reporting:
+        return False
+    is_queued = any(job.waits_its_turn for job in run.jobs.waiting)
+    is_starting = len(_late_jobs(run)) < len(run.jobs.running)
+    has_factory = any(each.reporting for each in run.factories)
+    return is_queued or is_starting or (has_factory and not is_overdue(run, waited(run)))
+
+
+def _late_jobs(run: ManagerRun) -> list[BatchJob]:
+    since = run.now - run.stall_after
+    return [job for job in run.jobs.running if job.start_time and job.start_time < since]
+
+
 def timed_out(run: ManagerRun) -> Iterator[Sign]:
     if run.figures.workers_joined != 0:
         yield from _most_ended(run, _TIMED_OUT)
@@ -35,7 +92,7 @@ def preempted(run: ManagerRun) -> Iterator[Sign]:
 
 
 def cancelled(run: ManagerRun) -> Iterator[Sign]:
-    if run.figures.workers_joined != 0:
+    if run.figures.workers_joined != 0 and run.engine != PARSL:  # which cancels its idle ones
         yield from _most_ended(run, {"cancelled": "got cancelled"})
 
 
@@ -46,9 +103,7 @@ def jobs_failed(run: ManagerRun) -> Iterator[Sign]:
 def not_connecting(run: ManagerRun) -> Iterator[Sign]:
     if run.figures.workers_joined == 0:
         yield from _most_ended(run, _TIMED_OUT, " without ever connecting")
-    since = run.now - CONNECT_SECONDS
-    late = [job for job in run.jobs.running if job.start_time and job.start_time < since]
-    if late and run.age > CONNECT_SECONDS:
+    if (late := _late_jobs(run)) and is_overdue(run, waited(run), is_final=False):
         yield Sign(
             f"No worker is connected, although Slurm runs {words.count(len(late), 'worker job')}, "
             f"such as job {late[0].id}."
@@ -62,7 +117,7 @@ def jobs_held(run: ManagerRun) -> Iterator[Sign]:
 
 def jobs_queued(run: ManagerRun) -> Iterator[Sign]:
     in_turn = [job for job in run.jobs.waiting if job.waits_its_turn]
-    if in_turn and run.age > START_SECONDS:
+    if in_turn and _are_coming(run) and is_overdue(run, run.age):
         yield _pending(in_turn)
 
 
@@ -71,39 +126,21 @@ def factory_silent(run: ManagerRun) -> Iterator[Sign]:
         last = max(run.factories, key=lambda each: each.report_time)
         if last.report_time >= (run.start_time or 0):
             yield Sign(
-                f"The factory on {last.key.rpartition(':')[0] or 'an unknown host'} has not "
+                f"The factory on {last.host or 'an unknown host'} has not "
                 f"reported for {words.duration(run.now - last.report_time)}, and {_waiting(run)}."
-            )
-
-
-def none_fits(run: ManagerRun) -> Iterator[Sign]:
-    """Only the manager compares limits with workers, so its own report must have had some."""
-    workers = run.figures.workers_connected
-    if not (workers and run.reported and run.reported.figures.workers_connected):
-        return
-    for category in run.categories:
-        own = category.figures
-        if own.tasks_waiting and own.workers_able == 0:
-            yield Sign(
-                f'The limits of category "{category.name}", with '
-                f"{words.count(own.tasks_waiting, 'task')} waiting, fit none of the "
-                f"{words.count(workers, 'worker')}.",
-                category.name,
             )
 
 
 def idled_out(run: ManagerRun) -> Iterator[Sign]:
     if (gone := _departures(run)) and 2 * gone.idle > gone.total:
-        yield Sign(
-            f"{gone.idle:,} of {gone.among} left for lack of tasks, and now {_waiting(run)}."
-        )
+        yield Sign(f"{gone.idle:,} of {gone.among} left for lack of tasks, and {_waiting(run)}.")
 
 
 def lost(run: ManagerRun) -> Iterator[Sign]:
     if (gone := _departures(run)) and 2 * gone.lost > gone.total:
         verb = "was" if gone.lost == 1 else "were"
         sentences = f"{gone.lost:,} of {gone.among} {verb} lost, and {_waiting(run)}."
-        if done := run.figures.tasks_done:
+        if (done := run.figures.tasks_done) and not run.tasks:  # a log tells how each one ended
             sentences += f" {words.count(done, 'attempt was', 'attempts were')} done before that."
         yield Sign(sentences)
 
@@ -120,7 +157,7 @@ def left(run: ManagerRun) -> Iterator[Sign]:
 
 def none_yet(run: ManagerRun) -> Iterator[Sign]:
     own = run.figures
-    if run.age <= START_SECONDS:
+    if run.engine == PARSL or _are_coming(run) or not is_overdue(run, waited(run)):
         return
     if own.workers_joined == 0:
         yield Sign(f"No worker has connected in {words.duration(run.age)}, and {_waiting(run)}.")
@@ -149,8 +186,10 @@ def _most_ended(run: ManagerRun, verbs: dict[str, str], remark: str = "") -> Ite
 
 def _last_round(run: ManagerRun) -> Sequence[BatchJob]:
     """The worker jobs that ran and ended last, unless workers from elsewhere left after them."""
-    since = run.start_time or 0
-    ran = [job for job in run.jobs.ended if job.start_time and (job.end_time or 0) >= since]
+    since, until = run.start_time or 0, (run.end_time or math.inf) + _CLOCK_SLACK
+    ran = [
+        job for job in run.jobs.ended if job.start_time and since <= (job.end_time or 0) <= until
+    ]
     last_end = max((job.end_time or 0 for job in ran), default=0)
     at_work = [each.time for each in run.history if each.on_workers]
     at_work += [each.end_time or 0 for each in run.tasks.departures[-1:]] if run.tasks else []
@@ -166,7 +205,8 @@ def _pending(jobs: Sequence[BatchJob]) -> Sign:
     count = sum(job.count for job in alike)
     return Sign(
         f"Slurm has {words.count(count, 'worker job')} pending with the reason {reason or 'None'}, "
-        f"such as job {alike[0].id}."
+        f"such as job {alike[0].id}.",
+        next_step=alike[0].next_step,
     )
 
 
@@ -184,7 +224,8 @@ def _departures(run: ManagerRun) -> _Departures | None:
         return None
     if run.tasks and (last := run.tasks.departures[-_LAST_WORKERS:]):
         reasons = Counter(each.reason for each in last)
-        among = f"the last {words.count(len(last), 'worker')}"
+        among = words.count(len(last), "worker")
+        among = among if len(last) == own.workers_joined else f"the last {among}"
         return _Departures(len(last), reasons["failure"], reasons["idle_out"], among)
     # Stray connections count as lost too, and so do TaskVine's workers that idled out.
     total, idle = int(own.workers_joined), int(own.workers_idled_out or 0)
@@ -193,4 +234,7 @@ def _departures(run: ManagerRun) -> _Departures | None:
 
 
 def _waiting(run: ManagerRun) -> str:
-    return words.count(run.figures.tasks_waiting or 0, "task waits", "tasks wait")
+    count = run.counts.waiting or run.counts.unfinished or 0
+    if run.has_ended:
+        return f"{words.count(count, run.noun)} waited"
+    return words.count(count, f"{run.noun} waits", f"{run.noun}s wait")

@@ -6,11 +6,12 @@ from typing import NamedTuple
 from exporter.core import words
 from exporter.workqueue.causes import Sign
 from exporter.workqueue.causes.tasks import TIMES_USUAL
-from exporter.workqueue.logs.model import Workflow
+from exporter.workqueue.logs.model import Rule, Workflow
 from exporter.workqueue.model import BatchJob, Totals
 
 FEWEST_RUN_TIMES = 3
 NOTICE_SECONDS = 30  # Makeflow looks for its jobs' results every few seconds
+_RETRY_SECONDS = 2  # a rule that will be tried again counts as failed for a moment
 
 
 class WorkflowRun(NamedTuple):
@@ -28,15 +29,43 @@ class WorkflowRun(NamedTuple):
 
 
 def rules_failed(run: WorkflowRun) -> Iterator[Sign]:
-    if failed := run.workflow.rules.get("failed"):
-        yield Sign(f"{words.count(failed, 'rule')} failed. {_progress(run)}.")
+    workflow = run.workflow
+    failed, named = workflow.rules.get("failed"), workflow.failed_rules
+    if (
+        failed == len(named) == 1
+        and workflow.reporting
+        and run.now - named[0].time < _RETRY_SECONDS
+    ):
+        return
+    if failed:
+        which = f": {words.some(list(map(_named, named)))}" if named else ""
+        yield Sign(f"{words.count(failed, 'rule')} failed{which}. {_progress(run)}.")
+
+
+def died(run: WorkflowRun) -> Iterator[Sign]:
+    workflow = run.workflow
+    is_explained = workflow.outcome or workflow.manager
+    if workflow.has_died:
+        yield Sign(f"The process of Makeflow has gone. {_progress(run)}.")
+    # A catalog's last record of a workflow that has failed looks like any other.
+    elif not (workflow.reporting or is_explained or workflow.rules.get("failed")):
+        since = words.moment(workflow.report_time)
+        yield Sign(f"Makeflow has not reported since {since}. {_progress(run)}.")
+
+
+def aborted(run: WorkflowRun) -> Iterator[Sign]:
+    workflow = run.workflow
+    if workflow.outcome == "aborted":
+        yield Sign(f"Makeflow was aborted. {_progress(run)}.")
+    elif workflow.outcome == "failed" and not workflow.rules.get("failed"):
+        yield Sign(f"Makeflow gave up, although no rule has failed. {_progress(run)}.")
 
 
 def job_ended(run: WorkflowRun) -> Iterator[Sign]:
     for job in run.jobs:
         if job.phase == "ended" and job.end_time and run.now - job.end_time > NOTICE_SECONDS:
             yield Sign(
-                f"Job {job.id} ended in the state {job.state} "
+                f"{_job(run, job)} ended in the state {job.state} "
                 f"{words.duration(run.now - job.end_time)} ago, and Makeflow has not "
                 f"noticed. {_progress(run)}."
             )
@@ -47,8 +76,9 @@ def job_pending(run: WorkflowRun) -> Iterator[Sign]:
     """A limit on the user's jobs holds some back while the others run, so all must wait."""
     if run.jobs and all(job.phase == "waiting" and not job.waits_its_turn for job in run.jobs):
         yield Sign(
-            f"Job {run.jobs[0].id} is pending with the reason {run.jobs[0].reason}, and no other "
-            f"job of the workflow runs. {_progress(run)}."
+            f"{_job(run, run.jobs[0])} is pending with the reason {run.jobs[0].reason}, and no "
+            f"other job of the workflow runs. {_progress(run)}.",
+            next_step=run.jobs[0].next_step,
         )
 
 
@@ -66,13 +96,24 @@ def stuck(run: WorkflowRun) -> Iterator[Sign]:
         elapsed, completed = since - workflow.start_time, workflow.rules["completed"]
         usual = elapsed * min(places / completed, 1) if completed >= FEWEST_RUN_TIMES else None
     if usual is not None and run.now - since > max(run.straggler_after, TIMES_USUAL * usual):
+        running = words.some(list(map(_named, workflow.running_rules)))
         yield Sign(
             f"{_progress(run)}, and none has started or ended for "
             f"{words.duration(run.now - since)}. Earlier rules took up to about "
-            f"{words.duration(max(usual, 1))}."
+            f"{words.duration(max(usual, 1))}." + (f" It waits for {running}." if running else "")
         )
 
 
+def _named(rule: Rule) -> str:
+    return f"rule {rule.number} (job {rule.job_id})"
+
+
+def _job(run: WorkflowRun, job: BatchJob) -> str:
+    rule = next(each for each in run.workflow.running_rules if each.job_id == str(job.id))
+    return f"Job {job.id}, of rule {rule.number},"
+
+
 def _progress(run: WorkflowRun) -> str:
-    rules = run.workflow.rules
+    if not (rules := run.workflow.rules):
+        return "No rule has started"
     return f"{rules['completed']:,} of {words.count(sum(rules.values()), 'rule')} are complete"

@@ -1,6 +1,5 @@
 """The series that only logs can give: results, limits, run times, lost work and libraries."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +10,6 @@ from exporter.workqueue.collectors.manager import LABELS, labels_of
 from exporter.workqueue.logs.model import (
     NONZERO_EXIT,
     RUN_TIME_BOUNDS,
-    SUCCESS,
     App,
     CategoryLog,
     Tasks,
@@ -45,7 +43,8 @@ LIBRARIES_FAILED = _run.counter(
 )
 HOST_RESULTS = _run.counter(
     "workqueue_worker_task_results_total",
-    "Task attempts by the worker's IP address. success is exit code 0, and anything else is "
+    "Task attempts by the worker's IP address. success is exit code 0, killed is an attempt that "
+    "was killed together with its worker, and anything else is "
     "failure. Under Parsl, exit code 0 is returned, because the app may have raised an exception. "
     "The hosts with the most failures get series first (log: RETRIEVED).",
     "host outcome",
@@ -65,6 +64,11 @@ APP_RETRIES = _category.counter(
     "workqueue_app_retries_total",
     "Tries of a Parsl app that failed, and that Parsl repeated (parsl.log).",
 )
+APP_FAILURES = _category.counter(
+    "workqueue_app_failures_total",
+    "Parsl apps whose future holds an exception that they raised, by its type (parsl.log).",
+    "exception",
+)
 LIMITS_EXCEEDED = _category.counter(
     "workqueue_task_limits_exceeded_total",
     "Task attempts that were stopped because they exceeded a limit of this resource (log: "
@@ -73,8 +77,8 @@ LIMITS_EXCEEDED = _category.counter(
 )
 RUN_TIME = _category.histogram(
     "workqueue_task_run_seconds",
-    "How long successful task attempts took, from dispatch to result (log: RUNNING, "
-    "WAITING_RETRIEVAL).",
+    "How long successful task attempts ran on their workers. Work Queue logs that only with "
+    "resource monitoring; without it, this is the time from dispatch to result (log: wall_time).",
 )
 OLDEST = _category.gauge(
     "workqueue_oldest_task_seconds",
@@ -155,8 +159,8 @@ def _parts(managers: Sequence[ManagerRun], settings: WorkQueueSettings) -> tuple
         labels, tasks = labels_of(manager), manager.log.tasks
         if not tasks or manager.parent is not None:
             continue
-        hosts = _by_host(tasks)
         now = manager.log.read_time if manager.reporting else None
+        hosts = tasks.by_host(now)
         categories = sorted(tasks.categories, key=lambda each: not (each.waiting or each.running))
         over_caps += max(0, len(categories) - settings.max_categories)
         over_caps += max(0, len(hosts) - settings.max_worker_hosts)
@@ -167,21 +171,14 @@ def _parts(managers: Sequence[ManagerRun], settings: WorkQueueSettings) -> tuple
         for category in categories[: settings.max_categories]:
             app, has_manager = apps.get(category.name), manager.engine != PARSL
             make = partial(_of_category, labels, category, now, app, has_manager=has_manager)
-            parts.append(_Part(manager.user, 1, _most_series(category), make))
-        for host, (successes, failures) in hosts[: settings.max_worker_hosts]:
-            good = "returned" if parsl else "success"
-            outcomes = {(*labels, host, good): successes, (*labels, host, "failure"): failures}
-            parts.append(_Part(manager.user, 2, 2, partial(Samples, {HOST_RESULTS: outcomes})))
+            parts.append(_Part(manager.user, 1, _most_series(category, app), make))
+        for host, successes, failures, killed in hosts[: settings.max_worker_hosts]:
+            counts = {"returned" if parsl else "success": successes, "failure": failures}
+            counts |= {"killed": killed} if killed else {}
+            outcomes = {(*labels, host, outcome): float(n) for outcome, n in counts.items()}
+            make = partial(Samples, {HOST_RESULTS: outcomes})
+            parts.append(_Part(manager.user, 2, len(outcomes), make))
     return sorted(parts, key=lambda part: part.rank), over_caps
-
-
-def _by_host(tasks: Tasks) -> list[tuple[str, tuple[float, float]]]:
-    successes = Counter({worker.host: 0 for worker in tasks.workers})
-    failures: Counter[str] = Counter()
-    for each in tasks.attempts:
-        (successes if each.result == SUCCESS else failures)[each.host] += each.count
-    hosts = sorted({*successes, *failures}, key=lambda host: (-failures[host], host))
-    return [(host, (successes[host], failures[host])) for host in hosts]
 
 
 def _of_run(labels: Labels, tasks: Tasks, manager: ManagerRun) -> Samples:
@@ -203,8 +200,8 @@ def _results(category: CategoryLog) -> dict[str, int]:
     return category.results_of_tries or {NONZERO_EXIT: 0} | category.results
 
 
-def _most_series(category: CategoryLog) -> int:
-    others = 4 + bool(category.oldest_running) + bool(category.results_of_tries)
+def _most_series(category: CategoryLog, app: App | None) -> int:
+    others = 4 + bool(category.oldest_running) + (1 + len(app.exceptions) if app else 0)
     return len(_results(category)) + 3 * len(category.limits) + len(_BUCKETS) + others
 
 
@@ -221,6 +218,8 @@ def _of_category(
         samples.set(RESULTS, (*labels, result), count)
     if app:
         samples.set(APP_RETRIES, labels, sum(app.retried.values()))
+        for exception, count in app.exceptions.items():
+            samples.set(APP_FAILURES, (*labels, exception), count)
     if not has_manager:
         return samples
     for limit in category.limits:

@@ -137,7 +137,8 @@ def _liveliest(records: Sequence[R], cap: int) -> list[R]:
 
 
 def _has_work(record: ManagerRun | Factory) -> bool:
-    return record.numbers.get("tasks_unfinished", record.numbers.get("tasks_on_workers", 0)) > 0
+    own = record.figures
+    return bool(own.tasks_on_workers if own.tasks_unfinished is None else own.tasks_unfinished)
 
 
 def build(roster: Roster, settings: WorkQueueSettings, selection: Selection) -> Samples:

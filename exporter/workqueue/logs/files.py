@@ -1,12 +1,17 @@
 """Finds logs by what they hold, and what can be learned about the process that writes one."""
 
 import contextlib
+import fcntl
+import functools
 import glob
 import math
 import os
 import pwd
 import re
+import signal
+import socket
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -16,7 +21,7 @@ from exporter.workqueue.logs.makeflow import MakeflowLog
 from exporter.workqueue.logs.parsl import ParslLog
 from exporter.workqueue.logs.performance import PerformanceLog
 from exporter.workqueue.logs.transactions import TransactionsLog
-from exporter.workqueue.logs.values import Parser, text_start
+from exporter.workqueue.logs.values import Parser, Tail, text_start
 
 HEAD_BYTES = 4096
 WRONG_KIND = "is not a transactions, performance or Makeflow log, or a parsl.log"
@@ -99,11 +104,11 @@ def pieces_of(path: str) -> list[str]:
         if before_rotation(other) != path or os.path.islink(other):
             continue
         with contextlib.suppress(OSError), open_plain(other) as file:
-            time = first_time(file)
+            start = first_time(file)
             is_trusted = os.fstat(file.fileno()).st_uid in (owner, 0)  # root may rotate it
-            if is_trusted and time and time < (own_time or math.inf):
-                pieces[time] = other, has_beginning(file)
-    earlier = [pieces[time] for time in sorted(pieces)]
+            if is_trusted and start and start < (own_time or math.inf):
+                pieces[start] = other, has_beginning(file)
+    earlier = [pieces[start] for start in sorted(pieces)]
     if not is_cut and all(is_whole for _, is_whole in earlier):
         return [path]  # logs of their own, such as run.1 and run.2
     return [other for other, _ in earlier] + ([path] if own_time or not earlier else [])
@@ -111,7 +116,11 @@ def pieces_of(path: str) -> list[str]:
 
 _PORT = re.compile(r"\[([0-9]+)\]vine: Manager is listening on port ([0-9]{1,5})\.")
 _VERSION = re.compile(r"vine: TaskVine version ([0-9.]{1,16} [A-Z]{1,16})")
+_RECOVERY = re.compile(r"Submitted recovery task ([0-9]{1,10}) ")
 _LISTENING = "0A"
+_MOST_PID = 1 << 22
+# No other host can have a file on one of these open.
+_LOCAL_TYPES = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay"}
 
 
 def user_name(uid: int) -> str:
@@ -132,7 +141,7 @@ class Writer:
         self.ports: frozenset[int] = frozenset()
         self.version = ""
         self.pid: int | None = None  # if it was seen
-        self._path, self._link = path, ""
+        self._path, self._link, self._logged_pid = path, "", pid
         for process in _makeflows() if pid is None else [f"/proc/{pid}"]:
             with contextlib.suppress(OSError):
                 self._look_at(process)
@@ -145,6 +154,37 @@ class Writer:
 
     def is_alive(self) -> bool:
         return self.was_seen and self._is_the_log(_target(self._link))
+
+    def has_gone(self, *, is_original: bool, host: str = "") -> bool:
+        """Also if it was never seen, but only on proof. `host` is the one that its log names."""
+        if self.was_seen:
+            return not self.is_alive()
+        pid = self._logged_pid
+        if not is_original or (pid or 0) > _MOST_PID:
+            return False
+        try:
+            with open_plain(self._path) as file:
+                status = os.fstat(file.fileno())
+                if os.geteuid() not in (0, status.st_uid):
+                    return False
+                if _is_local(status.st_dev):
+                    return not _has_writer(file) or self._has_only_orphans
+        except OSError:
+            return False
+        return host == socket.gethostname() and not os.path.exists(f"/proc/{pid}")
+
+    @functools.cached_property
+    def _has_only_orphans(self) -> bool:
+        """Its children, such as local workers, keep the log open after it has died.
+
+        A process in a container has another id there, and so may be the run's own.
+        """
+        spaces = set()
+        for link in glob.iglob("/proc/[0-9]*/fd/*"):
+            with contextlib.suppress(OSError):
+                if os.readlink(link) == self._path and os.lstat(link).st_mode & stat.S_IWUSR:
+                    spaces.add(os.readlink(os.path.join(link.rpartition("/fd/")[0], "ns/pid")))
+        return spaces == {os.readlink("/proc/self/ns/pid")}
 
     def _is_the_log(self, target: str) -> bool:
         return self._path in (target, before_rotation(target))
@@ -164,11 +204,52 @@ class Writer:
 
     def _read_debug_log(self, pid: int | None) -> None:
         """TaskVine keeps one beside its other logs."""
-        with open_plain(os.path.join(os.path.dirname(self._path), "debug")) as file:
+        with open_plain(_debug_log(self._path)) as file:
             text = head(file)
         port, version = _PORT.search(text), _VERSION.search(text)
         if port and port[1] == str(pid):
             self.ports, self.version = frozenset([int(port[2])]), version[1] if version else ""
+
+
+class RecoveryTasks:
+    """Follows TaskVine's debug log, which alone says which tasks make a lost file again."""
+
+    def __init__(self, transactions: str) -> None:
+        self._path, self._tail = _debug_log(transactions), Tail()
+
+    def add_to(self, task_ids: set[int], until: float) -> bool:
+        """False if it has stopped at `until` (monotonic), before the end."""
+        with contextlib.suppress(OSError), open_plain(self._path) as file:
+            size = os.fstat(file.fileno()).st_size
+            for text in self._tail.blocks(file, size):
+                task_ids.update(map(int, _RECOVERY.findall(text)))
+                if time.monotonic() > until:
+                    return self._tail.offset >= size
+        return True
+
+
+def _debug_log(beside: str) -> str:
+    return os.path.join(os.path.dirname(beside), "debug")
+
+
+def _is_local(device: int) -> bool:
+    number = f"{os.major(device)}:{os.minor(device)}"
+    for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
+        mount, _, source = line.partition(" - ")
+        if mount.split()[2] == number:
+            return source.split()[0] in _LOCAL_TYPES
+    return False
+
+
+def _has_writer(file: BinaryIO) -> bool:
+    """The kernel gives a lease only if no process, in any container, has the file open to write."""
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the usual signal of a lease would end us
+    try:
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False
 
 
 def _target(link: str) -> str:
@@ -181,5 +262,5 @@ def _target(link: str) -> str:
 def _makeflows() -> Iterator[str]:
     for name in glob.glob("/proc/[0-9]*/comm"):
         with contextlib.suppress(OSError):
-            if Path(name).read_bytes() == b"makeflow\n":
+            if Path(name).read_bytes().startswith(b"makeflow"):
                 yield os.path.dirname(name)

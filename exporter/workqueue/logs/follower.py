@@ -1,9 +1,11 @@
 """Follows the logs that one --workqueue.log leads to, as they grow."""
 
+import copy
 import functools
 import logging
 import math
 import os
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +18,7 @@ from exporter.core.errors import SettingsError, SourceError
 from exporter.core.shares import share_out
 from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Source, Sources
 from exporter.workqueue.logs.files import (
+    RecoveryTasks,
     Writer,
     before_rotation,
     first_time,
@@ -30,9 +33,13 @@ from exporter.workqueue.logs.model import Logs, RunLog, Workflow
 from exporter.workqueue.logs.pairs import with_performance
 from exporter.workqueue.logs.parsl import with_apps
 from exporter.workqueue.logs.search import Found, Search
+from exporter.workqueue.logs.transactions import TransactionsLog
 from exporter.workqueue.logs.values import MAX_CATEGORIES, Parser, Tail, text_start
-from exporter.workqueue.model import SILENCE_SECONDS
+from exporter.workqueue.model import SILENCE_SECONDS, Figures
 from exporter.workqueue.settings import WorkQueueSettings
+
+_WRITE_SECONDS = 2  # a file that changed later than this after its last line is a copy
+_WORKER_LOST = re.compile(r" DISCONNECTION (?!STATUS_WORKER|EXPLICIT)")
 
 
 def last_time_of(record: RunLog | Workflow) -> float:
@@ -64,6 +71,7 @@ class FollowedFile:
         self._user = ""
         self._writers: dict[float, Writer] = {}  # by the run's start
         self._gone: dict[float, float] = {}  # when a writer was found to have gone, likewise
+        self._recovery: RecoveryTasks | None = None
 
     @property
     def position(self) -> int:
@@ -82,10 +90,6 @@ class FollowedFile:
 
         It stops, with `is_behind`, at `until` (monotonic) or when its size passes `room`.
         """
-        # Asked before reading, so that the last lines of a process that has gone are not missed.
-        for start_time, writer in self._writers.items():
-            if writer.was_seen and not writer.is_alive():
-                self._gone.setdefault(start_time, time.time())
         skipped = self.needed = self.needed_at = 0
         for place, piece in enumerate(self._unread_pieces()):
             with open_plain(piece) as file:
@@ -98,6 +102,8 @@ class FollowedFile:
             self._is_changed, records = False, self._parser.records()
             self._user = self._user or user_name(os.stat(self.path).st_uid)
             self._records = [replace(each, user=self._user, path=self.path) for each in records]
+        if self._find_gone():  # it may have written its last lines since they were read
+            return skipped + self.update(until, room, max_categories)
         self.runs = [self._run_now(each) for each in self._records if isinstance(each, RunLog)]
         self.workflows = [
             self._workflow_now(each) for each in self._records if isinstance(each, Workflow)
@@ -141,15 +147,45 @@ class FollowedFile:
         if not parser:
             return 0
         parser.max_categories = max_categories
-        skipped = parser.skipped + self._tail.overlong
+        skipped, before = parser.skipped + self._tail.overlong, copy.copy(self._tail)
         for text in self._tail.blocks(file, status.st_size):
+            if not self._find_recovery_tasks(parser, text, until):
+                self._tail, self.is_behind = before, True
+                break
             parser.feed(text)
+            before = copy.copy(self._tail)
             self._is_changed, self.size = True, parser.size
             is_late = time.monotonic() > until and self._tail.offset < status.st_size
             if is_late or self.size > room:
                 self.is_behind = True
                 break
         return parser.skipped + self._tail.overlong - skipped
+
+    def _find_recovery_tasks(self, parser: Parser, text: str, until: float) -> bool:
+        """False if that needs more time. The debug log is long, so it waits for a lost worker."""
+        if not (isinstance(parser, TransactionsLog) and self.path.endswith("/transactions")):
+            return True
+        if not self._recovery and _WORKER_LOST.search(text):
+            self._recovery = RecoveryTasks(self.path)
+        return not self._recovery or self._recovery.add_to(parser.recovery_tasks, until)
+
+    def _find_gone(self) -> bool:
+        """Whether a run's process has gone since the last call."""
+        known = len(self._gone)
+        for each in self._records:
+            if isinstance(each, RunLog):
+                pid, is_open = each.pid, each.pid is not None and not each.end_time
+                host = each.parsl.host if each.parsl else ""
+            else:
+                pid, is_open, host = None, not each.outcome, ""
+            if is_open and each.start_time not in self._gone:
+                writer = self._writer(each.start_time, pid)
+                is_original = abs(self.changed - last_time_of(each)) < _WRITE_SECONDS
+                if writer.has_gone(is_original=is_original, host=host):
+                    # One that was never seen may have gone long ago.
+                    when = time.time() if writer.was_seen else last_time_of(each)
+                    self._gone[each.start_time] = when
+        return len(self._gone) > known
 
     def _writer(self, start_time: float, pid: int | None) -> Writer:
         known = self._writers.get(start_time)
@@ -169,6 +205,7 @@ class FollowedFile:
             ports=writer.ports,
             version=writer.version,
             end_time=end_time,
+            has_died=bool(end_time and not run.end_time),
             is_alive=writer.was_seen and not end_time,
         )
 
@@ -176,7 +213,7 @@ class FollowedFile:
         if workflow.outcome:
             return workflow
         if workflow.start_time in self._gone:
-            return replace(workflow, reporting=False)
+            return replace(workflow, reporting=False, has_died=True)
         writer = self._writer(workflow.start_time, None)
         return replace(workflow, is_alive=writer.was_seen, pid=writer.pid)
 
@@ -457,15 +494,15 @@ class Follower:
 
     def _has_run(self, run: RunLog, now: float) -> bool:
         is_last = run.start_time >= self._files[run.path].runs[-1].start_time
-        is_over = run.end_time is not None or not _has_work(run)
+        is_over = (run.end_time is not None and not run.has_died) or not _has_work(run)
         last_time = run.end_time or run.last_time
         return run.is_alive or self._is_recent(run.path if is_last else "", last_time, is_over, now)
 
     def _has_workflow(self, workflow: Workflow, now: float) -> bool:
-        is_recent = self._is_recent(
-            workflow.path, workflow.report_time, not workflow.reporting, now
+        is_over = bool(workflow.outcome)
+        return workflow.is_alive or self._is_recent(
+            workflow.path, workflow.report_time, is_over, now
         )
-        return workflow.is_alive or is_recent
 
     def _is_recent(self, path: str, last_time: float, is_over: bool, now: float) -> bool:
         if path:  # the file's time, so that a fresh copy of an old log is shown
@@ -475,7 +512,7 @@ class Follower:
 
 
 def _has_work(run: RunLog) -> bool:
-    return run.numbers.get("tasks_unfinished") != 0
+    return Figures.of(run.numbers).tasks_unfinished != 0
 
 
 def _is_log(path: str) -> bool:
@@ -493,10 +530,10 @@ def _judged_workflow(workflow: Workflow, now: float) -> Workflow:
 
 def _judged(run: RunLog, now: float) -> RunLog:
     """Silence means something only where lines are due: TaskVine logs each worker's keepalive."""
-    numbers = run.numbers
-    has_keepalives = run.engine == "taskvine" and run.tasks and numbers.get("workers_connected")
+    own = Figures.of(run.numbers)
+    has_keepalives = run.engine == "taskvine" and run.tasks and own.workers_connected
     is_silent = now - run.last_time > SILENCE_SECONDS and not run.is_alive
-    is_gone = is_silent and (has_keepalives or not numbers.get("tasks_unfinished"))
+    is_gone = is_silent and (has_keepalives or not own.tasks_unfinished)
     reporting = run.end_time is None and not is_gone
     return replace(run, reporting=reporting, read_time=now if reporting else None)
 

@@ -18,6 +18,7 @@ from exporter.workqueue.logs.values import run_name
 from exporter.workqueue.model import (
     SILENCE_SECONDS,
     Category,
+    Figures,
     Manager,
     ManagerRun,
     Numbers,
@@ -159,8 +160,11 @@ def _opened_at_once(run: RunLog, manager: Manager) -> bool:
 
 
 def _has_its_counts(run: RunLog, manager: Manager) -> bool:
-    names = ("tasks_submitted", "tasks_dispatched", "tasks_done", "workers_joined")
-    is_same = all(run.numbers.get(name, -1) == manager.numbers.get(name) for name in names)
+    logged, reported = (
+        (each.tasks_submitted, each.tasks_dispatched, each.tasks_done, each.workers_joined)
+        for each in (Figures.of(run.numbers), manager.figures)
+    )
+    is_same = logged == reported and None not in logged
     return is_same and bool(manager.figures.tasks_dispatched) and _is_in_its_folder(run, manager)
 
 
@@ -243,12 +247,10 @@ def _with_log(manager: ManagerRun, run: RunLog, selection: Selection) -> Manager
         return manager
     numbers = run.numbers | (manager.numbers if manager.reporting else {})
     for name in MANAGER_COUNTERS.keys() & manager.numbers.keys():
-        numbers[name] = max(manager.numbers[name], run.numbers.get(name, 0))
+        numbers[name] = max(each[name] for each in (manager.numbers, run.numbers) if name in each)
     categories = list(manager.categories)
     if tasks and tasks.is_whole:
-        numbers |= tasks.numbers
-        if recovery := numbers.get("tasks_recovery"):  # the log takes them for the application's
-            numbers["tasks_submitted"] = max(numbers["tasks_submitted"] - recovery, 0)
+        numbers |= _logged_numbers(tasks, Figures.of(run.last_numbers), manager.figures)
         listed = _still_true(categories, manager, tasks) if manager.reporting else []
         categories = _categories(tasks, listed)
     kept = categories[: selection.max_categories]
@@ -270,19 +272,31 @@ def _with_log(manager: ManagerRun, run: RunLog, selection: Selection) -> Manager
     )
 
 
+def _logged_numbers(tasks: Tasks, *others: Figures) -> Numbers:
+    """The log takes each recovery task that no debug log has named for the application's."""
+    own = Figures.of(tasks.numbers)
+    counted = [each.tasks_recovery for each in others if each.tasks_recovery]
+    if not counted or own.tasks_submitted is None:
+        return tasks.numbers
+    named = own.tasks_recovery or 0  # the log has this figure only once there is one
+    recovery = max(*counted, named)
+    submitted = max(own.tasks_submitted - (recovery - named), 0)
+    return tasks.numbers | {"tasks_recovery": recovery, "tasks_submitted": submitted}
+
+
 def _has_stopped_growing(tasks: Tasks, run: RunLog, manager: Manager) -> bool:
     """As on a full disk. The manager then has done more, and said so long after the last line."""
     return _is_behind(tasks, manager) and manager.report_time > run.last_time + _LAG_SECONDS
 
 
 def _is_behind(tasks: Tasks, manager: Manager) -> bool:
-    logged, reported = tasks.numbers.get("tasks_dispatched"), manager.figures.tasks_dispatched
+    logged, reported = Figures.of(tasks.numbers).tasks_dispatched, manager.figures.tasks_dispatched
     return logged is not None and reported is not None and reported > logged + tasks.libraries.sent
 
 
 def _still_true(listed: list[Category], manager: Manager, tasks: Tasks) -> list[Category]:
     """A report's count of the workers that fit says nothing about those that came after it."""
-    if manager.figures.workers_joined == tasks.numbers.get("workers_joined"):
+    if manager.figures.workers_joined == Figures.of(tasks.numbers).workers_joined:
         return listed
     return [
         Category(each.name, {name: n for name, n in each.numbers.items() if name != "workers_able"})
@@ -346,10 +360,10 @@ def _with_managers(workflows: list[Workflow], managers: list[ManagerRun]) -> lis
     pairs, alone, _ = pair_up(workflows, managers, _RUNNER_EVIDENCE)
     for workflow, manager in pairs:
         reporting = workflow.reporting and manager.end_time is None
+        has_died = workflow.has_died or bool(manager.log and manager.log.has_died)
         may_be_dead = workflow.may_be_dead and (manager.may_be_dead or not manager.reporting)
-        alone.append(
-            replace(workflow, manager=manager.name, reporting=reporting, may_be_dead=may_be_dead)
-        )
+        joined = replace(workflow, manager=manager.name, has_died=has_died and not workflow.outcome)
+        alone.append(replace(joined, reporting=reporting, may_be_dead=may_be_dead))
     return alone
 
 

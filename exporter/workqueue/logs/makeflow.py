@@ -3,7 +3,7 @@
 import heapq
 from collections import deque
 
-from exporter.workqueue.logs.model import Outcome, Workflow
+from exporter.workqueue.logs.model import Outcome, Rule, Workflow
 from exporter.workqueue.logs.values import (
     COUNT_SIZE,
     RECENT_RUNS,
@@ -19,8 +19,10 @@ from exporter.workqueue.parse.jx import Record
 STATES = ("waiting", "running", "completed", "failed", "aborted")  # in the order of the log
 
 _OUTCOMES: dict[str, Outcome] = {"COMPLETED": "completed", "FAILED": "failed", "ABORTED": "aborted"}
-_RUNNING, _COMPLETED = STATES.index("running"), STATES.index("completed")
-_OLDEST = 100
+_RUNNING, _COMPLETED, _FAILED = map(STATES.index, ("running", "completed", "failed"))
+_EXPECTED = "1"  # the state of a file whose rule is about to be submitted
+_MOST_RULES = 100
+_LONGEST_NAME = 200
 _COUNTS = dict.fromkeys(STATES, (1, 1))
 
 
@@ -57,17 +59,22 @@ class MakeflowLog(Parser):
         self._progress_time: float | None = None
         self._outcome: Outcome | None = None
         self._counts: list[int] = []
-        self._running: dict[int, tuple[str, float]] = {}
+        self._running: dict[int, Rule] = {}
+        self._failed: dict[int, Rule] = {}
+        self._file_line = ""  # the last one
         self._run_seconds: deque[float] = deque(maxlen=RECENT_RUNS)
         self._steps, self._finish_stamp, self._finished = Steps(), "", 0
 
     @property
     def size(self) -> int:
-        return RUN_SIZE + COUNT_SIZE * (len(self._running) + len(self._steps))
+        return RUN_SIZE + COUNT_SIZE * (len(self._running) + len(self._failed) + len(self._steps))
 
     def feed(self, text: str) -> None:
         for line in text.split("\n"):
-            if line.startswith("# FILE ") or not (fields := line.split(None, 10)):
+            if line.startswith("# FILE "):
+                self._file_line = line
+                continue
+            if not (fields := line.split(None, 10)):
                 continue
             try:
                 if not fields[0].startswith("#"):
@@ -80,17 +87,21 @@ class MakeflowLog(Parser):
     def records(self) -> list[Workflow]:
         if self._start_time is None:
             return []
+        rules, outcome = dict(zip(STATES, self._counts, strict=False)), self._outcome
+        if outcome == "completed" and rules.get("failed"):
+            outcome = "failed"  # Makeflow writes COMPLETED when it has given up retrying a rule
         workflow = Workflow(
             name=run_name("makeflow", self._start_time),
             start_time=self._start_time,
             report_time=self._last_time,
-            rules=dict(zip(STATES, self._counts, strict=False)),
-            outcome=self._outcome,
-            reporting=not self._outcome,
+            rules=rules,
+            outcome=outcome,
+            reporting=not outcome,
             last_progress_time=self._progress_time,
             progress=self._steps.up_to(self._finish_stamp, self._finished, sum(self._counts)),
             recent_run_seconds=tuple(self._run_seconds),
-            running_jobs=tuple(heapq.nsmallest(_OLDEST, self._running.values(), lambda j: j[1])),
+            running_rules=tuple(heapq.nsmallest(_MOST_RULES, self._running.values(), _time)),
+            failed_rules=tuple(self._failed.values()),
         )
         return [workflow]
 
@@ -109,11 +120,23 @@ class MakeflowLog(Parser):
         self._start_time = self._start_time or time
         self._counts, self._last_time, self._progress_time = counts, time, time
         started = self._running.pop(rule, None)
+        self._failed.pop(rule, None)
         if state == _RUNNING:
-            self._running[rule] = (str(job), time)
+            self._running[rule] = Rule(rule, str(job), time, self._expected_file())
+        elif state == _FAILED and len(self._failed) < _MOST_RULES:
+            self._failed[rule] = Rule(rule, str(job), time, started.output if started else "")
         elif state == _COMPLETED:
             if started:
-                self._run_seconds.append(max(0, time - started[1]))
+                self._run_seconds.append(max(0, time - started.time))
             self._finish_stamp, self._finished = fields[0], counts[_COMPLETED]
             if fields[0] >= self._steps.due:
                 self._steps.add(fields[0], self._finished, total)
+
+    def _expected_file(self) -> str:
+        """Before it submits a rule, Makeflow logs `# FILE TIME NAME 1 SIZE` for its outputs."""
+        words, self._file_line = self._file_line.split(" "), ""
+        return " ".join(words[3:-2])[:_LONGEST_NAME] if words[-2:-1] == [_EXPECTED] else ""
+
+
+def _time(rule: Rule) -> float:
+    return rule.time

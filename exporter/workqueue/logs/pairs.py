@@ -3,7 +3,7 @@
 import bisect
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from exporter.workqueue.logs.model import CategoryLog, RunLog, Tasks
 from exporter.workqueue.logs.tally import UNKNOWN
+from exporter.workqueue.model import Figures
 from exporter.workqueue.parse.jx import MANAGER_COUNTERS
 
 QUEUE_FIGURES = ("tasks_waiting", "tasks_unfinished", "tasks_submitted")
@@ -76,16 +77,28 @@ def with_performance(runs: list[RunLog]) -> list[RunLog]:
         [run for run in copies.values() if not run.tasks],
         _EVIDENCE,
     )
-    return sorted((*(_combined(*pair) for pair in pairs), *alone, *only_figures), key=_start)
+    by_folder: dict[str, tuple[list[RunLog], list[RunLog]]] = defaultdict(lambda: ([], []))
+    for run in (*alone, *only_figures):
+        by_folder[os.path.dirname(run.path)][not run.tasks].append(run)
+    rest = []
+    for sides in by_folder.values():
+        late_pairs, *unpaired = pair_up(*sides, [(math.inf, _overlaps)])
+        pairs += late_pairs
+        rest += [run for side in unpaired for run in side]
+    return sorted((*(_combined(*pair) for pair in pairs), *rest), key=_start)
 
 
 def may_be_one_run(run: RunLog, performance: RunLog) -> bool:
     """Not if the performance log counts more tasks than the other had at a later time."""
-    first, last = performance.first_numbers, performance.numbers
-    since = last.get("tasks_submitted", 0) - first.get("tasks_submitted", 0)
-    is_ahead = since > run.numbers.get("tasks_submitted", math.inf)
-    is_too_far = is_ahead and performance.last_time < run.last_time
-    return (run.engine, run.user) == (performance.engine, performance.user) and not is_too_far
+    if (run.engine, run.user) != (performance.engine, performance.user):
+        return False
+    first, last, own = (
+        Figures.of(each).tasks_submitted
+        for each in (performance.first_numbers, performance.numbers, run.numbers)
+    )
+    if first is None or last is None or own is None:
+        return True
+    return last - first <= own or performance.last_time >= run.last_time
 
 
 def _is_beside(run: RunLog, performance: RunLog) -> bool:
@@ -94,9 +107,8 @@ def _is_beside(run: RunLog, performance: RunLog) -> bool:
 
 
 def _overlaps(run: RunLog, performance: RunLog) -> bool:
-    """For a transactions log that was cut, and for Makeflow's, whose other log begins later."""
-    folder = os.path.dirname(run.path)
-    if folder == os.path.dirname(performance.path) and os.path.basename(folder) == "vine-logs":
+    """In one folder: a transactions log that was cut, or Makeflow's, whose other begins later."""
+    if os.path.dirname(run.path).endswith("/vine-logs"):
         return True  # TaskVine makes that folder for one run
     if run.path == f"{performance.path}.tr":
         first, second = run, performance
@@ -115,30 +127,36 @@ _EVIDENCE = (
     (0.002, may_be_one_run),
     (_TOGETHER_SECONDS, _is_beside),
     (5, _is_beside),
-    (math.inf, _overlaps),
 )
 
 
 def _combined(run: RunLog, performance: RunLog) -> RunLog:
     figures = performance.numbers
     if run.tasks and abs(run.start_time - performance.start_time) < _TOGETHER_SECONDS:
-        tasks = _with_early_tasks(run.tasks, performance.first_numbers)
+        tasks = _with_early_tasks(run.tasks, Figures.of(performance.first_numbers))
         run = replace(run, tasks=tasks, numbers=tasks.numbers)
     # Work Queue can leave its last changes out of the performance log for any length of time.
-    if run.numbers.get("workers_connected") not in (None, figures.get("workers_connected")):
+    connected = Figures.of(run.numbers).workers_connected
+    if connected not in (None, Figures.of(figures).workers_connected):
         figures = {name: value for name, value in figures.items() if name in MANAGER_COUNTERS}
     last_time = max(run.last_time, performance.last_time)
     first_row = performance.first_numbers
-    return replace(run, numbers=figures | run.numbers, first_numbers=first_row, last_time=last_time)
+    return replace(
+        run,
+        numbers=figures | run.numbers,
+        first_numbers=first_row,
+        last_numbers=performance.numbers,
+        last_time=last_time,
+    )
 
 
-def _with_early_tasks(tasks: Tasks, first_row: dict[str, float]) -> Tasks:
+def _with_early_tasks(tasks: Tasks, first_row: Figures) -> Tasks:
     """Makeflow submits its first tasks before it opens the logs, so only that row counts them."""
     if tasks.unannounced is None or not tasks.is_whole:
         return tasks
-    if first_row.get("workers_joined"):
+    if first_row.workers_joined or first_row.tasks_waiting is None:
         return replace(tasks, is_whole=False, numbers={})
-    early = max(0, int(first_row.get("tasks_waiting", 0)) - tasks.unannounced)
+    early = max(0, int(first_row.tasks_waiting) - tasks.unannounced)
     categories = {each.name: each for each in tasks.categories}
     if early:
         unknown = categories.get(UNKNOWN, CategoryLog(UNKNOWN))

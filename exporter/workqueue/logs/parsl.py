@@ -23,13 +23,14 @@ from exporter.workqueue.logs.model import (
     RunLog,
     Tasks,
 )
-from exporter.workqueue.logs.tally import OTHER, UNKNOWN, bounded
+from exporter.workqueue.logs.tally import EXAMPLES, OTHER, UNKNOWN, bounded
 from exporter.workqueue.logs.values import CATEGORY_SIZE, COUNT_SIZE, RUN_SIZE, Parser, Steps
 
 ENGINE = "parsl"
 
 _BLOCKS = 1000
 _MANAGERS = 100
+_TRACEBACKS, _TRACEBACK_LENGTH = 10, 2000
 _MANAGER_START_SECONDS = 300  # TaskVine's manager is a new process, which imports the application
 _START = re.compile(r"^([0-9]{10})\.([0-9]{6}) \S+ \S+ .{1,100}?-([0-9]{1,9}) ", re.MULTILINE)
 # It begins with the logger's name, because a search for fixed text passes other lines quickly.
@@ -47,6 +48,7 @@ _EVENT = re.compile(
             (?:\[Scaling\ executor\ (?P<label>.{1,99})\]\ )?Launched\ block\ (?P<number>[0-9]{1,9})
             (?:\ on\ executor\ (?P<earlier_label>.{1,99}))?\ with\ job\ ID\ (?P<job>\S{1,64}))
         | TaskVine\ manager\ log\ directory:\ (?P<folder>.{1,999}),\ factory\ log
+        | Workflow\ startup\ information:\ .*'host':\ '(?P<host>[\w.-]{1,255})'
         | (?P<start>Starting\ DataFlowKernel)
         | (?P<end>Terminated\ executors|DFK\ cleanup\ complete|Python\ is\ exiting\ with\ a\ DFK)
     )"""
@@ -70,24 +72,27 @@ class _AppTally:
         self.results: Counter[str] = Counter({SUCCESS: 0})
         self.exceptions: Counter[str] = Counter()
         self.retried: Counter[str] = Counter()
+        self.task_ids: dict[str, tuple[int, ...]] = {}
+        self.tracebacks: dict[str, str] = {}
 
     def record(self) -> App:
         counts = dict(self.results), dict(self.exceptions), dict(self.retried)
-        return App(self.name, self.unfinished, *counts, self.memoized)
+        examples = dict(self.task_ids), dict(self.tracebacks)
+        return App(self.name, self.unfinished, *counts, self.memoized, *examples)
 
 
 class ParslLog(Parser):
     """One run. Memory grows only with the apps that have not ended."""
 
     def __init__(self) -> None:
-        self._pid = self._stamp = self._finish_stamp = ""
+        self._pid = self._stamp = self._finish_stamp = self._host = ""
         self._start_time = self._last_time = 0.0
         self._end_time: float | None = None
         self._is_whole = self._has_states = self._is_superseded = False
         self._apps: dict[str, _AppTally] = {}
         self._unfinished: dict[int, _AppTally] = {}
         self._raised: dict[int, str] = {}  # until Parsl has decided whether to try again
-        self._finished = 0
+        self._finished = self._tracebacks = 0
         self._steps = Steps()
         self._blocks: deque[Block] = deque(maxlen=_BLOCKS)
         self._folders: deque[tuple[str, float]] = deque(maxlen=_MANAGERS)
@@ -138,7 +143,7 @@ class ParslLog(Parser):
             tasks,
             end_time=self._end_time,
             pid=int(self._pid),
-            parsl=Parsl(apps, tuple(self._blocks), tuple(self._folders)),
+            parsl=Parsl(apps, tuple(self._blocks), tuple(self._folders), self._host),
         )
         return [run]
 
@@ -147,6 +152,8 @@ class ParslLog(Parser):
         return self._finished + len(self._unfinished)
 
     def _read(self, event: re.Match[str]) -> None:
+        if event["earlier"] == "failed after":
+            self._keep_traceback(event)
         match event.lastgroup:
             case "app" if int(event["task"]) not in self._unfinished:
                 app = self._unfinished[int(event["task"])] = self._app(label_text(event["app"]))
@@ -165,11 +172,25 @@ class ParslLog(Parser):
                 self._blocks.append(Block(name, event["job"], self._last_time))
             case "folder":
                 self._folders.append((event["folder"], self._last_time))
+            case "host":
+                self._host = event["host"]
             case "start":
                 # Earlier releases copy a second run of the process here. It has its own log too.
                 self._is_superseded, self._is_whole = self._is_whole, True
             case "end":
                 self._end_time = self._end_time or self._last_time
+
+    def _keep_traceback(self, event: re.Match[str]) -> None:
+        """It fills the lines up to the next one that has a time."""
+        task, text = int(event["task"]), event.string
+        app, exception = self._unfinished.get(task), self._raised.get(task)
+        if not (app and exception) or exception in app.tracebacks:
+            return
+        if self._tracebacks < _TRACEBACKS and (end := _START.search(text, event.end())):
+            traceback = text[event.end() : end.start()].partition("\n")[2]
+            if traceback:
+                app.tracebacks[exception] = traceback[-_TRACEBACK_LENGTH:]
+                self._tracebacks += 1
 
     def _changed(self, task: int, state: str) -> None:
         app = self._unfinished.get(task) or self._app(UNKNOWN)
@@ -180,7 +201,9 @@ class ParslLog(Parser):
             return
         if state == "failed":
             app.results[APP_FAILED] += 1
-            app.exceptions[bounded(exception, app.exceptions)] += 1
+            exception = bounded(exception, app.exceptions)
+            app.exceptions[exception] += 1
+            app.task_ids[exception] = (*app.task_ids.get(exception, ()), task)[:EXAMPLES]
         else:
             app.results[DEPENDENCY_FAILED if state == "dep_fail" else SUCCESS] += 1
             app.memoized += state == "memo_done"
@@ -248,11 +271,16 @@ def _under_parsl(manager: RunLog, parsl: Parsl, run: RunLog) -> RunLog:
     tasks = manager.tasks or Tasks(is_whole=False)
     categories = _with_results(parsl.apps, tasks.categories, has_manager=bool(manager.tasks))
     end_time = manager.end_time or run.end_time
+    # A task that failed is no failure if Parsl tried its app again.
+    given_up = {app.name for app in parsl.apps if app.exceptions.keys() & _TASK_FAILURES}
+    failures = tuple(each for each in tasks.failures if each.category in given_up)
+    has_ended_well = run.end_time and not run.has_died
     return replace(
         manager,
-        tasks=replace(tasks, categories=categories),
+        tasks=replace(tasks, categories=categories, failures=failures),
         parsl=parsl,
         end_time=end_time,
+        has_died=(manager.has_died or run.has_died) and not has_ended_well,
         is_alive=(manager.is_alive or run.is_alive) and not end_time,
     )
 

@@ -27,6 +27,7 @@ class PerformanceLog(Parser):
 
     def __init__(self) -> None:
         self._columns: list[str] = []
+        self._engine = ""
         self._run: RunLog | None = None
         self._ended: list[RunLog] = []
 
@@ -41,6 +42,7 @@ class PerformanceLog(Parser):
             if run := self._run:
                 self._ended = [*self._ended, replace(run, end_time=run.last_time)][-MAX_RUNS:]
             self._columns, self._run = [_FIELDS.get(each, each) for each in header.split()], None
+            self._engine = "taskvine" if "workers_slow" in header else "workqueue"
             self._read(rows)
 
     def records(self) -> list[RunLog]:
@@ -61,7 +63,7 @@ class PerformanceLog(Parser):
             time, numbers = seconds(record["timestamp"]), jx.read(record, _UNITS)
         except ValueError:
             return False
-        engine = "workqueue" if "manager_load" in record else "taskvine"
+        engine = self._engine
         wrong = [*jx.CAPACITIES] if not numbers.get("tasks_done") else []  # placeholders
         for name in (*wrong, "workers_init") if engine == "workqueue" else wrong:
             numbers.pop(name, None)
@@ -70,5 +72,5 @@ class PerformanceLog(Parser):
         if engine == "taskvine":
             separate_libraries(numbers, None)
         first = self._run or RunLog(engine, time, time, numbers, first_numbers=numbers)
-        self._run = replace(first, last_time=time, numbers=numbers)
+        self._run = replace(first, last_time=time, numbers=numbers, last_numbers=numbers)
         return True

@@ -7,18 +7,24 @@ import operator
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from exporter.workqueue.logs.model import (
+    KILL_CODES,
+    KILL_SECONDS,
     NONZERO_EXIT,
+    RELEASED,
     RUN_TIME_BOUNDS,
     SUCCESS,
     Attempts,
     CategoryLog,
     Connection,
+    FailedTasks,
     Limit,
     LostAttempt,
+    Request,
     RunningTask,
 )
 from exporter.workqueue.logs.values import (
@@ -34,12 +40,11 @@ OTHER = "other"  # stands for whatever passed a limit below
 UNKNOWN = "unknown"
 MAX_COUNTS = 20_000  # of a run, by category, host and result
 MAX_WORDS = 32  # kinds of result, of resource and of reason to leave
+EXAMPLES = 5  # ids of the tasks that failed in one way
 WORD = re.compile(r"[A-Z_]{1,32}")
 
 _OLDEST = 10
 _MAX_LOST = 1000
-_LAST_SECONDS = 10
-_KILL_CODES = (9, 15, 128 + 9, 128 + 15)
 # Results that name their resource. Its limit is in the task's allocation.
 _LIMIT_OF = {"max_wall_time": "wall_time", "sandbox_exhaustion": "disk", "disk_full": "disk"}
 
@@ -49,28 +54,44 @@ class Count(Struct, gc=False):
     last: str = ""  # the stamp of the last one
 
 
+class _Ending(NamedTuple):
+    host: str
+    result: str
+    code: int | None
+    is_killed: bool = False
+
+
 class WorkerTally:
     def __init__(self, host: str, start_time: float | None) -> None:
         self.host, self.start_time = host, start_time
         self.end_time: float | None = None
         self.reason = ""
         self.provides: dict[str, float] = {}
-        self.succeeded = self.failed = 0
+        self.succeeded = self.failed = self.killed = 0
         self.lost: deque[LostAttempt] = deque(maxlen=_MAX_LOST)
-        self.kill_times: deque[float] = deque(maxlen=_MAX_LOST)
+        self.kills: deque[tuple[float, CategoryTally, _Ending]] = deque(maxlen=_MAX_LOST)
 
-    def record(self) -> Connection:
-        end = self.end_time
-        killed = sum(time >= end - _LAST_SECONDS for time in self.kill_times) if end else 0
+    def leave(self, time: float, reason: str) -> None:
+        self.end_time, self.reason = time, reason
+        for kill_time, category, ending in self.kills:
+            if kill_time >= time - KILL_SECONDS and reason != RELEASED:
+                category.excuse(ending)
+                self.killed += 1
+        self.kills.clear()
+
+    def record(self, *, is_idle: bool = True) -> Connection:
         return Connection(
             host=self.host,
             start_time=self.start_time,
             succeeded=self.succeeded,
             failed=self.failed,
-            end_time=end,
+            end_time=self.end_time,
             reason=self.reason,
             lost=tuple(self.lost),
-            killed=killed,
+            killed=self.killed,
+            kill_times=tuple(time for time, _, _ in self.kills),
+            provides=self.provides,
+            is_idle=is_idle,
         )
 
 
@@ -88,6 +109,23 @@ class Attempt(Struct, gc=False):
         return (resources(self.allocation) or [{}])[0]
 
 
+class RequestTally(Struct, gc=False):
+    """The tasks that were submitted with the same words."""
+
+    category: "CategoryTally"
+    text: str = ""
+    waiting: int = 0
+    since: str = ""  # the stamp at which `waiting` last rose from 0
+    last: Attempt | None = None  # to be started
+
+    def record(self) -> Request:
+        last = self.last
+        since = seconds(max(self.since, last.start if last else ""))
+        needs = (resources(self.text) or [{}])[-1]
+        given = last.allocated() if last else {}
+        return Request(self.category.name, needs, self.waiting, since, given)
+
+
 class Room:
     """What a run has taken of `MAX_COUNTS`."""
 
@@ -101,21 +139,25 @@ class Room:
 
 
 class CategoryTally:
-    """`succeeded` and `other_results` count tasks; all else but `waiting` counts attempts."""
+    """`succeeded` and `other_results` count tasks; all else counts attempts."""
 
     def __init__(self, name: str, room: Room) -> None:
         self.name = name
-        self.waiting = self.succeeded = self.exhausted = 0
+        self.succeeded = self.exhausted = self.redone = 0
         self.other_results: Counter[str] = Counter()
         self.lost_attempts, self.lost_seconds = 0, 0.0
         self._room = room
         self._successes: dict[str, Count] = {}  # by host
-        self._failures: dict[tuple[str, str, int | None], Count] = {}  # by host, result, code
+        self._failures: dict[_Ending, Count] = {}
+        self._failed_tasks: dict[_Ending, tuple[Count, list[int]]] = {}
         self._limits: dict[str, Limit] = {}
-        self._new_stamps: list[str] = []  # the start and end of each success, until `sum_up`
+        self._new_stamps: list[
+            str
+        ] = []  # the start, end and wall time of successes, until `sum_up`
         self._recent = array.array("q")  # microseconds
         self._run_time_counts = [0] * (len(RUN_TIME_BOUNDS) + 1)
         self._run_microseconds = 0
+        self._is_measured = True
 
     @property
     def size(self) -> int:
@@ -125,12 +167,13 @@ class CategoryTally:
     def fetched(self) -> int:
         return sum(each.count for each in (*self._successes.values(), *self._failures.values()))
 
-    def add_success(self, attempt: Attempt) -> None:
+    def add_success(self, attempt: Attempt, wall_time: str) -> None:
+        """`wall_time` is in seconds, as the worker measured it. It may be empty."""
         worker = attempt.worker
         if worker is None or attempt.is_fetched:
             return
         worker.succeeded += 1
-        self._new_stamps += attempt.start, attempt.end
+        self._new_stamps += attempt.start, attempt.end, wall_time
         count = self._successes.get(worker.host)
         if count is None:
             host = worker.host if self._room.take() else OTHER
@@ -145,12 +188,10 @@ class CategoryTally:
             return
         time = seconds(attempt.end)
         worker.failed += 1
-        if code in _KILL_CODES:
-            worker.kill_times.append(time)
-        key = (worker.host, result, code)
-        if key not in self._failures and not self._room.take():
-            key = (OTHER, NONZERO_EXIT if result == NONZERO_EXIT else OTHER, None)
-        count = self._failures.setdefault(key, Count())
+        ending = self._bounded(_Ending(worker.host, result, code), self._failures)
+        if ending.code in KILL_CODES:
+            worker.kills.append((time, self, ending))
+        count = self._failures.setdefault(ending, Count())
         count.count += 1
         count.last = attempt.end
         if result == EXHAUSTED:
@@ -165,13 +206,36 @@ class CategoryTally:
             limit = attempt.allocated().get(resource)
             self._exceeded(resource, time, limit, measured.get(resource))
 
+    def excuse(self, ending: _Ending) -> None:
+        """One of the attempts that ended so was killed together with its worker."""
+        failed = self._failures[ending]
+        killed = self._failures.setdefault(ending._replace(is_killed=True), Count())
+        failed.count -= 1
+        killed.count += 1
+        killed.last = failed.last
+
+    def add_failed_task(self, task: int, attempt: Attempt, result: str, code: int | None) -> None:
+        host = attempt.worker.host if attempt.worker else ""
+        ending = self._bounded(_Ending(host, result, code), self._failed_tasks)
+        count, examples = self._failed_tasks.setdefault(ending, (Count(), []))
+        count.count += 1
+        if len(examples) < EXAMPLES:
+            examples.append(task)
+
     def sum_up(self, at_least: int = 1) -> None:
         """Takes in the new run times together, which is much faster than one by one."""
         if len(self._new_stamps) < at_least:
             return
-        stamps = list(map(int, self._new_stamps))
-        times = list(map(operator.sub, stamps[1::2], stamps[::2]))
-        self._recent.extend(times[-RECENT_RUNS:])
+        starts, ends, measured = (self._new_stamps[place::3] for place in range(3))
+        if all(measured):
+            self._recent.extend(_spans(starts[-RECENT_RUNS:], ends[-RECENT_RUNS:]))
+            times = [round(each * MICROSECONDS) for each in map(float, measured)]
+        else:
+            times, self._is_measured = _spans(starts, ends), False
+            self._recent.extend(times[-RECENT_RUNS:])
+            if any(measured):
+                both = zip(measured, times, strict=True)
+                times = [round(float(own) * MICROSECONDS) if own else span for own, span in both]
         del self._recent[:-RECENT_RUNS]
         times.sort()
         for index, bound in enumerate(RUN_TIME_BOUNDS):
@@ -180,13 +244,14 @@ class CategoryTally:
         self._run_microseconds += sum(times[bisect.bisect(times, 0) :])  # a clock can step back
         self._new_stamps.clear()
 
-    def record(self, running: Sequence[RunningTask]) -> CategoryLog:
+    def record(self, waiting: int, running: Sequence[RunningTask], uncollected: int) -> CategoryLog:
         self.sum_up()
         last_success = max((each.last for each in self._successes.values()), default="")
         return CategoryLog(
             name=self.name,
-            waiting=self.waiting,
+            waiting=waiting,
             running=len(running),
+            uncollected=uncollected,
             results={SUCCESS: self.succeeded, **self.other_results},
             limits=tuple(self._limits.values()),
             oldest_running=tuple(heapq.nsmallest(_OLDEST, running, lambda each: each.start_time)),
@@ -194,16 +259,30 @@ class CategoryTally:
             last_success_time=seconds(last_success) if last_success else None,
             run_time_counts=tuple(self._run_time_counts),
             run_seconds=self._run_microseconds / MICROSECONDS,
+            is_measured=self._is_measured,
+            redone=self.redone,
             lost_attempts=self.lost_attempts,
             lost_seconds=self.lost_seconds,
         )
 
     def attempts(self) -> list[Attempts]:
-        successes = {(host, SUCCESS, None): each for host, each in self._successes.items()}
+        successes = {_Ending(host, SUCCESS, None): each for host, each in self._successes.items()}
         return [
-            Attempts(self.name, host, result, code, each.count, seconds(each.last))
-            for (host, result, code), each in (*successes.items(), *self._failures.items())
+            Attempts(self.name, host, result, code, each.count, seconds(each.last), is_killed)
+            for (host, result, code, is_killed), each in (successes | self._failures).items()
+            if each.count
         ]
+
+    def failed_tasks(self) -> list[FailedTasks]:
+        return [
+            FailedTasks(self.name, how.host, how.result, how.code, count.count, tuple(examples))
+            for how, (count, examples) in self._failed_tasks.items()
+        ]
+
+    def _bounded(self, ending: _Ending, known: Collection[_Ending]) -> _Ending:
+        if ending in known or self._room.take():
+            return ending
+        return _Ending(OTHER, NONZERO_EXIT if ending.result == NONZERO_EXIT else OTHER, None)
 
     def _exceeded(
         self, resource: str, time: float, limit: float | None, measured: float | None
@@ -211,6 +290,10 @@ class CategoryTally:
         resource = bounded(resource, self._limits)
         count = self._limits[resource].count if resource in self._limits else 0
         self._limits[resource] = Limit(resource, count + 1, time, limit, measured)
+
+
+def _spans(starts: Sequence[str], ends: Sequence[str]) -> list[int]:
+    return list(map(operator.sub, map(int, ends), map(int, starts)))
 
 
 def bounded(word: str, known: Collection[str]) -> str:

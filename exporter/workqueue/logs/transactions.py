@@ -1,15 +1,18 @@
 """A transactions log of Work Queue or TaskVine, and the state of each run in it."""
 
+import heapq
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from exporter.core.metrics import label_text
 from exporter.workqueue.logs.model import (
+    CANCELLED,
     NONZERO_EXIT,
     SUCCESS,
+    HandedBack,
     Libraries,
     LostAttempt,
     RunLog,
@@ -23,6 +26,7 @@ from exporter.workqueue.logs.tally import (
     WORD,
     Attempt,
     CategoryTally,
+    RequestTally,
     Room,
     WorkerTally,
     bounded,
@@ -74,8 +78,7 @@ class Workers:
             raise ValueError("unknown event")
         elif worker := self.connected.pop(word, None):  # else it was a query or a stray client
             self._words.pop(name, None)
-            worker.end_time = seconds(stamp)
-            worker.reason = bounded(event[1].lower(), self.departure_counts)
+            worker.leave(seconds(stamp), bounded(event[1].lower(), self.departure_counts))
             self.departures.append(worker)
             self.departure_counts[worker.reason] += 1
 
@@ -132,19 +135,23 @@ def _host(address: str) -> str:
     return found[1].removeprefix("::ffff:") if found else UNKNOWN
 
 
-CANCELLED = "cancelled"
+MAX_REQUESTS = 2000  # different ones of a run; what later ones ask for is not known
 
-_BATCH = 500
-_SUBMISSION = re.compile(r"(?:WAITING|READY)\s(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
+_BATCH = 750
+_MOST_HANDED_BACK = 10
+_LONGEST_REQUEST = 500
+_SUBMISSION = re.compile(r"(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
+_SECONDS = r"[0-9]{1,9}(?:\.[0-9]+)?(?:e-[0-9]+)?"
+_WALL_TIME = re.compile(rf'.*"wall_time":\[({_SECONDS}),"s"')
 # The lines of a task that succeeds at once, exactly as CCTools writes them. Its last two or three
 # lines mostly follow each other, and one match for them all is quicker.
 _COMMON_LINES = r"""(?x)
     ([0-9]{{16}})\ {pid}\ TASK\ ([0-9]{{1,10}})\ (?:
-        {queued}\ .*
+        (?:WAITING|READY)\ ([^ \n]+\ FIRST_RESOURCES\ .*)
         | RUNNING\ ([^ \n]+)\ \ FIRST_RESOURCES\ (.*)
-        | (?: (?P<reported>WAITING_RETRIEVAL)\ .* | RETRIEVED\ SUCCESS\ \ 0\ .* )
+        | (?: (?P<reported>WAITING_RETRIEVAL)\ .* | RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
           (?:
-            (?(reported) \n[0-9]{{16}}\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ .* )
+            (?(reported) \n[0-9]{{16}}\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
             \n([0-9]{{16}})\ {pid}\ TASK\ \2\ DONE\ SUCCESS\ \ 0\ .*
           )?
         | (DONE)\ SUCCESS\ \ 0\ .*
@@ -152,10 +159,6 @@ _COMMON_LINES = r"""(?x)
     # Any other line. One about the manager can end the run, so it takes all that follows with it.
     | (.*MANAGER(?s:.*) | .*)\n
 """
-_QUEUED = {
-    "workqueue": r"WAITING\ ([^ \n]+)\ FIRST_RESOURCES",
-    "taskvine": r"READY\ ([^ \n]+)\ FIRST_RESOURCES\ 1",
-}
 
 
 class RunTracker:
@@ -169,11 +172,15 @@ class RunTracker:
         self.pid, self._engine, self.is_whole = pid, engine, is_whole
         self.max_categories = MAX_CATEGORIES
         self._start_time = seconds(stamp)
-        self._last_stamp = self._finish_stamp = stamp
+        self._last_stamp = self._finish_stamp = self._return_stamp = stamp
         self._categories: dict[str, CategoryTally] = {}
-        self._waiting: dict[int, CategoryTally] = {}
+        self.recovery_tasks: Collection[int] = ()
+        self._requests: dict[str, RequestTally] = {}  # by the words after WAITING or READY
+        self._unknown_requests: dict[CategoryTally, RequestTally] = {}
+        self._waiting: dict[int, RequestTally] = {}
         self._attempts: dict[int, Attempt] = {}
         self._tries: dict[int, str] = {}  # TaskVine's attempt number, once a task has come back
+        self._handed_back: dict[int, HandedBack] = {}
         self._dispatched = self._finished = self._failed = self._cancelled = 0
         self._unannounced = 0
         self._room, self._steps = Room(), Steps()
@@ -183,7 +190,7 @@ class RunTracker:
     def in_flight(self) -> int:
         """The part of `Parser.size` that the record of an ended run does not keep."""
         return len(self._waiting) + COUNT_SIZE * (
-            len(self._attempts) + len(self._libraries.by_task)
+            len(self._attempts) + len(self._libraries.by_task) + len(self._handed_back)
         )
 
     @property
@@ -192,6 +199,7 @@ class RunTracker:
         departures = self._workers.departures
         workers = len(self._workers.connected) + len(departures)
         counts = self._room.taken + len(self._steps) + sum(len(each.lost) for each in departures)
+        counts += 2 * len(self._requests)
         categories = sum(each.size for each in self._categories.values())
         return RUN_SIZE + categories + WORKER_SIZE * workers + COUNT_SIZE * counts
 
@@ -214,48 +222,59 @@ class RunTracker:
         Yields each other line in its turn. The usual cases are handled in place, without a call.
         """
         waiting, attempts, tries = self._waiting, self._attempts, self._tries
-        categories, workers, steps = self._categories, self._workers.connected, self._steps
-        pattern = _COMMON_LINES.format(pid=self.pid, queued=_QUEUED[self._engine])
-        lines = re.findall(pattern, text)
-        for stamp, number, name, word, allocation, is_reported, done, is_only_done, other in lines:
+        requests, workers, steps = self._requests, self._workers.connected, self._steps
+        recovery_tasks = self.recovery_tasks
+        wall_time = f"(?:{_WALL_TIME.pattern})?.*"
+        lines = re.findall(_COMMON_LINES.format(pid=self.pid, wall_time=wall_time), text)
+        for (
+            stamp, number, asked, word, allocation, is_reported, wall, later_wall, done,
+            is_only_done, other,
+        ) in lines:  # fmt: skip
             if not stamp:
                 yield from other.split("\n")
                 continue
             task = int(number)
-            if name:
-                if name in categories and task not in attempts and task not in waiting:
-                    category = waiting[task] = categories[name]
-                    category.waiting += 1
+            if asked:
+                if (request := requests.get(asked)) and not (task in attempts or task in waiting):
+                    waiting[task] = request
+                    if not request.waiting:
+                        request.since = stamp
+                    request.waiting += 1
                 else:
-                    self._queued(task, stamp, name, "FIRST", "1")
+                    self._queued(task, stamp, asked)
             elif word:
                 if word in workers and task in waiting:
-                    category = waiting.pop(task)
-                    category.waiting -= 1
-                    attempts[task] = Attempt(category, workers[word], stamp, allocation)
+                    request = waiting.pop(task)
+                    request.waiting -= 1
+                    started = Attempt(request.category, workers[word], stamp, allocation)
+                    attempts[task] = request.last = started
                     self._dispatched += 1
                 else:
                     self._started(task, stamp, word, allocation)
-            elif done and (attempt := attempts.get(task)) and task not in tries:
+            elif (
+                done
+                and (attempt := attempts.get(task))
+                and not (task in tries or task in recovery_tasks)
+            ):
                 del attempts[task]
                 if is_reported or not attempt.end:
                     attempt.end = stamp
-                attempt.category.add_success(attempt)
+                attempt.category.add_success(attempt, wall or later_wall)
                 attempt.category.succeeded += 1
                 self._finished += 1
                 self._finish_stamp = done
                 if done >= steps.due:
                     self._add_step()
             elif is_only_done:
-                self._done(task, stamp, SUCCESS)
+                self._done(task, stamp, SUCCESS, None)
             else:
                 if is_reported:
                     self._reported(task, stamp)
                 if done or not is_reported:
-                    self._retrieved(task, stamp, SUCCESS, None, "")
+                    self._retrieved(task, stamp, SUCCESS, None, wall or later_wall)
                 if done:
-                    self._done(task, done, SUCCESS)
-        last = next((each[6] or each[0] for each in reversed(lines) if each[0]), "")
+                    self._done(task, done, SUCCESS, None)
+        last = next((each[8] or each[0] for each in reversed(lines) if each[0]), "")
         self._last_stamp = max(last, self._last_stamp)
 
     def sum_up(self) -> None:
@@ -263,20 +282,37 @@ class RunTracker:
             category.sum_up(at_least=_BATCH)
 
     def record(self) -> RunLog:
+        requests = [*self._requests.values(), *self._unknown_requests.values()]
+        waiting: Counter[CategoryTally] = Counter()
+        for request in requests:
+            waiting[request.category] += request.waiting
+        waiting.subtract(
+            self._waiting[t].category for t in self.recovery_tasks if t in self._waiting
+        )
         running: dict[CategoryTally, list[RunningTask]] = defaultdict(list)
-        on_workers = []
+        uncollected: Counter[CategoryTally] = Counter()
         for task, attempt in self._attempts.items():
-            if attempt.worker and not attempt.is_fetched:
-                on_workers.append(attempt)
-                if not attempt.end:
-                    started = RunningTask(task, attempt.worker.host, seconds(attempt.start))
-                    running[attempt.category].append(started)
+            if task in self.recovery_tasks:
+                continue
+            if attempt.worker and not attempt.end:
+                started = RunningTask(task, attempt.worker.host, seconds(attempt.start))
+                running[attempt.category].append(started)
+            else:
+                uncollected[attempt.category] += 1
         categories = self._categories.values()
-        numbers = self._numbers(on_workers) if self.is_whole else {}
+        numbers = self._numbers(waiting.total()) if self.is_whole else {}
+        handed_back = self._handed_back.values()
+        busy = {each.worker for each in self._attempts.values() if not each.is_fetched}
         tasks = Tasks(
-            categories=tuple(each.record(running[each]) for each in categories),
+            categories=tuple(c.record(waiting[c], running[c], uncollected[c]) for c in categories),
+            failures=tuple(failed for each in categories for failed in each.failed_tasks()),
+            requests=tuple(each.record() for each in self._requests.values()),
+            handed_back=tuple(heapq.nlargest(_MOST_HANDED_BACK, handed_back, lambda t: t.count)),
+            idle_since=self._idle_since(requests),
             attempts=tuple(attempts for each in categories for attempts in each.attempts()),
-            workers=tuple(each.record() for each in self._workers.connected.values()),
+            workers=tuple(
+                w.record(is_idle=w not in busy) for w in self._workers.connected.values()
+            ),
             departures=tuple(each.record() for each in self._workers.departures),
             departure_counts=dict(self._workers.departure_counts),
             libraries=self._libraries.record(),
@@ -290,18 +326,37 @@ class RunTracker:
 
     @property
     def _submitted(self) -> int:
-        return self._finished + len(self._waiting) + len(self._attempts)
+        return self._finished + len(self._waiting) + len(self._attempts) - self._recovering
 
-    def _numbers(self, on_workers: list[Attempt]) -> dict[str, float]:
-        """What the manager would report itself, but without libraries among the tasks."""
+    @property
+    def _recovering(self) -> int:
+        return sum(task in self._waiting or task in self._attempts for task in self.recovery_tasks)
+
+    def _idle_since(self, requests: list[RequestTally]) -> float | None:
+        attempts = self._attempts.values()
+        if any(each.worker and not each.is_fetched for each in attempts):
+            return None
+        first = min((each.since for each in requests if each.waiting), default="")
+        ends = (each.end for each in attempts)
+        return seconds(max(first, self._finish_stamp, self._return_stamp, *ends))
+
+    def _numbers(self, waiting: int) -> dict[str, float]:
+        """What the manager would report itself, but without libraries and recovery tasks."""
+        sent = {
+            t: each for t, each in self._attempts.items() if each.worker and not each.is_fetched
+        }
+        on_workers = [each for task, each in sent.items() if task not in self.recovery_tasks]
         running = sum(not each.end for each in on_workers)
         categories = self._categories.values()
-        return self._workers.numbers([*on_workers, *self._libraries.running()]) | {
-            "tasks_waiting": len(self._waiting),
+        numbers = self._workers.numbers([*sent.values(), *self._libraries.running()])
+        if recovery := self._recovering + sum(each.redone for each in categories):
+            numbers["tasks_recovery"] = recovery
+        return numbers | {
+            "tasks_waiting": waiting,
             "tasks_on_workers": len(on_workers),
             "tasks_running": running,
             "tasks_with_results": len(on_workers) - running,
-            "tasks_unfinished": len(self._waiting) + len(on_workers),
+            "tasks_unfinished": waiting + len(on_workers),
             "tasks_submitted": self._submitted,
             "tasks_dispatched": self._dispatched,
             "tasks_done": sum(each.fetched for each in categories),
@@ -312,34 +367,47 @@ class RunTracker:
 
     def _task_line(self, task: int, stamp: str, fields: list[str], line: str) -> None:
         state = fields[0]
-        if state in ("WAITING", "READY") and (found := _SUBMISSION.match(line, line.find(state))):
-            self._queued(task, stamp, *found.groups())
+        if state in ("WAITING", "READY"):
+            self._queued(task, stamp, line.partition(state)[2][1:])
         elif state == "RUNNING":
             self._started(task, stamp, fields[1], "".join(fields[3:]))
         elif state == "WAITING_RETRIEVAL":
             self._reported(task, stamp)
         elif state == "RETRIEVED":
-            self._retrieved(task, stamp, *_result(fields[1], fields[2]), "".join(fields[3:]))
+            (result, code), use = _result(fields[1], fields[2]), "".join(fields[3:])
+            if result == SUCCESS:
+                use = found[1] if (found := _WALL_TIME.match(use)) else ""
+            self._retrieved(task, stamp, result, code, use)
         elif state == "DONE":
-            self._done(task, stamp, _result(fields[1], fields[2])[0])
+            self._done(task, stamp, *_result(fields[1], fields[2]))
         elif state != "CANCELED":
             raise ValueError("unknown state")
         elif task in self._attempts or task in self._waiting:  # Work Queue writes it twice
-            self._done(task, stamp, CANCELLED)
+            self._done(task, stamp, CANCELLED, None)
 
-    def _queued(self, task: int, stamp: str, name: str, allocation: str, number: str) -> None:
+    def _queued(self, task: int, stamp: str, asked: str) -> None:
+        if not (found := _SUBMISSION.match(asked)):
+            raise ValueError("no category")
+        name, allocation, number = found.groups()
         if task in self._libraries.by_task:
             return
         if attempt := self._attempts.pop(task, None):
-            is_new_try = number != self._tries.get(task, "1")
+            is_new_try = bool(number) and number != self._tries.get(task, "1")
             if not attempt.is_fetched:
                 self._came_back(task, attempt, stamp, allocation if is_new_try else "")
-            if self._engine == "taskvine":
-                self._tries[task] = number
+            self._tries[task], self._return_stamp = number, stamp
         elif task in self._waiting:
             self._waiting[task].waiting -= 1
-        category = self._waiting[task] = self._category(label_text(name.strip()))
-        category.waiting += 1
+        request = self._waiting[task] = self._requests.get(asked) or self._request(name, asked)
+        if not request.waiting:
+            request.since = stamp
+        request.waiting += 1
+
+    def _request(self, name: str, asked: str) -> RequestTally:
+        category = self._category(label_text(name.strip()))
+        if len(self._requests) < MAX_REQUESTS and len(asked) <= _LONGEST_REQUEST:
+            return self._requests.setdefault(asked, RequestTally(category, asked))
+        return self._unknown_requests.setdefault(category, RequestTally(category))
 
     def _came_back(self, task: int, attempt: Attempt, stamp: str, next_allocation: str) -> None:
         """The attempt is back in the queue, and no line has told its result."""
@@ -349,7 +417,12 @@ class RunTracker:
             category.lost_attempts += 1
             category.lost_seconds += lost
             worker.lost.append(LostAttempt(task, category.name, lost))
-        elif self._engine == "taskvine" and attempt.end:
+            return
+        if worker and not next_allocation:
+            first = HandedBack(task, category.name, worker.host, 0, seconds(stamp))
+            before = self._handed_back.get(task, first)
+            self._handed_back[task] = replace(before, host=worker.host, count=before.count + 1)
+        if self._engine == "taskvine" and attempt.end:
             # TaskVine retries only these by itself. It counts no try for a forsaken task, and
             # moves on to the largest allocation only for a limit that its monitor found.
             results = {"": "forsaken", "FIRST": "sandbox_exhaustion", "MAX": EXHAUSTED}
@@ -366,7 +439,10 @@ class RunTracker:
             nobody = CategoryTally("", self._room)
             self._libraries.add(task, Attempt(nobody, worker, stamp, allocation))
         else:
+            request = self._waiting.get(task)
             self._attempts[task] = Attempt(self._take(task).category, worker, stamp, allocation)
+            if request:
+                request.last = self._attempts[task]
             self._dispatched += 1
 
     def _reported(self, task: int, stamp: str) -> None:
@@ -376,27 +452,36 @@ class RunTracker:
             self._libraries.exited(task, stamp)
 
     def _retrieved(self, task: int, stamp: str, result: str, code: int | None, use: str) -> None:
+        """`use` is the end of the line. Of a success it is only the wall time, if there is one."""
         if library := self._libraries.by_task.get(task):
             library.is_fetched = True
             return
         attempt = self._take(task)
         attempt.end = attempt.end or stamp
         if result == SUCCESS:
-            attempt.category.add_success(attempt)
+            attempt.category.add_success(attempt, use)
         elif result != CANCELLED:
             attempt.category.add_failure(attempt, result, code, use)
         attempt.is_fetched = True
 
-    def _done(self, task: int, stamp: str, result: str) -> None:
+    def _done(self, task: int, stamp: str, result: str, code: int | None) -> None:
         if self._libraries.by_task.pop(task, None):
             return
-        category = self._take(task).category
+        attempt = self._take(task)
+        category = attempt.category
         del self._attempts[task]
         self._tries.pop(task, None)
+        self._handed_back.pop(task, None)
+        if task in self.recovery_tasks:
+            category.redone += 1
+            self._return_stamp = stamp
+            return
         if result == SUCCESS:
             category.succeeded += 1
         else:
             category.other_results[bounded(result, category.other_results)] += 1
+            if result != CANCELLED:
+                category.add_failed_task(task, attempt, result, code)
         self._failed += result not in (SUCCESS, NONZERO_EXIT, CANCELLED)
         self._cancelled += result == CANCELLED
         self._finished += 1
@@ -410,11 +495,11 @@ class RunTracker:
     def _take(self, task: int) -> Attempt:
         """The task's attempt, which is new if the task was waiting or is unknown."""
         if task not in self._attempts:
-            if category := self._waiting.pop(task, None):
-                category.waiting -= 1
+            if request := self._waiting.pop(task, None):
+                request.waiting -= 1
             else:
                 self._unannounced += 1
-            self._attempts[task] = Attempt(category or self._category(UNKNOWN))
+            self._attempts[task] = Attempt(request.category if request else self._category(UNKNOWN))
         return self._attempts[task]
 
     def _category(self, name: str) -> CategoryTally:
@@ -439,6 +524,7 @@ MAX_RUNS = 100  # of one file; older ones are forgotten
 
 _KINDS = ("MANAGER", "TASK", "WORKER", "LIBRARY", "CATEGORY", "TRANSFER", "APPLICATION")
 _VINE_SIGNS = (" READY ", " RUNNING worker-", " WAITING_RETRIEVAL worker-", " LIBRARY ")
+_VINE_HEADER = "# time manager_pid WORKER worker_id CONNECTION"
 
 
 class TransactionsLog(Parser):
@@ -449,11 +535,14 @@ class TransactionsLog(Parser):
         self._latest: RunTracker | None = None
         self._ended: deque[RunLog] = deque(maxlen=MAX_RUNS)
         self._ended_sizes: deque[int] = deque(maxlen=MAX_RUNS)
+        self._has_vine_header = False
+        self.recovery_tasks: set[int] = set()  # only TaskVine's debug log tells them
 
     @property
     def size(self) -> int:
         open_runs = self._open.values()
-        return sum(self._ended_sizes) + sum(run.in_flight + run.size for run in open_runs)
+        kept = sum(self._ended_sizes) + len(self.recovery_tasks)
+        return kept + sum(run.in_flight + run.size for run in open_runs)
 
     def lose_track(self) -> None:
         for run in self._open.values():
@@ -470,6 +559,8 @@ class TransactionsLog(Parser):
                     self._read(fields, line, text)
                 except (IndexError, ValueError):
                     self.skipped += 1
+            elif line.startswith(_VINE_HEADER):
+                self._has_vine_header = True
         for each in self._open.values():
             each.sum_up()
 
@@ -506,6 +597,7 @@ class TransactionsLog(Parser):
         is_vine = fields[0].isdecimal()  # it repeats the process id
         event, *_ = fields[1:] if is_vine else fields
         if event == "START":
+            is_vine = is_vine or self._has_vine_header  # its first releases do not repeat it
             self._begin(
                 RunTracker(pid, stamp, "taskvine" if is_vine else "workqueue", is_whole=True)
             )
@@ -519,7 +611,7 @@ class TransactionsLog(Parser):
             self._close(run.pid)
         elif len(self._open) >= MAX_RUNS:
             self._close(next(iter(self._open)))
-        run.max_categories = self.max_categories
+        run.max_categories, run.recovery_tasks = self.max_categories, self.recovery_tasks
         self._latest = self._open[run.pid] = run
 
     def _close(self, pid: str, stamp: str = "") -> None:

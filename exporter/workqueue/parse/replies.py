@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,7 +14,14 @@ from exporter.core.shares import share_out
 from exporter.core.source import Reading
 from exporter.workqueue.logs.makeflow import listed_workflow
 from exporter.workqueue.logs.model import RunningTask, Workflow
-from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager, Worker
+from exporter.workqueue.model import (
+    LATE_SECONDS,
+    SILENCE_SECONDS,
+    Factory,
+    Listing,
+    Manager,
+    Worker,
+)
 from exporter.workqueue.parse import jx, records
 from exporter.workqueue.parse.jx import MAX_REPLY_BYTES, Record
 from exporter.workqueue.settings import Selection
@@ -347,8 +355,12 @@ def _listing(
     if faults and len(faults) == count and is_saved:
         raise SourceError(f"no record can be read: {faults[0]}")
     oldest = (max(heard_times, default=0) if is_saved else read_time) - SILENCE_SECONDS
+    due = -math.inf if is_saved else read_time - LATE_SECONDS
     listing = Listing(
-        [replace(each, reporting=each.report_time > oldest) for each in managers],
+        [
+            replace(m, reporting=m.report_time > oldest, is_late=m.report_time < due)
+            for m in managers
+        ],
         [replace(each, reporting=each.report_time > oldest) for each in factories],
         frozenset(makeflow_users),
         workflows=[replace(w, reporting=w.reporting and w.report_time > oldest) for w in workflows],

@@ -11,7 +11,7 @@ from exporter.core.errors import SourceError
 from exporter.core.settings import Address
 from exporter.core.source import Reading
 from exporter.workqueue.logs.model import Workflow
-from exporter.workqueue.model import SILENCE_SECONDS, Factory, Listing, Manager
+from exporter.workqueue.model import LATE_SECONDS, SILENCE_SECONDS, Factory, Listing, Manager
 from exporter.workqueue.parse.replies import Intake, parse_catalog
 from exporter.workqueue.settings import Selection
 
@@ -48,9 +48,10 @@ class CatalogClock:
             heard = record.report_time + self._offset
             return replace(record, report_time=heard, reporting=heard > now - SILENCE_SECONDS)
 
+        managers = map(shifted, listing.managers)
         return replace(
             listing,
-            managers=list(map(shifted, listing.managers)),
+            managers=[replace(m, is_late=m.report_time < now - LATE_SECONDS) for m in managers],
             factories=list(map(shifted, listing.factories)),
             workflows=[each if each.outcome else shifted(each) for each in listing.workflows],
         )

@@ -208,7 +208,9 @@ def test_the_cause_stays_when_slurm_has_forgotten_the_worker_job(site):
     site.exporter.scrape_until(
         lambda got: not got.select("workqueue_pilot_recently_ended_jobs", user="user3")
     )
-    assert causes(site, "user3") == ["workers_timed_out"]
+    assert set(causes(site, "user3")) - {"tasks_failing"} == {
+        "workers_timed_out"
+    }  # if one was killed
 
 
 @pytest.mark.parametrize("user", ["user6", "user7"], ids=["listed", "logged"])

@@ -69,7 +69,7 @@ def test_apps_equal_the_futures_with_every_executor():
         assert blocks == ([] if executor == "threads" else ["block-0"])
 
         report = run("status", flag, "--no-slurm").stdout
-        assert "8 of 8 tasks have ended, 4 of them without" in " ".join(report.split()), report
+        assert "4 of 8 apps failed." in " ".join(report.split()), report
         assert "secret" not in got.text + report
 
 

@@ -6,6 +6,7 @@ _MANAGER = "manager project user"
 _FIT = 'Manager "login1:9123" (project "fit") of "user01"'
 
 _UNFIT = "workqueue_manager_cause_subject_info cause=no_worker_fits subject=big"
+_RESULTS = "workqueue_task_results_total"
 _ALONE = {"workqueue_tasks_waiting": 91, "workqueue_workers_connected": 0}
 _QUEUED = {
     "workqueue_pilot_pending_cause_jobs cause=priority needs_action=false project=": 4,
@@ -47,15 +48,22 @@ def _no_workers(change: Given) -> Fires:
     return Fires("WorkQueueNoWorkers", "warning", 11, {**_ALONE, **change}, _MANAGER, text)
 
 
-def _by_cause(alert: str, cause: str, text: str, subject: str = "") -> Fires:
+def _by_cause(alert: str, cause: str, text: str, subject: str = "", result: str = "") -> Fires:
     labels = f"cause={cause} subject={subject}" if subject else f"cause={cause}"
     series = f"workqueue_manager_cause{'_subject' if subject else ''}_info {labels}"
     near_misses: dict[str, Given] = {
         "it passes": {series: "1x4 stale"},
         "the cause is another": {series: None, series.replace(cause, "no_worker_fits"): 1},
     }
+    given: dict[str, float | str | None] = {series: 1}
+    if result:
+        failed, good = (f"{_RESULTS} category={subject} result={r}" for r in (result, "success"))
+        given |= {failed: 40, good: 60}
+        near_misses |= {"few fail": {failed: 9, good: 0}, "most succeed": {good: 600}}
+    elif cause in ("straggler", "factory_silent", "tasks_outlast_workers"):
+        near_misses["the run has ended"] = {"workqueue_manager_reporting": 0}
     text = f"{_FIT} {text}"
-    return Fires(alert, "warning", 7, {series: 1}, f"{_MANAGER} {labels}", text, near_misses)
+    return Fires(alert, "warning", 7, given, f"{_MANAGER} {labels}", text, near_misses)
 
 
 _STUCK_WORKFLOW = "workqueue_workflow_cause_info workflow=makeflow-1 cause="
@@ -71,9 +79,10 @@ _OF_CAUSES = [
     _by_cause(
         "WorkQueueNonzeroExits",
         "nonzero_exits",
-        'has failing tasks in category "fit". Cause nonzero_exits: Many tasks exit with a code '
+        'has failing tasks in category "fit". Cause nonzero_exits: Tasks exit with a code '
         "other than 0, which the manager counts as success. Read the output of one of them.",
         "fit",
+        "nonzero_exit",
     ),
     _by_cause(
         "WorkQueueTasksOutlastWorkers",

@@ -49,6 +49,10 @@ tests:
   input_series:
   - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="nonzero_exits",subject="fit",instance="head1:9341"}
     values: 1x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="nonzero_exit",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 60x7
   alert_rule_test:
   - eval_time: 7m
     alertname: WorkQueueNonzeroExits
@@ -63,8 +67,8 @@ tests:
         severity: warning
         needs: managers
       exp_annotations:
-        summary: Many tasks exit with a code other than 0, which the manager counts as success.
-        description: 'Manager "login1:9123" (project "fit") of "user01" has failing tasks in category "fit". Cause nonzero_exits: Many tasks exit with a code other than 0, which the manager counts as success. Read the output of one of them.'
+        summary: Tasks exit with a code other than 0, which the manager counts as success.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has failing tasks in category "fit". Cause nonzero_exits: Tasks exit with a code other than 0, which the manager counts as success. Read the output of one of them.'
         page_url: http://localhost:9341/manager/login1%3A9123
         dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now&var-cluster=alpha&var-user=user01&var-manager=login1%3A9123
         runbook_url: http://localhost:9341/runbook#workqueuenonzeroexits
@@ -73,6 +77,10 @@ tests:
   input_series:
   - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="nonzero_exits",subject="fit",instance="head1:9341"}
     values: 1x4 stale
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="nonzero_exit",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 60x7
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
     eval_time: 7m
@@ -80,8 +88,38 @@ tests:
 - name: WorkQueueNonzeroExits (warning), not if the cause is another
   interval: 1m
   input_series:
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="nonzero_exit",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 60x7
   - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="fit",instance="head1:9341"}
     values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueNonzeroExits (warning), not if few fail
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="nonzero_exits",subject="fit",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="nonzero_exit",instance="head1:9341"}
+    values: 9x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: '0x7'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueNonzeroExits (warning), not if most succeed
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="nonzero_exits",subject="fit",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="nonzero_exit",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 600x7
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
     eval_time: 7m
@@ -127,6 +165,17 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksOutlastWorkers", severity="warning"}[8m])
     eval_time: 7m
     exp_samples: []
+- name: WorkQueueTasksOutlastWorkers (warning), not if the run has ended
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="tasks_outlast_workers",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: '0x7'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksOutlastWorkers", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
 - name: WorkQueueFactorySilent (warning) fires
   interval: 1m
   input_series:
@@ -164,6 +213,17 @@ tests:
   input_series:
   - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",instance="head1:9341"}
     values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueFactorySilent", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueFactorySilent (warning), not if the run has ended
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="factory_silent",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: '0x7'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueFactorySilent", severity="warning"}[8m])
     eval_time: 7m
@@ -206,6 +266,17 @@ tests:
   input_series:
   - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="fit",instance="head1:9341"}
     values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueStraggler", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueStraggler (warning), not if the run has ended
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="straggler",subject="fit",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_manager_reporting{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="head1:9341"}
+    values: '0x7'
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueStraggler", severity="warning"}[8m])
     eval_time: 7m

@@ -10,6 +10,7 @@ from tests.support.workqueue import DATA, HEADERS, Server, listing, record
 CAUSE = "workqueue_manager_cause_info"
 LOGS = DATA.with_name("workflow-logs")
 STALLED = {"owner": "user1", "workers_connected": 0, "workers_joined": 2, "workers_lost": 2}
+STALLED |= {"tasks_failed": 0}
 
 
 @pytest.fixture
@@ -55,16 +56,16 @@ def test_metrics_adds_slurms_cause_to_a_manager_at_probe(held_worker):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"),
+    ("name", "causes"),
     [
-        ("wq-factory-evictions", "tasks_outlast_workers"),
-        ("wq-workers-timed-out", "workers_lost"),
-        ("vine-broken-library", "library_failing"),
+        ("wq-factory-evictions", ["tasks_failing", "tasks_outlast_workers"]),
+        ("wq-workers-timed-out", ["tasks_failing", "workers_lost"]),
+        ("vine-broken-library", ["library_failing"]),
     ],
 )
-def test_recorded_logs(name, cause):
+def test_recorded_logs(name, causes):
     got = once("--workqueue.log", LOGS / f"{name}.transactions.log")
-    assert got.labels(CAUSE, "cause") == [cause]
+    assert got.labels(CAUSE, "cause") == causes
     assert not got.select("workqueue_time_to_finish_seconds")
 
 

@@ -44,8 +44,8 @@ def test_a_finished_run_of_any_age(tmp_path):
         (tmp_path / each.name).write_bytes(each.read_bytes())
         os.utime(tmp_path / each.name, (1e9, 1e9))
     found = report("status", f"--workqueue.log={tmp_path}")
-    assert (found["state"], found["cause"]) == ("finished", "library_failing")
-    assert found["progress"]["done"] == {"count": 10, "of": 10}
+    assert (found["state"], found["cause"]) == ("failed", "library_failing")
+    assert found["progress"]["done"] == {"count": 0, "of": 10}
 
 
 def test_an_array_groups_its_failures(slurm):

@@ -13,7 +13,7 @@ from tests.support.workqueue_runs import codes, explained, listed
 STARTED = record()["starttime"]
 NOW = STARTED + 7200
 ALONE = {"workers_connected": 0, "tasks_on_workers": 0, "tasks_dispatched": 11}
-ALONE |= {"workers_joined": 4, "workers_lost": 4, "lastheardfrom": NOW}
+ALONE |= {"workers_joined": 4, "workers_lost": 4, "lastheardfrom": NOW, "tasks_failed": 0}
 FACTORY = {"type": "wq_factory", "name": "login1", "port": -1, "owner": "root"}
 FACTORY |= {"project_regex": "wq-.*", "managers": [{"project": "wq-demo"}]}
 DEAD = FACTORY | {"lastheardfrom": NOW - 600}
@@ -58,11 +58,11 @@ CASES = {
     "held": ([job("pending", reason="JobHeldUser")], ["worker_jobs_pending"]),
     "both": (
         [job("timeout"), job("pending", reason="PartitionTimeLimit")],
-        ["workers_timed_out", "worker_jobs_pending"],
+        ["worker_jobs_pending", "workers_timed_out"],
     ),
     "one will start": (
         [job("pending", reason="JobHeldUser"), job("pending", reason="Priority")],
-        ["workers_lost", "worker_jobs_queued"],
+        ["worker_jobs_queued", "workers_lost"],
     ),
     "running": ([job("running")], ["worker_jobs_not_connecting"]),
     "only just running": ([job("running", start_time=NOW - 5)], ["workers_lost"]),
@@ -99,7 +99,7 @@ def test_a_running_job_may_serve_the_users_other_manager():
         ({"workers_idled_out": 4}, ["workers_idled_out"]),
         ({"workers_lost": 0}, ["workers_left"]),
         ({"workers_joined": 0}, ["no_worker_yet"]),
-        ({"workers_joined": 0, "starttime": NOW - 60}, []),
+        ({"workers_joined": 0, "starttime": NOW - 30}, []),
         ({"tasks_waiting": 0}, []),
         ({"my_manager": "192.0.2.7:9000"}, []),
         ({"workers_connected": 2}, ["no_worker_fits"]),
@@ -109,9 +109,22 @@ def test_what_the_manager_knows(changes, expected):
     assert codes(report(**changes)) == expected
 
 
-def test_a_manager_that_has_exited_has_no_cause():
+def test_a_manager_that_has_fallen_silent_keeps_its_cause():
     got = report(others=[FACTORY | {"lastheardfrom": NOW + 400}])
-    assert (got.state, codes(got)) == ("silent", [])
+    assert (got.state, codes(got)) == ("silent", ["manager_silent", "workers_lost"])
+
+
+def test_nobody_is_told_to_submit_workers_that_an_administrator_holds():
+    causes = report([job("timeout"), job("pending", job_id=8, reason="JobHeldAdmin")]).causes
+    assert "administrator" in causes[0].next_step
+    assert not [each for each in causes if "Submit" in each.next_step]
+
+
+def test_lost_workers_are_not_urgent_while_new_ones_wait_their_turn():
+    got = report([job("timeout"), job("pending", job_id=8, reason="Priority")])
+    assert (got.state, {each.severity for each in got.causes}) == ("waiting", {"info"})
+    got = report([job("failed"), job("pending", job_id=8, reason="Priority")])
+    assert (got.state, got.causes[0].code) == ("stalled", "worker_jobs_failed")
 
 
 @pytest.mark.parametrize(
@@ -140,7 +153,7 @@ def test_a_dead_factory_is_remembered_when_the_catalog_forgets_it():
     [
         (900, 7200, "stalled", ["workers_left"]),
         (0, 7200, "stalled", ["no_worker_yet"]),
-        (0, 60, "waiting", []),
+        (0, 30, "waiting", []),
     ],
 )
 def test_a_lean_record_is_stalled_only_with_a_cause(done, age, state, expected):

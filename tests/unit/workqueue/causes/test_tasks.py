@@ -30,7 +30,7 @@ def test_362_of_400_tasks_exit_127_on_one_host():
 @pytest.mark.parametrize(
     ("play", "expected"),
     [
-        (failing(38, 9), []),
+        (failing(38, 1), ["nonzero_exits"]),
         (failing(38, 50, bad_host="10.0.0.1"), ["bad_host"]),
         (failing(38, 50, category="other"), ["nonzero_exits"]),
         (failing(0, 50), ["nonzero_exits"]),
@@ -50,11 +50,11 @@ def test_a_limit_is_named_with_the_measured_use_and_is_no_fault_of_the_host():
     assert cause.evidence.endswith("the memory limit of 100 MiB. The last one used 1.5 GiB.")
 
 
-def test_old_failures_are_a_cause_only_once_the_run_has_finished():
+def test_old_failures_blame_a_host_only_once_the_run_has_ended():
     play = failing(38, 362)
     play.note(3000, "MANAGER END")
-    assert codes(play.report(2000)) == []
-    assert (play.report(9000).state, codes(play.report(9000))) == ("finished", ["bad_host"])
+    assert codes(play.report(2000)) == ["nonzero_exits"]
+    assert (play.report(9000).state, codes(play.report(9000))) == ("failed", ["bad_host"])
 
 
 def test_a_host_that_goes_bad_after_many_successes():
@@ -106,6 +106,7 @@ def test_work_that_is_redone_shows_in_totals_alone(done_each_round, expected):
         counts = {"tasks_done": done, "tasks_waiting": 1000 - done - 4, "tasks_on_workers": 4}
         counts |= {"tasks_submitted": 1000, "tasks_dispatched": done + 4 + 4 * step}
         counts |= {"tasks_cancelled": 0, "workers_removed": 2 * step, "categories": []}
+        counts |= {"tasks_failed": 0}
         roster = listed(record(lastheardfrom=START + 3000 * step, **counts))
         (report,) = explained(roster, START + 3000 * step, explainer).managers
     assert (codes(report) == ["tasks_outlast_workers"]) == expected
@@ -153,6 +154,7 @@ def test_a_list_of_tasks_gives_the_oldest_and_no_command(engine):
 def test_a_listed_task_is_compared_with_the_time_of_all_tasks(seconds, expected):
     oldest = parse_oldest_tasks(sample("7.16.4-wq-task_status.json"), START - 2000).value
     figures = {"time_workers_execute_good": seconds * 10**6, "lastheardfrom": START}
+    figures |= {"tasks_failed": 0}
     roster = listed(record(categories=[{"category": "long", "tasks_done": 50}], **figures))
     roster = replace(roster, managers=[replace(roster.managers[0], oldest_tasks=oldest)])
     assert codes(explained(roster, START).managers[0]) == expected

@@ -43,12 +43,20 @@ def test_a_makeflow_stuck_at_39_of_48_rules():
     assert (codes(waiting), waiting.seconds_to_finish, stuck.seconds_to_finish) == ([], None, None)
     assert stuck.causes[0].evidence == (
         "39 of 48 rules are complete, and none has started or ended for 16 min 50 s. "
-        "Earlier rules took up to about 10 s."
+        "Earlier rules took up to about 10 s. It waits for rule 39 (job 139)."
     )
 
 
-def test_one_that_has_finished_or_gone_is_not_stuck():
-    assert codes(report(replace(logged(39), reporting=False), 9000)) == []
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"outcome": "completed"}, []),
+        ({"outcome": "aborted"}, ["workflow_aborted"]),
+        ({"has_died": True}, ["workflow_died"]),
+    ],
+)
+def test_one_that_has_finished_or_gone_is_not_stuck(changes, expected):
+    assert codes(report(replace(logged(39), reporting=False, **changes), 9000)) == expected
 
 
 def test_failed_rules_leave_no_time_to_finish():

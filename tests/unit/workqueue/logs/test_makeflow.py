@@ -22,7 +22,8 @@ def test_a_stuck_workflow_tells_its_rules_and_the_job_that_it_waits_for():
     assert rules(got) == {"completed": 39, "running": 1, "waiting": 8}
     assert got.value("workqueue_workflow_last_progress_time_seconds") == 1798900753.118516
     assert got.labels("workqueue_workflow_info", "workflow") == ["makeflow-20270102-143442-921532"]
-    assert read(STUCK).workflows[0].running_jobs == (("86", 1798900726.052744),)
+    (rule,) = read(STUCK).workflows[0].running_rules
+    assert (rule.number, rule.job_id, rule.time) == (36, "86", 1798900726.052744)
 
 
 def test_a_quiet_log_does_not_prove_that_makeflow_lives():

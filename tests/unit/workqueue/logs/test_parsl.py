@@ -37,9 +37,23 @@ def test_each_future_counts_once_and_each_try_that_raised_is_a_failure(tmp_path)
     (run,) = read(path).runs
     retried = {"KeyError": 1, "OSError": 1}
     assert run.parsl.apps == (
-        App("fit", 1, {"success": 3, "app_failed": 1}, {"ValueError": 1}, retried, memoized=1),
+        App(
+            "fit",
+            1,
+            {"success": 3, "app_failed": 1},
+            {"ValueError": 1},
+            retried,
+            1,
+            {"ValueError": (3,)},
+        ),
         App("plot", 0, {"success": 0, "dependency_failed": 1}),
-        App("gather", 0, {"success": 0, "app_failed": 1}, {"JoinError": 1}),
+        App(
+            "gather",
+            0,
+            {"success": 0, "app_failed": 1},
+            {"JoinError": 1},
+            task_ids={"JoinError": (5,)},
+        ),
     )
     got = series_of(path)
     assert results(got) == {
@@ -49,6 +63,7 @@ def test_each_future_counts_once_and_each_try_that_raised_is_a_failure(tmp_path)
         ("gather", "app_failed"): 1,
     }
     assert got.value("workqueue_app_retries_total", category="fit") == 2
+    assert got.value("workqueue_app_failures_total", category="fit", exception="ValueError") == 1
     assert got.value("workqueue_tasks_submitted_total") == 7
     assert got.value("workqueue_tasks_unfinished") == 1
     assert got.value("workqueue_start_time_seconds") == pytest.approx(START, abs=0.001)
@@ -77,7 +92,8 @@ def test_the_sentences_of_earlier_releases_give_the_same(tmp_path):
     (run,) = read(path).runs
     ends = {"success": 2, "app_failed": 2, "dependency_failed": 1}
     raised = {"ValueError": 1, "JoinError": 1}
-    assert run.parsl.apps == (App("fit", 0, ends, raised, {"KeyError": 1}, memoized=1),)
+    ids = {"ValueError": (2,), "JoinError": (4,)}
+    assert run.parsl.apps == (App("fit", 0, ends, raised, {"KeyError": 1}, 1, ids),)
     assert not run.reporting
 
 
