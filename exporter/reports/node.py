@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import heapq
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from exporter.core import words
 from exporter.core.causes import Cause
@@ -34,12 +35,14 @@ from exporter.slurm.accounting import FINAL_STATES, Accounted, NodeEvent
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.endings import FAILED_STATES
+from exporter.slurm.causes.failing_nodes import QuickFailures, node_names, nodes_of
 from exporter.slurm.cluster import Node
 from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Job, Queue
-from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.past import EVERYTHING, Filter, Progress
+from exporter.slurm.story import Surroundings
 
 MAX_EVENTS = 30
+_STILL_NOW_SECONDS = 120  # a range that ended so recently says how the node is now
 _STILL = Cell(None, "now")
 _ENDED = Filter(states=tuple(sorted(FINAL_STATES)))
 _NODES = lookup.unless_hidden("nodes", inputs.NODE_RECORDS)
@@ -57,7 +60,7 @@ async def read(
 ) -> Report:
     """Pages with the same `key` and name share a reading of the past."""
     name = name.strip()
-    if _hosts(name) != [name]:
+    if node_names(name) != (name,):
         raise NoReportError(400, f'"{name[:40]}" is not the name of one node.')
     scrape = gather.cluster_named(service, cluster).target.begin(deadline, _NODES)
     withheld, config = await asyncio.gather(scrape.get(privacy.NODES), scrape.get(inputs.CONFIG))
@@ -73,11 +76,11 @@ async def read(
         past, placed = Part(notes=[str(refusal)]), []
     else:
         past = await opened.shared(
-            ("node", key, name), lambda opened: _past_of(name, opened, span, progress)
+            ("node", key, name), lambda opened: _past_of(name, node, opened, span, progress)
         )
         placed = await asyncio.to_thread(_on, name, opened.queue) if opened.queue else []
     failures = sources.failures(scrape.statuses())
-    if not (node or placed or any(each for each in past.sections if isinstance(each, Table))):
+    if not (node or placed or any(past.sections)):
         if failures:
             raise _unanswered(name, failures)
         hidden = " that this account may see" if config and config.hides("nodes") else ""
@@ -88,7 +91,12 @@ async def read(
         report,
         summary=f"Its past is shown {span}.",
         findings=past.findings,
-        sections=[*report.sections, job_cells.table("jobs", "Jobs on it", placed), *past.sections],
+        sections=[
+            Facts("failures", "Jobs that failed, of those that ended", past.totals, True),
+            *report.sections,
+            job_cells.table("jobs", "Jobs on it", placed),
+            *past.sections,
+        ],
         notes=list(dict.fromkeys([*sources.notes(failures), *past.notes])),
     )
 
@@ -97,17 +105,10 @@ def _unanswered(name: str, failures: list[str]) -> NoReportError:
     return NoReportError(503, " ".join([f"Node {name} could not be looked up.", *failures]))
 
 
-def _hosts(node_list: str) -> list[str]:
-    try:
-        return expand_hosts(node_list)
-    except ValueError:
-        return []
-
-
 def _on(name: str, queue: Queue) -> list[Job]:
     holding = RUNNING_STATES | CLOSING_STATES
     placed = (job for job in queue.placed if job.state in holding)
-    return queue.current(job for job in placed if name in _hosts(job.node_list))
+    return queue.current(job for job in placed if name in nodes_of(job))
 
 
 def _present(name: str, node: Node | None, limits: Thresholds, is_known: bool) -> Report:
@@ -166,77 +167,72 @@ def _details(node: Node) -> Facts:
     return Facts("node", "Details", row)
 
 
-@dataclass
 class _Endings:
-    """Counts the runs that ended on a node and elsewhere."""
+    """The runs that ended on a node, and counts of those that ended elsewhere."""
 
-    name: str
-    span: Span
-    ended: Counter[bool] = field(default_factory=Counter)  # by whether it was on the node
-    failed: Counter[bool] = field(default_factory=Counter)
-    failed_users: set[str] = field(default_factory=set)
+    def __init__(self, name: str, around: Surroundings) -> None:
+        self.here, self.quick_failures = Outcomes(around), QuickFailures()
+        self._name = name
+        self._ended: Counter[bool] = Counter()  # by whether it was on the node
+        self._failed: Counter[bool] = Counter()
 
-    def add(self, batch: Sequence[Accounted], found: Outcomes) -> None:
-        own, only = [], Filter(nodes=(self.name,))
-        for run in batch:
-            job = run.job
-            if run.parts and self.span.has(job.end_time):
-                is_here = only.has(job, self.span)
-                self.ended[is_here] += 1
-                self.failed[is_here] += job.state in FAILED_STATES
-                own += [run] if is_here else []
-        self.failed_users.update(run.job.user for run in own if run.job.state in FAILED_STATES)
-        found.add(own)
+    def add(self, batch: Sequence[Accounted]) -> None:
+        own, ran = [], [run for run in batch if run.parts]
+        for run in ran:
+            is_here = self._name in nodes_of(run.job)
+            self._ended[is_here] += 1
+            self._failed[is_here] += run.job.state in FAILED_STATES
+            own += [run] if is_here else []
+        self.here.add(own)
+        self.quick_failures.note_all(run.job for run in ran)
 
     def rate(self, is_here: bool) -> Cell:
-        failed, ended = self.failed[is_here], self.ended[is_here]
+        failed, ended = self._failed[is_here], self._ended[is_here]
+        if not ended:
+            return cells.UNKNOWN
         cell = cells.part_of(failed, ended)
-        return (
-            replace(cell, text=f"{cell.text} ({words.percent(failed / ended)})") if ended else cell
-        )
-
-    def finding(self, limits: Thresholds) -> Iterator[Finding]:
-        if not self.ended[False]:
-            return
-        failed, ended, users = self.failed[True], self.ended[True], len(self.failed_users)
-        elsewhere = self.failed[False] / self.ended[False]
-        if node_causes.fails_jobs(failed, ended, users, elsewhere, limits):
-            evidence = (
-                f"{failed:,} of the {ended:,} jobs that ended on it failed, and they belong to "
-                f"{words.count(users, 'user')}. Elsewhere, {words.percent(elsewhere)} failed."
-            )
-            yield Finding.of(node_causes.FAILS_JOBS.because(evidence))
+        return replace(cell, text=f"{cell.text} ({words.percent(failed / ended)})")
 
 
-async def _past_of(name: str, opened: OpenPast, span: Span, progress: Progress) -> Part:
-    found, counts = Outcomes(opened.around), _Endings(name, span)
-    reading = opened.past.runs(span, _ENDED, progress=progress)
-    async with contextlib.aclosing(reading) as batches:
+def _failing(name: str, endings: _Endings, node: Node | None, opened: OpenPast) -> list[Finding]:
+    """Whether it fails jobs now, on the same evidence as the alert."""
+    listed = opened.queue.jobs if opened.queue else ()
+    users = endings.quick_failures.users_by_node(time.time(), listed).get(name, 0)
+    found = node_causes.failing({name: users}, [node] if node else [], opened.around.thresholds)
+    return [Finding.of(each) for each in found]
+
+
+async def _past_of(
+    name: str, node: Node | None, opened: OpenPast, span: Span, progress: Progress
+) -> Part:
+    endings = _Endings(name, opened.around)
+    reaches_now = span.end >= opened.around.time - _STILL_NOW_SECONDS
+    async with contextlib.aclosing(opened.past.runs(span, _ENDED, progress=progress)) as batches:
         async for batch in batches:
-            await asyncio.to_thread(counts.add, batch, found)
-    await found.measure(opened.past, only_failed=True)
+            await asyncio.to_thread(endings.add, batch)
+    await endings.here.measure(opened.past, only_failed=True)
+    failing = await asyncio.to_thread(_failing, name, endings, node, opened) if reaches_now else []
     every, notes = await _events(opened, span)
     events = [each for each in every if each.node == name]
     rates = {
-        Field("here", "On this node"): counts.rate(True),
-        Field("elsewhere", "On the other nodes"): counts.rate(False),
+        Field("here", "On this node"): endings.rate(True),
+        Field("elsewhere", "On the other nodes"): endings.rate(False),
     }
     if user := opened.cluster.slurm.settings.user:
         notes.append(f"Only the jobs of {user} are read (--slurm.user).")
-    limits = opened.around.thresholds
     return Part(
         [
             *opened.findings(),
-            *counts.finding(limits),
-            *_past_outages(events, limits),
-            *found.findings(with_waste=False),
+            *failing,
+            *_past_outages(events, opened.around.thresholds),
+            *endings.here.findings(with_waste=False),
         ],
         [
             _events_table(events),
-            Facts("failures", "Jobs that failed, of those that ended", rates, prominent=True),
-            jobs.table("ended_jobs", "Jobs that ended on it", found, f"jobs --node {name}"),
+            jobs.table("ended_jobs", "Jobs that ended on it", endings.here, f"jobs --node {name}"),
         ],
-        notes=[*await opened.notes(), *notes],
+        rates,
+        [*await opened.notes(), *notes],
     )
 
 

@@ -1,7 +1,6 @@
 """Why a node is out of service, and when that is a loss for a partition or the whole cluster."""
 
 import functools
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,10 +64,9 @@ LOSSES = (MANY_NODES_LOST, PARTITION_CAPACITY_LOST, GPU_CAPACITY_LOST)
 
 FAILS_JOBS = Kind(
     "node_fails_jobs",
-    "Jobs fail far more often on one node than elsewhere.",
+    "Several users' jobs fail quickly on one node, and succeed elsewhere.",
     "Read the output of those jobs and the log of its slurmd. Drain the node until it is checked.",
 )
-_TIMES_THE_USUAL = 3
 
 _OPEN = "If that is not intended, run `scontrol update PartitionName={name} State=UP`."
 CLOSED_PARTITIONS = {  # by the partition's state
@@ -166,16 +164,6 @@ def failing(users: Mapping[str, int], nodes: Sequence[Node], limits: Thresholds)
                 "although their jobs succeed elsewhere. No job has succeeded there since.",
                 name,
             )
-
-
-def fails_jobs(failed: int, ended: int, users: int, elsewhere: float, limits: Thresholds) -> bool:
-    """`users` had the `failed` jobs, and `elsewhere` is the share that failed on other nodes.
-
-    Among hundreds of nodes some are unlucky, so the excess must be far beyond chance.
-    """
-    expected = ended * elsewhere
-    is_far_above = failed >= max(_TIMES_THE_USUAL * expected, expected + 4 * math.sqrt(expected))
-    return is_far_above and users >= limits.failing_users
 
 
 def closure(partition: Partition, members: Sequence[Node], limits: Thresholds) -> Kind | None:

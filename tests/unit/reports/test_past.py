@@ -157,16 +157,19 @@ def test_a_terminal_has_a_progress_bar_and_ctrl_c_leaves_no_sacct(site):
 
 def test_a_node_that_fails_the_jobs_of_many(site):
     for number in range(20):
-        ended(site, "FAILED" if number < 5 else "COMPLETED", nodes="c[1-2]", user=f"user{number}")
-        ended(site, nodes="c3")
+        ended(site, nodes="c[1-2]", hours_ago=5)
+        ended(site, nodes="c3", user=f"user{number}")
+    for number in range(5):
+        job = site.add_job(start=site.clock.now() - 5, nodes="c2", user=f"user{number}")
+        site.end_job(job, "FAILED", exit_code="1:0")
     site.add_node("c2", State="MIXED+DRAIN", CPUAlloc=1, Reason="bad disk")
-    running = site.add_job(nodes="c[1-2]")
+    running = site.add_job(nodes="c[1-2]", start=site.clock.now() - 9 * HOUR)
     found = report("node", "c2", env=site.env)
     assert (found["state"], found["cause"]) == ("draining", "node_fault")
     assert found["free"]["cpus"] == {"count": 0, "of": 128}
     assert [each["job_id"] for each in found["jobs"]] == [str(running.id)]
     assert found["failures"] == {
-        "here": {"count": 5, "of": 20},
+        "here": {"count": 5, "of": 25},
         "elsewhere": {"count": 0, "of": 20},
     }
     assert causes(found)[0][0] == "node_fails_jobs"
@@ -197,9 +200,9 @@ def test_pages_link_to_each_other_share_a_reading_and_have_a_longest_range(site)
     ended(site, "FAILED", user="user7", name="<b>")
     with Exporter("--slurm.publish-private", env=site.env) as serving:
         assert all("Job 1 of user7: nonzero exit" in page(serving, path) for path in PAGES)
-        asked = len(site.calls("sacct"))
-        body = serving.get("/jobs")[2].decode()
-        assert len(site.calls("sacct")) == asked
+        asked = len(site.calls("sacct --user=user7"))
+        body = serving.get("/jobs?user=user7")[2].decode()
+        assert len(site.calls("sacct --user=user7")) == asked > 0
         assert all(f'href="./{each}"' in body for each in ("node/c1", "jobs?account=account1"))
         assert "&lt;b&gt;" in body
         assert '"><i>' not in serving.get("/jobs?name=%22%3E%3Ci%3E")[2].decode()
@@ -236,4 +239,4 @@ def test_pages_obey_both_settings_of_private_data(site, where):
             text = page(serving, path, 403 if where == "config" and "jobs" in path else 200)
             assert "PrivateData" in text
             assert not [each for each in ("secret", "nonzero") if each in text]
-    assert not site.calls("sacct --state")
+            assert path == "/?since=1d" or not site.calls("sacct --state")  # it counts totals
