@@ -60,9 +60,10 @@ class News:
         def keys(what: str) -> list[Hashable]:
             return [(identity, what) for identity in _identities(run)]
 
-        has_ended = run.is_over and run.state != "silent"  # a silent manager may only be busy
+        # A silent manager may only be busy.
+        may_go_on = run.state == "silent" and not (run.managed and run.managed.run.has_ended)
         problems = [each for each in run.causes if each.severity != "info"]
-        if has_ended:
+        if run.is_over and not may_go_on:
             was_watched = (run.start_time or 0) >= self._start_time or any(
                 key in self._last_seen for key in keys("active")
             )

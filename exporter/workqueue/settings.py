@@ -89,6 +89,13 @@ class WorkQueueSettings(Section, frozen=True):
             "restart."
         ),
     ] = ()
+    nearby_logs: Annotated[
+        bool,
+        Meta(
+            description="Also follow the logs in the current folder, and in two levels of folders "
+            "below it. `status --me` turns this on."
+        ),
+    ] = False
     log_retention: Annotated[
         Duration, Meta(description="How long a finished run from a log keeps its series.")
     ] = Duration(3600)

@@ -264,7 +264,9 @@ class Follower:
         *,
         patience: float = math.inf,
         is_command: bool = False,
+        is_nearby: bool = False,
     ) -> None:
+        self._is_nearby = is_nearby  # as in `Search`
         self._pattern, self._retention, self._name = pattern, retention, name
         self._patience, self._is_command = patience, is_command
         self._files: dict[str, FollowedFile] = {}
@@ -322,7 +324,7 @@ class Follower:
 
     def _search(self, now: float) -> None:
         """Looks for new logs, less often where that is slow."""
-        search, faults = Search(self._pattern), _Faults(dict)
+        search, faults = Search(self._pattern, is_nearby=self._is_nearby), _Faults(dict)
         for folder, reason in search.unreadable.items():
             faults[_FORBIDDEN][folder] = reason
         for folder in search.cut:
@@ -546,15 +548,17 @@ _PART_OF_TIMEOUT = 0.8  # a reading that ends in time serves the logs that are r
 def add_logs(sources: Sources, settings: WorkQueueSettings) -> list[Source[Logs]]:
     """Sources are numbered, because a path is private. SettingsError for a file of another kind."""
     added = []
-    for number, path in enumerate(dict.fromkeys(settings.log), 1):
-        pattern = os.path.expanduser(path)
+    named = [os.path.expanduser(path) for path in dict.fromkeys(settings.log)]
+    for number, pattern in enumerate([*named, *([os.curdir] if settings.nearby_logs else [])], 1):
+        is_nearby = number > len(named)
         _refuse_other_kinds(pattern)
         follower = Follower(
             pattern,
             settings.log_retention,
-            f"--workqueue.log number {number}",
+            "the current folder" if is_nearby else f"--workqueue.log number {number}",
             patience=_PART_OF_TIMEOUT * sources.settings.timeout,
             is_command=sources.once,
+            is_nearby=is_nearby,
         )
         read = functools.partial(Lane().run, follower.read)
         added.append(sources.add(f"log:{number}", read, _POLICY))

@@ -12,9 +12,11 @@ from msgspec import Struct
 
 MAX_DEPTH = 6
 MAX_ENTRIES = 200_000
+NEARBY_DEPTH = 2
 
 # TaskVine and Parsl keep a file or more for each task in these.
 _NO_LOGS = {"staging", "vine-cache", "library-logs", "function_data", "package_data", "task_logs"}
+_OF_LOGS = {"vine-run-info", "vine-logs", "runinfo"}
 _NOBODYS = "lost+found"
 
 
@@ -31,9 +33,13 @@ class Search:
     `files` has the plain files by real path, `unreadable` the folders that could not be entered,
     with the reason, and `cut` those that were left because their owner's share was used up.
     Inside a folder, and under `**`, links and hidden names are passed over.
+
+    `is_nearby` is for a folder that nobody has named, which may be a whole home. Below
+    NEARBY_DEPTH only the usual folders of logs are entered, and other owners' files are left alone.
     """
 
-    def __init__(self, pattern: str) -> None:
+    def __init__(self, pattern: str, *, is_nearby: bool = False) -> None:
+        self._is_nearby = is_nearby
         self.files: dict[str, Found] = {}
         self.unreadable: dict[str, str] = {}
         self.cut: set[str] = set()
@@ -78,9 +84,11 @@ class Search:
         try:
             if part == "**":
                 found.append((folder, os.stat(folder), step + 1))
-            elif step > len(self._parts) + MAX_DEPTH:
+            elif step > len(self._parts) + MAX_DEPTH or self._is_too_far(folder, step):
                 return []
             for path, status in self._matches(folder, owner, part):
+                if self._is_nearby and _is_foreign(path, status):
+                    continue
                 if part == "**":
                     if stat.S_ISDIR(status.st_mode):
                         found.append((path, status, step))
@@ -93,6 +101,9 @@ class Search:
         except OSError as error:
             self.unreadable[folder] = error.strerror or ""
         return sorted(found, key=lambda each: each[1].st_mtime)
+
+    def _is_too_far(self, folder: str, step: int) -> bool:
+        return self._is_nearby and step > NEARBY_DEPTH and _OF_LOGS.isdisjoint(folder.split("/"))
 
     def _matches(self, folder: str, owner: int, part: str) -> Iterator[tuple[str, os.stat_result]]:
         if part and not glob.has_magic(part):
@@ -136,3 +147,9 @@ class Search:
         self._entries[owner] += 1
         self._total += 1
         return True
+
+
+def _is_foreign(path: str, status: os.stat_result) -> bool:
+    """A folder of somebody else may still hold one's own logs, as in a shared project."""
+    is_open_folder = stat.S_ISDIR(status.st_mode) and os.access(path, os.R_OK | os.X_OK)
+    return status.st_uid != os.getuid() and not is_open_folder

@@ -10,6 +10,7 @@ from exporter.workqueue.logs.follower import Follower
 from tests.lab import cctools, programs, sandbox
 from tests.lab.exporter import COMMAND, environment, once, run
 from tests.lab.processes import Process, reserve_ports, wait_for
+from tests.lab.slurm import Cluster
 from tests.lab.trials import copy_script, python_environment
 
 ENGINES = {"threads": "parsl", "htex": "parsl", "workqueue": "workqueue", "taskvine": "taskvine"}
@@ -17,6 +18,8 @@ RESULTS = {None: "success", "DependencyError": "dependency_failed"}
 RETRIED = Counter(
     {("fit", "app_failed"): 1, ("flaky", "app_failed"): 1, ("shell", "app_failed"): 1}
 )
+# Its first line names a Python that Slurm's jobs do not see.
+FIND_POOL = 'process_worker_pool.py() { python "$(type -P process_worker_pool.py)" "$@"; }'
 
 
 def start(executor, folder):
@@ -82,6 +85,35 @@ def on_slurm(cluster, executor, **provider):
     copy_script("parsl_apps.py", folder)
     env = python_environment(programs.parsl(), cluster=cluster)
     return folder, python(folder, env, "parsl_trial.py")
+
+
+def test_the_blocks_of_the_slurm_provider_are_each_runs_own_workers():
+    cases = {
+        ("workqueue", "worker_jobs_pending"): {"walltime": "02:00:00"},
+        ("htex", "worker_jobs_pending"): {"walltime": "02:00:00"},
+        ("workqueue", "worker_jobs_failed"): {"worker_init": "exit 127"},
+        ("htex", None): {"worker_init": FIND_POOL},
+        ("taskvine", None): {},
+    }
+    with Cluster(nodes=4) as cluster, contextlib.ExitStack() as stack:
+        cluster.run("scontrol", "update", "PartitionName=cpu", "MaxTime=60")
+        runs = {case: on_slurm(cluster, case[0], **provider) for case, provider in cases.items()}
+        for _, application in runs.values():
+            stack.enter_context(application)
+        for (executor, cause), (folder, application) in runs.items():
+
+            def settled(folder=folder, application=application):
+                has_ended = not application.running
+                report = my_status(folder, cluster.env)
+                return (has_ended or causes_of_runs(report)) and report
+
+            report = wait_for(settled, timeout=120, interval=2)
+            assert causes_of_runs(report) == ([cause] if cause else []), (executor, report)
+            assert all(job["name"].startswith("parsl.") for job in report["worker_jobs"])
+            if not cause:
+                assert (folder / "received").read_text().split() == ["success"] * 2
+        got = once(f"--workqueue.log={folder}", "--collect=pilot", env=cluster.env)
+    assert got.value("workqueue_pilot_pending_jobs", reason="PartitionTimeLimit") == 2
 
 
 def test_coffeas_tasks_are_found_in_the_current_folder():
