@@ -45,6 +45,7 @@ def report(wanted: JobId, story: JobStory, notes: Sequence[str] = ()) -> Report:
         evidence=evidence,
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
+        answers=queue.needs_action([job], Obstacles(story.around)),
         findings=[*findings, *(queue.finding(each, "component") for each in others)],
         sections=[
             use_section(story),
@@ -247,7 +248,6 @@ def _details(story: JobStory) -> Row:
     usage = job.usage or Usage()
     run = story.last_run if job.state in ENDED_STATES else None
     has_exited = run and job.start_time
-    expected = job.wait.expected_start if job.wait else None
     return {
         Field("name", "Name"): cells.text(job.name),
         Field("user", "User"): cells.text(job.user),
@@ -266,8 +266,7 @@ def _details(story: JobStory) -> Row:
         Field("submit_time", "Submitted"): cells.instant(job.submit_time),
         Field("start_time", "Started"): cells.instant(job.start_time),
         Field("end_time", "Ended"): cells.instant(job.end_time),
-        Field("expected_start_time", "Expected start"): cells.instant(expected),
-        Field("queue_position", "Place in the queue"): cells.number(story.around.position),
+        **queue.outlook(job, Obstacles(story.around)),
         Field("priority", "Priority"): cells.number(job.priority),
         Field("time_limit_seconds", "Time limit"): cells.duration(job.time_limit),
         Field("dependency", "Dependency"): cells.text(details.dependency),
@@ -315,6 +314,7 @@ def array_report(story: JobStory, notes: Sequence[str]) -> Report:
         f"Array {job.array_job_id}",
         verdict,
         "warning" if failed else "good" if set(counts) <= {"completed", "running"} else "info",
+        answers=queue.needs_action(tasks, Obstacles(story.around)),
         state="ended" if is_over else "pending" if set(counts) <= WAITING_STATES else "running",
         summary=f"An array of {job.user}, in the partition {job.partition}.",
         evidence=evidence,

@@ -13,6 +13,7 @@ from exporter.slurm.model import (
     RUNNING_STATES,
     WAITING_STATES,
     Job,
+    JobId,
     Resources,
 )
 
@@ -21,11 +22,7 @@ _LONGEST_RANGE = 16
 
 
 def id_of(job: Job) -> str:
-    """As a person types it: `123`, `10_4` or `12+1`. An array's waiting tasks have its id."""
-    if job.array_job_id:
-        is_task = job.array_task_id.isdecimal()
-        return f"{job.array_job_id}_{job.array_task_id}" if is_task else str(job.array_job_id)
-    return f"{job.het_job_id}+{job.id - job.het_job_id}" if job.het_job_id else str(job.id)
+    return str(JobId.of(job))
 
 
 def link_to(job: Job) -> Link:

@@ -35,7 +35,7 @@ from exporter.slurm.backends.commands import own_account
 from exporter.slurm.causes import jobs as job_causes
 from exporter.slurm.causes import limits as limit_causes
 from exporter.slurm.causes.waits import Obstacles
-from exporter.slurm.cluster import Limit, Share
+from exporter.slurm.cluster import Limit, Limits, Share
 from exporter.slurm.collectors.share import ASSOCIATIONS
 from exporter.slurm.model import BAD_ENDINGS, RUNNING_STATES, WAITING_STATES, Job
 from exporter.slurm.parse.ranges import expand_hosts
@@ -119,7 +119,7 @@ async def read(
     Pages with the same `key` and filter share a reading.
     """
     is_of_one = len(only.users) == 1 or (or_mine and _names_nobody(only))
-    wanted = [*lookup.SURROUNDINGS, *([lookup.LIMITS, _SHARES] if is_of_one else [])]
+    wanted = [*lookup.SURROUNDINGS, *([_SHARES] if is_of_one else [])]
     opened = await open_past(service, cluster, deadline, *wanted, with_queue=True)
     chosen = with_asker(only, opened, or_mine)
 
@@ -129,7 +129,10 @@ async def read(
         with naming_unknown_users():
             found = await Outcomes.read(opened, span, chosen, progress)
         await found.measure(opened.past)
-        standing = _standing(chosen.users[0], await shares or (), found, around) if shares else []
+        standing = []
+        if shares:
+            limits = await opened.scrape.get(lookup.LIMITS) or Limits()
+            standing = _standing(chosen.users[0], await shares or (), found, limits.counted)
         report = await asyncio.to_thread(_report, found, span, chosen, around, standing)
         if not found.states and chosen.users and not only.users:
             report = replace(report, next_step="For the jobs of all users, add `--all`.")
@@ -316,7 +319,7 @@ def _percent(value: float | None) -> Cell:
 
 
 def _standing(
-    user: str, shares: Sequence[Share], found: Outcomes, around: Surroundings
+    user: str, shares: Sequence[Share], found: Outcomes, counted: Sequence[Limit]
 ) -> list[Section]:
     """The user's fair share, and the limits that the user's jobs count against."""
     own = [each for each in shares if each.user == user]
@@ -339,7 +342,7 @@ def _standing(
             accounts.add(account)
     limits = [
         each
-        for each in around.limits
+        for each in counted
         if each.user in ("", user)
         and each.account in ("", *accounts)
         and (not each.qos or each.user or each.qos in found.qos)
@@ -360,10 +363,10 @@ def _limit(limit: Limit) -> Row:
         Field("resource", "Resource"): cells.text(limit.resource),
         Field("holder", "Of"): cells.text(", ".join(f"{k} {name}" for k, name in holders if name)),
         Field("maximum", "Maximum"): Cell(
-            limit.maximum, limit_causes._amount(limit, limit.maximum), is_amount=True
+            limit.maximum, limit_causes.figure(limit, limit.maximum), is_amount=True
         ),
         Field("used", "In use"): Cell(
-            limit.used, limit_causes._amount(limit, limit.used), "warning" if is_full else ""
+            limit.used, limit_causes.figure(limit, limit.used), "warning" if is_full else ""
         ),
     }
 

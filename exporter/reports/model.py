@@ -165,6 +165,7 @@ class Report:
     findings: Sequence[Finding] = ()
     sections: Sequence[Section] = ()
     notes: Sequence[str] = ()
+    answers: Mapping[str, bool | None] = field(default_factory=dict)  # for JSON, beside `cause`
 
 
 class NoReportError(Exception):

@@ -101,6 +101,28 @@ def finding(group: Group, noun: str = "job") -> Finding:
     return Finding(title, cause, links, job_cells.summary(first) if is_alone else "")
 
 
+def needs_action(jobs: Iterable[Job], obstacles: Obstacles) -> dict[str, bool | None]:
+    """Whether any of those that wait needs a person. Empty if none waits."""
+    found = {obstacles.verdict(job).needs_action for job in jobs if job.state in WAITING_STATES}
+    return {"needs_action": max(found, key=[False, None, True].index)} if found else {}
+
+
+def outlook(job: Job, obstacles: Obstacles) -> Row:
+    """When it may start, and which job it waits for."""
+    is_waiting = job.state in WAITING_STATES
+    can_start = is_waiting and not obstacles.verdict(job).needs_action
+    position = obstacles.around.position if can_start else None
+    holder = obstacles.holder(job) if is_waiting else None
+    link = cells.link(link_to(holder)) if holder else cells.UNKNOWN
+    return {
+        Field("expected_start_time", "Expected start"): cells.instant(
+            obstacles.expected_start(job)
+        ),
+        Field("queue_position", "Place in the queue"): cells.number(position),
+        Field("waits_for_job_id", "Waits for job"): link,
+    }
+
+
 def _by_user(jobs: Iterable[Job]) -> list[list[Job]]:
     own = defaultdict(list)
     for job in jobs:

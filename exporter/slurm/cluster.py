@@ -173,12 +173,31 @@ class JobDefaults(Struct, frozen=True, gc=False):
     memory_per_node: int = 0
 
 
+class Admitted(Struct, frozen=True, gc=False):
+    """The accounts or QOS that may use a partition. `denied` counts only if `allowed` is empty."""
+
+    allowed: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
+
+    def admits(self, *names: str) -> bool:
+        """Give an account together with its parents."""
+        if self.allowed:
+            return any(name in self.allowed for name in names)
+        return not any(name in self.denied for name in names)
+
+
 class Partition(Struct, frozen=True, gc=False):
     name: str
     state: str
     time_limit: int | None = None
     nodes: int | None = None  # also those that Slurm leaves out of its list of nodes
     defaults: JobDefaults = JobDefaults()
+    qos: str = ""  # its limits hold for every job in the partition
+    min_nodes: int | None = None  # of one job, as are the next two
+    max_nodes: int | None = None
+    max_cpus_per_node: int | None = None
+    accounts: Admitted = Admitted()
+    job_qos: Admitted = Admitted()
 
 
 class Cycles(Struct, frozen=True):
@@ -239,6 +258,24 @@ class Limit(Struct, frozen=True, gc=False):
     resource: str
     maximum: float
     used: float
+
+
+class Limits(Struct, frozen=True):
+    """What slurmctld's association manager holds."""
+
+    counted: list[Limit] = []  # those that jobs share, and that so have a use
+    of_one_job: list[Limit] = []
+    parents: dict[str, str] = {}  # of each account; that of root is empty
+    associations: frozenset[tuple[str, str, str]] = frozenset()  # account, user and partition
+
+
+class Qos(Struct, frozen=True, gc=False):
+    """How a QOS changes other limits. Only slurmdbd tells it."""
+
+    name: str
+    flags: tuple[str, ...] = ()  # lower case
+    usage_factor: float = 1
+    limit_factor: float | None = None
 
 
 class License(Struct, frozen=True, gc=False):

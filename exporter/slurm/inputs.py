@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from exporter.core.inputs import Input
+from exporter.core.inputs import Input, derived
 from exporter.core.source import Reading
 from exporter.slurm.cluster import Node, Statistics
 from exporter.slurm.config import SlurmConfig
@@ -35,7 +35,8 @@ class Query(Input[T]):
     `recording` names the command's output in the demo. A query that `is_slow` is read at most
     every --slurm.slow-interval, and only where `exists` holds. `hidden_by` is the word of
     PrivateData that makes Slurm silently leave out some records. With --slurm.user, only queries
-    that are `needed_for_jobs` are read. `requests` is what one reading asks of slurmctld.
+    that are `needed_for_jobs` are read. A command also reads the others `as_evidence` for its
+    verdicts. `requests` is what one reading asks of slurmctld.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Query(Input[T]):
         self.command, self.rest, self.recording = command, rest, recording
         self.is_slow, self.exists, self.hidden_by = is_slow, exists, hidden_by
         self.needed_for_jobs, self.requests = needed_for_jobs, requests
+        self.as_evidence: Input[T] = derived(lambda records: records, self)
 
 
 SETTINGS: Input[SlurmSettings] = Input()

@@ -20,7 +20,7 @@ from exporter.core.inputs import (
 from exporter.core.shares import Budget, current_client
 from exporter.core.source import Policy, Read, Reading, Source, Sources, Status
 from exporter.core.target import Target
-from exporter.core.thresholds import THRESHOLDS
+from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.slurm import gpus, inputs, privacy
 from exporter.slurm.accounting import (
     EVER,
@@ -33,15 +33,15 @@ from exporter.slurm.accounting import (
     selector,
 )
 from exporter.slurm.backends.base import Ability, Backend
-from exporter.slurm.causes import waits
 from exporter.slurm.causes.jobs import positions
-from exporter.slurm.collectors import limit, reservation
+from exporter.slurm.causes.limits import needs_qos
+from exporter.slurm.collectors import license, limit, reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, Command, Query
 from exporter.slurm.jobs import DETAILED_QUEUE, USAGE_POLLER
 from exporter.slurm.ledger import history
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue, Usage, run_key
-from exporter.slurm.parse import sprio
+from exporter.slurm.parse import cluster, sprio
 from exporter.slurm.privacy import ACCOUNTING, if_public
 from exporter.slurm.rate_limit import RateShare
 from exporter.slurm.settings import SlurmSettings
@@ -73,35 +73,75 @@ async def _archive(scrape: Scrape, config: SlurmConfig | None) -> Archive | None
 
 
 # The evidence for a job's cause. Each is None where its own privacy class withholds it.
-NODES = if_public(privacy.NODES, unless_hidden("nodes", inputs.NODES))
-RESERVATIONS = if_public(privacy.RESERVATIONS, reservation.RESERVATIONS)
-LIMITS = if_public(privacy.ASSOCIATIONS, limit.LIMITS)
+NODES = if_public(privacy.NODES, unless_hidden("nodes", inputs.NODE_RECORDS))
+RESERVATIONS = if_public(privacy.RESERVATIONS, reservation.RESERVATIONS.as_evidence)
+LIMITS = if_public(privacy.ASSOCIATIONS, limit.LIMITS.as_evidence)
 LEDGERS_LAST_RUNS = step(_ledgers_last_runs, history.HISTORY)
 LAST_RUNS = if_public(privacy.ACCOUNTING, LEDGERS_LAST_RUNS)
 ARCHIVE = if_public(privacy.ACCOUNTING, step(_archive, optional(CONFIG), also=[history.ARCHIVE]))
 
-# A step that calls `surroundings` for many jobs declares these.
-SURROUNDINGS = [optional(NODES), optional(RESERVATIONS), optional(CONFIG)]
+PARTITIONS = if_public(
+    privacy.PARTITIONS, unless_hidden("partitions", inputs.PARTITIONS.as_evidence)
+)
+LICENSES = license.LICENSES.as_evidence
+
+_SHOW_QOS = ("sacctmgr", "-nP", "show", "qos", f"format={cluster.QOS_FORMAT}")
+_QOS = Query(
+    Command("sacctmgr-qos", _SHOW_QOS, cluster.qos),
+    is_slow=True,
+    exists=lambda config: config.has_accounting,
+    requests=0,
+).as_evidence
+QOS_PATIENCE = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
+
+# A step that calls `surroundings` declares one of these lists. Series take the first, and so use
+# partitions, limits and licenses only where their own collectors read them anyway.
+LEAST_SURROUNDINGS = [optional(NODES), optional(RESERVATIONS), optional(CONFIG), optional(_QOS)]
+SURROUNDINGS = [*LEAST_SURROUNDINGS, optional(PARTITIONS), optional(LIMITS), optional(LICENSES)]
 
 
-def _need_nodes(jobs: Sequence[Job]) -> bool:
-    return any(map(waits.needs_nodes, jobs))
+def _waiting_jobs(jobs: Sequence[Job]) -> list[Job]:
+    return [job for job in jobs if job.state in WAITING_STATES]
 
 
 async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surroundings:
-    """The cluster around these jobs. Only what can explain one of them is read."""
-    config, around = await scrape.get(CONFIG), Surroundings(now)
-    around = replace(
-        around,
+    """The cluster around these jobs. It is read only if one of them waits."""
+    config = await scrape.get(CONFIG)
+    around = Surroundings(
+        now,
+        config=config,
         peak_shows_need=bool(config and config.memory_kinds.peak.shows_need),
         used_shows_need=bool(config and config.memory_kinds.used.shows_need),
-        thresholds=await scrape.get(THRESHOLDS) or around.thresholds,
+        thresholds=await scrape.get(THRESHOLDS) or Thresholds(),
     )
-    if await scrape.build(_need_nodes, jobs):
-        nodes, reservations = await asyncio.gather(scrape.get(NODES), scrape.get(RESERVATIONS))
-        around = replace(around, nodes=nodes or (), reservations=reservations or ())
-    if LIMITS in scrape.inputs:
-        around = replace(around, limits=await scrape.get(LIMITS) or ())
+    if not (waiting := await scrape.build(_waiting_jobs, jobs)):
+        return around
+    if DETAILED_QUEUE in scrape.inputs:
+        around = replace(around, queue=await scrape.get(DETAILED_QUEUE))
+    if not (scrape.has(inputs.WHOLE_CLUSTER) or PARTITIONS in scrape.inputs):
+        return around  # for one user's series, the cluster is not read
+
+    async def if_declared(wanted: Input[T], query: Input[Any]) -> T | None:
+        return await scrape.get(wanted) if query in scrape.inputs else None
+
+    nodes, reservations, partitions, limits, licenses = await asyncio.gather(
+        scrape.get(NODES),
+        scrape.get(RESERVATIONS),
+        if_declared(PARTITIONS, inputs.PARTITIONS),
+        if_declared(LIMITS, limit.LIMITS),
+        if_declared(LICENSES, license.LICENSES),
+    )
+    around = replace(
+        around,
+        nodes=nodes or (),
+        reservations=reservations,
+        partitions=partitions or (),
+        limits=limits,
+        licenses=licenses or (),
+    )
+    if await scrape.build(needs_qos, waiting, around):
+        done, _ = await asyncio.wait([scrape.get(_QOS)], timeout=QOS_PATIENCE)
+        around = replace(around, qos=(done and done.pop().result()) or ())
     return around
 
 
@@ -288,14 +328,12 @@ class StoryReader:
         self, job: Job, queue: Queue, target: Target, deadline: float
     ) -> tuple[Surroundings, sprio.Factors, list[Status]]:
         """In a scrape of its own, so that only the slow queries that it needs take a turn."""
-        needed: list[Input[Any]] = []
-        if waits.needs_nodes(job):
-            needed += [NODES, RESERVATIONS]
-        if waits.needs_limits(job):
-            needed.append(LIMITS)
+        needed: list[Input[Any]] = [*LEAST_SURROUNDINGS, PARTITIONS, LIMITS]
+        if job.needs.licenses or (job.wait and job.wait.dependency):
+            needed.append(LICENSES)
         scrape = target.begin(deadline, *needed)
         factors = asyncio.create_task(self._factors(job, scrape, target.sources))
-        around = await surroundings(scrape, queue.time, [job])
+        around = replace(await surroundings(scrape, queue.time, [job]), queue=queue)
         if sees_whole_queue(scrape):
             around = replace(around, position=(await self._places(queue)).get(job.id))
         return around, await factors, list(scrape.statuses())
@@ -339,9 +377,8 @@ async def _with_details(job: Job | None, source: Source[Job] | None, scrape: Scr
     if not (job and source and (shown := await scrape.read(source))):
         return job
     wait = job.wait
-    if wait and shown.wait:  # the listing's reason and forecast are newer
-        needs = ("dependency", "required_nodes", "reservation")
-        wait = replace(wait, **{name: getattr(shown.wait, name) for name in needs})
+    if wait and shown.wait:  # scontrol also tells the most nodes that it accepts
+        wait = replace(wait, needs=shown.wait.needs)
     job = replace(job, details=shown.details, wait=wait, failed_node=shown.failed_node)
     return gpus.with_allocations(job, shown.allocations)
 

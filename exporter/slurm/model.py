@@ -119,15 +119,29 @@ class Details(Struct, frozen=True, gc=False):
     used_reservation: str | None = None  # the one that it ran in; empty if its name is lost
 
 
+Licenses = tuple[tuple[str, int], ...]  # (name, count)
+
+
+class Needs(Struct, frozen=True, gc=False, cache_hash=True):
+    """What a waiting job asks for, besides its resources and its time limit."""
+
+    required_nodes: str = ""
+    excluded_nodes: str = ""
+    reservation: str = ""
+    features: str = ""
+    licenses: tuple[Licenses, ...] = ()  # any one of these is enough
+    shortest_time: int | None = None  # --time-min
+    most_nodes: int = 0  # as many as it has tasks, or GPUs that are not bound to nodes
+
+
 class Wait(Struct, frozen=True, gc=False):
-    """More about a waiting job. squeue's listing lacks the last three."""
+    """More about a waiting job."""
 
     expected_start: int | None = None  # Slurm's forecast
     is_for_maintenance: bool = False  # by Slurm's own word, which it does not always give
     unavailable_nodes: str = ""
     dependency: str = ""
-    required_nodes: str = ""
-    reservation: str = ""
+    needs: Needs = Needs()
 
 
 class Job(Struct, gc=False):
@@ -174,6 +188,10 @@ class Job(Struct, gc=False):
         if not (self.start_time and self.eligible_time):
             return None
         return max(0, self.start_time - self.eligible_time)
+
+    @property
+    def needs(self) -> Needs:
+        return self.wait.needs if self.wait else Needs()
 
     def drop_forecasts(self) -> None:
         """Leaves a start and an end only where they have happened. For parsers."""
@@ -297,6 +315,18 @@ class JobId(NamedTuple):
         if not found or not 0 < int(found[1]) <= _LARGEST:
             raise ValueError("job must be 12, an array task 12_3 or a component 12+1")
         return cls(int(found[1]), (found[2] or "").replace(" ", "+"), int(found[3] or 0))
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        """As a person types it. An array's waiting tasks have the array's id."""
+        if job.array_job_id:
+            is_task = job.array_task_id.isdecimal()
+            return (
+                cls(job.array_job_id, "_", int(job.array_task_id))
+                if is_task
+                else cls(job.array_job_id)
+            )
+        return cls(job.het_job_id, "+", job.id - job.het_job_id) if job.het_job_id else cls(job.id)
 
     def __str__(self) -> str:
         return f"{self.number}{self.kind}{self.part}" if self.kind else str(self.number)

@@ -422,14 +422,16 @@ class QuerySources:
         providers: Providers = {_TURNS: self._share_out_turns}
         for query in queries:
             reader = self._backend.reader(query)
-            if reader is None or (self._settings.user and not query.needed_for_jobs):
+            is_published = query.needed_for_jobs or not self._settings.user
+            if reader is None or not (is_published or self._sources.once):
                 continue
             read = functools.partial(self._read, query, reader.read)
             policy = Policy(at_least=functools.partial(self._shortest_interval, query))
-            providers[query] = source = self._sources.add(reader.source_name, read, policy)
+            name = query if is_published else query.as_evidence
+            providers[name] = source = self._sources.add(reader.source_name, read, policy)
             if query.is_slow:
                 self._slow[query] = source
-                providers[query] = functools.partial(self._provide_slow, query)
+                providers[name] = functools.partial(self._provide_slow, query)
         return providers
 
     def _shortest_interval(self, query: Query[Any]) -> float:
@@ -465,8 +467,8 @@ class QuerySources:
         for query in sorted(wanted, key=lambda query: self._last_turn.get(query, 0)):
             source, was_read = self._slow[query], query in self._last_turn
             is_too_old = was_read and not source.reading and not source.error
-            if source.due and (left > 0 or is_too_old):
-                left -= 1
+            if source.due and (left > 0 or is_too_old or not query.requests):
+                left -= bool(query.requests)
                 turns[query], self._last_turn[query] = True, next(self._turn)
             elif was_read:
                 turns[query] = False

@@ -1,24 +1,43 @@
 """All that is known of one job, and of what is in its way."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from exporter.core.thresholds import Thresholds
 from exporter.slurm import accounting
 from exporter.slurm.accounting import FINAL_STATES, Accounted
-from exporter.slurm.cluster import Limit, Node, Reservation
-from exporter.slurm.model import ENDED_STATES, Job
+from exporter.slurm.cluster import License, Limits, Node, Partition, Qos, Reservation
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import ENDED_STATES, Job, Queue
 from exporter.slurm.parse.sprio import Factors
 
 
+class Obstacle(NamedTuple):
+    """One thing in a waiting job's way. `code` names an entry in the table of waits.
+
+    In `next_step`, `{id}` stands for the job's id. `job` is another job that a report links to.
+    """
+
+    code: str
+    evidence: str
+    next_step: str = ""
+    job: Job | None = None
+
+
 class Surroundings(Struct, frozen=True):
-    """The cluster around a job. What is private, or was not needed, is left empty."""
+    """The cluster around a job. What is private, or was not needed, is left empty or None."""
 
     time: float
     nodes: Sequence[Node] = ()
-    reservations: Sequence[Reservation] = ()
-    limits: Sequence[Limit] = ()
+    reservations: Sequence[Reservation] | None = None
+    limits: Limits | None = None
+    partitions: Sequence[Partition] = ()
+    licenses: Sequence[License] = ()
+    qos: Sequence[Qos] = ()
+    queue: Queue | None = None
+    config: SlurmConfig | None = None
     position: int | None = None  # in its partition's queue
     peak_shows_need: bool = False  # accounting's memory peak is known to leave out the file cache
     used_shows_need: bool = False  # and so is the memory in a running job's sample

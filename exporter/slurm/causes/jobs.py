@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from exporter.core.causes import Cause
 from exporter.slurm.accounting import Accounted
-from exporter.slurm.causes import endings, waits, waste
+from exporter.slurm.causes import endings, waste
 from exporter.slurm.causes.waits import INELIGIBLE_REASONS, Obstacles
 from exporter.slurm.model import WAITING_STATES, Job, Queue
 from exporter.slurm.story import JobStory, last_run
@@ -22,7 +22,7 @@ def causes(story: JobStory) -> list[Cause]:
 def listed_causes(job: Job, accounted: Accounted | None, obstacles: Obstacles) -> list[Cause]:
     """What a listing allows. `accounted` is the job's last finished run, if accounting has one."""
     run = last_run(job, accounted)
-    waiting = waits.cause(job, obstacles) if job.state in WAITING_STATES else None
+    waiting = obstacles.cause(job) if job.state in WAITING_STATES else None
     ended = endings.cause(job, run, obstacles.around) if run else None
     return [cause for cause in (waiting, ended) if cause]
 
@@ -30,7 +30,7 @@ def listed_causes(job: Job, accounted: Accounted | None, obstacles: Obstacles) -
 def codes(job: Job, accounted: Accounted | None, obstacles: Obstacles) -> list[str]:
     """The codes of `listed_causes`, without the cost of a sentence for each waiting job."""
     run = last_run(job, accounted)
-    waiting = waits.kind(job, obstacles) if job.state in WAITING_STATES else None
+    waiting = obstacles.verdict(job).kind if job.state in WAITING_STATES else None
     ended = endings.cause(job, run, obstacles.around) if run else None
     return [each.code for each in (waiting, ended) if each]
 

@@ -1,99 +1,339 @@
-"""Which limit a reason such as `AssocGrpCpuLimit` or `QOSMaxJobsPerUserLimit` speaks of."""
+"""A waiting job against the limits of its partition, its QOS and its associations.
 
+The order is that of slurmctld's acct_policy.c. The partition's QOS comes first, unless the job's
+QOS has the flag OverPartQOS. The first QOS that sets a limit replaces that limit of the other QOS
+and of all associations. What no QOS sets holds for the user's association and for each above it.
+"""
+
+import functools
+import math
 import re
-from collections.abc import Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
 
 from exporter.core import words
-from exporter.slurm.cluster import Limit
+from exporter.slurm.cluster import Limit, Limits, Partition, Qos
 from exporter.slurm.model import Job
+from exporter.slurm.parse.cluster import unit_of
+from exporter.slurm.story import Obstacle, Surroundings
 
-_SHARED = re.compile(
-    r"(?:Assoc|QOS)?(?P<kind>Grp|Max)(?P<resource>Cpu|CPU|Mem(?:ory)?|Node|GRES|License|Billing"
-    r"|Energy|BB|Unknown|Jobs|SubmitJobs?|Wall)(?P<time>(?:Run)?Min(?:ute)?s)?"
-    r"(?P<holder>PerUser|PerAccount)?(?:Limit)?"
-)
 _OF_ONE_JOB = re.compile(r"(?:Assoc|QOS)Max\w+Per(?:Job|Node)(?:Limit)?|QOSMin\w+")
-# The beginning of the name of the TRES, where it is not the reason's word in lower case.
-_RESOURCES = {"Memory": "mem", "Unknown": "", "Wall": "time", "SubmitJob": "jobs"}
-_RESOURCES["SubmitJobs"] = "jobs"
+_BUDGET = re.compile(r"(?:Assoc|QOS)Grp(?:\w+(?<!Run)Minutes|Wall)(?:Limit)?")
+_OF_A_QOS = re.compile(r"QOS\w+|Max\w+Per(?:User|Account)")
+_BUDGETS = ("GrpTRESMins", "GrpWall")
+# Only sbatch checks the first two. The others only keep a job from gaining priority.
+_NOT_AT_START = ("Submit", "Accrue")
+_REPLACED_BY_QOS = {"MaxJobsPerUser": "MaxJobs", "MaxJobsPerAccount": "MaxJobs"}
+_NOUNS = {"cpu": "CPU", "gres/gpu": "GPU", "jobs": "job", "billing": "billing unit", "node": "node"}
 
 
 def cause_of(reason: str) -> str | None:
     """The code in the table of waits. Slurm has over a hundred such reasons."""
     if _OF_ONE_JOB.fullmatch(reason):
         return "request_over_limit"
+    if _BUDGET.fullmatch(reason):
+        return "budget_spent"
     if reason.startswith("Assoc"):
         return "account_limit"
-    return "qos_limit" if reason.startswith("QOS") or _SHARED.fullmatch(reason) else None
+    return "qos_limit" if _OF_A_QOS.fullmatch(reason) else None
 
 
-def evidence(job: Job, limits: Sequence[Limit]) -> str:
-    """A sentence on the limit that the job does not fit into. Empty if none is seen to be full.
-
-    The limit of an account above the job's own is not found, as limits do not tell the tree.
-    """
-    found = _SHARED.fullmatch(job.reason)
-    if not found:
-        return ""
-    name = _limit_name(found)
-    resource = _RESOURCES.get(found["resource"], found["resource"].lower())
-    full = (
-        limit
-        for limit in limits
-        if limit.name == name
-        and limit.resource.startswith(resource)
-        and _applies(limit, job)
-        and (limit.used >= limit.maximum or limit.used + _need(limit, job) > limit.maximum)
-        and (found["resource"] != "GRES" or _need(limit, job))
-    )
-    if not (limit := next(full, None)):
-        return ""
-    holders = (("QOS", limit.qos), ("user", limit.user), ("account", limit.account))
-    whose = ", ".join(f"{kind} {holder}" for kind, holder in holders if holder)
-    need = f", and the job needs {_amount(limit, n)}" if (n := _need(limit, job)) else ""
-    return (
-        f"The limit {limit.name} of {whose} is {_amount(limit, limit.maximum)} "
-        f"({limit.resource}). Of that, {_amount(limit, limit.used)} is in use{need}."
-    )
-
-
-def _limit_name(found: re.Match[str]) -> str:
-    what = {"Jobs": "Jobs", "SubmitJob": "SubmitJobs", "SubmitJobs": "SubmitJobs", "Wall": "Wall"}
-    time = (found["time"] or "").replace("Minutes", "Mins")
-    return f"{found['kind']}{what.get(found['resource'], 'TRES')}{time}{found['holder'] or ''}"
-
-
-def _applies(limit: Limit, job: Job) -> bool:
-    if job.reason.startswith("Assoc"):
-        is_own = not limit.qos and limit.account == job.account
-    else:
-        is_own = limit.qos in job.qos.split(",") and limit.account in ("", job.account)
-    in_partition = not limit.partition or limit.partition in job.partition.split(",")
-    return bool(is_own and in_partition and limit.user in ("", job.user))
-
-
-def _need(limit: Limit, job: Job) -> int:
-    """What the job would add to the limit's use. 0 if that is nothing, or is not known."""
+def requested(job: Job) -> dict[str, int]:
+    """By the name of each TRES."""
     size = job.resources
-    needs = {
-        "jobs": 1,
-        "time": 1,
-        "cpu": size.cpus,
-        "mem": size.memory_bytes,
-        "node": size.nodes,
-        "billing": size.billing,
-        "gres/gpu": size.gpu_count,
-        **{f"gres/gpu:{kind}": count for kind, count in size.gpus},
-        **{f"gres/{name}": count for name, _, count in size.gres},
-    }
-    amount = needs.get(limit.resource) or 0
-    return amount * (job.time_limit or 0) if _is_over_time(limit) else amount
+    amounts: defaultdict[str, int] = defaultdict(int)
+    for name, kind, count in (*(("gpu", *each) for each in size.gpus), *size.gres):
+        amounts[f"gres/{name}"] += count
+        if kind:
+            amounts[f"gres/{name}:{kind}"] += count
+    choices = job.needs.licenses
+    for name, count in choices[0] if len(choices) == 1 else ():
+        amounts[f"license/{name}"] = count
+    plain = {"cpu": size.cpus, "mem": size.memory_bytes, "node": size.nodes}
+    return {**{name: n for name, n in (plain | {"billing": size.billing}).items() if n}, **amounts}
+
+
+def amount(resource: str, number: float) -> str:
+    """Such as `4 GPUs`, `8 GiB of memory` or `2 of gres/gpu:a100`."""
+    if resource == "mem":
+        return f"{words.size(number)} of memory"
+    if resource == "time":
+        return words.duration(number)
+    noun = _NOUNS.get(resource)
+    return words.count(number, noun) if noun else f"{number:,.0f} of {resource}"
+
+
+class Policy:
+    """The limits of a cluster, by whom they hold for."""
+
+    def __init__(self, around: Surroundings) -> None:
+        self._around, self._limits = around, around.limits or Limits()
+        self._partitions = {each.name: each for each in around.partitions}
+        self._qos = {each.name: each for each in around.qos}
+        config = around.config
+        self._has_qos = config is None or config.has_accounting
+        self._is_enforced = config is None or (
+            self._has_qos and config.enforces_limits is not False
+        )
+        self._is_safe = bool(config and config.has_safe_limits)
+
+    def obstacles(self, job: Job, partition: str, qos: str) -> Iterator[Obstacle]:
+        """Those that last until a person acts, and what could not be checked."""
+        if found := self._partitions.get(partition):
+            yield from self._of_partition(job, found, qos)
+        else:
+            yield Obstacle("unseen", "the settings of its partition")
+        if not self._is_enforced:
+            return
+        if not self._around.limits:
+            yield Obstacle("unseen", "the limits of its account and QOS")
+        elif self._accounts(job.account)[-1] != "root" or not self._association(job, partition):
+            yield Obstacle("unseen", "all limits of its user and accounts")
+        if found and found.qos not in ("", qos) and qos not in self._qos:
+            # Either QOS may come first, so only what holds in both orders is certain.
+            first, second = (
+                list(self._exceeded(job, partition, qos, order))
+                for order in ((found.qos, qos), (qos, found.qos))
+            )
+            if bool(first) != bool(second):
+                yield Obstacle("unseen", f"whether the QOS {qos} overrides that of its partition")
+            elif first:
+                yield from first
+        else:
+            yield from self._exceeded(job, partition, qos, self._order(partition, qos))
+
+    def full(self, job: Job, partition: str, qos: str) -> Iterator[Obstacle]:
+        """The limits that have no room for it until other jobs end."""
+        for limit in self._applying(job, partition, self._order(partition, qos)):
+            need = self._need(job, qos, limit)
+            if limit.name not in _BUDGETS and limit.used and limit.used + need > limit.maximum:
+                room = limit.maximum - limit.used
+                can_shrink = room > 0 and limit.resource != "jobs"
+                yield Obstacle(
+                    "qos_limit" if limit.qos else "account_limit",
+                    f"{_stated(limit)} Other jobs hold {figure(limit, limit.used)}, and it needs "
+                    f"{figure(limit, need)}.",
+                    f"A job of at most {figure(limit, room)} fits now." if can_shrink else "",
+                )
+
+    def _of_partition(self, job: Job, partition: Partition, qos: str) -> Iterator[Obstacle]:
+        name, nodes = partition.name, job.resources.nodes or 1
+        if partition.state in ("down", "inactive"):
+            command = f"scontrol update PartitionName={shlex.quote(name)} State=UP"
+            yield Obstacle(
+                "partition_down",
+                f"The partition {name} is {partition.state}.",
+                f"Use another partition, or ask an administrator to open it with `{command}`.",
+            )
+        accounts = self._accounts(job.account)
+        # From Slurm 23.02, an account that is allowed stands for all accounts under it.
+        is_known = accounts[-1] == "root" or not partition.accounts.allowed
+        if job.account and not partition.accounts.admits(*accounts) and is_known:
+            yield _not_admitted(name, "account", job.account)
+        if qos and not partition.job_qos.admits(qos):
+            yield _not_admitted(name, "QOS", qos)
+        time = job.needs.shortest_time or job.time_limit or 0
+        if time > (longest := partition.time_limit or math.inf):
+            yield from self._unless_exempt(
+                *(job, qos, "PartitionTimeLimit", "PartitionTimeLimit"),
+                f"The partition {name} allows {words.duration(longest)}, and it asks for "
+                f"{words.duration(time)}.",
+                f"{shorter_time(longest)}, or use another partition.",
+            )
+        bounds = (
+            ("PartitionMaxNodes", "at most", min(nodes, partition.max_nodes or nodes)),
+            ("PartitionMinNodes", "at least", max(nodes, partition.min_nodes or nodes)),
+        )
+        for flag, side, allowed in bounds:
+            if allowed != nodes:
+                yield from self._unless_exempt(
+                    *(job, qos, flag, "PartitionNodeLimit"),
+                    f"A job in the partition {name} has {side} {amount('node', allowed)}, and it "
+                    f"asks for {nodes:,}.",
+                    f"Submit it again with --nodes={allowed}, or use another partition.",
+                )
+
+    def _unless_exempt(
+        self, job: Job, qos: str, flag: str, reason: str, evidence: str, next_step: str
+    ) -> Iterator[Obstacle]:
+        """A flag of its QOS lifts a partition's limit. Slurm's reason shows that it does not."""
+        known = self._qos.get(qos)
+        if job.reason == reason or not self._has_qos or (known and flag.lower() not in known.flags):
+            yield Obstacle("request_over_limit", evidence, next_step)
+        elif not known:
+            yield Obstacle("unseen", f"whether its QOS has the flag {flag}, which it needs")
+
+    def _exceeded(
+        self, job: Job, partition: str, qos: str, order: tuple[str, ...]
+    ) -> Iterator[Obstacle]:
+        for limit in self._applying(job, partition, order):
+            need = self._need(job, qos, limit)
+            if limit.name in _BUDGETS:
+                is_free = limit.name == "GrpTRESMins" and not self._settings(qos).usage_factor
+                left = limit.maximum - (0 if is_free else limit.used)
+                if need and (left <= 0 or (self._is_safe and need > left)):
+                    yield _spent(job, limit, need, left)
+            elif need < limit.maximum if limit.name == "MinTRESPerJob" else need > limit.maximum:
+                yield _outside(job, limit, need)
+
+    def _need(self, job: Job, qos: str, limit: Limit) -> float:
+        if limit.resource == "jobs":
+            return 1
+        settings = self._settings(qos)
+        factor = settings.usage_factor if "usagefactorsafe" in settings.flags else 1
+        time = (job.time_limit or 60) * factor  # Slurm chooses a limit that fits where none is set
+        if limit.resource == "time":
+            return time
+        need = requested(job).get(limit.resource, 0)
+        if limit.name == "MaxTRESPerNode":
+            return need // (job.resources.nodes or 1)
+        return need * time if "Mins" in limit.name else need
+
+    def _applying(self, job: Job, partition: str, order: tuple[str, ...]) -> Iterator[Limit]:
+        taken: set[tuple[str, str]] = set()
+        user = job.user.lower()
+        for qos in order:
+            for holder in ((qos, "", "", ""), (qos, job.account, "", ""), (qos, "", user, "")):
+                for limit in self._by_holder.get(holder, ()):
+                    if (limit.name, limit.resource) not in taken:
+                        taken.add((limit.name, limit.resource))
+                        yield limit
+        taken = {(_REPLACED_BY_QOS.get(name, name), resource) for name, resource in taken}
+        factor = next(filter(None, (self._settings(qos).limit_factor for qos in order)), 1)
+        own = self._association(job, partition)
+        above = [(account, "", "") for account in self._accounts(job.account)]
+        for association in [own, *above] if own else above:
+            for limit in self._by_holder.get(("", *association), ()):
+                if (limit.name, limit.resource) not in taken:
+                    is_scaled = factor != 1 and limit.name in ("GrpTRES", "MaxTRESPerJob")
+                    yield (
+                        replace(limit, maximum=int(limit.maximum * factor)) if is_scaled else limit
+                    )
+
+    def _order(self, partition: str, qos: str) -> tuple[str, ...]:
+        found = self._partitions.get(partition)
+        order = tuple(filter(None, dict.fromkeys((found.qos if found else "", qos))))
+        return order[::-1] if "overpartqos" in self._settings(qos).flags else order
+
+    def _settings(self, qos: str) -> Qos:
+        return self._qos.get(qos) or Qos(qos)
+
+    def _association(self, job: Job, partition: str) -> tuple[str, str, str] | None:
+        choices = ((job.account, job.user.lower(), name) for name in (partition, ""))
+        return next((each for each in choices if each in self._limits.associations), None)
+
+    def _accounts(self, account: str) -> list[str]:
+        """It and those above it, as far as they are shown."""
+        found = [account]
+        while (parent := self._limits.parents.get(found[-1])) and parent not in found:
+            found.append(parent)
+        return found if found[-1] in self._limits.parents else [*found, ""]
+
+    @functools.cached_property
+    def _by_holder(self) -> dict[tuple[str, ...], list[Limit]]:
+        found: defaultdict[tuple[str, ...], list[Limit]] = defaultdict(list)
+        for each in (*self._limits.of_one_job, *self._limits.counted):
+            if not any(word in each.name for word in _NOT_AT_START):
+                found[each.qos, each.account, each.user.lower(), each.partition].append(each)
+        return found
+
+
+def needs_qos(jobs: Iterable[Job], around: Surroundings) -> bool:
+    """Whether the flags of a QOS can change the verdict on one of these jobs."""
+    if around.limits and (around.limits.counted or around.limits.of_one_job):
+        return True
+    requests = {(job.partition, job.time_limit or 0, job.resources.nodes or 1) for job in jobs}
+    return any(
+        time > (each.time_limit or time)
+        or not (each.min_nodes or 0) <= nodes <= (each.max_nodes or nodes)
+        for names, time, nodes in requests
+        for each in around.partitions
+        if each.name in names.split(",")
+    )
+
+
+def shorter_time(seconds: float) -> str:
+    minutes = int(seconds // 60)
+    return (
+        f"If {words.duration(60 * minutes)} is enough, run "
+        f"`scontrol update JobId={{id}} TimeLimit={minutes}`"
+    )
+
+
+def _not_admitted(partition: str, what: str, name: str) -> Obstacle:
+    return Obstacle(
+        "invalid_request",
+        f"The partition {partition} does not admit the {what} {name}.",
+        f"Submit it again to another partition, or with another {what}.",
+    )
+
+
+def _outside(job: Job, limit: Limit, need: float) -> Obstacle:
+    each = " on each node" if limit.name == "MaxTRESPerNode" else ""
+    evidence = f"{_stated(limit)} It asks for {figure(limit, need)}{each}."
+    if limit.name == "MinTRESPerJob":
+        next_step = f"Submit it again with at least {figure(limit, limit.maximum)}."
+    elif own := _fitting(job, limit, need, limit.maximum):
+        next_step = f"{own}{each}. Otherwise ask {_raising(limit, need)}."
+    else:
+        next_step = f"Ask {_raising(limit, need)}."
+    return Obstacle("request_over_limit", evidence, next_step)
+
+
+def _spent(job: Job, limit: Limit, need: float, left: float) -> Obstacle:
+    evidence = (
+        f"{_stated(limit)} Jobs have spent {figure(limit, limit.used)}, and it needs up to "
+        f"{figure(limit, need)}."
+    )
+    own = _fitting(job, limit, need, left)
+    next_step = (
+        f"{f'{own}. Otherwise ask' if own else 'Ask'} {_raising(limit, limit.used + need)}. "
+        "Spent time comes back only by a reset, or slowly where the site lets usage decay."
+    )
+    return Obstacle("budget_spent", evidence, next_step)
+
+
+def _fitting(job: Job, limit: Limit, need: float, room: float) -> str:
+    """What its owner can do, if anything."""
+    if _is_over_time(limit):
+        seconds = (job.time_limit or 0) * room / need
+        return shorter_time(seconds) if seconds >= 60 else ""
+    return f"Submit it again with at most {figure(limit, room)}" if room > 0 else ""
+
+
+def _raising(limit: Limit, need: float) -> str:
+    if limit.qos:
+        holder = ["qos", limit.qos]
+    elif limit.user:
+        holder = ["user", limit.user, f"account={limit.account}"]
+        holder += [f"partition={limit.partition}"] if limit.partition else []
+    else:
+        holder = ["account", limit.account]
+    number = math.ceil(need / unit_of(limit.name, limit.resource))
+    value = f"{limit.resource}={number}" if "TRES" in limit.name else number
+    command = shlex.join(["sacctmgr", "modify", *holder, "set", f"{limit.name}={value}"])
+    return f"an administrator to raise the limit with `{command}`"
+
+
+def _stated(limit: Limit) -> str:
+    if limit.qos:
+        holder = f"the QOS {limit.qos}"
+    elif limit.user:
+        holder = f"the user {limit.user} in the account {limit.account}"
+    else:
+        holder = f"the account {limit.account}"
+    return f"The limit {limit.name} of {holder} is {figure(limit, limit.maximum)}."
 
 
 def _is_over_time(limit: Limit) -> bool:
     return "Mins" in limit.name or limit.resource == "time"
 
 
-def _amount(limit: Limit, amount: float) -> str:
-    show = words.size if limit.resource == "mem" else "{:,.0f}".format
-    return f"{show(amount / 60)} minutes" if _is_over_time(limit) else show(amount)
+def figure(limit: Limit, number: float) -> str:
+    if "Mins" not in limit.name:
+        return amount(limit.resource, number)
+    noun = "MiB" if limit.resource == "mem" else _NOUNS.get(limit.resource, limit.resource)
+    return words.count(number // unit_of(limit.name, limit.resource), f"{noun} minute")

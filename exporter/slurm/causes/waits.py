@@ -1,68 +1,30 @@
-"""Why a job waits: the one table of what Slurm's reasons mean.
+"""Why a job waits: the table of causes, and the verdict on a waiting job.
 
-A new cause is an entry in `WAITS`, and a function if there is more to say than its meaning.
+Slurm's reason is only the first obstacle that the scheduler met. So `Obstacles` compares the job
+with all that can stop it, and uses the reason for what the numbers cannot show.
 """
 
-import contextlib
 import functools
-import math
+import itertools
+import shlex
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
 from exporter.slurm.causes import limits
-from exporter.slurm.cluster import Reservation
-from exporter.slurm.model import WAITING_STATES, Job, Wait
-from exporter.slurm.parse.ranges import expand_hosts
-from exporter.slurm.story import Surroundings
+from exporter.slurm.causes.dependencies import Chain, Dependencies
+from exporter.slurm.causes.room import Room
+from exporter.slurm.model import WAITING_STATES, Job, JobId, Wait
+from exporter.slurm.story import Obstacle, Surroundings
 
-# Backfill rounds a planned start to bf_resolution, which is 60 s unless the site has changed it.
-_PLANNING_STEP = 120
 _NOTHING_MORE = Wait()
 # Slurm gives this reason for maintenance, for nodes that are out of service and for reserved ones.
 _AMBIGUOUS_REASON = "ReqNodeNotAvail"
-
-
-class Obstacles:
-    """The surroundings, with what is worked out from them once for all jobs."""
-
-    def __init__(self, around: Surroundings) -> None:
-        self.around = around
-
-    def maintenance(self, job: Job) -> Reservation | None:
-        """The one that is in the job's way. Slurm often says only "May be reserved for other job".
-
-        It falls into the job's time limit. It also has a node that the job asked for, or all nodes
-        of the job's partitions, or Slurm plans the job for the moment that it ends.
-        """
-        wait, now = job.wait or _NOTHING_MORE, self.around.time
-        required = _hosts(wait.required_nodes)
-        for reservation, nodes, whole_partitions in self._maintenances:
-            start, end = reservation.start_time or 0, reservation.end_time or math.inf
-            if start >= now + (job.time_limit or math.inf) or end <= now:
-                continue
-            if (
-                not required.isdisjoint(nodes)
-                or whole_partitions.issuperset(job.partition.split(","))
-                or abs((wait.expected_start or 0) - end) <= _PLANNING_STEP
-            ):
-                return reservation
-        return None
-
-    @functools.cached_property
-    def _maintenances(self) -> list[tuple[Reservation, frozenset[str], set[str]]]:
-        members = defaultdict(set)
-        for node in self.around.nodes:
-            for partition in node.partitions:
-                members[partition].add(node.name)
-        found = []
-        for each in sorted(self.around.reservations, key=lambda each: each.start_time or 0):
-            if "maint" in each.flags:
-                nodes = _hosts(each.node_list)
-                found.append((each, nodes, {p for p, own in members.items() if own <= nodes}))
-        return found
+_FOR_NODES = ("priority", "resources", "nodes_reserved")  # they do not say what is short
+_MOST_TOLD = 4  # obstacles of one job
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,40 +32,11 @@ class WaitKind(Kind):
     """One cause of a wait. In `next_step`, `{id}` stands for the job's id."""
 
     reasons: tuple[str, ...] = ()  # Slurm's; `limits.cause_of` knows those of limits by their form
-    details: Callable[[Job, Obstacles], str] = lambda job, obstacles: ""  # sentences, or none
     quotes_reason: bool = False  # the reason says more than the meaning does
     needs_action: bool = False  # waiting does not help
     is_held: bool = False
     is_limit: bool = False  # it waits for a limit that it shares with other jobs
     is_eligible: bool = True  # it competes for nodes, and so has a place in the queue
-
-
-def _dependency(job: Job, _: Obstacles) -> str:
-    dependency = (job.wait or _NOTHING_MORE).dependency
-    return f"Its dependency is {words.some(dependency.split(','))}." if dependency else ""
-
-
-def _full_limit(job: Job, obstacles: Obstacles) -> str:
-    return limits.evidence(job, obstacles.around.limits)
-
-
-def _maintenance(job: Job, obstacles: Obstacles) -> str:
-    return _period(obstacles.maintenance(job))
-
-
-def _own_reservation(job: Job, obstacles: Obstacles) -> str:
-    name = (job.wait or _NOTHING_MORE).reservation
-    return _period(next((r for r in obstacles.around.reservations if r.name == name), None))
-
-
-def _unavailable_nodes(job: Job, obstacles: Obstacles) -> str:
-    names = _hosts((job.wait or _NOTHING_MORE).unavailable_nodes)
-    described = [
-        f"{node.name} ({', '.join(filter(None, (words.label(node.status.code), node.reason)))})"
-        for node in obstacles.around.nodes
-        if node.name in names
-    ]
-    return f"Slurm names {words.some(described or sorted(names))}." if names else ""
 
 
 _WAIT = "Wait. A shorter --time or a smaller request can let it start sooner."
@@ -134,18 +67,23 @@ WAITS = (
     WaitKind(
         "dependency",
         "It waits for other jobs.",
-        "Look at the jobs that it depends on.",
+        "Wait until they have ended.",
         "info",
         reasons=("Dependency",),
-        details=_dependency,
         is_eligible=False,
     ),
     WaitKind(
         "dependency_failed",
         "It will never start, because a job that it depends on did not end as required.",
-        "Cancel it, or remove the dependency with `scontrol update JobId={id} Dependency=`.",
+        "Fix that job and submit it again. Then let the job after it depend on the new one.",
         reasons=("DependencyNeverSatisfied",),
-        details=_dependency,
+        needs_action=True,
+        is_eligible=False,
+    ),
+    WaitKind(
+        "dependency_stuck",
+        "It depends on a job that does not start until somebody acts.",
+        "Do what the report on that job says.",
         needs_action=True,
         is_eligible=False,
     ),
@@ -178,7 +116,7 @@ WAITS = (
     WaitKind(
         "held_by_admin",
         "It is held by an administrator.",
-        "Ask an administrator why.",
+        "Ask an administrator why, and to run `scontrol release {id}`.",
         reasons=("JobHeldAdmin",),
         needs_action=True,
         is_held=True,
@@ -187,8 +125,9 @@ WAITS = (
     WaitKind(
         "held_after_failure",
         "Slurm holds it because it failed to start, or was requeued too often.",
-        "Ask an administrator to read the log of slurmd, and then to release it.",
-        reasons=("JobLaunchFailure", "JobHoldMaxRequeue"),
+        "Run `scontrol release {id}`, or ask an administrator to if Slurm refuses. If it fails "
+        "again, ask an administrator to read the log of slurmd.",
+        reasons=("JobLaunchFailure", "JobHoldMaxRequeue", "BurstBufferOperation", "SystemFailure"),
         needs_action=True,
         is_held=True,
         is_eligible=False,
@@ -198,7 +137,7 @@ WAITS = (
         "A limit of its user or account holds it back.",
         _WAIT_FOR_LIMIT,
         "info",
-        details=_full_limit,
+        reasons=("AccountingPolicy",),
         quotes_reason=True,
         is_limit=True,
     ),
@@ -207,13 +146,19 @@ WAITS = (
         "A limit of a QOS holds it back.",
         _WAIT_FOR_LIMIT,
         "info",
-        details=_full_limit,
         quotes_reason=True,
         is_limit=True,
     ),
     WaitKind(
+        "budget_spent",
+        "A budget of its user, account or QOS has too little left for it.",
+        "Ask an administrator to raise or reset the budget, or use another account.",
+        quotes_reason=True,
+        needs_action=True,
+    ),
+    WaitKind(
         "request_over_limit",
-        "What it asks for is outside what one job may have.",
+        "What it asks for is outside a limit, even if no other job runs.",
         "Waiting does not help. Change the request, the partition or the QOS.",
         reasons=("PartitionTimeLimit", "PartitionNodeLimit", "MaxMemPerLimit"),
         quotes_reason=True,
@@ -225,10 +170,26 @@ WAITS = (
         "Check its account, QOS, partition, reservation and constraints, and submit it again.",
         reasons=(
             *("BadConstraints", "InvalidAccount", "InvalidQOS", "QOSNotAllowed"),
-            *("AccountNotAllowed", "PartitionConfig", "ReservationDeleted", "ReservationInvalid"),
+            *("AccountNotAllowed", "PartitionConfig"),
         ),
         quotes_reason=True,
         needs_action=True,
+    ),
+    WaitKind(
+        "no_suitable_nodes",
+        "Its partition has too few nodes of the kind that it needs.",
+        "Submit it again with a smaller request, or to another partition.",
+        needs_action=True,
+    ),
+    WaitKind(
+        "reservation_gone",
+        "The reservation that it asked for has ended, was deleted, or no longer admits it.",
+        "To run it without one, run `scontrol update JobId={id} ReservationName=` and then "
+        "`scontrol release {id}`.",
+        reasons=("ReservationDeleted", "ReservationInvalid"),
+        needs_action=True,
+        is_held=True,
+        is_eligible=False,
     ),
     WaitKind(
         "partition_down",
@@ -243,21 +204,18 @@ WAITS = (
         "Wait, or submit it without --reservation.",
         "info",
         reasons=("Reservation",),
-        details=_own_reservation,
     ),
     WaitKind(
         "maintenance",
         "Nodes that it needs are reserved for maintenance during its time limit.",
-        "Wait until the maintenance is over, or choose a --time that ends before it begins.",
+        "Wait until the maintenance is over.",
         "info",
-        details=_maintenance,
     ),
     WaitKind(
         "node_unavailable",
-        "Nodes that it could use are out of service.",
+        "Nodes that it needs are out of service.",
         "If it does not need these nodes, submit it without --nodelist or with fewer "
         "constraints. Otherwise ask an administrator when they will be back.",
-        details=_unavailable_nodes,
         needs_action=True,
     ),
     WaitKind(
@@ -268,6 +226,34 @@ WAITS = (
         reasons=(_AMBIGUOUS_REASON,),
     ),
     WaitKind(
+        "always_reserved",
+        "Nodes that it needs are never free of reservations for as long as its time limit.",
+        "Choose a shorter --time or other nodes, or ask an administrator about the reservation.",
+        needs_action=True,
+    ),
+    WaitKind(
+        "other_resources",
+        "Something that it needs, other than CPUs, memory and GPUs, is not available now.",
+        _WAIT,
+        "info",
+        reasons=(
+            *("BurstBufferResources", "Constraints", "MaxPoweredUpNodes", "MpiPortsBusy"),
+            *("NvidiaImexChannels", "Topology", "FrontEndDown", "PowerNotAvail", "PowerReserved"),
+            *("BlockFreeAction", "BlockMaxError"),
+        ),
+    ),
+    WaitKind(
+        "being_prepared",
+        "Slurm is getting it ready to be scheduled.",
+        "Wait. If this lasts for an hour, tell an administrator.",
+        "info",
+        reasons=(
+            *("Prolog", "Cleaning", "SchedDefer", "BurstBufferStageIn", "FedJobLock", "NodeDown"),
+            *("NonZeroExitCode", "RaisedSignal", "TimeLimit", "InactiveLimit", "OutOfMemory"),
+            "DeadLine",
+        ),
+    ),
+    WaitKind(
         "unknown",
         "Nothing more is known of why it waits.",
         "Look up the reason under JOB REASON CODES in `man squeue`.",
@@ -275,6 +261,44 @@ WAITS = (
         quotes_reason=True,
     ),
 )
+# Where a reason says more than the meaning of its cause.
+_EXPLANATIONS = {
+    "AccountNotAllowed": "Its partition does not admit its account.",
+    "BadConstraints": "No node of its partition has the features and the size that it asks for.",
+    "BlockFreeAction": "The BlueGene block that it needs is being freed.",
+    "BlockMaxError": "The BlueGene block that it needs has too many faulty nodes.",
+    "BurstBufferOperation": "Slurm holds it because an operation on its burst buffer failed.",
+    "BurstBufferResources": "The burst buffer has no room for it now.",
+    "BurstBufferStageIn": "Its files are being copied to the burst buffer.",
+    "Cleaning": "It was requeued, and its last run is still being cleaned up.",
+    "Constraints": "No nodes satisfy its constraints now, but Slurm expects that to change.",
+    "DeadLine": "It can no longer end before its deadline, so Slurm is about to cancel it.",
+    "FedJobLock": "Another cluster of the federation is trying to start it.",
+    "FrontEndDown": "No front end node is available to run its script.",
+    "InactiveLimit": "Its last run was ended because its srun or salloc did not answer.",
+    "InvalidAccount": "Its user may no longer use its account.",
+    "InvalidQOS": "Its QOS was deleted, or its user may no longer use it.",
+    "JobHoldMaxRequeue": "It was requeued too often, so only an administrator can release it.",
+    "JobLaunchFailure": "Slurm holds it because it failed to start, for example in a Prolog.",
+    "MaxMemPerLimit": "It asks for more memory than its partition allows for a CPU or a node.",
+    "MaxPoweredUpNodes": "As many nodes are powered up as the site allows, and it needs more.",
+    "MpiPortsBusy": "The ports that are reserved for MPI are in use.",
+    "NodeDown": "A node of its last run went down.",
+    "NonZeroExitCode": "Its last run exited with a code other than 0.",
+    "NvidiaImexChannels": "All NVIDIA IMEX channels are in use.",
+    "OutOfMemory": "Its last run ran out of memory.",
+    "PartitionConfig": "Its partition does not admit its user, or a job of this size.",
+    "PowerNotAvail": "The cluster's power cap leaves too little for it.",
+    "PowerReserved": "The power that it needs is reserved.",
+    "Prolog": "The Prolog script is still running for it.",
+    "QOSNotAllowed": "Its partition or its association does not admit its QOS.",
+    "QOSUsageThreshold": "Its fair-share factor is below the least that its QOS accepts.",
+    "RaisedSignal": "Its last run was killed by a signal.",
+    "SchedDefer": "The site lets the scheduler look at new jobs only in its next cycle.",
+    "SystemFailure": "Slurm holds it because of a fault in Slurm, a file system or the network.",
+    "TimeLimit": "Its last run reached a limit on its time.",
+    "Topology": "The free nodes do not lie together in the network as it requires.",
+}
 BY_CODE = {each.code: each for each in WAITS}
 _CODES = {reason: each.code for each in WAITS for reason in each.reasons}
 # Sets are quicker than the table for code that looks at every job of the queue.
@@ -296,50 +320,255 @@ def labels_of(reason: str, job: Job | None = None) -> tuple[str, str]:
     return (found.code, str(found.needs_action).lower()) if found else ("", "")
 
 
-def kind(job: Job, obstacles: Obstacles | None = None) -> WaitKind | None:
-    """Without `obstacles`, maintenance is found only where Slurm names it."""
+def kind(job: Job) -> WaitKind | None:
+    """What Slurm's own words say, without a look at the cluster."""
     if job.reason == _AMBIGUOUS_REASON:
         wait = job.wait or _NOTHING_MORE
-        if wait.is_for_maintenance or (obstacles and obstacles.maintenance(job)):
+        if wait.is_for_maintenance:
             return BY_CODE["maintenance"]
         if wait.unavailable_nodes:
             return BY_CODE["node_unavailable"]
     return by_reason(job.reason)
 
 
-def cause(job: Job, obstacles: Obstacles) -> Cause | None:
-    if not (found := kind(job, obstacles)):
-        return None
-    lead = found.meaning
-    if found.quotes_reason:
-        lead = f"{lead.removesuffix('.')} (Slurm's reason is {job.reason})."
-    sentences = [lead, found.details(job, obstacles)]
-    if position := obstacles.around.position:
-        sentences.append(f"It is number {position} in its partition's queue.")
-    if job.wait and job.wait.expected_start:
-        sentences.append(f"Slurm expects it to start at {words.moment(job.wait.expected_start)}.")
-    evidence = " ".join(filter(None, sentences))
-    return found.because(evidence, next_step=found.next_step.format(id=job.id))
+class Verdict(NamedTuple):
+    """`needs_action` is None if something that could stop the job for good is `unseen`."""
+
+    kind: WaitKind | None  # None while Slurm has given no reason, and nothing stops it for good
+    needs_action: bool | None
+    blockers: tuple[Obstacle, ...] = ()  # all that needs a person, of which `kind` is the first
+    unseen: tuple[str, ...] = ()
+    partition: str = ""  # where it has several of these two, those with the fewest obstacles
+    qos: str = ""
+    chain: Chain | None = None
 
 
-def needs_nodes(job: Job) -> bool:
-    """Whether the nodes and the reservations can tell more about it."""
-    return job.reason in (_AMBIGUOUS_REASON, "Reservation") and job.state in WAITING_STATES
+class Obstacles:
+    """The surroundings, with what is worked out from them once for all jobs."""
+
+    def __init__(self, around: Surroundings) -> None:
+        self.around = around
+        self._by_request: dict[Hashable, Verdict] = {}
+
+    def verdict(self, job: Job) -> Verdict:
+        """On a waiting job."""
+        verdict = self._of_request(job)
+        if job.het_job_id and not verdict.needs_action:
+            verdict = self._with_components(job, verdict)
+        if chain := job.wait and job.wait.dependency and self._dependencies.chain(job):
+            return self._with_chain(job, verdict, chain)
+        return verdict
+
+    def cause(self, job: Job) -> Cause | None:
+        verdict = self.verdict(job)
+        if not (found := verdict.kind):
+            return None
+        told = (verdict.blockers or self._shortages(job, verdict))[:_MOST_TOLD]
+        lead = found.meaning
+        if found is by_reason(job.reason):
+            lead = _EXPLANATIONS.get(job.reason, lead)
+            if found.quotes_reason:
+                lead = f"{lead.removesuffix('.')} (Slurm's reason is {job.reason})."
+        sentences = [lead, *(each.evidence for each in told)]
+        if verdict.needs_action:
+            steps = [each.next_step or BY_CODE[each.code].next_step for each in told]
+        else:
+            steps = [found.next_step, *(each.next_step for each in told)]
+            sentences += self._forecast(job, verdict)
+        evidence = " ".join(filter(None, dict.fromkeys(sentences)))
+        next_step = " ".join(filter(None, dict.fromkeys(steps))).replace("{id}", _for_scontrol(job))
+        return found.because(evidence, next_step=next_step)
+
+    def holder(self, job: Job) -> Job | None:
+        """The other job that it waits for in the end."""
+        verdict = self.verdict(job)
+        told = verdict.blockers or self._shortages(job, verdict)
+        return next((each.job for each in told if each.job), None)
+
+    def expected_start(self, job: Job) -> int | None:
+        """Slurm's forecast. Slurm also makes one for jobs that cannot start."""
+        start = job.wait and job.wait.expected_start
+        return start if start and not self.verdict(job).needs_action else None
+
+    def _of_request(self, job: Job) -> Verdict:
+        wait = job.wait or _NOTHING_MORE
+        key = (
+            *(job.reason, job.priority == 0, job.user, job.account, job.partition, job.qos),
+            *(job.resources, job.time_limit, wait.needs, bool(wait.dependency)),
+            *(wait.is_for_maintenance, wait.unavailable_nodes),
+        )
+        if (verdict := self._by_request.get(key)) is None:
+            verdict = self._by_request[key] = self._judge(job)
+        return verdict
+
+    def _judge(self, job: Job) -> Verdict:
+        choices = itertools.product(job.partition.split(","), job.qos.split(","))
+        verdicts = [self._by_numbers(job, *choice) for choice in choices]
+        best = min(verdicts, key=lambda each: (len(each.blockers), len(each.unseen)))
+        said = self._said(job, best, some_are_blocked=any(each.blockers for each in verdicts))
+        blockers = list(best.blockers)
+        if said and said.needs_action:
+            same = [each for each in blockers if each.code == said.code]
+            # A hold is an obstacle of its own. Other reasons may name one that the numbers found.
+            if not same and (said.is_held or not blockers or not said.is_eligible):
+                blockers.append(Obstacle(said.code, said.meaning if blockers else ""))
+            blockers.sort(key=lambda each: each not in same)
+        elif job.priority == 0 and not any(BY_CODE[each.code].is_held for each in blockers):
+            blockers.append(Obstacle("held_by_user", BY_CODE["held_by_user"].meaning))
+        if blockers:
+            first = BY_CODE[blockers[0].code]
+            return best._replace(kind=first, needs_action=True, blockers=tuple(blockers))
+        unseen = (*best.unseen, *self._doubts(job, said, best))
+        return best._replace(kind=said, needs_action=None if unseen else False, unseen=unseen)
+
+    def _by_numbers(self, job: Job, partition: str, qos: str) -> Verdict:
+        found = [
+            *self._policy.obstacles(job, partition, qos),
+            *self._room.obstacles(job, partition),
+        ]
+        blockers = tuple(each for each in found if each.code != "unseen")
+        unseen = tuple(each.evidence for each in found if each.code == "unseen")
+        return Verdict(None, None, blockers, unseen, partition, qos)
+
+    def _said(self, job: Job, best: Verdict, *, some_are_blocked: bool) -> WaitKind | None:
+        """Slurm's reason, put right where the numbers show more."""
+        said = kind(job)
+        if not said or best.blockers or said.is_held or not said.is_eligible:
+            return said
+        if said.needs_action and some_are_blocked:  # it speaks of another of the job's partitions
+            said = BY_CODE["resources"]
+        elif said.code == "budget_spent" and self.around.limits:
+            return BY_CODE["account_limit" if job.reason.startswith("Assoc") else "qos_limit"]
+        elif said.code == "node_unavailable" and self.around.nodes:
+            said = BY_CODE["nodes_reserved"]  # Slurm also names nodes that the job does not need
+        is_general = said.code in (*_FOR_NODES, "node_unavailable")
+        if is_general and self._room.maintenance(job, best.partition):
+            return BY_CODE["maintenance"]
+        return said
+
+    def _doubts(self, job: Job, said: WaitKind | None, best: Verdict) -> Iterator[str]:
+        if said is None or best.unseen:
+            return
+        if said.code == "unknown":
+            yield "what this reason of Slurm means"
+        elif said.code == "dependency" and not (job.wait and job.wait.dependency):
+            yield "which jobs it depends on"
+        elif said.is_limit and limits.cause_of(job.reason) == "budget_spent":
+            yield "how much of the budget the running jobs will leave"
+        elif said.is_limit and not any(self._policy.full(job, best.partition, best.qos)):
+            yield "a limit that is full (Slurm may count whole cores or nodes for it)"
+
+    def _with_components(self, job: Job, verdict: Verdict) -> Verdict:
+        """The components of a heterogeneous job start together."""
+        for other in self._components[job.het_job_id]:
+            if (theirs := self._of_request(other)).needs_action:
+                return _blocked(verdict, _stuck_on(other, theirs, "It starts together with"))
+        return verdict
+
+    def _with_chain(self, job: Job, verdict: Verdict, chain: Chain) -> Verdict:
+        verdict = verdict._replace(chain=chain)
+        if chain.outlook == "failed":
+            return _blocked(verdict, _failed(job, chain))
+        if chain.outlook == "stuck" and chain.holder:
+            theirs = self._of_request(chain.holder)
+            return _blocked(verdict, _stuck_on(chain.holder, theirs, _waits_for(job, chain)))
+        if chain.outlook == "unsure" and not verdict.needs_action:
+            outcome = "will fail" if chain.condition == "afternotok" else "can run"
+            what = f"whether job {chain.target} {outcome}" if chain.target else "its namesakes"
+            return verdict._replace(needs_action=None, unseen=(*verdict.unseen, what))
+        return verdict
+
+    def _shortages(self, job: Job, verdict: Verdict) -> tuple[Obstacle, ...]:
+        if (chain := verdict.chain) and chain.target:
+            state = f", which is {words.label(chain.holder.state)}" if chain.holder else ""
+            evidence = f"{_waits_for(job, chain)} job {chain.target} ({chain.condition}){state}."
+            return (Obstacle("dependency", evidence, job=chain.holder),)
+        if job.reason == "BeginTime" and job.eligible_time:
+            return (Obstacle("begin_time", f"That is {words.moment(job.eligible_time)}."),)
+        if not (verdict.kind and verdict.kind.is_eligible):
+            return ()
+        found = [
+            *self._policy.full(job, verdict.partition, verdict.qos),
+            *self._room.shortages(job, verdict.partition),
+        ]
+        code = verdict.kind.code
+        if code not in _FOR_NODES:  # free nodes are news only for a job that waits its turn
+            found = [each for each in found if each.code != "priority"]
+        if len(found) > 1:  # a change that gets past one of them would not let it start
+            found = [each._replace(next_step="") for each in found]
+        return tuple(sorted(found, key=lambda each: each.code != code))
+
+    def _forecast(self, job: Job, verdict: Verdict) -> Iterator[str]:
+        if position := self.around.position:
+            yield f"It is number {position} in its partition's queue."
+        if start := self.expected_start(job):
+            yield f"Slurm expects it to start at {words.moment(start)}."
+        if verdict.unseen:
+            unseen = words.some(verdict.unseen, _MOST_TOLD)
+            yield f"It is not known whether waiting is enough, because we could not see {unseen}."
+        else:
+            yield "Waiting is enough."
+
+    @functools.cached_property
+    def _policy(self) -> limits.Policy:
+        return limits.Policy(self.around)
+
+    @functools.cached_property
+    def _room(self) -> Room:
+        return Room(self.around)
+
+    @functools.cached_property
+    def _dependencies(self) -> Dependencies:
+        return Dependencies(self.around.queue, lambda job: self._of_request(job).needs_action)
+
+    @functools.cached_property
+    def _components(self) -> defaultdict[int | None, list[Job]]:
+        found: defaultdict[int | None, list[Job]] = defaultdict(list)
+        for job in self.around.queue.jobs if self.around.queue else ():
+            if job.het_job_id and job.state in WAITING_STATES:
+                found[job.het_job_id].append(job)
+        return found
 
 
-def needs_limits(job: Job) -> bool:
-    found = by_reason(job.reason)
-    return bool(found and found.is_limit)
+def _blocked(verdict: Verdict, first: Obstacle) -> Verdict:
+    others = [each for each in verdict.blockers if each.code != first.code]
+    others = [
+        each._replace(evidence=each.evidence or BY_CODE[each.code].meaning) for each in others
+    ]
+    return verdict._replace(kind=BY_CODE[first.code], needs_action=True, blockers=(first, *others))
 
 
-def _period(found: Reservation | None) -> str:
-    if not (found and found.start_time and found.end_time):
-        return ""
-    start, end = words.moment(found.start_time), words.moment(found.end_time)
-    return f"The reservation {found.name} lasts from {start} to {end}."
+def _waits_for(job: Job, chain: Chain) -> str:
+    if chain.dependent.id == job.id:
+        return "It waits for"
+    return f"Its chain of dependencies leads to job {JobId.of(chain.dependent)}, which waits for"
 
 
-def _hosts(node_list: str) -> frozenset[str]:
-    with contextlib.suppress(ValueError):  # a host list that is cut, or past its limit
-        return frozenset(expand_hosts(node_list) if node_list else ())
-    return frozenset()
+def _failed(job: Job, chain: Chain) -> Obstacle:
+    state = f"ended as {words.label(chain.holder.state)}" if chain.holder else "did not end so"
+    if chain.condition == "afternotok":
+        next_step = f"It is no longer needed. Cancel it with `scancel {_for_scontrol(job)}`."
+    else:
+        next_step = (
+            f"Fix job {chain.target} and submit it again. Then run `scontrol update "
+            f"JobId={_for_scontrol(chain.dependent)} Dependency={chain.condition}:NEW_ID`."
+        )
+    evidence = f"{_waits_for(job, chain)} job {chain.target} ({chain.condition}), which {state}."
+    return Obstacle("dependency_failed", evidence, next_step, chain.holder)
+
+
+def _stuck_on(other: Job, verdict: Verdict, lead: str) -> Obstacle:
+    first, name = verdict.blockers[0], JobId.of(other)
+    found = BY_CODE[first.code]
+    next_step = (first.next_step or found.next_step).replace("{id}", _for_scontrol(other))
+    evidence = f"{lead} job {name}. About that job: {first.evidence or found.meaning}"
+    return Obstacle("dependency_stuck", evidence, f"For job {name}: {next_step}", other)
+
+
+def _for_scontrol(job: Job) -> str:
+    """This record alone: the plain id of an array would also change its other tasks."""
+    if job.array_job_id and job.tasks and not job.array_task_id.isdecimal():
+        tasks = job.array_task_id.partition("%")[0]
+        if ":" not in tasks and job.reason != "JobArrayTaskLimit":
+            return shlex.quote(f"{job.array_job_id}_[{tasks}]")
+    return str(JobId.of(job))

@@ -254,8 +254,8 @@ FATAL_SIGNAL = _job.gauge(
 )
 EXPECTED_START = _job.gauge(
     "slurm_job_expected_start_time_seconds",
-    "When Slurm expects a pending job to start. It is absent until Slurm has planned the job "
-    "(StartTime).",
+    "When Slurm expects a pending job to start. It is absent until Slurm has planned the job, "
+    "and for a job that cannot start until somebody acts (StartTime).",
 )
 POSITION = _job.gauge(
     "slurm_job_queue_position",
@@ -278,9 +278,10 @@ def build_causes(
         if number := endings.fatal_signal(job):
             kind = "crash" if number in endings.CRASH_SIGNALS else "sent"
             samples[FATAL_SIGNAL][str(job.id), kind] = number
-        if job.wait and job.wait.expected_start:
-            starts[str(job.id),] = job.wait.expected_start
-    samples[POSITION] = {(str(job_id),): place for job_id, place in places.items()}
+        if start := obstacles.expected_start(job):
+            starts[str(job.id),] = start
+        if job.id in places and not obstacles.verdict(job).needs_action:
+            samples[POSITION][str(job.id),] = places[job.id]
     return samples
 
 
@@ -293,7 +294,7 @@ async def _causes(scrape: Scrape, choice: Choice, queue: Queue) -> Samples:
     return await scrape.build(build_causes, choice.jobs, runs or {}, around, places)
 
 
-_EVIDENCE = [optional(lookup.LAST_RUNS), *lookup.SURROUNDINGS]
+_EVIDENCE = [optional(lookup.LAST_RUNS), *lookup.LEAST_SURROUNDINGS]
 CAUSES_COLLECTOR = Collector(
     "job", step(_causes, CHOICE, DETAILED_QUEUE, also=_EVIDENCE), privacy=privacy.JOBS
 )

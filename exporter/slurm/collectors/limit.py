@@ -1,13 +1,12 @@
 """Limits of QOS and associations, each beside what counts against it."""
 
 import math
-from collections.abc import Sequence
 
 from exporter.core.inputs import derived
 from exporter.core.metrics import OMITTED, Samples, Table
 from exporter.core.target import Collector
 from exporter.slurm import caps, privacy
-from exporter.slurm.cluster import Limit
+from exporter.slurm.cluster import Limit, Limits
 from exporter.slurm.inputs import SETTINGS, SHOW, Command, Query
 from exporter.slurm.parse import cluster
 from exporter.slurm.settings import SlurmSettings
@@ -27,12 +26,12 @@ USED = _limit.gauge(
 )
 
 
-def build(limits: Sequence[Limit], settings: SlurmSettings) -> Samples:
+def build(limits: Limits, settings: SlurmSettings) -> Samples:
     samples = Samples()
     chosen, omitted = caps.choose_users(
-        ((each.user, _fullness(each)) for each in limits), settings.max_users
+        ((each.user, _fullness(each)) for each in limits.counted), settings.max_users
     )
-    for each in limits:
+    for each in limits.counted:
         if each.user in chosen:
             labels = (each.qos, each.account, each.user, each.partition, each.name, each.resource)
             samples[MAXIMUM][labels] = each.maximum
@@ -52,7 +51,7 @@ LIMITS = Query(
     recording="limits.txt",
     is_slow=True,
     # Otherwise Slurm would answer with a use of 0 that it never counted.
-    exists=lambda config: config.has_accounting and config.enforces_limits,
+    exists=lambda config: config.has_accounting and bool(config.enforces_limits),
     hidden_by="usage",
 )
 COLLECTOR = Collector(

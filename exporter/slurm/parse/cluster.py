@@ -6,7 +6,16 @@ from collections.abc import Iterable, Iterator
 from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
-from exporter.slurm.cluster import License, Limit, Partition, Reservation, Share
+from exporter.slurm.cluster import (
+    Admitted,
+    License,
+    Limit,
+    Limits,
+    Partition,
+    Qos,
+    Reservation,
+    Share,
+)
 from exporter.slurm.parse import records, resources, values
 from exporter.slurm.parse.scontrol_job import Fields
 
@@ -44,7 +53,20 @@ def _partition(record: str) -> Partition:
     state, nodes = values.text(field["state"]).lower(), values.count(field["totalnodes"])
     memory = (field["defmempercpu"], field["defmempernode"])
     defaults = records.job_defaults(field["jobdefaults"], *memory)
-    return Partition(name, state, values.seconds(field["maxtime"]), nodes, defaults)
+    return Partition(
+        *(name, state, values.seconds(field["maxtime"]), nodes, defaults),
+        qos=values.text(field["qos"]),
+        min_nodes=values.count(field["minnodes"]),
+        max_nodes=values.count(field["maxnodes"]),
+        max_cpus_per_node=values.count(field["maxcpuspernode"]),
+        accounts=admitted(field["allowaccounts"], field["denyaccounts"]),
+        job_qos=admitted(field["allowqos"], field["denyqos"]),
+    )
+
+
+def admitted(allowed: str, denied: str) -> Admitted:
+    lists = (() if text == "ALL" else text.lower().split(",") for text in (allowed, denied))
+    return Admitted(*(tuple(filter(None, map(values.text, names))) for names in lists))
 
 
 def _license(record: str) -> License:
@@ -96,35 +118,55 @@ _USER = re.compile(r"(?:(.+)\()?(-?[0-9]+)\)?")
 _SET = re.compile(r"=([0-9]{1,20}+)\(([0-9]{1,20}+(?:\.[0-9]++)?)\)")
 _NAME = re.compile(r"(?:Grp|Max)[A-Za-z]{3,24}")
 _SUFFIXES = {"PA": "PerAccount", "PU": "PerUser"}
+_PARENT = re.compile(r"\n {4}ParentAccount=([^\n(]{1,256})\(")
+_OF_ONE_JOB = re.compile(r" (MaxWallPJ|MaxTRESP[JN]|MaxTRESMinsPJ|MinTRESPJ)=(\S++)")
+_SACCTMGR_NAMES = {
+    "MaxWallPJ": "MaxWall",
+    "MaxTRESPJ": "MaxTRESPerJob",
+    "MaxTRESPN": "MaxTRESPerNode",
+    "MaxTRESMinsPJ": "MaxTRESMinsPerJob",
+    "MinTRESPJ": "MinTRESPerJob",
+}
+_ONE_JOB_NAMES = frozenset(_SACCTMGR_NAMES.values())
 _MEBIBYTES = ("mem", "vmem", "gres/gpumem", "bb/")
 
 
-def limits(text: str) -> Reading[list[Limit]]:
-    """The limits that are set and have a use. SourceError if the text is not assoc_mgr's."""
+def limits(text: str) -> Reading[Limits]:
+    """The limits that are set. SourceError if the text is not assoc_mgr's."""
     if "Current Association Manager state" not in text[:1000]:
         raise SourceError("its output is not the association manager's state")
     associations, _, qos = text.partition("\nQOS Records\n")
     users: dict[str, str] = {}  # by uid, which is all that a QOS shows before 23.02
+    parents: dict[str, str] = {}
+    members: set[tuple[str, str, str]] = set()
+
+    def of_association(record: str) -> list[Limit]:
+        head = _ASSOCIATION.match(record)
+        if not head:
+            raise ValueError("an association has no Account= and UserName=")
+        account, user, uid, partition = map(label_text, head.groups(""))
+        body = record[head.end() :].partition("\n    Comment=")[0]
+        found = _limits(body, "", account, user, partition)
+        if user:
+            users[uid] = user
+            members.add((account, user, partition))
+            return list(found)
+        parent = _PARENT.search(body)
+        parents[account] = label_text(parent[1]) if parent else ""
+        # An account's Max limits are only defaults for each of its users.
+        return [limit for limit in found if limit.name.startswith("Grp")]
+
     readings = (
-        records.read_each(records.split(associations, "ClusterName"), lambda r: _own(r, users)),
+        records.read_each(records.split(associations, "ClusterName"), of_association),
         records.read_each(records.split(qos, "QOS"), lambda record: _of_qos(record, users)),
     )
     limits = [limit for reading in readings for found in reading.value for limit in found]
     if len(limits) > MAX_LIMITS:
         raise SourceError(f"it holds more than the limit of {MAX_LIMITS} limits")
-    return Reading(limits, sum(reading.skipped for reading in readings))
-
-
-def _own(record: str, users: dict[str, str]) -> list[Limit]:
-    head = _ASSOCIATION.match(record)
-    if not head:
-        raise ValueError("an association has no Account= and UserName=")
-    account, user, uid, partition = map(label_text, head.groups(""))
-    users[uid] = user
-    body = record[head.end() :].partition("\n    Comment=")[0]
-    found = _limits(body, "", account, user, partition)
-    # An account's Max limits are only defaults for each of its users.
-    return [limit for limit in found if user or limit.name.startswith("Grp")]
+    counted = [limit for limit in limits if limit.name not in _ONE_JOB_NAMES]
+    of_one_job = [limit for limit in limits if limit.name in _ONE_JOB_NAMES]
+    found = Limits(counted, of_one_job, parents, frozenset(members))
+    return Reading(found, sum(reading.skipped for reading in readings))
 
 
 def _of_qos(record: str, users: dict[str, str]) -> list[Limit]:
@@ -145,6 +187,13 @@ def _of_qos(record: str, users: dict[str, str]) -> list[Limit]:
 def _limits(
     text: str, qos: str, account: str = "", user: str = "", partition: str = ""
 ) -> Iterator[Limit]:
+    for key, listed in _OF_ONE_JOB.findall(text):
+        name = _SACCTMGR_NAMES[key]
+        amounts = {"time": listed} if name == "MaxWall" else resources.tres(listed)
+        for resource, amount in amounts.items():
+            if (number := values.integer(amount)) is not None:
+                maximum = number * unit_of(name, resource)
+                yield Limit(qos, account, user, partition, name, label_text(resource), maximum, 0)
     for word in text.split() if _SET.search(text) else ():
         if not _SET.search(word):
             continue
@@ -158,10 +207,27 @@ def _limits(
         for item in rest.split(","):
             if found := _SET.search(item):
                 resource = label_text(item[: found.start()])
-                unit = 60 if "Mins" in name or name == "GrpWall" else 1
-                unit <<= 20 * resource.startswith(_MEBIBYTES)
+                unit = unit_of(name, resource)
                 maximum, used = int(found[1]) * unit, round(float(found[2]) * unit)
                 yield Limit(qos, account, user, partition, name, resource, maximum, used)
+
+
+def unit_of(name: str, resource: str) -> int:
+    """What 1 is worth in a limit as Slurm takes and shows it: minutes, and mebibytes."""
+    unit = 60 if "Mins" in name or resource == "time" else 1
+    return unit << 20 * resource.startswith(_MEBIBYTES)
+
+
+QOS_FORMAT = "Name,Flags,UsageFactor,LimitFactor"
+
+
+def qos(text: str) -> Reading[list[Qos]]:
+    def one(line: str) -> Qos:
+        name, flags, usage_factor, limit_factor = line.rsplit("|", 3)
+        usage, names = _number(usage_factor), records.names(flags.lower().split(","))
+        return Qos(label_text(name), names, 1 if usage is None else usage, _number(limit_factor))
+
+    return records.read_each(filter(str.strip, text.split("\n")), one)
 
 
 SHARE_FORMAT = (

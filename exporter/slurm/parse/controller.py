@@ -36,6 +36,7 @@ def parse_config(text: str, account: str) -> SlurmConfig:
         is_slurm_user=privileged,
         has_accounting="slurmdbd" in setting.get("AccountingStorageType", ""),
         enforces_limits="limits" in setting.get("AccountingStorageEnforce", ""),
+        has_safe_limits="safe" in setting.get("AccountingStorageEnforce", ""),
         has_fair_share="multifactor" in setting.get("PriorityType", ""),
         tracks_gpus="gres/gpu" in setting.get("AccountingStorageTRES", "").split(","),
         gathers_usage=bool(re.search("linux|cgroup", setting.get("JobAcctGatherType", ""))),

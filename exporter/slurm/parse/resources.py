@@ -42,6 +42,11 @@ class GpuRequest(NamedTuple):
     tasks: int | None = None
     tasks_per_gpu: int | None = None  # scontrol shows it; squeue does not
 
+    @property
+    def most_parts(self) -> int:
+        """Over how many nodes Slurm could spread the job, unless it named a number."""
+        return max([self.tasks or 0, *(item.amount for item in gres_items(self.per_job))])
+
 
 def tres(text: str) -> dict[str, str]:
     return {name: value for name, _, value in (item.partition("=") for item in text.split(","))}

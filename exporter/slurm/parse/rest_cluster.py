@@ -89,6 +89,18 @@ class _PartitionState(Struct):
 
 class _Maximums(Struct):
     time: Number = None
+    nodes: Number = None
+    cpus_per_node: Number = None
+
+
+class _Minimums(Struct):
+    nodes: Number = None
+
+
+class _Admitted(Struct):
+    allowed: str = ""
+    deny: str = ""
+    assigned: str = ""
 
 
 class _PartitionNodes(Struct):
@@ -107,6 +119,9 @@ class _Partition(Struct):
     maximums: _Maximums = field(default_factory=_Maximums)
     nodes: _PartitionNodes = field(default_factory=_PartitionNodes)
     defaults: _Defaults = field(default_factory=_Defaults)
+    minimums: _Minimums = field(default_factory=_Minimums)
+    accounts: _Admitted = field(default_factory=_Admitted)
+    qos: _Admitted = field(default_factory=_Admitted)
 
 
 class _Partitions(rest.Reply):
@@ -124,7 +139,15 @@ def _partition(raw: _Partition) -> Partition:
     memory = (raw.defaults.partition_memory_per_cpu, raw.defaults.partition_memory_per_node)
     defaults = records.job_defaults(raw.defaults.job, *map(whole, memory))
     name, total = label_text(raw.name), whole(raw.nodes.total)
-    return Partition(name, label_text(state), time_limit, total, defaults)
+    return Partition(
+        *(name, label_text(state), time_limit, total, defaults),
+        qos=values.text(raw.qos.assigned),
+        min_nodes=whole(raw.minimums.nodes),
+        max_nodes=whole(raw.maximums.nodes),
+        max_cpus_per_node=whole(raw.maximums.cpus_per_node),
+        accounts=cluster.admitted(raw.accounts.allowed, raw.accounts.deny),
+        job_qos=cluster.admitted(raw.qos.allowed, raw.qos.deny),
+    )
 
 
 class _Factors(Struct):

@@ -129,6 +129,7 @@ def config_by_ping(body: rest.Body, token_user: str) -> SlurmConfig:
         is_operator=account == "root",
         is_slurm_user=account == "root",
         has_accounting="slurmdbd" in found.meta.plugin.accounting_storage,
+        enforces_limits=None,
         has_fair_share=True,  # if it has none, its shares say so
     )
 
@@ -146,6 +147,7 @@ class _Settings(Struct, rename="pascal"):
     private_data: Words
     slurm_user: str = ""
     accounting_storage_type: str = ""
+    accounting_storage_enforce: Words = []
     tres: Words = field(default_factory=list, name="AccountingStorageTRES")
     job_acct_gather_type: str = ""
     job_acct_gather_params: Words = []
@@ -180,6 +182,9 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
         is_operator=privileged,
         is_slurm_user=privileged,
         has_accounting="slurmdbd" in conf.accounting_storage_type,
+        enforces_limits=not {"limits", "all"}.isdisjoint(
+            rest.words(conf.accounting_storage_enforce)
+        ),
         has_fair_share="multifactor" in conf.priority_type,
         tracks_gpus="gres/gpu" in rest.words(conf.tres),
         sample_seconds=sample_seconds(",".join(rest.words(conf.frequency))),

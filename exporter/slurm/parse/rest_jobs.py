@@ -63,7 +63,11 @@ class _Job(Struct, gc=False):
     nodes: str = ""
     dependency: str = ""
     required_nodes: str = ""
+    excluded_nodes: str = ""
     resv_name: str = ""
+    features: str = ""
+    licenses: str = ""
+    time_minimum: Number = None
     gres_detail: list[str] = []
     tres_alloc_str: str = ""
     tres_req_str: str = ""
@@ -120,8 +124,13 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
         job.array_task_id = raw.array_task_string or str(task)
         job.tasks = count_tasks(job.array_task_id.partition("%")[0])
     if job.state in WAITING_STATES:
-        needs = (raw.dependency, raw.required_nodes, raw.resv_name)
-        job.wait = values.parse(raw.state_description, rest.instant(raw.start_time), *needs)
+        needs = values.needs(
+            *(raw.required_nodes, raw.excluded_nodes, raw.resv_name, raw.features, raw.licenses),
+            whole(raw.time_minimum, 60),
+            request.most_parts,
+        )
+        start = rest.instant(raw.start_time)
+        job.wait = values.wait(raw.state_description, start, raw.dependency, needs)
     else:
         job.start_time, job.end_time = rest.instant(raw.start_time), rest.instant(raw.end_time)
         job.run_time, job.node_list = _run_time(raw, states[0], job, now), raw.nodes

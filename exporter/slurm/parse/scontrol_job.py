@@ -193,8 +193,12 @@ def parse_record(
     )
     count_hosts(job.node_list)
     if state in WAITING_STATES:
-        needs = (field["dependency"], field["reqnodelist"], field["reservation"])
-        job.wait = values.parse(field["reason"], job.start_time, *needs)
+        keys = ("reqnodelist", "excnodelist", "reservation", "features", "licenses")
+        nodes, excluded, reservation, features, licenses = (field[key] for key in keys)
+        most = values.count(field["numnodes"].partition("-")[2]) or request.most_parts
+        shortest = values.seconds(field["timemin"])
+        needs = values.needs(nodes, excluded, reservation, features, licenses, shortest, most)
+        job.wait = values.wait(field["reason"], job.start_time, field["dependency"], needs)
     job.drop_forecasts()
     step_exit: tuple[int | None, int | None] = (None, None)
     if job.state in ENDED_STATES:

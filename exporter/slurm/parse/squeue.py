@@ -18,6 +18,7 @@ from exporter.slurm.model import (
     Changes,
     Clocks,
     Job,
+    Needs,
     Queue,
     Resources,
 )
@@ -45,7 +46,7 @@ class Column(NamedTuple):
     since: Detail = Detail.TOTALS
 
 
-# The table of fields. A row has these four parts, after the two columns of `Clocks`. Both the
+# The table of fields. A row has these five parts, after the two columns of `Clocks`. Both the
 # format and the parser follow the order here. In each part, fields of more detail come last.
 
 
@@ -68,6 +69,7 @@ class _Text(Struct, gc=False):
     """Users can put any text into these and into all that follow, so a secret separates them."""
 
     name: Annotated[bytes, Column("Name", Detail.JOBS)] = b""
+    dependency: Annotated[bytes, Column("Dependency", Detail.JOBS)] = b""
     comment: Annotated[bytes, Column("Comment", Detail.COMMENTS)] = b"(null)"
 
 
@@ -94,11 +96,23 @@ class _Size(Struct, gc=False):
     tres: Annotated[str, Column("tres-alloc")]
 
 
+class _Needs(Struct, gc=False):
+    """What else decides whether a waiting job can start. Most jobs have none of these."""
+
+    required_nodes: Annotated[str, Column("ReqNodes", Detail.JOBS)] = ""
+    excluded_nodes: Annotated[str, Column("ExcNodes", Detail.JOBS)] = ""
+    reservation: Annotated[str, Column("Reservation", Detail.JOBS)] = ""
+    features: Annotated[str, Column("Feature", Detail.JOBS)] = ""
+    licenses: Annotated[str, Column("Licenses", Detail.JOBS)] = ""
+    shortest_time: Annotated[str, Column("MinTime", Detail.JOBS)] = ""
+
+
 def field_list(detail: Detail, separator: str) -> str:
     """The argument of -O."""
     clocks = [f"TimeUsed:.{_TIME_WIDTH}", f"PriorityLong:.{PRIORITY_WIDTH}"]
     numbers = ",".join([*clocks, ":|,".join(_columns(_Numbers, detail))])
-    texts = (name for part in (_Text, _Standing, _Size) for name in _columns(part, detail))
+    parts = (_Text, _Standing, _Size, _Needs)
+    texts = (name for part in parts for name in _columns(part, detail))
     return f":{separator},".join([numbers, *texts]) + f":{_row_end(separator)}"
 
 
@@ -218,7 +232,7 @@ class ListingParser:
         if len(numbers) != self._numbers or len(cells) != self._texts + 2:
             raise ValueError("a row has other columns")
         own = _Numbers(*numbers)
-        model, reason = _shared(cells[-1], self._separator)
+        model, reason, needs = _shared(cells[-1], self._separator, self._detail)
         job = replace(model, id=int(own.id))
         job.submit_time, job.eligible_time = _epoch(own.submit), _epoch(own.eligible)
         if is_held:
@@ -239,7 +253,7 @@ class ListingParser:
             job.name = values.job_name(text.name.decode(errors="replace"))
             job.time_limit = _seconds(own.limit)
             if job.state in WAITING_STATES:
-                job.wait = values.parse(reason, _epoch(own.start))
+                job.wait = values.wait(reason, _epoch(own.start), _text(text.dependency), needs)
             elif job.end_time:
                 job.exit_code, job.exit_signal = values.exit_status(_text(own.exit_status))
             if text.comment != b"(null)":
@@ -252,13 +266,14 @@ class ListingParser:
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _shared(text: bytes, separator: bytes) -> tuple[Job, str]:
-    """A job with only what these cells tell, and its reason with all details."""
+def _shared(text: bytes, separator: bytes, detail: Detail) -> tuple[Job, str, Needs]:
+    """A job with only what these cells tell, its reason with all details, and its needs."""
     count = len(_columns(_Standing, Detail.TOTALS))
     *cells, size = text.decode(errors="replace").split(separator.decode(), count)
     if len(cells) != count:
         raise ValueError("a row has other columns")
     standing = _Standing(*cells)
+    requested, needs = _request(size, separator, detail)
     model = Job(
         0,
         sys.intern(values.state(standing.state)),
@@ -266,24 +281,29 @@ def _shared(text: bytes, separator: bytes) -> tuple[Job, str]:
         account=values.text(standing.account),
         partition=values.name_list(standing.partition),
         qos=values.name_list(standing.qos),
-        resources=_resources(size, separator),
+        resources=requested,
         restarts=values.integer(standing.restarts),
     )
-    return model, standing.reason
+    return model, standing.reason, needs
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _resources(text: str, separator: bytes) -> Resources:
-    try:
-        size = _Size(*text.split(separator.decode()))
-    except TypeError:
-        raise ValueError("a row has other columns") from None
+def _request(text: str, separator: bytes, detail: Detail) -> tuple[Resources, Needs]:
+    cells, count = text.split(separator.decode()), len(_columns(_Size, detail))
+    if len(cells) != count + len(_columns(_Needs, detail)):
+        raise ValueError("a row has other columns")
+    size, more = _Size(*cells[:count]), _Needs(*cells[count:])
     request = GpuRequest(
         *(size.per_job, size.per_node, size.per_socket, size.per_task),
         values.integer(size.sockets),
         values.count(size.tasks),
     )
-    return resources(size.tres, request)
+    needs = values.needs(
+        *(more.required_nodes, more.excluded_nodes, more.reservation, more.features, more.licenses),
+        values.seconds(more.shortest_time),
+        request.most_parts,
+    )
+    return resources(size.tres, request), needs
 
 
 def _run_time(row: bytes) -> int | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from exporter.core.metrics import label_text
-from exporter.slurm.model import Wait
+from exporter.slurm.model import Needs, Wait
 
 NO_VALUES = frozenset(
     {"", "(null)", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "NOT_SET", "None assigned"}
@@ -25,15 +25,22 @@ _DATE = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})[T _-]([0-9].*)
 # Some reasons reach us only as the sentence that slurmctld put in place of the code.
 _REASON_SENTENCES = {
     "Nodes required for job are DOWN": "Resources",
-    "job requeued in held state": "JobHeldUser",
-    "job requeued in special exit state": "JobHeldUser",
-    "launch failed requeued held": "JobLaunchFailure",
+    "job requeued in (held|special exit) state": "JobHeldUser",
+    "launch failed requeued held|user env retrieval failed": "JobLaunchFailure",
     "launch failure limit exceeded": "JobHoldMaxRequeue",
-    "user env retrieval failed": "JobLaunchFailure",
-    "Job is at or exceeds": "TimeLimit",
-    "Job's QOS not permitted": "QOSNotAllowed",
-    "Job's account not permitted": "AccountNotAllowed",
+    "Job is at or exceeds|Reservation .* has ended": "TimeLimit",
+    "Job's QOS not": "QOSNotAllowed",
+    "Job's account not": "AccountNotAllowed",
     "uid ": "PartitionConfig",
+    "Reservation .* was deleted": "ReservationDeleted",
+    "Reservation .* is invalid": "ReservationInvalid",
+    "Required nodes (lack|do not fit)|(No|Insufficient|Weight|Exceeded|Requested).* topology": (
+        "Topology"
+    ),
+    "Memory resize to ": "SystemFailure",
+    "burst buffer/|Burst buffer |(Could not find|Error managing) .*burst buffer": (
+        "BurstBufferOperation"
+    ),
 }
 
 
@@ -164,7 +171,7 @@ def reason(value: str) -> str:
     """The code alone: no nodes, signal, user or script output."""
     spaced = value.replace("_", " ")
     for sentence, code in _REASON_SENTENCES.items():
-        if spaced.startswith(sentence):
+        if re.match(sentence, spaced):
             return code
     found = re.match(r"[A-Z][A-Za-z]*", value)
     if value in NO_VALUES:
@@ -176,25 +183,40 @@ MAX_TEXT = 4096
 
 # scontrol turns the spaces of a reason into `_`.
 _UNAVAILABLE = re.compile(r"ReqNodeNotAvail,[ _]UnavailableNodes:(\S*)")
+_LICENSE = re.compile(r"([^,;:*=]+)(?:[:*=]([0-9]{1,10}))?")
 _MAINTENANCE = re.compile(r"ReqNodeNotAvail,[ _]Reserved[ _]for[ _]maintenance")
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def parse(
-    reason: str,
-    expected_start: int | None,
-    dependency: str = "",
-    required_nodes: str = "",
-    reservation: str = "",
-) -> Wait:
+def wait(reason: str, expected_start: int | None, dependency: str, needs: Needs) -> Wait:
     unavailable = _UNAVAILABLE.match(reason)
     return Wait(
         expected_start=expected_start,
         is_for_maintenance=bool(_MAINTENANCE.match(reason)),
         unavailable_nodes=_whole(unavailable[1]) if unavailable else "",
         dependency=_whole(dependency),
-        required_nodes=_whole(required_nodes),
-        reservation=text(reservation),
+        needs=needs,
+    )
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def needs(
+    required_nodes: str,
+    excluded_nodes: str,
+    reservation: str,
+    features: str,
+    licenses: str,
+    shortest_time: int | None,
+    most_nodes: int,
+) -> Needs:
+    """`licenses` is `a:2,b` for both, or `a:2|b` for either."""
+    choices = tuple(
+        tuple((label_text(name), int(count or 1)) for name, count in _LICENSE.findall(choice))
+        for choice in filter(None, _whole(licenses).split("|"))
+    )
+    return Needs(
+        *(_whole(required_nodes), _whole(excluded_nodes), text(reservation), _whole(features)),
+        *(choices, shortest_time or None, most_nodes),
     )
 
 

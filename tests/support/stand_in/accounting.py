@@ -144,6 +144,8 @@ def sacctmgr(slurm, call):
     if kind == "user" and "user" not in slurm.tables:
         level = "Operator" if call.option("name") in slurm.operators else "None"
         return f"{level}|\n"
+    if kind == "qos" and "qo" not in slurm.tables:
+        return "normal||1.000000|\n"
     if not kind.lower().startswith("conf"):
         return table(call, slurm.tables[kind.lower().removesuffix("s")], "")
     own = {name: slurm.config[name] for name in ("PrivateData", "SLURM_VERSION")}

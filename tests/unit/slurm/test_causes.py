@@ -6,9 +6,7 @@ from msgspec.structs import replace
 from exporter.reports.job import use_section
 from exporter.slurm.accounting import Accounted, Amounts, Part, Step
 from exporter.slurm.causes import jobs
-from exporter.slurm.causes.waits import Obstacles
-from exporter.slurm.cluster import Limit, Node, Reservation
-from exporter.slurm.model import Job, Resources, Usage, Wait
+from exporter.slurm.model import Job, Resources, Usage
 from exporter.slurm.story import JobStory, Surroundings, efficiency
 
 NOW = 1_000_000
@@ -26,13 +24,6 @@ def _ended(state, job_fields=(), **figures):
     job = _job(state, run_time=3600, submit_time=1, **dict(job_fields))
     run = Accounted(job, (Part(0, 3600, 3600, Amounts(64)),), **figures)
     return JobStory(job, Surroundings(NOW, peak_shows_need=True), runs=(run,))
-
-
-def _waiting(reason, wait=None, **around):
-    job, around = _job("pending", reason=reason, wait=wait), Surroundings(NOW, **around)
-    [cause] = jobs.causes(JobStory(job, around))
-    assert jobs.codes(job, None, Obstacles(around)) == [cause.code]
-    return cause
 
 
 @pytest.mark.parametrize(
@@ -91,59 +82,6 @@ def test_an_earlier_run_does_not_pass_for_the_last():
     story = _ended("node_fail")
     story = replace(story, job=_job("completed", submit_time=2))
     assert jobs.causes(story) == []
-
-
-REPAIR = Reservation(
-    "repair", flags=("maint",), start_time=NOW + 3600, end_time=NOW + 9000, node_list="c[1-2]"
-)
-
-
-@pytest.mark.parametrize(
-    ("wait", "reservation", "members", "code"),
-    [
-        (Wait(), REPAIR, 2, "maintenance"),
-        (Wait(), REPAIR, 3, "nodes_reserved"),
-        (Wait(unavailable_nodes="c3"), REPAIR, 3, "node_unavailable"),
-        (Wait(NOW + 9030, unavailable_nodes="c3"), REPAIR, 3, "maintenance"),
-        (Wait(required_nodes="c2"), REPAIR, 3, "maintenance"),
-        (Wait(), replace(REPAIR, start_time=NOW + 8000), 2, "nodes_reserved"),
-        (Wait(), replace(REPAIR, flags=()), 2, "nodes_reserved"),
-        (Wait(is_for_maintenance=True), replace(REPAIR, flags=()), 3, "maintenance"),
-    ],
-)
-def test_maintenance_or_a_dead_node(wait, reservation, members, code):
-    nodes = [Node(f"c{n + 1}", "idle", partitions=("cpu",)) for n in range(members)]
-    assert _waiting("ReqNodeNotAvail", wait, nodes=nodes, reservations=[reservation]).code == code
-
-
-LIMITS = [
-    Limit("", "other", "", "", "GrpTRES", "gres/gpu", 1, 1),
-    Limit("", "lab", "", "", "GrpTRES", "cpu", 1000, 10),
-    Limit("", "lab", "", "", "GrpTRES", "gres/gpu:v100", 1, 1),
-    Limit("", "lab", "", "", "GrpTRES", "gres/gpu", 8, 7),
-    Limit("", "lab", "", "", "GrpTRESMins", "cpu", 600_000, 540_000),
-    Limit("normal", "", "bob", "", "MaxJobsPerUser", "jobs", 3, 3),
-    Limit("normal", "", "ann", "", "MaxJobsPerUser", "jobs", 2, 2),
-    Limit("normal", "lab", "", "", "MaxTRESPerAccount", "mem", 100 * GIB, 50 * GIB),
-]
-
-
-@pytest.mark.parametrize(
-    ("reason", "code", "ending"),
-    [
-        ("AssocGrpGRES", "account_limit", "Of that, 7 is in use, and the job needs 2."),
-        ("AssocGrpCPUMinutesLimit", "account_limit", "and the job needs 7,680 minutes."),
-        ("AssocGrpCpuLimit", "account_limit", "(Slurm's reason is AssocGrpCpuLimit)."),
-        ("QOSMaxJobsPerUserLimit", "qos_limit", "Of that, 2 is in use, and the job needs 1."),
-        ("MaxMemoryPerAccount", "qos_limit", "50 GiB is in use, and the job needs 64 GiB."),
-        ("QOSMaxWallDurationPerJobLimit", "request_over_limit", "PerJobLimit)."),
-        ("SomethingNew", "unknown", "(Slurm's reason is SomethingNew)."),
-    ],
-)
-def test_which_limit(reason, code, ending):
-    cause = _waiting(reason, limits=LIMITS)
-    assert cause.code == code
-    assert cause.evidence.endswith(ending)
 
 
 @pytest.mark.parametrize("shows_need", [True, False])

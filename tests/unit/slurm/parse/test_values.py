@@ -44,7 +44,7 @@ def gpus_in(gres):
         (values.reason, "ReqNodeNotAvail,_Reserved_for_maintenance", "ReqNodeNotAvail"),
         (values.reason, "Nodes_required_for_job_are_DOWN,_DRAINED_or_reserved", "Resources"),
         (values.reason, "uid 7 not in group permitted to use this partition", "PartitionConfig"),
-        (values.reason, "burst_buffer/lua: /home/x failed", "Other"),
+        (values.reason, "burst_buffer/lua: /home/x failed", "BurstBufferOperation"),
         (values.reason, "None", ""),
         (ranges.count_indices, "1-99:2", 50),
         (ranges.count_indices, "0-3,8%2", 5),

@@ -1,0 +1,239 @@
+"""Why a job waits, where a real cluster would be slow to show it."""
+
+import pytest
+from msgspec.structs import replace
+
+from exporter.slurm.causes import waits
+from exporter.slurm.causes.room import has_features
+from exporter.slurm.causes.waits import Obstacles
+from exporter.slurm.cluster import License, Limit, Limits, Node, Partition, Qos, Reservation
+from exporter.slurm.config import SlurmConfig
+from exporter.slurm.model import Job, Needs, Queue, Resources, Wait
+from exporter.slurm.parse import values
+from exporter.slurm.story import Surroundings
+from tests.lab.exporter import run
+from tests.lab.sandbox import REPOSITORY
+
+NOW, GIB = 1_000_000, 1 << 30
+SIZE = Resources(cpus=16, memory_bytes=8 * GIB, nodes=1)
+GPUS = replace(SIZE, gpus=(("", 4),))
+NODE = Node("", "idle", partitions=("cpu",), cpus=64, memory_bytes=256 * GIB, gpus=(("a100", 4),))
+G1, G2 = replace(NODE, name="g1"), replace(NODE, name="g2")
+TREE = Limits(
+    parents={"lab": "science", "science": "root", "root": ""},
+    associations=frozenset({("lab", "ann", "")}),
+)
+CONFIG = SlurmConfig(has_accounting=True, enforces_limits=True)
+
+
+def job(job_id=7, state="pending", reason="Priority", dependency="", needs=None, **fields):
+    owner = {"user": "ann", "account": "lab", "partition": "cpu", "qos": "normal"}
+    wait = Wait(NOW + 600, dependency=dependency, needs=needs or Needs())
+    fields = owner | {"resources": SIZE, "time_limit": 7200} | fields
+    return Job(job_id, state, reason, wait=wait if state == "pending" else None, **fields)
+
+
+def judge(one, *limits, others=(), **changes):
+    around = {
+        "nodes": [G1, G2],
+        "reservations": [],
+        "partitions": [Partition("cpu", "up")],
+        "limits": replace(TREE, counted=list(limits)),
+        "qos": [Qos("normal")],
+        "queue": Queue([*others, one], NOW),
+        "config": CONFIG,
+    }
+    obstacles = Obstacles(Surroundings(NOW, **around | changes))
+    return obstacles.verdict(one).needs_action, obstacles.cause(one)
+
+
+def of_account(account, name, resource, maximum, used=0):
+    return Limit("", account, "", "", name, resource, maximum, used)
+
+
+def of_qos(qos, name, resource, maximum, used=0):
+    return Limit(qos, "", "", "", name, resource, maximum, used)
+
+
+# From job_state_reason.c of Slurm 26.05, and slurm_protocol_defs.c of 22.05.
+@pytest.mark.parametrize("reason", (REPOSITORY / "tests/data/job-reasons.txt").read_text().split())
+def test_every_reason_has_an_explanation(reason):
+    assert values.reason(reason) == reason
+    assert waits.by_reason(reason).code != "unknown"
+
+
+# All that slurmctld and its plugins put into a job's state_desc.
+SENTENCES = {
+    "Reservation big run was deleted": "reservation_gone",
+    "Reservation r1 is invalid": "reservation_gone",
+    "Reservation r1, which this job was running under, has ended": "being_prepared",
+    "launch failure limit exceeded requeued held": "held_after_failure",
+    "launch failed requeued held": "held_after_failure",
+    "user env retrieval failed requeued held": "held_after_failure",
+    "job requeued in held state": "held_by_user",
+    "job requeued in special exit state": "held_by_user",
+    "RaisedSignal:9(Killed)": "being_prepared",
+    "uid 5 not in group permitted to use this partition (a). groups allowed: b": "invalid_request",
+    "Job's QOS not known, so it can't use this partition (a allows b)": "invalid_request",
+    "Job's QOS not permitted to use this partition (a allows b not c)": "invalid_request",
+    "Job's account not permitted to use this partition (a allows b not c)": "invalid_request",
+    "Job's account not known, so it can't use this partition (a allows b)": "invalid_request",
+    "ReqNodeNotAvail, May be reserved for other job": "nodes_reserved",
+    "Nodes required for job are DOWN, DRAINED or reserved for jobs in higher": "resources",
+    "Job is at or exceeds QOS a's group wall limit of 5 with 6": "being_prepared",
+    "Memory resize to 5MB failed on node c1": "held_after_failure",
+    "Requested topology configuration is not available": "other_resources",
+    "Required nodes lack available resources": "other_resources",
+    "Required nodes do not fit topology": "other_resources",
+    "No suitable topology unit found": "other_resources",
+    "No suitable topology unit found for segment": "other_resources",
+    "Insufficient resources in topology unit": "other_resources",
+    "Weight-based selection could not satisfy request within topology unit": "other_resources",
+    "Exceeded maximum node limit during topology allocation": "other_resources",
+    "No available nodes in topology": "other_resources",
+    "burst_buffer/lua: slurm_bb_data_in: failed": "held_after_failure",
+    "Burst buffer pre_run error": "held_after_failure",
+    "Could not find burst buffer record": "held_after_failure",
+    "Error managing persistent burst buffers": "held_after_failure",
+}
+
+
+@pytest.mark.parametrize("sentence", SENTENCES)
+def test_every_sentence_has_an_explanation(sentence):
+    for spelling in (sentence, sentence.replace(" ", "_")):  # squeue's, and scontrol's
+        assert waits.by_reason(values.reason(spelling)).code == SENTENCES[sentence]
+
+
+def test_a_full_limit_of_a_parent_is_told_with_its_figures():
+    limit = of_account("science", "GrpTRES", "cpu", 100, 94)
+    needs_action, cause = judge(job(reason="AssocGrpCpuLimit"), limit)
+    assert (needs_action, cause.code) == (False, "account_limit")
+    assert "science is 100 CPUs. Other jobs hold 94 CPUs, and it needs 16 CPUs." in cause.evidence
+    assert "at most 6 CPUs" in cause.next_step
+
+
+def test_a_job_that_can_never_start_gets_no_start_time():
+    needs_action, cause = judge(job(), of_account("lab", "GrpTRES", "cpu", 4))
+    assert (needs_action, cause.code, cause.severity) == (True, "request_over_limit", "warning")
+    assert "expects" not in cause.evidence
+
+
+@pytest.mark.parametrize(
+    ("used", "is_safe", "expected"), [(5000, False, True), (4000, False, False), (4000, True, True)]
+)
+def test_a_budget_must_cover_the_whole_job_only_with_safe_limits(used, is_safe, expected):
+    limit = of_account("lab", "GrpTRESMins", "cpu", 5000 * 60, used * 60)
+    needs_action, cause = judge(job(), limit, config=replace(CONFIG, has_safe_limits=is_safe))
+    assert (needs_action, cause.code == "budget_spent") == (expected, expected)
+
+
+@pytest.mark.parametrize(
+    ("qos", "expected"),
+    [([Qos("normal")], True), ([Qos("normal", ("overpartqos",))], False), ([], None)],
+)
+def test_which_qos_comes_first(qos, expected):
+    limits = (of_qos("small", "GrpTRES", "cpu", 4), of_qos("normal", "GrpTRES", "cpu", 99))
+    partitions = [Partition("cpu", "up", qos="small")]
+    assert judge(job(), *limits, partitions=partitions, qos=qos)[0] is expected
+
+
+@pytest.mark.parametrize(
+    ("hidden", "words"),
+    [
+        ({"limits": None}, "the limits of its account and QOS"),
+        ({"limits": replace(TREE, parents={})}, "all limits of its user and accounts"),
+        ({"nodes": ()}, "the nodes of its partition"),
+        ({"reservations": None}, "the reservations"),
+        ({"partitions": ()}, "the settings of its partition"),
+    ],
+)
+def test_what_could_not_be_seen_is_named(hidden, words):
+    needs_action, cause = judge(job(), **hidden)
+    assert needs_action is None
+    assert cause.evidence.endswith(f"we could not see {words}.")
+
+
+def test_what_is_short_and_which_job_holds_it():
+    nodes = [replace(each, allocated_gpus=(("a100", 3),)) for each in (G1, G2)]
+    three = replace(SIZE, gpus=(("a100", 3),))
+    others = [
+        job(811, "running", resources=three, node_list="g2", start_time=NOW - 60),
+        job(812, "running", resources=three, node_list="g1", start_time=NOW - 3600),
+    ]
+    needs_action, cause = judge(job(reason="Resources", resources=GPUS), nodes=nodes, others=others)
+    assert needs_action is False
+    assert "4 GPUs on one node. Free now: 1 GPU on g1, 1 GPU on g2." in cause.evidence
+    assert "job 812 on g1 ends" in cause.evidence
+
+
+def test_a_license_that_is_in_use_is_named():
+    one = job(reason="Licenses", needs=Needs(licenses=((("matlab", 5),),)))
+    _, cause = judge(one, licenses=[License("matlab", total=20, free=3)])
+    assert "5 of the license matlab, which has 3 free" in cause.evidence
+
+
+@pytest.mark.parametrize(
+    ("node_list", "start", "code"),
+    [("g[1-2]", 3600, "maintenance"), ("g1", 3600, "priority"), ("g[1-2]", 8000, "priority")],
+)
+def test_maintenance_counts_if_it_leaves_too_few_nodes(node_list, start, code):
+    repair = Reservation("repair", False, "", ("maint",), NOW + start, NOW + 9000, node_list)
+    needs_action, cause = judge(job(), reservations=[repair])
+    assert (needs_action, cause.code) == (False, code)
+    assert ("TimeLimit=55`" in cause.next_step) == (code == "maintenance")
+
+
+def test_a_long_chain_leads_to_the_job_that_failed():
+    chain = [job(1, "failed"), job(2, dependency="afterok:1(failed)")]
+    chain += [job(n, dependency=f"afterany:{n - 1}(unfulfilled)") for n in range(3, 5000)]
+    needs_action, cause = judge(chain[-1], others=chain[:-1])
+    assert (needs_action, cause.code) == (True, "dependency_failed")
+    assert "job 1 (afterok), which ended as failed" in cause.evidence
+    assert "JobId=2 Dependency=afterok:" in cause.next_step
+
+
+@pytest.mark.parametrize(
+    ("dependency", "expected"),
+    [
+        ("afterok:1(unfulfilled),afterok:2(unfulfilled)", True),
+        ("afterok:1(unfulfilled)?afterok:2(unfulfilled)", False),
+        ("afternotok:2(unfulfilled)", None),
+        ("afterok:99(unfulfilled)", None),
+        ("singleton(unfulfilled)", True),
+    ],
+)
+def test_kinds_of_dependency(dependency, expected):
+    others = [job(1, reason="JobHeldUser"), job(2, "running")]
+    assert judge(job(reason="Dependency", dependency=dependency), others=others)[0] is expected
+
+
+@pytest.mark.parametrize(("tasks", "named"), [("3", "9_3"), ("4-6", "'9_[4-6]'")])
+def test_advice_names_only_the_held_tasks(tasks, named):
+    _, cause = judge(job(reason="JobHeldUser", array_job_id=9, array_task_id=tasks))
+    assert f"`scontrol release {named}`" in cause.next_step
+
+
+@pytest.mark.parametrize(
+    ("constraint", "fits"),
+    [
+        ("a&b", True),
+        ("a&c", False),
+        ("c|a", True),
+        ("a|c&d", False),
+        ("c|(a&b)", True),
+        ("[c|d]", False),
+    ],
+)
+def test_features(constraint, fits):
+    assert has_features(replace(NODE, features=("a", "b")), constraint) is fits
+
+
+@pytest.mark.parametrize("job_id", ["8", "9"])
+def test_saved_files_show_the_drained_node(job_id):
+    files = [
+        f"--slurm.{kind}-file={REPOSITORY}/tests/data/drained.{kind}.txt"
+        for kind in ("jobs", "nodes")
+    ]
+    told = run("job", job_id, "--json", *files).stdout
+    assert '"cause": "node_unavailable"' in told
+    assert "c3 is drained (" in told
