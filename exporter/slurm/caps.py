@@ -1,5 +1,6 @@
 """Which jobs and users get series of their own, where not all can."""
 
+import functools
 import heapq
 import math
 from collections import Counter, deque
@@ -8,10 +9,13 @@ from enum import Enum, auto
 from operator import attrgetter, itemgetter
 
 from exporter.core.shares import share_out
+from exporter.slurm.causes import waits
+from exporter.slurm.gpus import largest_first
 from exporter.slurm.model import BAD_ENDINGS, ENDED_STATES, WAITING_STATES, Job, Queue
 from exporter.slurm.settings import SlurmSettings
 
 BAD_SHARE = 5
+STUCK_SHARE = 10
 BAD_OF_ONE_ARRAY = 10
 DOMINANT_SHARE = 10
 FEW_JOBS = 10
@@ -31,13 +35,16 @@ def choose_jobs(jobs: list[Job], cap: int, pinned: frozenset[int]) -> list[Job]:
     for job in jobs:
         (first if job.id in pinned else kind.get(job.state, running)).append(job)
     bad = share_out(badly_ended(ended), max(1, cap // BAD_SHARE), _user)
-    taken = {job.id for job in bad}
+    stuck = sorted(filter(_is_stuck, waiting), key=longest_waiting_first)
+    stuck = share_out(stuck, cap // STUCK_SHARE, _user, FEW_JOBS)
+    taken = {job.id for job in (*bad, *stuck)}
     kinds: tuple[Callable[[], list[Job]], ...] = (
         lambda: sorted(first, key=lambda job: job.id),
         lambda: bad,
+        lambda: stuck,
         lambda: sorted((job for job in running if job.resources.gpus), key=largest_first),
         lambda: sorted((job for job in running if not job.resources.gpus), key=largest_first),
-        lambda: sorted(waiting, key=longest_waiting_first),
+        lambda: sorted((job for job in waiting if job.id not in taken), key=longest_waiting_first),
         lambda: sorted((job for job in ended if job.id not in taken), key=_newest_first),
     )
     # Without `most`, one user's running jobs, for example, would push out the others' pending ones.
@@ -55,6 +62,20 @@ def choose_jobs(jobs: list[Job], cap: int, pinned: frozenset[int]) -> list[Job]:
     return chosen
 
 
+def is_told(kind: waits.WaitKind) -> bool:
+    """Whether an alert tells the owner that the job cannot start. Owners know their own holds."""
+    return kind.needs_action and kind.code != "held_by_user"
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_told_reason(reason: str) -> bool:
+    return bool((kind := waits.by_reason(reason)) and is_told(kind))
+
+
+def _is_stuck(job: Job) -> bool:
+    return _is_told_reason(job.reason) and job.state in WAITING_STATES
+
+
 def _within(ranked: list[Job], most: int, held: Counter[str]) -> Iterator[Job]:
     for job in ranked:
         if (count := held[job.user]) < most:
@@ -70,11 +91,6 @@ def in_turns(ranked: Iterable[Job], cost: Callable[[Job], int] = lambda _: 1) ->
         had[job.user] += cost(job)
         turns.append((had[job.user], job))
     return [job for _, job in sorted(turns, key=itemgetter(0))]
-
-
-def largest_first(job: Job) -> tuple[int, int, int]:
-    size = job.resources
-    return -size.gpu_count if size.gpus else 0, -(size.cpus or 0), job.id
 
 
 def longest_waiting_first(job: Job) -> tuple[float, int]:
@@ -106,6 +122,7 @@ class Kind(Enum):
 
     PINNED = auto()
     BAD_ENDING = auto()
+    STUCK = auto()
     GPU = auto()
     RUNNING = auto()
     WAITING = auto()
@@ -165,7 +182,8 @@ class Admission:
             return queue.jobs
         contenders = []
         for job in queue.jobs:
-            if job.id in dropped and dropped[job.id] == job.state and job.id not in pinned:
+            is_as_before = job.id in dropped and dropped[job.id] == job.state
+            if is_as_before and job.id not in pinned and not _is_stuck(job):
                 self._dropped[job.id] = job.state
             else:
                 contenders.append(job)
@@ -211,7 +229,7 @@ def _by_kind(
         elif job.state in ENDED_STATES:
             kind = Kind.BAD_ENDING if job.id in bad else Kind.ENDED
         elif job.state in WAITING_STATES:
-            kind = Kind.WAITING
+            kind = Kind.STUCK if _is_stuck(job) else Kind.WAITING
         else:
             kind = Kind.GPU if job.resources.gpus and age(job) >= SETTLED_GPU_JOB else Kind.RUNNING
         kinds[kind].append(job)

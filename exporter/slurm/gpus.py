@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from exporter.slurm.caps import largest_first
 from exporter.slurm.cluster import Node
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import (
@@ -29,6 +28,11 @@ Placements = Mapping[Placed, tuple[Allocation, ...]]
 
 # The driver's names, such as a100_3g.20gb, and what sites shorten them to: a100_3g, a100-mig.
 _SLICE_TYPE = re.compile(r"[1-8]g\.[0-9]+gb|(?<![a-z0-9])(?:[1-8]g|mig)(?![a-z])", re.IGNORECASE)
+
+
+def largest_first(job: Job) -> tuple[int, int, int]:
+    size = job.resources
+    return -size.gpu_count if size.gpus else 0, -(size.cpus or 0), job.id
 
 
 def placed_key(job: Job) -> Placed:

@@ -13,8 +13,8 @@ from exporter.core.poller import Poller
 from exporter.core.shares import share_out
 from exporter.core.source import Sources
 from exporter.slurm.backends.base import Ability, Backend
-from exporter.slurm.caps import largest_first
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.gpus import largest_first
 from exporter.slurm.model import Job, Queue, RunKey, Usage, run_key
 from exporter.slurm.parse.sstat import Step
 from exporter.slurm.rate_limit import RateShare

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from exporter.core.thresholds import Thresholds
 from exporter.rules.files import all_alerts
 from exporter.rules.model import as_yaml
-from tests.rules.cases import calm, capacity, vpenso
+from tests.rules.cases import calm, capacity, new_pod, vpenso
 from tests.rules.cases import cluster as cluster_cases
 from tests.rules.cases import exporter as exporter_cases
 from tests.rules.cases import jobs as job_cases
@@ -19,7 +19,7 @@ CASES: dict[str, Sequence[Case]] = {
     "jobs": job_cases.ALERT_CASES,
     "cluster": cluster_cases.CASES,
     "capacity": capacity.CASES,
-    "workqueue": [*workqueue_cases.CASES, exporter_cases.MANAGER_REFUSES],
+    "workqueue": [*workqueue_cases.CASES, *new_pod.WORKQUEUE_CASES, exporter_cases.MANAGER_REFUSES],
     "exporter": exporter_cases.CASES,
     "calm": calm.CASES,
     "vpenso": vpenso.CASES,

@@ -11,6 +11,7 @@ from exporter.core.thresholds import Thresholds
 from exporter.rules import model, promql
 from exporter.rules.model import PERCENT, Alert, Record, Severity
 from exporter.rules.promql import SAME_JOB, by, nested, of_running_job, once, total
+from exporter.slurm.caps import is_told
 from exporter.slurm.causes import endings, waits, waste
 from exporter.slurm.config import MemoryKind
 from exporter.slurm.model import WAITING_STATES
@@ -119,8 +120,8 @@ def alerts(limits: Thresholds) -> list[Alert]:
 
 
 def _cannot_start(limits: Thresholds) -> Alert:
-    """Owners know of their own holds. `cause` is a label here, since a new one needs a new step."""
-    told = [each for each in waits.WAITS if each.needs_action and each.code != "held_by_user"]
+    """`cause` is a label here, since a new one needs a new step."""
+    told = [each for each in waits.WAITS if is_told(each)]
     steps = (
         f'if eq $labels.cause "{each.code}" }}}}{each.meaning} '
         + each.next_step.format(id=model.JOB_ID)

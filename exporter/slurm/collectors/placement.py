@@ -6,8 +6,8 @@ from exporter.core.inputs import Scrape, step
 from exporter.core.metrics import OMITTED, Samples, Table, label_text
 from exporter.core.target import Collector
 from exporter.slurm import privacy
-from exporter.slurm.caps import in_turns, largest_first
-from exporter.slurm.gpus import Placements, placed_key, with_allocations
+from exporter.slurm.caps import in_turns
+from exporter.slurm.gpus import Placements, largest_first, placed_key, with_allocations
 from exporter.slurm.inputs import LISTING, SETTINGS
 from exporter.slurm.jobs import CHOICE, PLACEMENT_POLLER, Choice, allowed_calls, placements_of
 from exporter.slurm.model import RUNNING_STATES, SHARED_GRES, Allocation, GpuIndices, Job, Queue

@@ -245,3 +245,33 @@ def test_gains_that_were_imported_for_the_past_join_a_new_exporters(tmp_path):
     with history.serve(tmp_path) as prometheus:
         shown = Page(prometheus, DASHBOARDS["reports"], end, cluster="main")
         assert shown.figure("CPU hours") == pytest.approx(10 * 4 * 24, rel=0.01)
+
+
+def test_reports_says_what_to_buy_and_adds_hours_up_along_the_tree(tmp_path):
+    """For a day, `optics` holds 10 CPUs, `art` holds 5, and a deleted account holds 1."""
+    end = 10 * DAY
+    rates = [
+        *((REPORTED[0], {"account": a}, n) for a, n in {"optics": 10, "art": 5, "gone": 1}.items()),
+        ("slurm_allocated_memory_byte_seconds_total", {"account": "art"}, 900),
+        ("slurm_capacity_memory_byte_seconds_total", {}, 1000),
+        ("slurm_stranded_gpu_seconds_total", {"gpu_type": "a100", "lack": "memory"}, 3),
+        ("slurm_queue_gpu_wait_seconds_count", {"gpu_type": "a100"}, 1),
+        ("slurm_queue_gpu_wait_seconds_sum", {"gpu_type": "a100"}, 600),
+    ]
+    day = (end - DAY + INTERVAL, end + 1)
+    series = [
+        (own | {"__name__": gained(name)}, Line(*day, rate * INTERVAL, step=INTERVAL))
+        for name, own, rate in rates
+    ]
+    for account, above in {"optics": "optics physics root", "art": "art root"}.items():
+        own = {"__name__": "slurm_account:ancestor:info", "account": account}
+        series += [(own | {"ancestor": each}, Line(*day, 1)) for each in above.split()]
+    stored = [(stored_labels(own | {"cluster": "main"}), (line,)) for own, line in series]
+    write_block(tmp_path, 1, end + 1, stored)
+    with history.serve(tmp_path) as prometheus:
+        shown = Page(prometheus, DASHBOARDS["reports"], end)
+        assert shown.figure("Memory utilization") == 0.9
+        assert column(shown, "Stranded GPU hours", 0, "lack") == {"memory": 72}
+        assert column(shown, "Waits by GPU type", 1, "gpu_type") == {"a100": 600}
+        by_account = {"optics": 240, "physics": 240, "art": 120, "root": 360, "gone": 24}
+        assert column(shown, "Along the account tree", 0, "account") == by_account

@@ -302,7 +302,26 @@ _RECORDED_JOB = "job_id user account partition"
 _GPU_3 = "job_id node gpu_index=3"
 _BOARD_3 = "instance=gpu010:9400 gpu=3 hostname=gpu010"
 
+_TREE = {"science": "root", "physics": "science", "optics": "physics", "art": "root"}
+_ABOVE = {
+    "science": "science root",
+    "physics": "physics science root",
+    "optics": "optics physics science root",
+    "art": "art root",
+}
+
 RECORDING_CASES: list[Case] = [
+    Yields(
+        "each account is below itself and all above it",
+        {f"slurm_share_account_info account={name} parent={up}": 1 for name, up in _TREE.items()},
+        {
+            "slurm_account:ancestor:info": {
+                f"account={name} ancestor={each}": 1
+                for name, above in _ABOVE.items()
+                for each in above.split()
+            }
+        },
+    ),
     Yields(
         "Efficiency of jobs and accounts",
         {

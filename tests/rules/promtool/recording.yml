@@ -2,6 +2,43 @@
 rule_files:
 - ../../../prometheus/rules/recording.yml
 tests:
+- name: each account is below itself and all above it
+  interval: 1m
+  input_series:
+  - series: slurm_share_account_info{cluster="alpha",job="hpc-exporter",account="science",parent="root",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_share_account_info{cluster="alpha",job="hpc-exporter",account="physics",parent="science",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_share_account_info{cluster="alpha",job="hpc-exporter",account="optics",parent="physics",instance="head1:9341"}
+    values: 1x2
+  - series: slurm_share_account_info{cluster="alpha",job="hpc-exporter",account="art",parent="root",instance="head1:9341"}
+    values: 1x2
+  promql_expr_test:
+  - expr: slurm_account:ancestor:info
+    eval_time: 2m
+    exp_samples:
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="science",ancestor="science"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="science",ancestor="root"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="physics",ancestor="physics"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="physics",ancestor="science"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="physics",ancestor="root"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="optics",ancestor="optics"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="optics",ancestor="physics"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="optics",ancestor="science"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="optics",ancestor="root"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="art",ancestor="art"}
+      value: 1
+    - labels: slurm_account:ancestor:info{cluster="alpha",account="art",ancestor="root"}
+      value: 1
 - name: Efficiency of jobs and accounts
   interval: 1m
   input_series:

@@ -1342,6 +1342,92 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerNearTimeLimit", severity="warning"}[11m])
     eval_time: 10m
     exp_samples: []
+- name: WorkQueueTasksFailing (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 0x8 6x2 stale
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 0x8 6x2 stale
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: WorkQueueTasksFailing
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Many tasks fail.
+        description: Manager "login1:9123" (project "fit") of "user01" had 13 tasks fail in 15m.
+        page_url: http://localhost:9341/manager/login1%3A9123
+        dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now&var-cluster=alpha&var-user=user01&var-manager=login1%3A9123
+        runbook_url: http://localhost:9341/runbook#workqueuetasksfailing
+- name: WorkQueueTasksFailing (warning), not if the pods are replicas
+  interval: 1m
+  input_series:
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 6x13 12x9
+  - series: workqueue_tasks_failed_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 6x13 12x9
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksFailing", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
+- name: WorkQueueTasksExhausted (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 0x8 6x2 stale
+  - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 0x8 6x2 stale
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  alert_rule_test:
+  - eval_time: 20m
+    alertname: WorkQueueTasksExhausted
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Many tasks pass their resource limits.
+        description: Manager "login1:9123" (project "fit") of "user01" had 13 attempts stopped at a resource limit in 15m.
+        page_url: http://localhost:9341/manager/login1%3A9123
+        dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now&var-cluster=alpha&var-user=user01&var-manager=login1%3A9123
+        runbook_url: http://localhost:9341/runbook#workqueuetasksexhausted
+- name: WorkQueueTasksExhausted (warning), not if the pods are replicas
+  interval: 1m
+  input_series:
+  - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 6x13 12x9
+  - series: workqueue_tasks_exhausted_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod1"}
+    values: 6x13 12x9
+  - series: workqueue_tasks_done_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",instance="pod2"}
+    values: _x12 6x1 12x9
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueTasksExhausted", severity="warning"}[21m])
+    eval_time: 20m
+    exp_samples: []
 - name: HpcExporterManagerRefuses (warning) fires
   interval: 1m
   input_series:

@@ -116,3 +116,17 @@ def test_totals_and_probes_cover_the_jobs_that_are_left_out(slurm):
     assert got.total("slurm_queue_jobs") == 5
     assert probed.value("slurm_job_cpus", job_id=2) == 1
     assert later.labels("slurm_job_info", "job_id") == ["1", "3", "4", "5"]
+
+
+def test_a_job_that_cannot_start_gets_series_although_running_jobs_fill_the_cap():
+    busy = [Job(n, "running", user=f"user{n}") for n in range(100)]
+    held = Job(200, "pending", "JobHeldUser", user="ann")
+    shown = started(rate=10, cap=50, first=[*busy, held, Job(201, "pending", "Dependency", "bob")])
+    stuck = [Job(n, "pending", "DependencyNeverSatisfied", "bob") for n in range(201, 300)]
+    assert {each for each in shown([*busy, held, *stuck], 60) if each >= 200} == {
+        201,
+        202,
+        203,
+        204,
+        205,
+    }

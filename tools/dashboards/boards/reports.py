@@ -145,12 +145,14 @@ def _tree() -> Panel:
 def _share_used(name: str, part: str, whole: str, remark: str = "") -> Panel:
     used, held = (summed(_seconds(f"accounted_{each}")) for each in (part, whole))
     description = f"Of what jobs held.{_ENDED}{remark}"
-    return stat(f"{name} used", description, f"{used}\n/ ({held} > 0)", RATIO)
+    return stat(f"{name} used", description, f"{used}\n/ ({held} > 0)", RATIO, width=8)
 
 
 _STRANDED = "slurm_stranded_gpu_seconds_total"
 _WHAT_TO_BUY = [
-    _utilization("Memory", "memory_byte", "The memory that jobs held, of all that the nodes had."),
+    _utilization(
+        "Memory", "memory_byte", "The memory that jobs held, of all that the nodes had."
+    ).span(8),
     _share_used(
         "Memory", "memory_peak_byte", "memory_allocated_byte", f" It is the peak.{MAYBE_CACHE}"
     ),
@@ -161,13 +163,12 @@ _WHAT_TO_BUY = [
         "jobs. If jobs wait for a type that is often stranded, more of that type will help less "
         f"than more of what is lacking.{_WHOLE_CLUSTER}{_RULES}",
         "gpu_type lack",
-        [Column("GPU hours", f"{reported(_STRANDED)} / 3600 > 0", decimals=1)],
-        when_empty="None",
+        [Column("GPU hours", f"{reported(_STRANDED)} / 3600", decimals=1)],
         width=12,
-        height=4,
+        height=7,
     ),
-    _waits("partition", "Waits by partition"),
     _waits("gpu_type", "Waits by GPU type", "slurm_queue_gpu_wait_seconds"),
+    _waits("partition", "Waits by partition").span(24),
 ]
 
 _ANSWER = [
