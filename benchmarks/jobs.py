@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 from tests.lab import history, sandbox
@@ -19,22 +20,31 @@ USER = "user3"  # about a twentieth of all jobs
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float  # with those of slurmdbd and MariaDB. A busy machine changes them less
     megabytes: float  # of the largest process
     lines: int
 
 
-def cost(command: list[str], env: dict[str, str]) -> Cost:
+def cpu_seconds(pids: list[int]) -> float:
+    fields = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+
+def cost(command: list[str], env: dict[str, str], daemons: list[int]) -> Cost:
     with tempfile.TemporaryFile() as output:
-        started = time.perf_counter()
+        started, before = time.perf_counter(), cpu_seconds(daemons)
         process = subprocess.Popen(["timeout", "900", *command], env=env, stdout=output, cwd="/")
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - started, status
         assert status == 0, command
         output.seek(0)
-        return Cost(seconds, usage.ru_maxrss / 1000, sum(1 for _ in output))
+        cpu = cpu_seconds(daemons) - before + usage.ru_utime + usage.ru_stime
+        return Cost(seconds, cpu, usage.ru_maxrss / 1000, sum(1 for _ in output))
 
 
-def compare(env: dict[str, str], until: int, reportseff: str, rounds: int) -> None:
+def compare(
+    env: dict[str, str], daemons: list[int], until: int, reportseff: str, rounds: int
+) -> None:
     def moment(days_before: int) -> str:
         return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(until - days_before * history.DAY))
 
@@ -51,14 +61,19 @@ def compare(env: dict[str, str], until: int, reportseff: str, rounds: int) -> No
         }
         costs = defaultdict(list)
         for name, command in [*commands.items()] * rounds:
-            costs[name].append(cost(command, environment(env) | {"LC_ALL": "C.UTF-8"}))
-        medians = {name: statistics.median(c.seconds for c in own) for name, own in costs.items()}
-        print(title)
-        for name, (first, *_) in costs.items():
+            costs[name].append(cost(command, environment(env) | {"LC_ALL": "C.UTF-8"}, daemons))
+        medians = {
+            name: Cost(*map(statistics.median, zip(*own, strict=True)))
+            for name, own in costs.items()
+        }
+        theirs = medians["reportseff"]
+        print(f"{title}, with each time also as a share of reportseff's")
+        for name, each in medians.items():
             goal = f" (goal: {GOALS[name]:.2f})" if name in GOALS else ""
             print(
-                f"  {name:<12}{medians[name]:7.1f} s{first.megabytes:6.0f} MB{first.lines:9,} lines"
-                f"{medians[name] / medians['reportseff']:7.2f} x reportseff{goal}",
+                f"  {name:<11}{each.seconds:6.1f} s {each.seconds / theirs.seconds:.2f}, CPU"
+                f"{each.cpu_seconds:6.1f} s {each.cpu_seconds / theirs.cpu_seconds:.2f},"
+                f"{each.megabytes:5.0f} MB,{each.lines:8,.0f} lines{goal}",
                 flush=True,
             )
 
@@ -72,7 +87,8 @@ def main() -> None:
     sandbox.enter()
     with Cluster(nodes=64, accounting=True, conf=history.CONF, lifetime=3600) as cluster:
         past = history.write(cluster, 7, options.jobs_a_day, users=400)
-        compare(cluster.env, past.until, options.reportseff, options.rounds)
+        daemons = cluster.processes("^(slurmdbd|mariadbd)")
+        compare(cluster.env, daemons, past.until, options.reportseff, options.rounds)
 
 
 if __name__ == "__main__":
