@@ -290,13 +290,19 @@ async def _ask_probed_managers(service: Service, deadline: float) -> list[Status
 async def _why_unknown(wanted: JobId, cluster: SlurmTarget, withheld: str, deadline: float) -> str:
     if not cluster.slurm.can(Ability.LIVE):
         return f"The saved files have no job {wanted}."
-    config = await cluster.target.begin(deadline).get(CONFIG)
+    scrape = cluster.target.begin(deadline)
+    config = await scrape.get(CONFIG)
+    has_accounting = config and config.has_accounting and not withheld
+    access = await scrape.get(privacy.ACCOUNTING_ACCESS) if has_accounting else None
     missing = f"Slurm has no job {wanted}"
     if user := cluster.slurm.settings.user:
         missing += f" of {user}"
     elif config and config.hides("jobs") is not False:
         missing += " that this account may see (PrivateData)"
-    if config and config.has_accounting and not withheld:
+    elif access and access.hides_jobs is not False and not (config and config.is_operator):
+        missing += " that this account may see"
+        missing += " (PrivateData in slurmdbd.conf)" if access.hides_jobs else ""
+    if has_accounting:
         return f"{missing}, in its queue or in accounting."
     why = f"accounting is not shown, because {withheld}" if withheld else "there is no accounting"
     return f"{missing} in its queue. An ended job leaves the queue soon, and {why}."

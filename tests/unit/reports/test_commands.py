@@ -132,6 +132,15 @@ def test_a_command_gets_what_its_account_may_see(slurm):
     assert "that this account may see" in run("job", other.id, env=slurm.env).stderr
 
 
+def test_a_job_that_only_slurmdbd_hides_is_not_said_to_be_missing(slurm):
+    slurm.account, slurm.config["SLURM_VERSION"] = "user1", "24.11.5"
+    slurm.database_config["PrivateData"] = "jobs"
+    slurm.end_job(job := slurm.add_job(user="user2"))
+    slurm.purge()
+    said = run("job", job.id, env=slurm.env).stderr
+    assert "that this account may see (PrivateData in slurmdbd.conf)" in said
+
+
 def test_nodes_that_slurm_hides_from_the_account_are_no_fault(slurm):
     slurm.config["PrivateData"], slurm.account = "nodes", "user1"
     slurm.fail("scontrol node", "slurm_load_node error: Access/permission denied")
