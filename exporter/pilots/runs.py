@@ -80,8 +80,10 @@ def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -
     return SlurmJobs(BatchJobs(list(records), list(map(batch_job, surveyed.unsure))), records)
 
 
+# Accounting tells of those that no listing showed.
+_ENDED_WORKERS = privacy.if_public(privacy.ACCOUNTING, ENDED_WORKERS)
 _SLURM_JOBS = privacy.if_public(
-    privacy.JOBS, derived(_slurm_jobs, SURVEY, FOUND, optional(ENDED_WORKERS))
+    privacy.JOBS, derived(_slurm_jobs, SURVEY, FOUND, optional(_ENDED_WORKERS))
 )
 
 

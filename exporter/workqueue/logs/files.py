@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import functools
 import glob
+import gzip
 import math
 import os
 import pwd
@@ -14,20 +15,26 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from exporter.core.errors import SourceError
 from exporter.workqueue.logs.makeflow import MakeflowLog
 from exporter.workqueue.logs.parsl import ParslLog
 from exporter.workqueue.logs.performance import PerformanceLog
 from exporter.workqueue.logs.transactions import TransactionsLog
-from exporter.workqueue.logs.values import Parser, Tail, text_start
+from exporter.workqueue.logs.values import Parser, Tail, read_at, text_start
 
 HEAD_BYTES = 4096
+MAX_COMPRESSED_PIECES = 60
 WRONG_KIND = "is not a transactions, performance or Makeflow log, or a parsl.log"
 
 _TIME = re.compile(r"\b([0-9]{10})\.?([0-9]{6})\s")
-_ROTATED = re.compile(r"(.*?)(?:\.[0-9]{1,4}|-[0-9]{8}(?:[0-9]{2}|-[0-9]{10})?)", re.DOTALL)
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+_ROTATED = re.compile(
+    r"(.*?)(?:\.[0-9]{1,4}|-[0-9]{8}(?:[0-9]{2}|-[0-9]{10})?)"
+    rf"(?:{'|'.join(map(re.escape, _COMPRESSED))})?",
+    re.DOTALL,
+)
 # What a program writes first, before any line about a task.
 _BEGINNING = re.compile(
     r"\A\s*(?:#\s*(?:time|STARTED|NODE)|\S+\s+\S+\s+MANAGER\s+(?:\d+\s+)?START)"
@@ -58,8 +65,23 @@ def open_plain(path: str) -> BinaryIO:
     return file
 
 
+def is_compressed(piece: str) -> bool:
+    return piece.endswith(_COMPRESSED) and before_rotation(piece) is not None
+
+
+@contextlib.contextmanager
+def open_piece(piece: str) -> Iterator[BinaryIO]:
+    """The text of a piece of a log. Reading it is an OSError if its compression is not gzip."""
+    with open_plain(piece) as file:
+        if is_compressed(piece):
+            with gzip.GzipFile(fileobj=file) as unpacked:
+                yield cast(BinaryIO, unpacked)
+        else:
+            yield file
+
+
 def head(file: BinaryIO) -> str:
-    text = os.pread(file.fileno(), HEAD_BYTES, text_start(file)).decode("utf-8-sig", "replace")
+    text = read_at(file, text_start(file), HEAD_BYTES).decode("utf-8-sig", "replace")
     return text.replace("\r", "\n")
 
 
@@ -87,31 +109,55 @@ def has_beginning(file: BinaryIO) -> bool:
 
 
 def before_rotation(path: str) -> str | None:
-    """`my.log` for `my.log.1` and `my.log-20270104`, which are the names that logrotate gives."""
+    """`my.log` for logrotate's names, such as `my.log.1`, `my.log.2.gz` and `my.log-20270104`."""
     found = _ROTATED.fullmatch(path)
     return found[1] if found else None
 
 
 def pieces_of(path: str) -> list[str]:
-    """The files that rotation has cut this log into, the oldest first. Mostly just `path`."""
+    """The files that rotation has cut this log into, the oldest first. Mostly just `path`.
+
+    A compressed piece that cannot be read is among them, so that its loss is noticed.
+    """
     with open_plain(path) as file:
         owner, own_time = os.fstat(file.fileno()).st_uid, first_time(file)
         is_cut = not has_beginning(file)
         if not (is_cut or os.path.exists(f"{path}.1")):
             return [path]
     pieces: dict[float, tuple[str, bool]] = {}
+    others = []
     for other in glob.glob(f"{glob.escape(path)}[.-][0-9]*"):
-        if before_rotation(other) != path or os.path.islink(other):
-            continue
-        with contextlib.suppress(OSError), open_plain(other) as file:
-            start = first_time(file)
-            is_trusted = os.fstat(file.fileno()).st_uid in (owner, 0)  # root may rotate it
-            if is_trusted and start and start < (own_time or math.inf):
-                pieces[start] = other, has_beginning(file)
+        with contextlib.suppress(OSError):
+            status = os.lstat(other)
+            is_trusted = status.st_uid in (owner, 0)  # root may rotate it
+            if is_trusted and stat.S_ISREG(status.st_mode) and before_rotation(other) == path:
+                others.append((status, other))
+    names, compressed = {other for _, other in others}, 0
+    for status, other in sorted(others, key=lambda each: -each[0].st_mtime):
+        if is_compressed(other):
+            compressed += 1
+            is_being_written = os.path.splitext(other)[0] in names
+            if is_being_written or compressed > MAX_COMPRESSED_PIECES:
+                continue
+        start, is_whole = _first_line(other, status.st_ino, status.st_ctime_ns, status.st_size)
+        if start is None and is_whole and is_compressed(other):
+            start = min(status.st_mtime, math.nextafter(own_time or math.inf, 0))
+        if start and start < (own_time or math.inf):
+            pieces[start] = other, is_whole
     earlier = [pieces[start] for start in sorted(pieces)]
     if not is_cut and all(is_whole for _, is_whole in earlier):
         return [path]  # logs of their own, such as run.1 and run.2
     return [other for other, _ in earlier] + ([path] if own_time or not earlier else [])
+
+
+@functools.lru_cache(10_000)
+def _first_line(piece: str, *_version: int) -> tuple[float | None, bool]:
+    """Its time, and whether a log may begin with it. Kept, because unpacking can take long."""
+    try:
+        with open_piece(piece) as file:
+            return first_time(file), has_beginning(file)
+    except OSError:
+        return None, True
 
 
 _PORT = re.compile(r"\[([0-9]+)\]vine: Manager is listening on port ([0-9]{1,5})\.")

@@ -24,6 +24,8 @@ from exporter.workqueue.logs.files import (
     first_time,
     has_beginning,
     head,
+    is_compressed,
+    open_piece,
     open_plain,
     parser_for,
     pieces_of,
@@ -68,6 +70,7 @@ class FollowedFile:
         self._tail = Tail()
         self._parser: Parser | None = None
         self._is_changed = False
+        self._emptied_at = 0  # the empty log's last change, once its compressed copy is read
         self._user = ""
         self._writers: dict[float, Writer] = {}  # by the run's start
         self._gone: dict[float, float] = {}  # when a writer was found to have gone, likewise
@@ -91,13 +94,21 @@ class FollowedFile:
         It stops, with `is_behind`, at `until` (monotonic) or when its size passes `room`.
         """
         skipped = self.needed = self.needed_at = 0
+        changed_at = os.stat(self.path).st_ctime_ns
         for place, piece in enumerate(self._unread_pieces()):
-            with open_plain(piece) as file:
-                if place or not self._tail.has_begun:
-                    self._tail = Tail(text_start(file))
-                skipped += self._read(file, until, room, max_categories)
+            self._emptied_at = 0
+            try:
+                with open_piece(piece) as file:
+                    if place or not self._tail.has_begun:
+                        self._tail = Tail(text_start(file))
+                    skipped += self._read(file, piece, until, room, max_categories)
+            except OSError as error:
+                if not is_compressed(piece) or isinstance(error, FileNotFoundError):
+                    raise
+                self._lose_track()
             if self.is_behind:
                 return skipped
+            self._emptied_at = changed_at if is_compressed(piece) else 0
         if self._parser and self._is_changed:
             self._is_changed, records = False, self._parser.records()
             self._user = self._user or user_name(os.stat(self.path).st_uid)
@@ -112,15 +123,17 @@ class FollowedFile:
 
     def _unread_pieces(self) -> list[str]:
         """From the piece in which the last reading stopped."""
+        if self._emptied_at and self._is_still_empty():
+            return []  # which saves unpacking the copy again
         if self._parser and self._is_in(self.path):
             return [self.path]
         pieces = pieces_of(self.path)
-        for place, piece in enumerate(pieces):
+        for place, piece in reversed(list(enumerate(pieces))):
             if self._is_in(piece):
                 return pieces[place:]
         if not self._parser:
             return pieces
-        # What was read has gone: its copy is compressed or elsewhere, or there is none.
+        # What was read has gone: its copy is unreadable or elsewhere, or there is none.
         last_time = max(map(last_time_of, self._parser.records()), default=0)
         with open_plain(self.path) as file:
             first, start = first_time(file), text_start(file)
@@ -130,32 +143,53 @@ class FollowedFile:
                 self._start_again()
                 return pieces
         if start != self._tail.offset:
-            self._parser.lose_track()
-            self.has_gap = True
+            self._lose_track()
         self._tail = Tail()
         return [self.path]
 
-    def _is_in(self, piece: str) -> bool:
-        with open_plain(piece) as file:
-            return self._tail.fits(file)
+    def _is_still_empty(self) -> bool:
+        with open_plain(self.path) as file:
+            is_unchanged = os.fstat(file.fileno()).st_ctime_ns == self._emptied_at
+            return is_unchanged and not head(file)
 
-    def _read(self, file: BinaryIO, until: float, room: int, max_categories: int) -> int:
+    def _lose_track(self) -> None:
+        self.has_gap, self._tail = True, Tail()
+        if self._parser:
+            self._parser.lose_track()
+
+    def _is_in(self, piece: str) -> bool:
+        try:
+            with open_piece(piece) as file:
+                return self._tail.has_begun and self._tail.fits(file)
+        except OSError:
+            if is_compressed(piece):
+                return False
+            raise
+
+    def _read(
+        self, file: BinaryIO, piece: str, until: float, room: int, max_categories: int
+    ) -> int:
         status = os.fstat(file.fileno())
         self.modified, self.changed = status.st_mtime, status.st_ctime
+        size: float = status.st_size
+        if is_compressed(piece):  # that may have been done after another account copied it
+            self.changed, size = min(self.changed, os.stat(self.path).st_ctime), math.inf
         self.is_behind = False
-        parser = self._parser = self._parser or parser_for(file)
-        if not parser:
+        if not self._parser:
+            self._parser = parser_for(file)
+            self.has_gap |= isinstance(self._parser, TransactionsLog) and not has_beginning(file)
+        if not (parser := self._parser):
             return 0
         parser.max_categories = max_categories
         skipped, before = parser.skipped + self._tail.overlong, copy.copy(self._tail)
-        for text in self._tail.blocks(file, status.st_size):
+        for text in self._tail.blocks(file, size):
             if not self._find_recovery_tasks(parser, text, until):
                 self._tail, self.is_behind = before, True
                 break
             parser.feed(text)
             before = copy.copy(self._tail)
             self._is_changed, self.size = True, parser.size
-            is_late = time.monotonic() > until and self._tail.offset < status.st_size
+            is_late = time.monotonic() > until and self._tail.offset < size
             if is_late or self.size > room:
                 self.is_behind = True
                 break
@@ -241,8 +275,8 @@ _NO_ROOM = (
 )
 _BEHIND = "{} is not yet read to its end; fix: wait, or give a longer --refresh.timeout"
 _GAP = (
-    "{} was rotated, and lines may be lost; fix: keep the copy beside it, with logrotate's "
-    "delaycompress"
+    "{} was rotated, and lines may be lost; fix: keep all its pieces beside it, plain or "
+    "compressed with gzip"
 )
 # What is left out: by sentence, the paths that it is about, each with the system's reason if any.
 _Faults = defaultdict[str, dict[str, str]]
@@ -371,6 +405,8 @@ class Follower:
         rotated = {base for path in recent if (base := before_rotation(path)) and base in recent}
         logs, pieces, unknown = [], set[str](), []
         for path, found in recent.items():
+            if is_compressed(path):
+                continue  # it is read only as a piece of its log
             if path in rotated or (found.size and others.get(path) != found):
                 unknown.append(path)
             elif path in self._files:
@@ -385,7 +421,7 @@ class Follower:
                     continue
                 try:
                     own = pieces_of(path) if path in rotated else [path]
-                    if path in self._files or _is_log(own[0]):
+                    if path in self._files or any(map(_is_log, own)):
                         logs.append(path)
                         pieces.update(each for each in own if each != path)
                     else:
@@ -518,11 +554,15 @@ def _has_work(run: RunLog) -> bool:
 
 
 def _is_log(path: str) -> bool:
-    with open_plain(path) as file:
-        try:
+    try:
+        with open_piece(path) as file:
             return parser_for(file) is not None
-        except SourceError:
+    except SourceError:
+        return False
+    except OSError:
+        if is_compressed(path):
             return False
+        raise
 
 
 def _judged_workflow(workflow: Workflow, now: float) -> Workflow:
@@ -567,7 +607,8 @@ def add_logs(sources: Sources, settings: WorkQueueSettings) -> list[Source[Logs]
 
 def _refuse_other_kinds(path: str) -> None:
     try:
-        with open_plain(pieces_of(path)[0]) as file:
+        piece = pieces_of(path)[0]
+        with open_plain(path) if piece == path else open_piece(piece) as file:
             parser_for(file)
     except SourceError as error:
         raise SettingsError(f"--workqueue.log: {path} {error}") from None

@@ -16,6 +16,8 @@ from exporter.workqueue.parse.jx import MANAGER_COUNTERS
 
 QUEUE_FIGURES = ("tasks_waiting", "tasks_unfinished", "tasks_submitted")
 _TOGETHER_SECONDS = 0.1
+_COPY_SECONDS = 1  # a file that changed so long after its last line may be a copy
+_MOST_PIECES = 20  # of one run that are compared with each other
 
 
 class Started(Protocol):
@@ -67,10 +69,12 @@ def _start(item: Started) -> float:
 def with_performance(runs: list[RunLog]) -> list[RunLog]:
     """Each run once, with the figures of its performance log."""
     # Another account's copy of a log, under another --workqueue.log, must not take the run.
-    by_trust = sorted(runs, key=lambda run: (run.is_alive, -run.write_delay))
+    by_trust = sorted(runs, key=_trust)
     owners = {(run.start_time, run.pid): run.user for run in by_trust}
     runs = [run for run in runs if run.user == owners[run.start_time, run.pid]]
-    by_completeness = sorted(runs, key=lambda run: (run.last_time, len(run.numbers)))
+    by_completeness = sorted(
+        _without_copied_pieces(runs), key=lambda run: (run.last_time, len(run.numbers))
+    )
     copies = {(run.engine, run.start_time, run.pid): run for run in by_completeness}
     pairs, alone, only_figures = pair_up(
         [run for run in copies.values() if run.tasks],
@@ -86,6 +90,38 @@ def with_performance(runs: list[RunLog]) -> list[RunLog]:
         pairs += late_pairs
         rest += [run for side in unpaired for run in side]
     return sorted((*(_combined(*pair) for pair in pairs), *rest), key=_start)
+
+
+def _without_copied_pieces(runs: list[RunLog]) -> list[RunLog]:
+    """A copy of one piece of a rotated log has another first line, but the same process."""
+    by_process = defaultdict(list)
+    for run in sorted(runs, key=_start):
+        if run.tasks and run.pid:
+            by_process[run.engine, run.pid].append(run)
+    copies = set()
+    for alike in by_process.values():
+        for place, later in enumerate(alike):
+            if later.tasks and not later.tasks.is_whole:
+                nearest = alike[max(0, place - _MOST_PIECES) : place]
+                copies |= {id(_copy_of_two(earlier, later)) for earlier in nearest}
+    return [run for run in runs if id(run) not in copies]
+
+
+def _copy_of_two(earlier: RunLog, later: RunLog) -> RunLog | None:
+    """Which is the copy, if `later`, which lacks its beginning, is of the same run."""
+    if earlier.start_time == later.start_time or (earlier.end_time or math.inf) < later.start_time:
+        return None
+    overlaps = later.start_time <= earlier.last_time
+    if earlier.user == later.user:
+        return later if later.last_time <= earlier.last_time else None
+    if _trust(earlier) < _trust(later):
+        # Without an overlap it may be another host's run. But that file changed with its last line.
+        return earlier if overlaps or earlier.write_delay > _COPY_SECONDS else None
+    return later if overlaps else None
+
+
+def _trust(run: RunLog) -> tuple[bool, float]:
+    return run.is_alive, -run.write_delay
 
 
 def may_be_one_run(run: RunLog, performance: RunLog) -> bool:
@@ -139,6 +175,9 @@ def _combined(run: RunLog, performance: RunLog) -> RunLog:
     connected = Figures.of(run.numbers).workers_connected
     if connected not in (None, Figures.of(figures).workers_connected):
         figures = {name: value for name, value in figures.items() if name in MANAGER_COUNTERS}
+    progress = run.tasks.progress if run.tasks and not run.tasks.is_whole else ()
+    if progress and progress[-1].time > performance.last_time:  # a task has ended since that row
+        figures = {name: value for name, value in figures.items() if not name.startswith("tasks_")}
     last_time = max(run.last_time, performance.last_time)
     first_row = performance.first_numbers
     return replace(

@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import glob
 import os
+import re
 import stat
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ NEARBY_DEPTH = 2
 _NO_LOGS = {"staging", "vine-cache", "library-logs", "function_data", "package_data", "task_logs"}
 _OF_LOGS = {"vine-run-info", "vine-logs", "runinfo"}
 _NOBODYS = "lost+found"
+# CCTools and Parsl close these folders to other accounts, and write no logs in them.
+_CLOSED = re.compile(r"(?:wq-py-staging|vine-factory)-\w+|certificates")
 
 
 class Found(Struct, frozen=True, gc=False):
@@ -99,7 +102,9 @@ class Search:
         except FileNotFoundError:
             pass
         except OSError as error:
-            self.unreadable[folder] = error.strerror or ""
+            name = os.path.basename(folder)
+            if not (name in _NO_LOGS or _CLOSED.fullmatch(name)):
+                self.unreadable[folder] = error.strerror or ""
         return sorted(found, key=lambda each: each[1].st_mtime)
 
     def _is_too_far(self, folder: str, step: int) -> bool:

@@ -3,8 +3,10 @@
 import abc
 import bisect
 import contextlib
+import gzip
 import os
 import re
+import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -15,17 +17,34 @@ import msgspec
 from exporter.workqueue.logs.model import Progress, RunLog, Workflow
 
 BLOCK_BYTES = 1 << 18  # small enough for the processor's cache; also the limit of a line
+MAX_UNPACKED_BYTES = 256 << 20  # of one compressed piece
 _MARK_BYTES = 512
+
+
+def read_at(file: BinaryIO, offset: int, count: int) -> bytes:
+    """OSError also if a compressed file is damaged or too large. Going back in one is slow."""
+    if offset > MAX_UNPACKED_BYTES and isinstance(file, gzip.GzipFile):
+        raise OSError(0, "too large when unpacked")
+    try:
+        file.seek(offset)
+        return file.read(count)
+    except (EOFError, zlib.error) as error:
+        raise OSError(0, "damaged") from error
 
 
 def text_start(file: BinaryIO) -> int:
     """TaskVine writes on at its old place in a truncated file, which then begins with NUL bytes."""
 
     def is_text(offset: int) -> bool:
-        return os.pread(file.fileno(), 1, offset) != b"\0"
+        return read_at(file, offset, 1) != b"\0"
 
     if is_text(0) or is_text(1):
         return 0
+    if isinstance(file, gzip.GzipFile):
+        offset = 0
+        while (data := read_at(file, offset, BLOCK_BYTES)) == bytes(BLOCK_BYTES):
+            offset += BLOCK_BYTES
+        return offset + len(data) - len(data.lstrip(b"\0"))
     return bisect.bisect_left(range(os.fstat(file.fileno()).st_size), True, key=is_text)
 
 
@@ -44,16 +63,18 @@ class Tail:
 
     def fits(self, file: BinaryIO) -> bool:
         """Whether this is the file that was read. Not if it was truncated and has grown back."""
-        found = os.pread(file.fileno(), len(self._mark), self.offset - len(self._mark))
+        found = read_at(file, self.offset - len(self._mark), len(self._mark))
         return self.has_begun and found == self._mark
 
-    def blocks(self, file: BinaryIO, size: int) -> Iterator[str]:
+    def blocks(self, file: BinaryIO, size: float) -> Iterator[str]:
         """Whole lines, up to about `size`. A last line without its end waits for the next call."""
+        rest = b""
         while self.offset < size:
-            data = os.pread(file.fileno(), BLOCK_BYTES, self.offset)
+            data = rest + read_at(file, self.offset + len(rest), BLOCK_BYTES - len(rest))
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
             if not end and len(data) < BLOCK_BYTES:
                 return
+            rest = data[end:] if end else b""
             if not end:
                 self.overlong += not self._is_in_long_line
                 self._is_in_long_line = True

@@ -58,6 +58,24 @@ def test_a_forbidden_folder_makes_the_source_partial(tmp_path, monkeypatch, patt
     assert checked.faults[0].startswith(f"'{tmp_path}/secret' (Permission denied) cannot be read")
 
 
+@pytest.mark.parametrize("pattern", ["", "*", "**/log"])
+@pytest.mark.parametrize("name", ["wq-py-staging-g_i37t6s", "vine-factory-x1y2", "certificates"])
+def test_a_folder_that_the_programs_close_is_no_fault(tmp_path, monkeypatch, pattern, name):
+    logged(tmp_path / "run/log")
+    (tmp_path / "run" / name).mkdir()
+    scandir = os.scandir
+
+    def guarded(path):
+        if str(path).endswith(f"/{name}"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    reading = Follower(str(tmp_path / pattern)).read()
+    monkeypatch.undo()
+    assert (names(reading), reading.partial) == (["log"], False)
+
+
 def test_two_stars_follow_no_links_but_one_star_does(tmp_path):
     logged(tmp_path / "g/deep/t.log")
     logged(tmp_path / "elsewhere/t.log")
