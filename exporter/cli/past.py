@@ -60,7 +60,7 @@ def jobs(
     """Lists waiting, running and ended jobs, with what went wrong and what was wasted.
 
     It shows your own jobs, unless you give --all, --user, --account, --partition or --node. A
-    filter takes several values, as in --state failed,timeout. Exits with 1 if a source gave no
+    filter takes several values, as in --state failed,timeout. Exits with 1 if accounting gave no
     answer.
     """
     from exporter.core.words import printable
@@ -108,7 +108,7 @@ def node(
 ) -> None:
     """Shows a node's status, what is free, its events, and the jobs that run or ended on it.
 
-    Exits with 1 if the node is not found, or a source gave no answer.
+    Exits with 1 if the node is not found, or accounting gave no answer.
     """
     from exporter.reports import node as report
     from exporter.reports.past import span_of

@@ -124,15 +124,15 @@ async def read(
     chosen = with_asker(only, opened, or_mine)
 
     async def make(opened: OpenPast) -> Report:
-        shares = opened.scrape.get(_SHARES) if len(chosen.users) == 1 else None
+        shares, limits = None, None
+        if len(chosen.users) == 1:
+            get = opened.scrape.get
+            shares, limits = await asyncio.gather(get(_SHARES), get(lookup.LIMITS))
         around = await _around(opened, span, chosen)
         with naming_unknown_users():
             found = await Outcomes.read(opened, span, chosen, progress)
         await found.measure(opened.past)
-        standing = []
-        if shares:
-            limits = await opened.scrape.get(lookup.LIMITS) or Limits()
-            standing = _standing(chosen.users[0], await shares or (), found, limits.counted)
+        standing = [_limits(chosen, limits or Limits(), found), _fair_share(chosen, shares or ())]
         report = await asyncio.to_thread(_report, found, span, chosen, around, standing)
         if not found.states and chosen.users and not only.users:
             report = replace(report, next_step="For the jobs of all users, add `--all`.")
@@ -187,7 +187,7 @@ def _report(
     found: Outcomes, span: Span, only: Filter, around: Surroundings, standing: Sequence[Section]
 ) -> Report:
     waits = queue.by_cause(found.waiting, {}, Obstacles(around))
-    wait_causes = {job.id: group.cause.code for group in waits for job in group.jobs}
+    wait_causes = {_row_id(job): group.cause.code for group in waits for job in group.jobs}
     urgent = [queue.finding(each) for each in waits if each.cause.severity != "info"]
     calm = [queue.finding(each) for each in waits if each.cause.severity == "info"]
     findings = [*urgent, *found.findings(), *calm]
@@ -268,7 +268,7 @@ def _hours(seconds: int) -> Cell:
 def table(
     key: str, title: str, found: Outcomes, command: str, wait_causes: Mapping[int, str] = {}
 ) -> Table:
-    """The newest jobs. `command` is the one that lists them all, and causes are by job id."""
+    """The newest jobs. `command` is the one that lists them all, and causes are by `_row_id`."""
     rows = [_row(each, wait_causes, len(found.users) > 1) for each in found.entries]
     omitted = found.entry_count - len(rows)
     note = "CPUs, memory, GPUs and time are the shares used of what a job asked for."
@@ -280,14 +280,11 @@ def table(
 def _row(entry: Entry, wait_causes: Mapping[int, str], shows_user: bool) -> Row:
     job, use, tasks = entry.run.job, entry.use, entry.states.total()
     job_id, state = cells.link(job_cells.link_to(job)), job_cells.state(job)
-    codes = [code for code, _ in (+entry.causes).most_common()]
-    codes += [wait_causes[job.id]] if job.id in wait_causes else []
+    cause = next((code for code, _ in (+entry.causes).most_common(1)), "")
     nodes = cells.named("node", job.node_list)
     if job.array_job_id and tasks > 1:
-        array = str(job.array_job_id)
-        job_id, nodes = cells.link(Link("job", array), f"{array} ({tasks:,} tasks)"), cells.UNKNOWN
-        worst = max(entry.states, key=lambda each: (each in BAD_ENDINGS, each in RUNNING_STATES))
-        state = Cell(worst, _by_state(entry.states), job_cells.tone_of(worst))
+        job_id, nodes = cells.link(Link("job", str(job.array_job_id))), cells.UNKNOWN
+        state = _array_state(entry.states)
     user, account = cells.named("user", job.user), cells.named("account", job.account)
     longest = entry.longest_run_time
 
@@ -299,11 +296,11 @@ def _row(entry: Entry, wait_causes: Mapping[int, str], shows_user: bool) -> Row:
         Field("name", "Name"): cells.text(job.name),
         Field("user", "User"): user if shows_user else Cell(user.value, ""),
         Field("state", "State"): state,
-        Field("cause", "Cause"): Cell(next(iter(codes), None), ", ".join(map(words.label, codes))),
         Field("cpu_efficiency", "CPUs"): used("cpu"),
         Field("memory_efficiency", "Memory"): used("memory"),
         Field("gpu_efficiency", "GPUs"): used("gpu"),
         Field("time_efficiency", "Time"): _percent(share(longest, job.time_limit)),
+        Field("cause", "Cause"): cells.state(cause or wait_causes.get(_row_id(job), "")),
         Field("run_seconds", "Run time"): cells.duration(longest),
         Field("end_time", "Ended"): cells.instant(job.end_time),
         Field("nodes", "Nodes"): nodes,
@@ -313,16 +310,28 @@ def _row(entry: Entry, wait_causes: Mapping[int, str], shows_user: bool) -> Row:
     }
 
 
+def _row_id(job: Job) -> int:
+    return job.array_job_id or job.id
+
+
+def _array_state(states: Counter[str]) -> Cell:
+    """The state that matters most, such as `3 of 20 failed`."""
+
+    def matters(state: str) -> tuple[int, ...]:
+        kinds = (BAD_ENDINGS, RUNNING_STATES, WAITING_STATES)
+        return *(state in kind for kind in kinds), states[state]
+
+    state = max(states, key=matters)
+    text = f"{states[state]:,} of {states.total():,} {words.label(state)}"
+    return Cell(state, text, job_cells.tone_of(state))
+
+
 def _percent(value: float | None) -> Cell:
     """Without a bar, since a row has four of them."""
     return cells.UNKNOWN if value is None else Cell(value, words.percent(value), is_amount=True)
 
 
-def _standing(
-    user: str, shares: Sequence[Share], found: Outcomes, counted: Sequence[Limit]
-) -> list[Section]:
-    """The user's fair share, and the limits that the user's jobs count against."""
-    own = [each for each in shares if each.user == user]
+def _fair_share(only: Filter, shares: Sequence[Share]) -> Table:
     rows = [
         {
             Field("account", "Account"): cells.named("account", each.account),
@@ -331,43 +340,52 @@ def _standing(
             Field("assigned_share", "Assigned share"): _percent(each.normalized_shares),
             Field("used_share", "Used share"): _percent(each.effective_usage),
         }
-        for each in own
-        if each.factor is not None
+        for each in shares
+        if each.user in only.users and each.factor is not None
     ]
     note = "The factor goes from 0 to 1, and a higher one starts sooner. Recent use lowers it."
-    parents = {each.account: each.parent for each in shares if not each.user}
-    accounts = {each.account for each in own} | found.accounts
+    return Table("fair_share", "Fair share", rows, note=note)
+
+
+def _limits(only: Filter, limits: Limits, found: Outcomes) -> Table:
+    """Those of the user, of the user's accounts and those above, and of the QOS that jobs had.
+
+    The fullest is first. A limit on each single job has no use.
+    """
+    accounts = {account for account, user, _ in limits.associations if user in only.users}
     for account in list(accounts):
-        while (account := parents.get(account, "")) and account not in accounts:
+        while (account := limits.parents.get(account, "")) and account not in accounts:
             accounts.add(account)
-    limits = [
-        each
-        for each in counted
-        if each.user in ("", user)
-        and each.account in ("", *accounts)
-        and (not each.qos or each.user or each.qos in found.qos)
-    ]
-    limits.sort(key=lambda each: -each.used / each.maximum if each.maximum else -1)
-    shown = [_limit(each) for each in limits[:MAX_LIMITS]]
-    return [
-        Table("limits", "Limits", shown, len(limits) - len(shown)),
-        Table("fair_share", "Fair share", rows, note=note),
-    ]
+
+    def applies(limit: Limit) -> bool:
+        is_own = limit.user in ("", *only.users) and limit.account in ("", *accounts)
+        return is_own and bool(limit.user or not limit.qos or limit.qos in found.qos)
+
+    counted = sorted(filter(applies, limits.counted), key=_fullest_first)
+    rows = [_limit(each, is_counted=True) for each in counted]
+    rows += [_limit(each, is_counted=False) for each in filter(applies, limits.of_one_job)]
+    return Table("limits", "Limits", rows[:MAX_LIMITS], len(rows[MAX_LIMITS:]))
 
 
-def _limit(limit: Limit) -> Row:
+def _fullest_first(limit: Limit) -> float:
+    return -limit.used / limit.maximum if limit.maximum else -1
+
+
+def _limit(limit: Limit, *, is_counted: bool) -> Row:
     holders = (("QOS", limit.qos), ("user", limit.user), ("account", limit.account))
-    is_full = limit.used >= limit.maximum
+    holder = ", ".join(f"{kind} {name}" for kind, name in holders if name)
+    maximum, used = (
+        Cell(each, limit_causes.figure(limit, each)) for each in (limit.maximum, limit.used)
+    )
+    if limit.used >= limit.maximum:
+        used = replace(used, tone="warning")
     return {
         Field("limit", "Limit"): cells.text(limit.name),
-        Field("resource", "Resource"): cells.text(limit.resource),
-        Field("holder", "Of"): cells.text(", ".join(f"{k} {name}" for k, name in holders if name)),
-        Field("maximum", "Maximum"): Cell(
-            limit.maximum, limit_causes.figure(limit, limit.maximum), is_amount=True
-        ),
-        Field("used", "In use"): Cell(
-            limit.used, limit_causes.figure(limit, limit.used), "warning" if is_full else ""
-        ),
+        Field("resource", "Resource"): Cell(limit.resource, ""),  # the figures name it
+        Field("maximum", "Maximum"): maximum,
+        Field("used", "In use"): used if is_counted else cells.UNKNOWN,
+        Field("holder", "Of"): cells.text(holder),
+        Field("partition", "Partition"): cells.named("partition", limit.partition),
     }
 
 

@@ -98,7 +98,6 @@ class Outcomes:
     def __init__(self, around: Surroundings) -> None:
         self.states: Counter[str] = Counter()  # of jobs and tasks, each by its last run
         self.users: set[str] = set()
-        self.accounts: set[str] = set()
         self.qos: set[str] = set()
         self.waiting: list[Job] = []
         self.cpu_seconds = self.gpu_seconds = self.ended_cpu_seconds = 0
@@ -218,7 +217,6 @@ class Outcomes:
             job = run.job
             self.states[job.state] += job.tasks or 1
             self.users.add(job.user)
-            self.accounts.add(job.account)
             self.qos.add(job.qos)
             causes = causes_of(run, self._around) if job.end_time else []
             self._count(run, causes)
