@@ -28,10 +28,13 @@ def scrape(env: Environment, serving: Exporter, path: str) -> dict[str, float]:
     taken = seconds(partial(fetch, serving, path))
     time.sleep(0.3)  # for the work that follows the answer
     serving.signal(signal.SIGSTOP)
+    sent = requests(env) - asked
+    # sstat runs in the background, for as long as the exporter happens to be awake.
+    sampling = sum(sent[kind] for kind in ("REQUEST_FED_INFO", "REQUEST_JOB_STEP_INFO"))
     return {
         "time, ms": 1000 * taken,
         "CPU time with commands, ms": 1000 * (cpu_seconds(serving) - used),
-        "requests to slurmctld": (requests(env) - asked).total() - 1,  # less our own sdiag
+        "requests, without sstat": sent.total() - sampling - 1,  # less our own sdiag
     }
 
 

@@ -144,6 +144,11 @@ class Round:
         for line in self._later:
             self.cluster.run("scontrol", *line.split(), check=False)  # the job may have run
         self.cluster.run("scancel", *self._running)
+        if "own" in self._reservations:
+            settle(self.cluster)
+            self.cluster.run("scontrol", "update", "ReservationName=own", "EndTime=now+1")
+            show = ("scontrol", "show", "reservation", "own")
+            wait_for(lambda: "State=ACTIVE" not in self.cluster.run(*show, check=False))
         now = settle(self.cluster)
         return {case.job_id for case in self.waiting if now[case.job_id] in ("COMPLETED", "FAILED")}
 

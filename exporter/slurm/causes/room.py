@@ -49,7 +49,7 @@ class Room:
     def __init__(self, around: Surroundings) -> None:
         self._around = around
         self._nodes = {node.name: node for node in around.nodes}
-        self._cpu_caps = {each.name: each.max_cpus_per_node for each in around.partitions}
+        self._partitions = {each.name: each for each in around.partitions}
         self._reservations = sorted(around.reservations or (), key=lambda r: r.start_time or 0)
         self._fitting = functools.cache(self._find_fitting)
 
@@ -73,6 +73,8 @@ class Room:
         if _is_enough(request, fitting & usable):
             if "*" in job.needs.features and usable != allowed:
                 yield Obstacle("unseen", "which nodes satisfy the counts in its --constraint")
+        elif self._may_miss_nodes(job, partition, request, fitting):
+            yield Obstacle("unseen", "all nodes of its partition")
         elif self._fits_spread(request, usable):
             if _is_enough(request, fitting):
                 yield Obstacle("unseen", "whether it may spread over more and smaller nodes")
@@ -98,6 +100,9 @@ class Room:
         request, usable = _request(job), self._usable(job, partition)
         if not _is_enough(request, usable):
             return
+        if job.details and job.details.is_exclusive:
+            whole = min(self._size(name).get("cpu", 0) for name in usable) * request.nodes
+            request = request._replace(total={**request.total, "cpu": whole})
         if closing := self._in_the_way(job, partition):
             first = closing[0]
             left = (first.start_time or 0) - now - _TIME_TO_ACT
@@ -131,11 +136,23 @@ class Room:
         advice = f"{shorter_time(left)}, so that it ends before then." if helps else ""
         return Obstacle("priority", evidence, advice, ahead)
 
+    def _may_miss_nodes(self, job: Job, partition: str, request: _Request, fitting: Names) -> bool:
+        """Slurm can hide cloud nodes that are powered down, and a saved file can have any few."""
+        if not request.required.isdisjoint(self._lost):
+            return False
+        if known := self._partitions.get(partition):
+            return (known.nodes or 0) > len(self._fitting(partition))
+        slurm_agrees = job.reason in ("Resources", "ReqNodeNotAvail")
+        is_shown = slurm_agrees and _is_enough(request, fitting) and fitting - self._lost
+        return not (self._around.config or is_shown)
+
     def _too_large(self, job: Job, partition: str, request: _Request, allowed: Names) -> Obstacle:
         """sbatch refuses most such jobs. One that it took may ask for less than it seems to."""
         sizes = [self._size(name) for name in allowed]
-        cpus = sum(size.get("cpu", 0) for size in sizes)
-        is_plain = len(allowed) < request.nodes or cpus < request.total.get("cpu", 0)
+        is_plain = len(allowed) < request.nodes or any(
+            sum(size.get(name, 0) for size in sizes) < request.total.get(name, 0)
+            for name in ("cpu", "gres/gpu")
+        )
         if not (is_plain or "," in job.partition or job.reason == "BadConstraints"):
             return Obstacle("unseen", "how Slurm would lay it out on the nodes")
         most = {
@@ -264,11 +281,12 @@ class Room:
 
     def _usable(self, job: Job, partition: str) -> Names:
         fitting = self._fitting(partition, *_request(job).share.items())
-        return (self._allowed(job, partition) & fitting) - self._lost
+        closed = map(self._reserved, self._never_open(job))
+        return (self._allowed(job, partition) & fitting).difference(self._lost, *closed)
 
     def _find_fitting(self, partition: str, *share: tuple[str, int], features: str = "") -> Names:
-        wanted = dict(share)
-        if wanted.get("cpu", 0) > (self._cpu_caps.get(partition) or math.inf):
+        wanted, known = dict(share), self._partitions.get(partition)
+        if known and wanted.get("cpu", 0) > (known.max_cpus_per_node or math.inf):
             return frozenset()
         return frozenset(
             node.name

@@ -21,9 +21,9 @@ VERDICTS = {
     "preempted": ("preempted", "It was preempted on c3", "--requeue"),
     "cancelled": ("cancelled_by_admin", "root, who is not its owner, cancelled it", "Ask"),
     "no-folder": ("output_not_writable", "could not open its input or output file", "--output"),
-    "dependent": ("dependency_failed", "It will never start", "Cancel it"),
+    "dependent": ("dependency_failed", "It will never start", "submit it again"),
     "over-limit": ("account_limit", "A limit of its user or account", "Wait until other jobs"),
-    "maintenance": ("maintenance", "reserved for maintenance", "--time"),
+    "maintenance": ("maintenance", "reserved for maintenance", "Wait until the maintenance"),
     "one-of-64": ("idle_cpus", "of its 64 CPUs busy", "Ask for 1 CPU next time"),
     "killed": ("killed_by_signal", "killed by signal 9", "output"),
 }

@@ -89,10 +89,10 @@ def test_causes_on_metrics_and_on_the_probe(cluster):
 def test_the_evidence_names_what_is_in_the_way(cluster):
     ids = cluster.ids
     for key, words in {
-        "over-limit": "GrpTRES of account account2 is 4 (cpu). Of that, 3 is in use, and the job",
-        "dead-node": "c4 (down, bad DIMM)",
+        "over-limit": "the account account2 is 4 CPUs. Other jobs hold 3 CPUs, and it needs 2",
+        "dead-node": "c4 is down (bad DIMM)",
         "maintenance": "The reservation repair lasts",
-        "dependent": f"afterok:{ids['exit-3']}(failed)",
+        "dependent": f"job {ids['exit-3']} (afterok), which ended as failed",
         "node-failure": "The node c2 failed" if cluster.release >= "23.02" else "A node failed",
         "cancelled": "root, who is not its owner",
         "memory": "It had 50 MiB of memory",

@@ -153,6 +153,16 @@ def test_what_could_not_be_seen_is_named(hidden, words):
     assert cause.evidence.endswith(f"we could not see {words}.")
 
 
+@pytest.mark.parametrize(
+    "partial",
+    [{"partitions": [Partition("cpu", "up", nodes=9)]}, {"partitions": (), "config": None}],
+)
+def test_a_few_nodes_prove_nothing_about_the_others(partial):
+    drained = replace(G1, flags=("drain",))
+    assert judge(job(reason="Resources"), nodes=[drained])[0] is True
+    assert judge(job(reason="Resources"), nodes=[drained], **partial)[0] is None
+
+
 def test_what_is_short_and_which_job_holds_it():
     nodes = [replace(each, allocated_gpus=(("a100", 3),)) for each in (G1, G2)]
     three = replace(SIZE, gpus=(("a100", 3),))
