@@ -38,6 +38,16 @@ class SteadyClock:
         times = (host_time - self._lead, host_time - self._earlier_lead)
         return min(times, key=lambda each: abs(each - now))
 
+    def begin_behind_host(self, seconds: float) -> None:
+        """For a host that is known to be ahead of Slurm, before anything has been counted."""
+        with self._lock:
+            self._lead = self._earlier_lead = self._lead + seconds
+        log.warning(
+            "this host's clock is %d seconds ahead of slurmctld's. The counters of jobs and "
+            "nodes follow slurmctld. Synchronise the two, for example with NTP",
+            round(seconds),
+        )
+
     def follow_slurm(self, event: float, since: float, until: float) -> float:
         """Takes the host's last step if Slurm has. Gives the seconds by which this clock moved.
 

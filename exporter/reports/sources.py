@@ -16,13 +16,14 @@ _UP = cells.state("up", "good")
 
 def failures(statuses: Iterable[Status]) -> list[str]:
     """A sentence for each source that gave no reading."""
-    return [
+    told = (
         f"{each.name} is down: {each.error.rstrip('.')}."
         if each.error
         else f"{each.name} has not answered yet."
         for each in statuses
         if each.reading is None
-    ]
+    )
+    return list(dict.fromkeys(told))  # a command may ask accounting more than one question
 
 
 def notes(told: list[str]) -> list[str]:

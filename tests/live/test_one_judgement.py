@@ -61,8 +61,8 @@ JOBS = [
     Row(ended("COMPLETED"), None),
     Row(waiting("QOSMaxJobsPerUserLimit"), "qos_limit", "info"),
     Row(waiting("Dependency"), "dependency", "info"),
-    Row(waiting("JobHeldAdmin"), "held_by_admin", "warning"),
-    Row(waiting("PartitionTimeLimit"), "request_over_limit", "warning"),
+    Row(waiting("JobHeldAdmin"), "held_by_admin", "warning", "SlurmJobCannotStart"),
+    Row(waiting("PartitionTimeLimit"), "request_over_limit", "warning", "SlurmJobCannotStart"),
     Row(running(memory=990), "near_memory_limit", "warning", "SlurmJobNearMemoryLimit"),
     Row(running(memory=940), None),
     Row(running(gpus=1), "idle_gpus", "warning", "SlurmJobGpusIdle"),
@@ -280,8 +280,13 @@ def test_the_rules(site, tmp_path):
     def alerts(rows, own=lambda _: {}):
         return [(row.alert, row.severity, own(n)) for n, row in enumerate(rows) if row.alert]
 
+    # A worker job that cannot start is told of like any other job.
+    workers = [
+        row._replace(alert="SlurmJobCannotStart" if row.cause == "worker_jobs_pending" else None)
+        for row in RUNS
+    ]
     expected = {
-        "SlurmJob.*": alerts(JOBS, lambda number: {"job_id": str(number + 1)}),
+        "SlurmJob.*": alerts([*JOBS, *workers], lambda number: {"job_id": str(number + 1)}),
         "SlurmNode.*": alerts(NODES, lambda number: {"node": f"n{number}"}),
         LOSS_ALERTS: alerts(LOSSES),
         "WorkQueueNoWorkers": alerts(RUNS, lambda number: {"manager": manager(number)}),

@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterable
 
 from exporter.core.background import Lane, Tasks
-from exporter.core.clock import SteadyClock
-from exporter.core.inputs import Provider, Providers, Scrape, constant
+from exporter.core.clock import TOLERANCE, SteadyClock
+from exporter.core.inputs import Providers, Scrape, constant
 from exporter.core.source import Sources
 from exporter.slurm.backends.base import Backend
-from exporter.slurm.inputs import CONFIG, LISTING
+from exporter.slurm.inputs import CONFIG, LISTING, STATISTIC_RECORDS
 from exporter.slurm.ledger.history import ACCOUNTING_READER, ARCHIVE, LEDGER, AccountingView
 from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.reader import AccountingReader
@@ -28,6 +28,8 @@ LONGEST_DELAY = 5.0
 LAST_SAVE_TIMEOUT = 5.0
 SCRAPE_WAIT = 3.0  # for a file that is being loaded
 LOAD_TIMEOUT = 120  # longer than an old pod takes to stop
+CLOCK_WAIT = 2.0  # for slurmctld to tell its time, before counting begins
+LONGEST_LEAD = 86400  # an older answer is more likely a saved one than a sign of a wrong clock
 
 
 class StateStore:
@@ -145,16 +147,13 @@ class HistoryWiring:
         folder: StateFolder | None,
         target: str,
     ) -> None:
-        limits = Limits(settings.new_counter_hold, settings.max_counter_groups)
-        clock = SteadyClock()
-        fresh = Position.at(clock.now())
-
-        def make_ledger(stored: Position | None = None) -> Ledger:
-            return Ledger(stored or fresh, [make(limits) for make in tallies], clock)
-
-        self._user = settings.user
-        self._store = StateStore(folder, target, self._user, make_ledger) if folder else None
-        self._ledger: Provider = self._store.provide if self._store else constant(make_ledger())
+        self._limits = Limits(settings.new_counter_hold, settings.max_counter_groups)
+        self._tallies, self._user = tallies, settings.user
+        self._clock = SteadyClock()
+        self._began = self._clock.now()
+        self._is_clock_settled = False
+        self._store = StateStore(folder, target, self._user, self._make_ledger) if folder else None
+        self._unstored: Ledger | None = None
 
     def providers(self, backend: Backend, sources: Sources, rate: RateShare) -> Providers:
         reader = sources.adopt(AccountingReader(backend, sources, rate, self._user))
@@ -166,7 +165,7 @@ class HistoryWiring:
             return AccountingView(reading, await hiding) if reader.is_offered else None
 
         return {
-            LEDGER: self._ledger,
+            LEDGER: self._provide_ledger,
             ACCOUNTING_READER: read_accounting,
             ARCHIVE: constant(reader.archive),
         }
@@ -174,6 +173,32 @@ class HistoryWiring:
     async def close(self) -> None:
         if self._store:
             await self._store.close()
+
+    async def _provide_ledger(self, scrape: Scrape) -> Ledger | None:
+        if not self._is_clock_settled:
+            await self._compare_clocks(scrape)
+        if self._store:
+            return await self._store.provide(scrape)
+        self._unstored = self._unstored or self._make_ledger(None)
+        return self._unstored
+
+    def _make_ledger(self, stored: Position | None) -> Ledger:
+        self._is_clock_settled = True
+        tallies = [make(self._limits) for make in self._tallies]
+        return Ledger(stored or Position.at(self._began), tallies, self._clock)
+
+    async def _compare_clocks(self, scrape: Scrape) -> None:
+        """On a host that is ahead, running jobs would get hours that have not passed yet."""
+        if not (source := scrape.source_of(STATISTIC_RECORDS)):
+            return
+        reading = await source.get(min(scrape.deadline, time.monotonic() + CLOCK_WAIT))
+        answered = reading.value.numbers.get("req_time") if reading and not source.busy else None
+        if answered and not self._is_clock_settled:
+            self._is_clock_settled = True
+            lead = self._clock.now() - (time.monotonic() - source.started) - answered
+            if TOLERANCE < lead < LONGEST_LEAD:
+                self._clock.begin_behind_host(lead)
+                self._began -= lead
 
 
 async def _hides_jobs(scrape: Scrape) -> bool | None:

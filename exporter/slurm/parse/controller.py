@@ -105,6 +105,7 @@ _SECTIONS = {
 }
 _NUMBERS = {
     "": {
+        "sdiag output at": "req_time",
         "Data since": "req_time_start",
         "Server thread count": "server_thread_count",
         "Agent queue size": "agent_queue_size",
@@ -147,7 +148,7 @@ EXITS = {
 MAX_STATISTICS_LENGTH = 16 << 20
 
 _NUMBER = re.compile(r"([^:]{1,80}): *+([0-9]{1,20})")
-_TIME = re.compile(r"(Data since|Last cycle when)[^(]{1,80}\(([1-9][0-9]{0,18})\)")
+_TIME = re.compile(r"(sdiag output at|Data since|Last cycle when)[^(]{1,80}\(([1-9][0-9]{0,18})\)")
 _ROW = re.compile(
     r"(.{1,256}?)\( *+-?[0-9]++\) count:([0-9]{1,20}+)(?:.{1,64}total_time:([0-9]{1,20}))?"
 )

@@ -56,7 +56,7 @@ def statistics(body: rest.Body) -> Reading[Statistics]:
     numbers = {name: whole(getattr(raw, name)) for name in controller.NUMBER_NAMES}
     if numbers["server_thread_count"] is None:
         raise SourceError("slurmrestd's statistics do not show server_thread_count")
-    for instant in ("req_time_start", "bf_when_last_cycle"):
+    for instant in ("req_time", "req_time_start", "bf_when_last_cycle"):
         numbers[instant] = numbers[instant] or None
     numbers["bf_active"] = int(raw.bf_active)
     tables = (raw.rpcs_by_message_type, raw.rpcs_by_user, raw.pending_rpcs)

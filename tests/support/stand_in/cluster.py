@@ -4,6 +4,7 @@ import contextlib
 import copy
 import itertools
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -31,7 +32,9 @@ _PROGRAMS = {
     "sacctmgr": accounting.sacctmgr,
     "sstat": accounting.sstat,
     "sshare": accounting.sshare,
-    "sdiag": lambda slurm, _: slurm.texts["sdiag"],
+    "sdiag": lambda slurm, _: re.sub(
+        r"(output at .*\()\d+", rf"\g<1>{slurm.clock.now()}", slurm.texts["sdiag"]
+    ),
 }
 
 

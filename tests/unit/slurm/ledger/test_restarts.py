@@ -146,10 +146,23 @@ def test_a_step_of_the_clock_loses_no_run_and_adds_no_hours(slurm, errors):
         slurm.end_job(long)
         got = settled(slurm, exporter, 11)
         (line,) = warnings(exporter)
-    assert "clock was set" in line
+    assert ("ahead of slurmctld" if errors[0] > 0 else "clock was set") in line
     assert by_state(got) == {"completed": 11}
     assert got.total(HELD, user="user1") == 100
     assert got.total(GPU_SECONDS) == 2 * (long.end - long.start)
+
+
+def test_a_restart_with_a_clock_that_is_ahead_adds_no_hours(slurm, tmp_path):
+    flags = (*FLAGS, f"--state.directory={tmp_path}")
+    job, held = slurm.add_job(), 0
+    for error in (0, 3600):
+        slurm.clock.set_host_error(error)
+        with Exporter(*flags, env=slurm.env) as exporter:
+            later(slurm, exporter, 5)
+            held += later(slurm, exporter, 200).total(HELD)
+            stop(exporter)
+            assert ("seconds ahead of slurmctld" in exporter.log) == bool(error)
+    assert 390 < held <= slurm.clock.now() - job.start
 
 
 @pytest.mark.parametrize(
