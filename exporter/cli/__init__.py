@@ -6,6 +6,7 @@ import signal
 import click
 
 from exporter.cli import (
+    backfill,
     check,
     hash_password,
     once,
@@ -21,7 +22,7 @@ from exporter.core.words import printable
 
 _COMMANDS = (
     *(reports.status, reports.job, past.jobs, past.node, usage.usage, check.check),
-    *(once.once, write_assets.write_assets, hash_password.hash_password),
+    *(once.once, backfill.backfill, write_assets.write_assets, hash_password.hash_password),
 )
 
 

@@ -68,9 +68,17 @@ def progress_bar(*, prints_meanwhile: bool = False) -> Iterator[Callable[[float]
 
 
 def gathered(
-    settings: Settings, make: Callable[[Service, float], Awaitable[T]], *, as_json: bool = False
+    settings: Settings,
+    make: Callable[[Service, float], Awaitable[T]],
+    *,
+    as_json: bool = False,
+    authenticated: bool = True,
 ) -> T:
-    """What `make` gives by a deadline. If it refuses, this says why and exits."""
+    """What `make` gives by a deadline. If it refuses, this says why and exits.
+
+    A terminal is no endpoint: it gets all that Slurm shows to this account. Output that others
+    will read is not `authenticated`.
+    """
     from exporter.core.words import printable
     from exporter.reports import as_json as json_view
     from exporter.reports.model import NoReportError
@@ -78,8 +86,7 @@ def gathered(
     _keep_log_quiet(settings)
 
     async def gather() -> T:
-        # A terminal is no endpoint: it gets all that Slurm shows to this account.
-        async with Service(settings, authenticated=True, once=True) as service:
+        async with Service(settings, authenticated=authenticated, once=True) as service:
             return await make(service, time.monotonic() + settings.refresh.timeout + 1)
 
     try:

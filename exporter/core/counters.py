@@ -48,6 +48,10 @@ class Sums:
 
     def __init__(self, hold: float, limit: int, fold: Callable[[Labels], Labels]) -> None:
         self._hold, self._limit, self._fold = hold, limit, fold
+        self.clear()
+
+    def clear(self) -> None:
+        """Forgets every series."""
         self._groups: dict[Labels, _Group] = {}
         self._groups_of: Counter[str] = Counter()
         self._folded: dict[Labels, float] = {}  # when each was last used

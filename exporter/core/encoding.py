@@ -133,12 +133,13 @@ def _heading(metric: Metric, form: _Format) -> bytes:
 def _histogram_lines(name: str, names: Labels, series: _Series) -> Iterable[str]:
     for key, value in series.items():
         if key[-1] in ("sum", "count"):
-            yield f"{name}_{key[-1]}{_label_set(names, key[:-1])} {_number(value)}\n"
+            yield f"{name}_{key[-1]}{label_set(names, key[:-1])} {_number(value)}\n"
         else:
-            yield f"{name}_bucket{_label_set((*names, 'le'), key)} {_number(value)}\n"
+            yield f"{name}_bucket{label_set((*names, 'le'), key)} {_number(value)}\n"
 
 
-def _label_set(names: Labels, values: Labels) -> str:
+def label_set(names: Labels, values: Labels) -> str:
+    """Such as `{account="physics",user="ann"}`."""
     return next(_label_sets(names, [values]))
 
 

@@ -30,6 +30,8 @@ COUNTERS_OF_0_2 = (
     "slurm_queue_wait_seconds_sum",
     "slurm_queue_wait_seconds_count",
 )
+# `backfill` leaves out the times for which this counter has gains.
+COUNTED = "slurm_counted_seconds_total"
 COUNTERS = (
     *COUNTERS_OF_0_2,
     "slurm_allocated_memory_byte_seconds_total",
@@ -38,6 +40,7 @@ COUNTERS = (
     "slurm_queue_gpu_wait_seconds_bucket",
     "slurm_queue_gpu_wait_seconds_sum",
     "slurm_queue_gpu_wait_seconds_count",
+    COUNTED,
 )
 # 1 for each cluster and half hour that has been recorded.
 RECORDED = "slurm_report:recorded"
@@ -59,10 +62,12 @@ def _counting_replica(counter: str) -> str:
     """The target of each cluster whose gains count in this minute: the one that has run longest.
 
     One that is back from a gap brings the gains of that gap, which another may have counted.
+    The series of `backfill` have no instance, and come with their gains.
     """
 
     def seen(offset: str) -> str:
-        return f"group by (cluster, instance) (last_over_time({counter}[2m] offset {offset}))"
+        scraped = f'{counter}{{instance!=""}}[2m] offset {offset}'
+        return f"group by (cluster, instance) (last_over_time({scraped}))"
 
     now, before = seen("-1m"), seen("1m")
     return f"""

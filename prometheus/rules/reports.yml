@@ -9,10 +9,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -20,20 +20,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -44,10 +44,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -60,10 +60,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -71,20 +71,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -95,10 +95,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -111,10 +111,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -122,20 +122,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -146,10 +146,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -162,10 +162,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -173,20 +173,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -197,10 +197,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -213,10 +213,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -224,20 +224,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -248,10 +248,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -264,10 +264,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -275,20 +275,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -299,10 +299,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -315,10 +315,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -326,20 +326,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -350,10 +350,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -366,10 +366,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -377,20 +377,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -401,10 +401,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -417,10 +417,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -428,20 +428,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -452,10 +452,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -468,10 +468,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -479,20 +479,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -503,10 +503,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -519,10 +519,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -530,20 +530,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -554,10 +554,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -570,10 +570,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -581,20 +581,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -605,10 +605,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -621,10 +621,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -632,20 +632,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -656,10 +656,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -672,10 +672,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -683,20 +683,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -707,10 +707,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -723,10 +723,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -734,20 +734,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -758,10 +758,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -774,10 +774,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -785,20 +785,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -809,10 +809,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -825,10 +825,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -836,20 +836,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -860,10 +860,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -876,10 +876,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -887,20 +887,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -911,10 +911,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -927,10 +927,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -938,20 +938,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -962,10 +962,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -978,10 +978,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -989,20 +989,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -1013,10 +1013,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -1029,10 +1029,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -1040,20 +1040,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -1064,10 +1064,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -1080,10 +1080,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -1091,20 +1091,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -1115,10 +1115,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -1131,10 +1131,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -1142,20 +1142,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -1166,10 +1166,10 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])
@@ -1182,10 +1182,10 @@ groups:
         sum_over_time((
             (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
             and on (cluster, instance) bottomk by (cluster) (1,
-              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
               and on (cluster, instance) (
-                group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
               )
             )
           )[1799999ms:1m] offset 1m)
@@ -1193,20 +1193,20 @@ groups:
             sum_over_time((
                 (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) - last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[3d] offset 31m) >= 0
             or sum_over_time((
                 (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[1m]) unless last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
                 and on (cluster, instance) bottomk by (cluster) (1,
-                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                   and on (cluster, instance) (
-                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                    group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
                   )
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
@@ -1217,10 +1217,61 @@ groups:
         or label_replace(sum_over_time((
               (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[1m]) - last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[1m]) and last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[30m] offset 1m))
               and on (cluster, instance) bottomk by (cluster) (1,
-                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)))
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)))
                 and on (cluster, instance) (
-                  group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset 1m))
-                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter"}[2m] offset -1m))
+                  group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="hpc-exporter", instance!=""}[2m] offset -1m))
+                )
+              )
+              and on (cluster) last_over_time(slurm_report:recorded[150m])
+              unless on (cluster) last_over_time(slurm_report:recorded[9000s] offset -9059s)
+            )[7199999ms:1m] offset 31m), "part", "missed", "", "")
+      )
+  - record: slurm_report:counted_seconds:increase30m
+    expr: |-
+      sum without (instance, part) (
+        sum_over_time((
+            (last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[30m] offset 1m))
+            and on (cluster, instance) bottomk by (cluster) (1,
+              (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
+              and on (cluster, instance) (
+                group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                or on (cluster) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
+              )
+            )
+          )[1799999ms:1m] offset 1m)
+        or label_replace((
+            sum_over_time((
+                (last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[30m] offset 1m))
+                and on (cluster, instance) bottomk by (cluster) (1,
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
+                  and on (cluster, instance) (
+                    group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
+                  )
+                )
+              )[1799999ms:1m] offset 1m) - last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[3d] offset 31m) >= 0
+            or sum_over_time((
+                (last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[1m]) unless last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[30m] offset 1m))
+                and on (cluster, instance) bottomk by (cluster) (1,
+                  (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
+                  and on (cluster, instance) (
+                    group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                    or on (cluster) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
+                  )
+                )
+              )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
+              group by (cluster, instance) (last_over_time(up{job="hpc-exporter"}[3d] offset 31m))
+              or 0 * group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[31m]))
+            )
+          ), "part", "after a gap", "", "")
+        or label_replace(sum_over_time((
+              (last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[1m]) - last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[30m] offset 1m) >= 0 or 1 * last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[1m]) and last_over_time(slurm_counted_seconds_total{job="hpc-exporter"}[30m] offset 1m))
+              and on (cluster, instance) bottomk by (cluster) (1,
+                (last_over_time(process_start_time_seconds{job="hpc-exporter"}[3m] offset -1m) or on (cluster, instance) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)))
+                and on (cluster, instance) (
+                  group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m)) and group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset 1m))
+                  or on (cluster) group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="hpc-exporter", instance!=""}[2m] offset -1m))
                 )
               )
               and on (cluster) last_over_time(slurm_report:recorded[150m])

@@ -149,13 +149,8 @@ class Waits(Tally):
                 self.sums.open(_labels(job), job.user, _WAIT_BUCKETS.columns)
 
     def started(self, job: Job) -> None:
-        if (waited := _waited(job)) is not None:
+        if (waited := job.wait_time) is not None:
             self.sums.add(_labels(job), job.user, _WAIT_BUCKETS.observe(waited))
-
-
-def _waited(job: Job) -> int | None:
-    start, eligible = job.start_time, job.eligible_time
-    return max(0, start - eligible) if start and eligible else None
 
 
 def _labels(job: Job) -> Labels:
@@ -188,7 +183,7 @@ class GpuWaits(Tally):
                 self.sums.open((gpu_type,), job.user, _GPU_WAIT_BUCKETS.columns)
 
     def started(self, job: Job) -> None:
-        if (waited := _waited(job)) is not None:
+        if (waited := job.wait_time) is not None:
             for gpu_type, _ in job.resources.gpus:
                 self.sums.add((gpu_type,), job.user, _GPU_WAIT_BUCKETS.observe(waited))
 

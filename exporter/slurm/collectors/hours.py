@@ -11,10 +11,10 @@ from exporter.core.inputs import Scrape, derived, optional, step
 from exporter.core.metrics import Labels, Metric, Samples, Table
 from exporter.core.target import PUBLIC, Collector
 from exporter.slurm import privacy
-from exporter.slurm.accounting import Accounted, Amounts, size_of
+from exporter.slurm.accounting import Accounted, Amounts, size_of, with_gpu_nodes
 from exporter.slurm.cluster import Node
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.gpus import GpuNodes, gpu_nodes, may_hold_slices
+from exporter.slurm.gpus import GpuNodes, gpu_nodes
 from exporter.slurm.inputs import CONFIG, NODE_RECORDS
 from exporter.slurm.ledger.history import HISTORY, LEDGER, NODE_HISTORY, History, counting
 from exporter.slurm.ledger.ledger import Ledger
@@ -173,8 +173,7 @@ class Usage(Tally):
     def _add_with_nodes(self, run: Accounted) -> None:
         """Adds the figures that depend on the size and the GPUs of the run's nodes."""
         job, gpus = run.job, run.held.gpus
-        is_idle = run.has_ambiguous_gpu_zero and may_hold_slices(job, self._gpu_nodes) is False
-        if is_idle and gpus and run.busy_gpus is None:
+        if gpus and run.busy_gpus is None and with_gpu_nodes(run, self._gpu_nodes).busy_gpus == 0:
             self._add(job, {GPU_PEAK: 0, GPU_ALLOCATED: gpus})
         if run.energy_joules and (share := self._share_of_nodes(job)):
             self._add(job, {ENERGY: run.energy_joules * share})
@@ -202,6 +201,27 @@ async def _take_nodes(scrape: Scrape, ledger: Ledger, history: History) -> Histo
 
 _WITH_NODES = step(_take_nodes, LEDGER, HISTORY, also=[optional(NODE_RECORDS)])
 ACCOUNTED_COLLECTOR = counting("queue", Usage, privacy.ONLY_ACCOUNTING, after=_WITH_NODES)
+
+
+COUNTED = Table("queue").counter(
+    "slurm_counted_seconds_total",
+    "The time whose jobs have been read from accounting. It gains a second each second, and makes "
+    "up for an outage if the other counters do. 'hpc-exporter backfill' finds gaps by it (sacct).",
+)
+
+
+class CountedTime(Tally):
+    name = "counted_time"
+
+    @staticmethod
+    def fold(labels: Labels) -> Labels:
+        return labels
+
+    def counted(self, seconds: int) -> None:
+        self.sums.add((), "", [((COUNTED, ()), seconds)])
+
+
+COUNTED_TIME_COLLECTOR = counting("queue", CountedTime, PUBLIC)
 
 
 KIND = Table("queue").gauge(
@@ -285,8 +305,7 @@ class NodeTime(Tally):
             {(metric, (state,)): 0 for metric in UNAVAILABLE for state in STATES}
         )
         present = [node for node in nodes if node.state != "future"]
-        cpus, memory = sum(n.cpus or 0 for n in present), sum(n.memory_bytes or 0 for n in present)
-        sizes = (len(present), cpus, sum(map(_gpus, present)), memory)
+        sizes = sizes_of(nodes)
         sums.update({(metric, ()): n * passed for metric, n in zip(CAPACITY, sizes, strict=True)})
 
         def book(node: Node, seconds: float) -> None:
@@ -306,6 +325,13 @@ class NodeTime(Tally):
             if old:
                 book(old, passed - seconds if state else half)
         self.sums.add((), "", sums.items())
+
+
+def sizes_of(nodes: Sequence[Node]) -> tuple[int, ...]:
+    """What each counter of `CAPACITY` gains in a second."""
+    present = [node for node in nodes if node.state != "future"]
+    cpus, memory = sum(n.cpus or 0 for n in present), sum(n.memory_bytes or 0 for n in present)
+    return len(present), cpus, sum(map(_gpus, present)), memory
 
 
 def _state_of(node: Node) -> str:

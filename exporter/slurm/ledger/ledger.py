@@ -204,7 +204,10 @@ class Ledger:
     def has_read(self, until: int, is_complete: bool) -> None:
         """All runs that accounting closed up to `until` have been given."""
         with self._changing():
-            if until <= self.clock.now() + TOLERANCE:  # else the clock went back during the reading
+            now = int(self.clock.now())
+            if until <= now + TOLERANCE:  # else the clock went back during the reading
+                since = max(self._cursor.read_until, now - LONGEST_GAP)
+                self._tallies.counted(max(0, until - since))
                 self._cursor.advance(until, is_complete)
             self._unanswered = 0
             self._prune()

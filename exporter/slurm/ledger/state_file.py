@@ -117,6 +117,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 MAX_BYTES = 128 << 20  # unpacked
+SYSTEM_FOLDER = Path("/var/lib/hpc-exporter")  # of the packages' unit, and of the image
 
 
 class _Contents(msgspec.Struct):
@@ -142,6 +143,15 @@ class StateFolder(NamedTuple):
             if os.path.isabs(base):
                 return cls(Path(base, "hpc-exporter"), is_default=True)
         return None
+
+    @classmethod
+    def likely(cls, given: Path | None) -> list["StateFolder"]:
+        """Where a server may keep its state, for a command that systemd did not start."""
+        if given:
+            return [cls(given)]
+        own = cls.choose(None)
+        # The unit of a user has the default folder, but as systemd's.
+        return [*([own, cls(own.path)] if own else []), cls(SYSTEM_FOLDER)]
 
     def file(self, target: str, cluster: str, user: str | None) -> "StateFile":
         """`target` is the cluster's name in the settings, and `cluster` its name in Slurm."""
@@ -193,6 +203,23 @@ class StateFile:
         self._is_failing = False
         return True
 
+    def began(self) -> int | None:
+        """Since when the file's exporter counts. This takes no lock, and changes nothing.
+
+        None if there is no file of this cluster. ValueError if it cannot be read.
+        """
+        try:
+            if not stat.S_ISREG(self.path.stat().st_mode):
+                return None
+            contents = self._unpack()
+            if contents.cluster not in ("", self._cluster):
+                return None
+            return msgspec.json.decode(contents.position, type=Position).began
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except _READING_ERRORS as error:
+            raise ValueError(_fault(error)) from None
+
     def close(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
@@ -219,13 +246,16 @@ class StateFile:
             os.fsync(file.fileno())
         new.replace(self.path)
 
+    def _unpack(self) -> _Contents:
+        with gzip.open(self.path) as file:
+            return msgspec.json.decode(file.read(MAX_BYTES), type=_Contents)
+
     def _read(self) -> Position | None:
         try:
             if not stat.S_ISREG(self.path.stat().st_mode):  # a FIFO would never answer
                 log.warning("%s is not a regular file, so counting begins now", self.path)
                 return None
-            with gzip.open(self.path) as file:
-                contents = msgspec.json.decode(file.read(MAX_BYTES), type=_Contents)
+            contents = self._unpack()
             if contents.cluster and self._cluster and contents.cluster != self._cluster:
                 self._is_refused = True
                 self.close()
@@ -240,9 +270,8 @@ class StateFile:
                 return msgspec.json.decode(contents.position, type=Position)
         except FileNotFoundError:
             return None
-        except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
-            cause = error.strerror if isinstance(error, OSError) else None
-            fault = f"cannot be read ({cause})" if cause else "is damaged"
+        except _READING_ERRORS as error:
+            fault = _fault(error)
         log.warning("%s %s, so counting begins now", self.path, fault)
         return None
 
@@ -254,6 +283,14 @@ class StateFile:
                 *(self.path, fault),
             )
         self._is_failing = True
+
+
+_READING_ERRORS = (OSError, EOFError, zlib.error, ValueError, RecursionError)
+
+
+def _fault(error: Exception) -> str:
+    cause = error.strerror if isinstance(error, OSError) else None
+    return f"cannot be read ({cause})" if cause else "is damaged"
 
 
 def _open_private(path: str | Path, flags: int) -> int:

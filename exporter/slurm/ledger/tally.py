@@ -48,6 +48,9 @@ class Listener:
     def nodes_passed(self, nodes: Sequence[Node], since: int, until: int) -> None:
         """The nodes as they are at `until`. The reading before was at `since`."""
 
+    def counted(self, seconds: int) -> None:
+        """Accounting has been read for so many more seconds."""
+
 
 class Tally(Listener):
     """A listener with one family of counters. `name` is that family's in the state file."""
@@ -111,6 +114,10 @@ class Tallies(Listener, dict[str, Tally]):
     def nodes_passed(self, nodes: Sequence[Node], since: int, until: int) -> None:
         for tally in self.values():
             tally.nodes_passed(nodes, since, until)
+
+    def counted(self, seconds: int) -> None:
+        for tally in self.values():
+            tally.counted(seconds)
 
 
 def first(names: str) -> str:
