@@ -47,7 +47,7 @@ TITLES = {
     "gpu_type": "GPU type",
 }
 # The runs whose steps are read: those that held the most, and the largest of each user.
-MOST_CPUS, MOST_GPUS, OF_EACH_USER = 8000, 2000, 10
+MOST_CPUS, MOST_GPUS, OF_EACH_USER = 5000, 1000, 5
 MOST_ROWS = 100  # for a reader; JSON and CSV have them all
 MOST_UNUSED = 5  # users
 NAMED_USERS, EXAMPLES = 3, 3  # for each kind of waste

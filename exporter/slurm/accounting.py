@@ -162,6 +162,9 @@ def _joined(first: Accounted, last: Accounted) -> Accounted:
 
 CLOSED_STATES = (*sorted(FINAL_STATES), "resizing")
 EVER = 1_000_000  # the earliest time that Slurm reads in every form
+# From 200 ids on, MariaDB and MySQL no longer look each up (eq_range_index_dive_limit). They then
+# read the whole table of jobs, which takes most of a second for each million jobs that it has.
+JOBS_A_CALL = 190
 
 
 class TooManyRowsError(SourceError):

@@ -22,6 +22,7 @@ from exporter.slurm.accounting import (
     CLOSED_STATES,
     EVER,
     FINAL_STATES,
+    JOBS_A_CALL,
     Accounted,
     Archive,
     RecordBuilder,
@@ -40,7 +41,6 @@ FIRST_WINDOW, SHORTEST_WINDOW = 3600, 2
 # past the usual limit only at a site whose busiest window so far would leave it a quarter full.
 USUAL_LONGEST_WINDOW, USUAL_LONGEST_OF_USERS, LONGEST_WINDOW = DAY // 2, 4 * DAY, 14 * DAY
 _RUNS_THAT_SHOW_A_RATE = 20
-JOBS_A_CALL = 500
 
 _TOO_WIDE = "Too wide of a date range"  # MaxQueryTimeRange
 _TOO_LARGE = ("exceeds size limit", "larger than the limit")  # of slurmdbd, and of slurmrestd

@@ -15,6 +15,7 @@ from exporter.core.source import Policy, Reading, Source, Sources, usual_pace
 from exporter.slurm.accounting import (
     CLOSED_STATES,
     EVER,
+    JOBS_A_CALL,
     Accounted,
     Archive,
     NotOfferedError,
@@ -36,7 +37,6 @@ T = TypeVar("T")
 INTERVAL = 60
 SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = 2, 900, 3600
 RECORDS_A_WINDOW = 50_000
-JOBS_A_CALL = 500
 WORK_AFTER_SCRAPE = 300
 SCRAPE_WAIT, FIRST_SCRAPE_WAIT = (
     2.0,
