@@ -17,6 +17,10 @@ from exporter.slurm.jobs import QUEUE
 from exporter.slurm.ledger.ledger import Ledger, Visibility
 from exporter.slurm.ledger.tally import Tally
 from exporter.slurm.model import Queue
+from exporter.slurm.privacy import ACCOUNTING as ACCOUNTING_PRIVACY
+from exporter.slurm.privacy import ACCOUNTING_TOTALS, JOBS
+
+_NAMING_NO_OWNER = ("runtimes", "node_endings")  # tallies
 
 
 class AccountingView(NamedTuple):
@@ -126,5 +130,11 @@ class Counters(Step[Samples]):
 def counting(
     name: str, kind: type[Tally], privacy: Input[Withheld] | None, after: Input[History] = HISTORY
 ) -> Collector:
-    """The collector of a tally's series."""
+    """The collector of a tally's series.
+
+    Accounting tells the ledger of jobs that no listing showed. So slurmdbd's PrivateData applies
+    to every counter of jobs too.
+    """
+    if privacy is JOBS:
+        privacy = ACCOUNTING_TOTALS if kind.name in _NAMING_NO_OWNER else ACCOUNTING_PRIVACY
     return Collector(name, Counters(kind, privacy, after), privacy=privacy)

@@ -79,6 +79,7 @@ def test_names_go_with_the_next_reading(busy):
 
 
 def test_a_setting_that_cannot_be_read_hides_all_and_invents_no_counter(busy):
+    busy.config["SLURM_VERSION"] = "24.11.5"  # whose slurmdbd tells its PrivateData
     with Exporter("--refresh.min-interval=0s", env=busy.env) as exporter:
         assert exporter.scrape().select("slurm_jobs_ended_total", account="smith")
         busy.fail("scontrol config")

@@ -195,3 +195,32 @@ def test_hours_count_once_when_private_data_is_set_and_taken_back(slurm):
                 last[labels["user"]] = value
     assert first == {"user1": 0, "": 0}
     assert sum(last.values()) == 9000
+
+
+@pytest.mark.parametrize("is_one_persons", [False, True])
+def test_no_counter_names_a_job_that_only_private_accounting_told_of(
+    slurm, tmp_path, is_one_persons
+):
+    slurm.account, slurm.config["SLURM_VERSION"] = "slurm", OLD
+    slurm.database_config["PrivateData"] = "jobs"
+    (catalog := tmp_path / "catalog.json").write_text("[]")
+    flags = [NO_HOLD, f"--workqueue.file={catalog}", *["--slurm.user=user7"] * is_one_persons]
+    with Exporter(*flags, env=slurm.env) as exporter:
+        exporter.scrape()
+        slurm.clock.advance(2)
+        job = slurm.add_job(user="user7", account="secret", qos="secret", name="wqWorker-secret")
+        slurm.end_job(job, "FAILED", end=job.start + 5)
+        slurm.purge()
+        for _ in range(3):
+            slurm.clock.advance(61)
+            got = exporter.scrape()
+        assert b"secret" not in exporter.get("/metrics")[2]
+    for name, labels in {
+        "slurm_jobs_ended_total": {"state": "failed", "account": ""},
+        "slurm_queue_wait_seconds_count": {"qos": ""},
+        "slurm_ended_job_runtime_seconds_count": {},
+        "slurm_node_jobs_ended_total": {"outcome": "failed"},
+        "workqueue_pilot_jobs_ended_total": {"state": "failed", "user": "", "project": ""},
+    }.items():
+        found = [value for _, value in got.select(name, **labels)]
+        assert found == ([] if is_one_persons else [1]), name
