@@ -106,6 +106,10 @@ class RunView:
         return bool(has_manager_log or (self.flow and self.flow.workflow.path))
 
     @property
+    def has_problem(self) -> bool:
+        return any(each.severity != "info" for each in self.causes)
+
+    @property
     def tone(self) -> Tone:
         if causes := self.causes:
             return causes[0].severity
@@ -128,7 +132,8 @@ class RunView:
 
     @property
     def lacks_exit_codes(self) -> bool:
-        return self.failed is None and bool(self.counts.succeeded or self.figures.tasks_done)
+        has_results = bool(self.counts.ended or self.figures.tasks_done)
+        return has_results and not (self.rules or (self.managed and self.managed.run.tasks))
 
     @property
     def seconds_to_finish(self) -> float | None:
@@ -167,8 +172,7 @@ def runs_of(reports: RunReports) -> list[RunView]:
     return sorted(runs, key=lambda run: -(run.start_time or 0))
 
 
-def report(run: RunView, notes: Sequence[str] = (), details: Sequence[Section] = ()) -> Report:
-    """`details` are those that only a command may show."""
+def report(run: RunView, notes: Sequence[str] = ()) -> Report:
     causes, course = run.causes, course_of(run)
     first = causes[0] if causes else None
     told = [first.evidence] if first else []
@@ -183,14 +187,13 @@ def report(run: RunView, notes: Sequence[str] = (), details: Sequence[Section] =
         verdict,
         run.tone,
         state=run.state,
-        summary=_summary(run),
+        summary=summary_of(run),
         evidence=" ".join(told),
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
         findings=[Finding.of(each) for each in causes[1:]],
         sections=[
             Facts("progress", "Progress", _progress(run), prominent=True),
-            *details,
             *(of_workflow(run.flow.workflow) if run.flow else ()),
             *(of_manager(run.managed.run, run.slurm_records) if run.managed else ()),
         ],
@@ -224,7 +227,7 @@ def _headline(run: RunView) -> str:
         verb = "died" if run.state == "died" else "was aborted" if run.rules else "ended"
         undone = f" with {_some_of(left, total, run.noun)} unfinished" if left else ""
         sentences.append(f"The run {verb}{undone}.")
-    if run.failed and any(each.severity != "info" for each in run.causes):
+    if run.failed and run.has_problem:
         sentences.append(f"{_some_of(run.failed, total, run.noun)} failed.")
     return " ".join(sentences)
 
@@ -264,7 +267,7 @@ def course_of(run: RunView) -> str:
     return f"{progress}." + (f" It should finish in about {words.duration(left)}." if left else "")
 
 
-def _summary(run: RunView) -> str:
+def summary_of(run: RunView) -> str:
     kinds = ["Makeflow"] if run.flow else []
     host = ""
     if run.managed:
@@ -281,7 +284,7 @@ def progress_cell(run: RunView) -> Cell:
 
 def _progress(run: RunView) -> Row:
     counts, plural = run.counts, f"{run.noun.title()}s"
-    done = "complete" if run.rules else "ended" if run.failed is None else "succeeded"
+    done = "complete" if run.rules else "done" if run.lacks_exit_codes else "succeeded"
     own = _NO_COUNTS if run.rules else counts  # a workflow's rules have a section of their own
     return {
         Field("done", f"{plural} {done}"): progress_cell(run),

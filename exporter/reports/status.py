@@ -1,11 +1,12 @@
 """The status: what is wrong, the worst first, and then how everything stands."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from exporter.core import words
 from exporter.core.causes import MOST_SEVERE_FIRST, Severity, worst_first
 from exporter.reports import sources
-from exporter.reports.model import Facts, Finding, Part, Report, Tone
+from exporter.reports.model import Facts, Finding, Part, Report, Section, Table, Tone
 
 
 def report(title: str, parts: Sequence[Part]) -> Report:
@@ -34,7 +35,7 @@ def report(title: str, parts: Sequence[Part]) -> Report:
         findings=findings,
         sections=[
             Facts("totals", "At a glance", totals, prominent=True),
-            *(section for part in parts for section in part.sections),
+            *_each_job_once([section for part in parts for section in part.sections]),
         ],
         notes=notes,
     )
@@ -59,3 +60,17 @@ def reaches(shown: Report, severity: Severity) -> bool:
     if shown.state and (shown.cause or shown.tone != "info"):  # the verdict on one run
         found.append(shown.tone)
     return not set(found).isdisjoint(MOST_SEVERE_FIRST[: MOST_SEVERE_FIRST.index(severity) + 1])
+
+
+def _each_job_once(sections: Sequence[Section]) -> list[Section]:
+    """Worker jobs have a table of their own, so the table of jobs leaves them out."""
+    workers = [
+        r for s in sections if isinstance(s, Table) and s.key == "worker_jobs" for r in s.rows
+    ]
+    links = {cell.link for row in workers for cell in row.values() if cell.link}
+    return [
+        replace(each, rows=[r for r in each.rows if links.isdisjoint(c.link for c in r.values())])
+        if isinstance(each, Table) and each.key == "jobs"
+        else each
+        for each in sections
+    ]

@@ -181,8 +181,8 @@ def _unfit_categories(run: ManagerRun) -> Iterator[Sign]:
 
 def _unfit_totals(run: ManagerRun) -> Iterator[Sign]:
     """While no task is on a worker, what all tasks declare is what the waiting ones need."""
-    own = _with_workers(run)
-    if not (own and own.tasks_waiting and own.tasks_on_workers == 0 and _has_stood_still(run)):
+    own, is_late = _with_workers(run), is_overdue(run, waited(run))
+    if not (own and own.tasks_waiting and own.tasks_on_workers == 0 and is_late):
         return
     for name, declared, largest, total in (
         ("cores", own.tasks_total_cores, own.cores_largest, own.cores_total),
@@ -200,20 +200,16 @@ def _unfit_totals(run: ManagerRun) -> Iterator[Sign]:
 
 
 def no_progress(run: ManagerRun) -> Iterator[Sign]:
-    if not (_has_stood_still(run) and (workers := run.figures.workers_connected)):
+    seconds, workers = _still_seconds(run), run.figures.workers_connected
+    if seconds is None or not (workers and is_overdue(run, seconds, is_final=False)):
         return
     evidence = (
-        f"For {words.duration(_still_seconds(run) or 0)}, no task has started or ended, although "
+        f"For {words.duration(seconds)}, no task has started or ended, although "
         f"{words.count(workers, 'worker is', 'workers are')} idle. The cause is not known."
     )
     if run.tasks and any(each.waiting and each.needs.get("gpus") for each in run.tasks.requests):
         evidence += " Tasks ask for GPUs, and the log does not tell whether a worker has any."
     yield Sign(evidence)
-
-
-def _has_stood_still(run: ManagerRun) -> bool:
-    seconds = _still_seconds(run)
-    return seconds is not None and is_overdue(run, seconds, is_final=False)
 
 
 def _still_seconds(run: ManagerRun) -> float | None:

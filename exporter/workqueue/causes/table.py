@@ -66,7 +66,8 @@ OF_MANAGERS: tuple[RunKind[ManagerRun], ...] = (
         next_step="Set the tuning option watch-library-logfiles to 1, and read the log of the "
         "library.",
         manual="Three library instances, and a quarter of all, exited by themselves. Without a"
-        " log: 10 attempts, and 80% of all, failed without ending a task.",
+        " log: 10 attempts, and 80% of all, failed without ending a task; or three did, and"
+        " tasks wait while none runs.",
         quoted_in=("no progress", "failures"),
         at_probe="without log",
     ),

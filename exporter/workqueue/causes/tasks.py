@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from exporter.core import words
 from exporter.workqueue.causes import Sign
+from exporter.workqueue.causes.workers import is_overdue, waited
 from exporter.workqueue.logs.model import (
     DEPENDENCY_FAILED,
     KILL_CODES,
@@ -318,11 +319,20 @@ def _counted_library(run: ManagerRun) -> Iterator[Sign]:
     unowned, done = run.figures.attempts_of_no_task, run.figures.tasks_done
     if not (unowned and done and run.reporting and run.figures.tasks_waiting):
         return
-    if unowned >= max(run.limits.task_failures, BAD_SHARE * done):
+    if unowned >= max(run.limits.task_failures, BAD_SHARE * done) or _blocks_calls(run, unowned):
         yield Sign(
             f"{unowned:,.0f} of {words.count(done, 'attempt')} failed without ending a task. "
             "TaskVine counts so when a library exits, or when a worker cannot prepare a task."
         )
+
+
+def _blocks_calls(run: ManagerRun, unowned: float) -> bool:
+    """A few are enough while workers stand idle. A library also ends when its worker leaves."""
+    own = run.figures
+    lately = {each.finished for each in run.history if each.time > run.now - run.stall_after}
+    is_idle = bool(own.workers_connected) and own.tasks_running == 0 and len(lately) <= 1
+    is_repeated = unowned >= FEWEST_LIBRARY_FAILURES + (own.workers_removed or 0)
+    return is_idle and is_repeated and is_overdue(run, waited(run))
 
 
 def _outlasting(run: ManagerRun, tasks: Tasks) -> Iterator[Sign]:

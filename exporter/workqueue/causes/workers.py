@@ -100,6 +100,11 @@ def jobs_failed(run: ManagerRun) -> Iterator[Sign]:
     return _most_ended(run, _FAILED)
 
 
+def failed_job(run: ManagerRun) -> BatchJob | None:
+    """The last of the worker jobs that `jobs_failed` is about."""
+    return next((job for job in reversed(_last_round(run)) if job.state in _FAILED), None)
+
+
 def not_connecting(run: ManagerRun) -> Iterator[Sign]:
     if run.figures.workers_joined == 0:
         yield from _most_ended(run, _TIMED_OUT, " without ever connecting")

@@ -227,21 +227,23 @@ class CategoryTally:
         if len(self._new_stamps) < at_least:
             return
         starts, ends, measured = (self._new_stamps[place::3] for place in range(3))
+        times: Sequence[float]
         if all(measured):
             self._recent.extend(_spans(starts[-RECENT_RUNS:], ends[-RECENT_RUNS:]))
-            times = [round(each * MICROSECONDS) for each in map(float, measured)]
+            times, per_second = sorted(map(float, measured)), 1
         else:
-            times, self._is_measured = _spans(starts, ends), False
-            self._recent.extend(times[-RECENT_RUNS:])
+            spans, self._is_measured = _spans(starts, ends), False
+            self._recent.extend(spans[-RECENT_RUNS:])
             if any(measured):
-                both = zip(measured, times, strict=True)
-                times = [round(float(own) * MICROSECONDS) if own else span for own, span in both]
+                both = zip(measured, spans, strict=True)
+                spans = [round(float(own) * MICROSECONDS) if own else span for own, span in both]
+            times, per_second = sorted(spans), MICROSECONDS
         del self._recent[:-RECENT_RUNS]
-        times.sort()
         for index, bound in enumerate(RUN_TIME_BOUNDS):
-            self._run_time_counts[index] += bisect.bisect(times, bound * MICROSECONDS)
+            self._run_time_counts[index] += bisect.bisect(times, bound * per_second)
         self._run_time_counts[-1] += len(times)
-        self._run_microseconds += sum(times[bisect.bisect(times, 0) :])  # a clock can step back
+        total = sum(times[bisect.bisect(times, 0) :])  # a clock can step back
+        self._run_microseconds += round(total * (MICROSECONDS // per_second))
         self._new_stamps.clear()
 
     def record(self, waiting: int, running: Sequence[RunningTask], uncollected: int) -> CategoryLog:

@@ -137,12 +137,11 @@ def _host(address: str) -> str:
 
 MAX_REQUESTS = 2000  # different ones of a run; what later ones ask for is not known
 
-_BATCH = 750
+_BATCH = 3000
 _MOST_HANDED_BACK = 10
 _LONGEST_REQUEST = 500
 _SUBMISSION = re.compile(r"(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
-_SECONDS = r"[0-9]{1,9}(?:\.[0-9]+)?(?:e-[0-9]+)?"
-_WALL_TIME = re.compile(rf'.*"wall_time":\[({_SECONDS}),"s"')
+_WALL_TIME = re.compile(r'.*"wall_time":\[([0-9]{1,9}\.?[0-9]{0,20}(?:e-[0-9]{1,3}|)),"s"')
 # The lines of a task that succeeds at once, exactly as CCTools writes them. Its last two or three
 # lines mostly follow each other, and one match for them all is quicker.
 _COMMON_LINES = r"""(?x)
@@ -153,7 +152,7 @@ _COMMON_LINES = r"""(?x)
           (?:
             (?(reported) \n[0-9]{{16}}\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
             \n([0-9]{{16}})\ {pid}\ TASK\ \2\ DONE\ SUCCESS\ \ 0\ .*
-          )?
+          |)
         | (DONE)\ SUCCESS\ \ 0\ .*
     )\n
     # Any other line. One about the manager can end the run, so it takes all that follows with it.
@@ -224,7 +223,11 @@ class RunTracker:
         waiting, attempts, tries = self._waiting, self._attempts, self._tries
         requests, workers, steps = self._requests, self._workers.connected, self._steps
         recovery_tasks = self.recovery_tasks
-        wall_time = f"(?:{_WALL_TIME.pattern})?.*"
+        # Work Queue monitors either all tasks or none.
+        is_measured = self._engine == "taskvine" or _WALL_TIME.match(
+            text, max(text.find(" RETRIEVED SUCCESS "), 0)
+        )
+        wall_time = f"(?:{_WALL_TIME.pattern}|).*" if is_measured else "().*"
         lines = re.findall(_COMMON_LINES.format(pid=self.pid, wall_time=wall_time), text)
         for (
             stamp, number, asked, word, allocation, is_reported, wall, later_wall, done,
@@ -251,29 +254,29 @@ class RunTracker:
                     self._dispatched += 1
                 else:
                     self._started(task, stamp, word, allocation)
-            elif (
-                done
-                and (attempt := attempts.get(task))
-                and not (task in tries or task in recovery_tasks)
-            ):
-                del attempts[task]
-                if is_reported or not attempt.end:
-                    attempt.end = stamp
-                attempt.category.add_success(attempt, wall or later_wall)
-                attempt.category.succeeded += 1
-                self._finished += 1
-                self._finish_stamp = done
-                if done >= steps.due:
-                    self._add_step()
-            elif is_only_done:
-                self._done(task, stamp, SUCCESS, None)
-            else:
+            elif task not in attempts or task in tries or task in recovery_tasks:
                 if is_reported:
                     self._reported(task, stamp)
-                if done or not is_reported:
+                if done or not (is_reported or is_only_done):
                     self._retrieved(task, stamp, SUCCESS, None, wall or later_wall)
-                if done:
-                    self._done(task, done, SUCCESS, None)
+                if done or is_only_done:
+                    self._done(task, done or stamp, SUCCESS, None)
+            elif is_reported and not done:
+                attempts[task].end = stamp
+            else:
+                attempt = attempts[task]
+                if not is_only_done:
+                    if is_reported or not attempt.end:
+                        attempt.end = stamp
+                    attempt.category.add_success(attempt, wall or later_wall)
+                    attempt.is_fetched = True
+                if done or is_only_done:
+                    del attempts[task]
+                    attempt.category.succeeded += 1
+                    self._finished += 1
+                    self._finish_stamp = finish = done or stamp
+                    if finish >= steps.due:
+                        self._add_step()
         last = next((each[8] or each[0] for each in reversed(lines) if each[0]), "")
         self._last_stamp = max(last, self._last_stamp)
 

@@ -163,5 +163,5 @@ def test_a_listed_task_is_compared_with_the_time_of_all_tasks(seconds, expected)
 def test_a_failing_library_shows_in_totals_alone():
     counts = {"tasks_submitted": 10, "tasks_waiting": 10, "tasks_done": 26, "tasks_failed": 13}
     counts |= {"tasks_on_workers": 0, "tasks_cancelled": 0, "tasks_exhausted_attempts": 0}
-    roster = listed(record(type="vine_manager", categories=[], **counts))
+    roster = listed(record(type="vine_manager", categories=[], tasks_total_cores=0, **counts))
     assert codes(explained(roster, START).managers[0]) == ["library_failing"]

@@ -38,8 +38,9 @@ def test_a_run_that_only_its_logs_show_has_the_ordinary_series():
 def test_logs_of_runs_that_began_in_the_same_second_pair_rightly(tmp_path):
     shutil.copytree(LOGS, tmp_path / "copy")
     managers = roster_of(LOGS, tmp_path).managers
-    pairs = {(m.numbers["tasks_submitted"], m.numbers["time_workers_execute"]) for m in managers}
-    assert (len(managers), pairs) == (3, {(8, 77.540059), (100, 10.553982), (10, 0)})
+    pairs = {(m.figures.tasks_submitted, m.figures.time_workers_execute) for m in managers}
+    paired = {(8, 77.540059), (100, 10.553982), (10, 0), (50, 50.887866)}
+    assert (len(managers), pairs) == (7, paired | {(12, None)})  # three have no performance log
 
 
 @pytest.mark.parametrize(
