@@ -6,6 +6,7 @@ Tasks only sleep, so that a hundred runs can go on at once.
 import asyncio
 import contextlib
 import json
+import os
 import random
 import shutil
 import signal
@@ -14,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.lab import cctools, programs
-from tests.lab.processes import Process, reserve_ports
+from tests.lab.processes import Process, children, reserve_ports
 
 _OF_MANAGERS = ("exit code", "no output", "too large", "no worker", "workers killed", "killed")
 FAULTS = {
@@ -44,6 +45,16 @@ def python_environment(site, catalog=None, cluster=None):
     """For CCTools' Python, with the packages in the folder `site`."""
     env = cctools.environment(catalog, cluster)
     return env | {"PYTHONPATH": str(site), "PATH": f"{env['PATH']}:{site}/bin"}
+
+
+def kill_with_tasks(worker):
+    """As a batch system does. A task that is left would keep the worker's connection open."""
+    pid = worker.pid
+    os.kill(pid, signal.SIGSTOP)
+    for child in children(pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(os.getpgid(child), signal.SIGKILL)
+    Process.stop(worker)
 
 
 class Trial(contextlib.ExitStack):
@@ -128,9 +139,9 @@ class Trial(contextlib.ExitStack):
             self.process.signal(signal.SIGKILL if self.fault == "killed" else signal.SIGTERM)
         elif self.fault == "workers killed":
             for worker in self._workers:
-                Process.stop(worker)  # with no warning, and with its helper process
+                kill_with_tasks(worker)
         elif not self.fault and len(self._workers) > 1 and self.random.random() < 0.5:
-            Process.stop(self._workers[0])  # the other one takes over its tasks
+            kill_with_tasks(self._workers[0])  # the other one takes over its tasks
 
     def _tasks(self, make, **faulty):
         """`make` gives a task that takes so many seconds. One to all of them get `faulty`."""
