@@ -6,7 +6,6 @@ import math
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -224,8 +223,8 @@ def _status_settings(*, me: bool) -> Settings:
         return replace(settings, workqueue=runs)
     if given.get("slurm.user", "me") != "me":
         raise click.UsageError("give --me or --slurm.user, not both")
-    if "workqueue.log" not in given:
-        runs = replace(runs, log=(*runs.log, Path()))
+    if given.keys().isdisjoint({"workqueue.log", "workqueue.nearby-logs"}):
+        runs = replace(runs, nearby_logs=True)
     return replace(
         settings,
         slurm=replace(settings.slurm, user="me"),

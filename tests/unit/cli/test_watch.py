@@ -55,6 +55,7 @@ def test_me_shows_the_runs_near_the_current_folder(tmp_path):
     stuck(tmp_path / "logs/my.tr")
     finished(tmp_path / "a/b/vine-run-info/0/vine-logs/transactions", age=90 * 86400)
     os.utime(tmp_path / "a/b/vine-run-info/0/vine-logs/transactions", (1e9, 1e9))
+    finished(tmp_path / "a/b/c/too-deep.tr", age=40)
     code, found = status(tmp_path, "--me")
     assert (code, [each["state"] for each in found["runs"]]) == (0, ["stalled", "finished"])
     _, found = status(tmp_path, "--me", "--workqueue.log-retention=1d")
