@@ -36,7 +36,7 @@ from exporter.slurm.parse.ranges import expand_hosts
 
 RUNS_A_WINDOW = 12_000  # sacct needs 6 to 7 kB for each
 MOST_RUNS_A_WINDOW = 50_000
-FIRST_WINDOW, SHORTEST_WINDOW = 3600, 2
+SHORTEST_WINDOW = 2
 # A calm stretch says little of what follows it, so a window does not grow without end. It grows
 # past the usual limit only at a site whose busiest window so far would leave it a quarter full.
 USUAL_LONGEST_WINDOW, USUAL_LONGEST_OF_USERS, LONGEST_WINDOW = DAY // 2, 4 * DAY, 14 * DAY
@@ -209,10 +209,9 @@ class _Reading:
             partitions=_if_plain(only.partitions),
             names=_if_plain(only.names),
         )
-        self._window = FIRST_WINDOW
         is_of_users = only.users or (past.archive and past.archive.user)
         self._usual_longest = USUAL_LONGEST_OF_USERS if is_of_users else USUAL_LONGEST_WINDOW
-        self._longest = LONGEST_WINDOW
+        self._window, self._longest = self._usual_longest // 12, LONGEST_WINDOW
         self._runs, self._highest_rate = 0, 0.0
         # slurmdbd would read the steps of every job, although few are on these nodes.
         self._asks_steps = with_steps and not only.nodes
