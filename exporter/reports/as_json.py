@@ -2,7 +2,17 @@
 
 import json
 
-from exporter.reports.model import Facts, Finding, Grid, Report, Row, Section, Table
+from exporter.reports.model import (
+    Facts,
+    Finding,
+    Grid,
+    Quotation,
+    Report,
+    Row,
+    Script,
+    Section,
+    Table,
+)
 
 
 def render(report: Report) -> str:
@@ -54,6 +64,10 @@ def _section(section: Section) -> object:
             return [_values(row) for row in section.rows]
         case Grid():
             return section.counts
+        case Script():
+            return {"lines": section.lines, "note": section.note or None}
+        case Quotation():
+            return {"path": section.path, "lines": section.lines, "note": section.note or None}
 
 
 def _values(row: Row) -> dict[str, object]:

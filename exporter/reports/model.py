@@ -117,7 +117,32 @@ class Grid:
         return bool(self.counts)
 
 
-Section = Facts | Table | Grid
+@dataclass(frozen=True)
+class Script:
+    """Lines to paste into a script. They are shown as they are, from the left edge."""
+
+    key: str
+    title: str
+    lines: Sequence[str]
+    note: str = ""
+    kind = "script"
+
+    def __bool__(self) -> bool:
+        return bool(self.lines or self.note)
+
+
+@dataclass(frozen=True)
+class Quotation:
+    """Lines from a user's file. Only commands have them, and a page has no way to draw them."""
+
+    key: str
+    title: str
+    path: str = field(repr=False)
+    lines: Sequence[str] = field(repr=False)
+    note: str = ""
+
+
+Section = Facts | Table | Grid | Script | Quotation
 
 
 @dataclass(frozen=True)

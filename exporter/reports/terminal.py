@@ -11,7 +11,17 @@ from rich.table import Table as Columns
 from rich.text import Text
 
 from exporter.core.words import printable
-from exporter.reports.model import Cell, Facts, Finding, Grid, Report, Section, Table
+from exporter.reports.model import (
+    Cell,
+    Facts,
+    Finding,
+    Grid,
+    Quotation,
+    Report,
+    Script,
+    Section,
+    Table,
+)
 
 _STYLES = {"critical": "red", "warning": "yellow", "info": "cyan", "good": "green", "": ""}
 _BAR_WIDTH = 10
@@ -62,6 +72,8 @@ def _blocks(report: Report, screen: _Screen) -> Iterator[RenderableType]:
     for section in filter(None, report.sections):
         yield Text()
         yield _text(section.title, "bold")
+        if isinstance(section, Script):  # sbatch passes over a line that is indented
+            yield from map(_text, section.lines)
         yield from map(_indented, _section(section, screen))
     if report.notes:
         yield Text()
@@ -100,6 +112,9 @@ def _section(section: Section, screen: _Screen) -> Iterator[RenderableType]:
         case Grid():
             counts = (f"{count:,} {name}" for name, count in section.counts.items())
             yield _text(", ".join(counts).replace("_", " "))
+        case Quotation():
+            yield _text(section.path)
+            yield from (Text.assemble(("| ", "dim"), _text(line)) for line in section.lines)
     if section.note:
         yield _text(section.note, "dim")
 

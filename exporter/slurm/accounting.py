@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.gpus import GpuNodes, may_hold_slices, with_type_of_nodes
-from exporter.slurm.model import ENDED_STATES, Job, Resources, RunKey, run_key
+from exporter.slurm.model import ENDED_STATES, Details, Job, Resources, RunKey, run_key
 
 # Runs as accounting has them. None is unknown; times are epoch seconds.
 #
@@ -51,6 +51,7 @@ class Step(Struct, frozen=True, gc=False):
     busy_gpus: float | None = None  # at the peak; 1 is one GPU fully used
     gpu_memory_bytes: int | None = None
     cut_exit_code: int | None = None  # in place of `exit_code`: see `exit_codes`
+    tasks: int | None = None
 
 
 class Accounted(Struct, frozen=True, gc=False):
@@ -71,6 +72,7 @@ class Accounted(Struct, frozen=True, gc=False):
     het_offset: int | None = None
     has_ambiguous_gpu_zero: bool = False  # its GPUs were idle, unless they are MIG slices
     is_closing: bool = False  # a step has not told its usage yet
+    request: Details | None = None  # what was asked for, if the query was `with_request`
 
     @property
     def held(self) -> Amounts:
@@ -157,6 +159,7 @@ def _joined(first: Accounted, last: Accounted) -> Accounted:
         het_offset=last.het_offset,
         has_ambiguous_gpu_zero=first.has_ambiguous_gpu_zero or last.has_ambiguous_gpu_zero,
         is_closing=first.is_closing or last.is_closing,
+        request=first.request,
     )
 
 
@@ -193,6 +196,7 @@ class RunQuery(NamedTuple):
     accounts: tuple[str, ...] = ()
     partitions: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
+    with_request: bool = False  # it makes each row much longer, so only for a few jobs
 
     @classmethod
     def of_job(cls, job_id: str, now: float, max_rows: int = 10_000) -> "RunQuery":
@@ -244,6 +248,7 @@ class RecordBuilder:
         energy: int | None,
         cancelled_by: str,
         het_offset: int | None,
+        request: Details | None = None,
     ) -> None:
         if job.state != "requeued":  # here it is an ending, not a wait
             end = job.end_time
@@ -252,7 +257,7 @@ class RecordBuilder:
                 job.end_time = end
         self.job = job
         self._cpu_seconds, self._energy, self._cancelled_by = cpu_seconds, energy, cancelled_by
-        self._het_offset = het_offset
+        self._het_offset, self._request = het_offset, request
         self._steps: list[Step] = []
         self._memory: int | None = None
         self._busy_gpus: float | None = None
@@ -299,6 +304,7 @@ class RecordBuilder:
             het_offset=self._het_offset,
             has_ambiguous_gpu_zero=is_ambiguous,
             is_closing=self._is_closing,
+            request=self._request,
         )
 
 

@@ -10,6 +10,7 @@ from exporter.core.span import Span
 from exporter.slurm.accounting import Accounted, NodeEvent, RunQuery
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
+from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job, Queue
 from exporter.slurm.parse.controller import Pings
 from exporter.slurm.parse.squeue import Detail
@@ -92,6 +93,14 @@ class Backend:
         return None
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
+        raise NotImplementedError
+
+    async def listed_texts(self, job_id: int) -> dict[int, JobTexts]:
+        """By job id, of the records that `jobs_by_id` gives. They are private: for commands."""
+        raise NotImplementedError
+
+    async def accounted_texts(self, job_ids: Sequence[str]) -> dict[int, JobTexts]:
+        """The same from accounting, for ids such as `12` and `12_3`."""
         raise NotImplementedError
 
     # ACCOUNTING_PRIVACY

@@ -24,6 +24,7 @@ from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_re
 from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
+from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job, Queue
 from exporter.slurm.parse import controller, sacct, squeue, values
 from exporter.slurm.parse.sstat import Step
@@ -98,7 +99,7 @@ async def records(
 ) -> Reading[list[Accounted]]:
     separator = values.new_separator()
     release = await commands.release("sacct")
-    columns = sacct.columns_of(release)
+    columns = sacct.columns_of(release, query.with_request)
     parser = sacct.RecordParser(
         separator, columns, query.max_rows, cuts_exit_codes=release < sacct.WHOLE_EXIT_CODES_SINCE
     )
@@ -276,6 +277,12 @@ class CommandBackend(Backend):
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         return await records(self._commands, self._users, query)
+
+    async def listed_texts(self, job_id: int) -> dict[int, JobTexts]:
+        return await one_job.listed_texts(self._commands, job_id)
+
+    async def accounted_texts(self, job_ids: Sequence[str]) -> dict[int, JobTexts]:
+        return await one_job.accounted_texts(self._commands, job_ids)
 
     async def accounting_is_public(self) -> bool | None:
         settings = await self._text("sacctmgr", "show", "config")

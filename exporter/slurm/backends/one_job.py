@@ -1,11 +1,11 @@
-"""The commands that ask about single jobs: `scontrol show job`, and sstat or its helper."""
+"""The commands that ask about single jobs: `scontrol show job`, sstat or its helper, and more."""
 
 import asyncio
 import contextlib
 import re
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,10 +14,12 @@ from msgspec.structs import replace
 from exporter import sstat_helper
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
+from exporter.slurm import job_texts
 from exporter.slurm.backends.commands import Commands, Output, explain_exit
 from exporter.slurm.inputs import SHOW
+from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job
-from exporter.slurm.parse import saved_jobs, sstat
+from exporter.slurm.parse import sacct, saved_jobs, sstat
 from exporter.slurm.parse.scontrol_job import MarkedJobs
 from exporter.slurm.parse.values import new_separator
 
@@ -134,6 +136,41 @@ async def details(commands: Commands, job: Job) -> Reading[Job]:
             shown, details=found.details, wait=found.wait, failed_node=found.failed_node
         )
     return Reading(shown, skipped=int(found is None))
+
+
+async def listed_texts(commands: Commands, job_id: int) -> dict[int, JobTexts]:
+    separator = new_separator()
+    columns = ("JobId", "WorkDir", "StdOut", "StdErr", "admin_comment")
+    text = await commands.text(
+        *("squeue", "--all", "--local", "--noheader", "--states=all", f"--jobs={job_id}"),
+        environment={"SQUEUE_FORMAT2": ",".join(f"{name}:{separator}" for name in columns)},
+        max_bytes=_MAX_OUTPUT_BYTES,
+    )
+    rows = _rows(text, separator, len(columns))
+    return {number: job_texts.of_controller(*cells) for number, cells in rows}
+
+
+async def accounted_texts(commands: Commands, job_ids: Sequence[str]) -> dict[int, JobTexts]:
+    separator = new_separator()
+    columns = ["JobIDRaw", "WorkDir", "AdminComment", "SubmitLine"]
+    if await commands.release("sacct") >= sacct.OUTPUT_FILES_SINCE:
+        columns += ["StdOut", "StdErr"]
+    text = await commands.text(
+        *("sacct", "--local", "--allusers", "--allocations", "--noheader", "--parsable"),
+        *(f"--delimiter={separator}", f"--format={','.join(columns)}"),
+        f"--jobs={','.join(job_ids)}",
+        max_bytes=_MAX_OUTPUT_BYTES,
+    )
+    rows = _rows(text, separator, len(columns))
+    return {number: job_texts.of_accounting(*cells) for number, cells in rows}
+
+
+def _rows(text: str, separator: str, width: int) -> Iterator[tuple[int, list[str]]]:
+    """The separator follows each cell, so a newline in a cell does not end its row."""
+    cells = text.split(separator)
+    for start in range(0, len(cells) - width, width):
+        if (number := cells[start].strip()).isdecimal():
+            yield int(number), cells[start + 1 : start + width]
 
 
 def _record(text: str, job_id: int) -> Job | None:

@@ -5,6 +5,7 @@ import contextlib
 import re
 import ssl
 import time
+from collections.abc import Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -23,6 +24,7 @@ from exporter.slurm.backends.base import Ability, Backend, Reader, make_reader
 from exporter.slurm.backends.token import read_token, token_user
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
+from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Job, Queue
 from exporter.slurm.parse import controller, rest, rest_accounting, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
@@ -293,7 +295,17 @@ class RestBackend(Backend):
         body = await self.client.get_in(self.client.version or "", path, "slurmdb")
         if body is None:
             raise NotOfferedError("slurmrestd has no slurmdb paths: add slurmdbd to its option -s")
-        return await asyncio.to_thread(rest_accounting.parse, body, query.max_rows)
+        parse = rest_accounting.parse
+        return await asyncio.to_thread(parse, body, query.max_rows, query.with_request)
+
+    async def listed_texts(self, job_id: int) -> dict[int, JobTexts]:
+        body = await self.client.get_in(self.client.version or "", f"job/{job_id}")
+        return rest_accounting.listed_texts(body) if body else {}
+
+    async def accounted_texts(self, job_ids: Sequence[str]) -> dict[int, JobTexts]:
+        path = f"jobs/?{urlencode({'step': job_ids, 'skip_steps': 'true'}, doseq=True)}"
+        body = await self.client.get_in(self.client.version or "", path, "slurmdb")
+        return rest_accounting.texts(body) if body else {}
 
     async def is_operator(self, account: str) -> bool | None:
         """Only slurmdbd tells. It may be down or slow, and slurmrestd need not offer its paths."""

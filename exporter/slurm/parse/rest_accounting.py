@@ -3,10 +3,13 @@
 import re
 
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from exporter.core.source import Reading
+from exporter.slurm import job_texts, request
 from exporter.slurm.accounting import Accounted, RecordBuilder, Step, TooManyRowsError
-from exporter.slurm.model import Job
+from exporter.slurm.job_texts import JobTexts
+from exporter.slurm.model import Details, Job, Resources
 from exporter.slurm.parse import rest, values
 from exporter.slurm.parse.ranges import count_tasks
 from exporter.slurm.parse.resources import resources
@@ -47,12 +50,17 @@ class _StepName(Struct, gc=False):
     id: str = ""
 
 
+class _Count(Struct, gc=False):
+    count: Number = None
+
+
 class _Step(Struct, gc=False):
     step: _StepName
     state: rest.Words
     time: _Times
     exit_code: Exit = field(default_factory=Exit)
     tres: _StepTres = field(default_factory=_StepTres)
+    tasks: _Count = field(default_factory=_Count)
 
 
 class _State(Struct, gc=False):
@@ -94,6 +102,40 @@ class _Record(Struct, gc=False):
     steps: list[_Step] = []
 
 
+class _AllTres(_Tres, gc=False):
+    requested: list[_Amount] = []
+
+
+class _Required(Struct, gc=False):
+    memory_per_cpu: Number = None
+    memory_per_node: Number = None
+
+
+class _Reservation(Struct, gc=False):
+    id: Number = None
+    name: str | None = ""
+
+
+class _WithRequest(_Record, gc=False):
+    tres: _AllTres = field(default_factory=_AllTres)
+    required: _Required = field(default_factory=_Required)
+    reservation: _Reservation = field(default_factory=_Reservation)
+    submit_line: str = ""
+
+
+class _Comments(Struct, gc=False):
+    administrator: str = ""
+
+
+class _Texts(Struct, gc=False):
+    job_id: int
+    working_directory: str = ""
+    stdout: str = ""
+    stderr: str = ""
+    submit_line: str = ""
+    comment: _Comments = field(default_factory=_Comments)
+
+
 class _Records(rest.Reply):
     jobs: list[Raw]
 
@@ -101,11 +143,39 @@ class _Records(rest.Reply):
 _CLOSING_FLAGS = ("RESIZING", "REQUEUED", "REVOKED")  # they stand beside the base state PENDING
 
 
-def parse(body: rest.Body, limit: int | None = None) -> Reading[list[Accounted]]:
+def parse(
+    body: rest.Body, limit: int | None = None, with_request: bool = False
+) -> Reading[list[Accounted]]:
     items = rest.reply(body, _Records).jobs
     if limit is not None and len(items) > limit:
         raise TooManyRowsError(limit)
-    return rest.read_each(items, _Record, _record)
+    return rest.read_each(items, _WithRequest if with_request else _Record, _record)
+
+
+def texts(body: rest.Body) -> dict[int, JobTexts]:
+    def read(raw: _Texts) -> tuple[int, JobTexts]:
+        noted = raw.working_directory, raw.comment.administrator, raw.submit_line
+        return raw.job_id, job_texts.of_accounting(*noted, raw.stdout, raw.stderr)
+
+    return dict(rest.read_each(rest.reply(body, _Records).jobs, _Texts, read).value)
+
+
+class _ListedTexts(Struct, gc=False):
+    job_id: int
+    current_working_directory: str = ""
+    standard_output: str = ""
+    standard_error: str = ""
+    admin_comment: str = ""
+
+
+def listed_texts(body: rest.Body) -> dict[int, JobTexts]:
+    """The same from the controller's list of jobs."""
+
+    def read(raw: _ListedTexts) -> tuple[int, JobTexts]:
+        files = raw.current_working_directory, raw.standard_output, raw.standard_error
+        return raw.job_id, job_texts.of_controller(*files, raw.admin_comment)
+
+    return dict(rest.read_each(rest.reply(body, _Records).jobs, _ListedTexts, read).value)
 
 
 def _record(raw: _Record) -> Accounted:
@@ -121,7 +191,7 @@ def _record(raw: _Record) -> Accounted:
         account=values.text(raw.account),
         partition=values.name_list(raw.partition),
         qos=values.name_list(raw.qos or ""),
-        resources=resources(",".join(f"{name}={count}" for name, count in held.items())),
+        resources=_resources(held),
         submit_time=rest.instant(times.submission),
         eligible_time=rest.instant(times.eligible),
         start_time=rest.instant(times.start),
@@ -145,11 +215,25 @@ def _record(raw: _Record) -> Accounted:
         energy=held.get("energy"),
         cancelled_by=values.text(raw.kill_request_user or "") if job.state == "cancelled" else "",
         het_offset=whole(raw.het.job_offset) if job.het_job_id else None,
+        request=_request(raw) if isinstance(raw, _WithRequest) else None,
     )
     for step in raw.steps:
         milliseconds = _amounts(step.tres.requested.total).get("cpu", 0)
         record.add(_step(step), _cpu_seconds(step.time.total), milliseconds / 1000)
     return record.finish()
+
+
+def _request(raw: _WithRequest) -> Details:
+    reservation = values.text(raw.reservation.name or "") if whole(raw.reservation.id) else None
+    requested = _resources(_amounts(raw.tres.requested))
+    found = request.of_accounting(raw.submit_line, requested, reservation)
+    per_cpu, per_node = whole(raw.required.memory_per_cpu), whole(raw.required.memory_per_node)
+    stored = "mem-per-cpu" if per_cpu else "mem" if per_node else ""
+    return replace(found, memory_option=found.memory_option or stored)
+
+
+def _resources(amounts: dict[str, int]) -> Resources:
+    return resources(",".join(f"{name}={count}" for name, count in amounts.items()))
 
 
 def _step(raw: _Step) -> Step:
@@ -164,6 +248,7 @@ def _step(raw: _Step) -> Step:
         memory_peak_bytes=taken.get("mem"),
         busy_gpus=None if gpu_percent is None else gpu_percent / 100,
         gpu_memory_bytes=taken.get("gres/gpumem"),
+        tasks=whole(raw.tasks.count),
     )
 
 

@@ -6,10 +6,11 @@ The events of nodes, which sacctmgr prints, are here too.
 import codecs
 from collections.abc import Mapping
 
+from exporter.core import exits
 from exporter.core.source import Reading
-from exporter.slurm import accounting
+from exporter.slurm import accounting, request
 from exporter.slurm.accounting import Accounted, NodeEvent, RecordBuilder, Step, TooManyRowsError
-from exporter.slurm.model import Job
+from exporter.slurm.model import Details, Job
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
 from exporter.slurm.parse.resources import resources, tres
@@ -20,15 +21,18 @@ FORMAT = (
 )
 WHOLE_EXIT_CODES_SINCE = (25, 11)  # before, sacct takes 128 off an ExitCode of 128 or more
 _FAILED_NODE_SINCE = (23, 2)
-_FREE_TEXT = ("Account", "JobName")  # these can hold a newline
+OUTPUT_FILES_SINCE = (24, 5)
+_REQUEST = "SubmitLine,Reservation,ReservationId,ReqTRES,NTasks"
+_FREE_TEXT = ("Account", "JobName", "SubmitLine")  # these can hold a newline
 _MAX_ROW_LENGTH = 32 << 20
 
 _Row = Mapping[str, str]
 
 
-def columns_of(release: tuple[int, int]) -> str:
+def columns_of(release: tuple[int, int], with_request: bool = False) -> str:
     """sacct refuses a column that it does not know."""
     columns = FORMAT + (",DerivedExitCode" if release < WHOLE_EXIT_CODES_SINCE else "")
+    columns += f",{_REQUEST}" if with_request else ""
     return columns + (",FailedNode" if release >= _FAILED_NODE_SINCE else "")
 
 
@@ -93,7 +97,8 @@ class RecordParser:
         if self._open:
             run = self._open.finish()
             if self._cuts_exit_codes:
-                run = accounting.restore(run, values.exit_status(self._derived_exit_code)[0])
+                code, signal = values.exit_status(self._derived_exit_code)
+                run = accounting.restore(run, exits.code_of(signal) if signal else code)
             self._records.append(run)
         self._open = None
 
@@ -133,7 +138,13 @@ def _record(row: _Row) -> RecordBuilder:
         energy=values.size(tres(row["AllocTRES"]).get("energy", "")) if has_energy else None,
         cancelled_by="" if canceller is None else str(canceller),
         het_offset=values.integer(offset),
+        request=_request(row) if "SubmitLine" in row else None,
     )
+
+
+def _request(row: _Row) -> Details:
+    reservation = values.text(row["Reservation"]) if values.count(row["ReservationId"]) else None
+    return request.of_accounting(row["SubmitLine"], resources(row["ReqTRES"]), reservation)
 
 
 def _cpu_times(row: _Row) -> tuple[float | None, float | None]:
@@ -153,6 +164,7 @@ def _step(step_id: str, row: _Row) -> Step:
         memory_peak_bytes=values.size(taken.get("mem", "")),
         busy_gpus=None if gpu_percent is None else gpu_percent / 100,
         gpu_memory_bytes=values.size(taken.get("gres/gpumem", "")),
+        tasks=values.count(row.get("NTasks", "")),
     )
 
 

@@ -35,7 +35,8 @@ def table(call, rows, columns):
     for row in rows:
         values = {name.lower(): value for name, value in row.items()}
         lines.append([str(values.get(name.lower(), "")) for name in names])
-    return "".join(delimiter.join(line) + "\n" for line in lines)
+    end = f"{delimiter}\n" if "--parsable" in call.arguments else "\n"
+    return "".join(delimiter.join(line) + end for line in lines)
 
 
 def settings(values):
