@@ -233,21 +233,59 @@ def _status_settings(*, me: bool) -> Settings:
     )
 
 
+MAX_JOB_IDS = 100
+
+
 @click.command(cls=ReportCommand)
-@click.argument("job_id", metavar="ID")
+@click.argument("job_ids", metavar="ID...", nargs=-1, required=True)
 @json_option
 @cluster_option
 @with_settings
-def job(job_id: str, as_json: bool, cluster: str, **_: Any) -> None:
-    """Says what happened to a job, or what it waits for.
+def job(job_ids: tuple[str, ...], as_json: bool, cluster: str, **_: Any) -> None:
+    """Says what happened to a job, or what it waits for, and what to request next time.
 
     ID is a job such as 123, an array task such as 10_4, or a component such as 12+1. The id of an
-    array gives a summary of its tasks. Exits with 1 if the job is not found.
+    array gives a summary of its tasks. Several ids give several reports, and with --json a list.
+    It quotes the error from the end of a failed job's output. Exits with 1 if a job is not found.
     """
+    from exporter.core.output import OutputReader
+    from exporter.core.words import printable
+    from exporter.reports import as_json as json_view
     from exporter.reports import gather
+    from exporter.reports.model import NoReportError
 
-    show(
-        load_settings(),
-        lambda service, deadline: gather.job(service, cluster, job_id, deadline),
-        as_json=as_json,
-    )
+    settings, reader = load_settings(), OutputReader()
+    ids = list(dict.fromkeys(filter(None, ",".join(job_ids).split(",")))) or [""]
+    if len(ids) > MAX_JOB_IDS:
+        raise click.UsageError(f"job takes at most {MAX_JOB_IDS} ids. For more, use `jobs`")
+
+    def one(service: Service, deadline: float, job_id: str = ids[0]) -> Awaitable["Report"]:
+        return gather.job(service, cluster, job_id, deadline, reader)
+
+    async def each(service: Service, _: float) -> list["Report | NoReportError"]:
+        found: list[Report | NoReportError] = []
+        for job_id in ids:
+            deadline = time.monotonic() + settings.refresh.timeout + 1
+            try:
+                found.append(await one(service, deadline, job_id))
+            except NoReportError as refusal:
+                if refusal.status == 503:  # Slurm is down, and each id would wait for it again
+                    raise
+                found.append(refusal)
+        return found
+
+    if len(ids) == 1:
+        show(settings, one, as_json=as_json)
+        return
+    answers = gathered(settings, each, as_json=as_json)
+    if as_json:
+        click.echo(json_view.render_each(answers))
+    else:
+        from exporter.reports import terminal
+
+        reports = (answer for answer in answers if not isinstance(answer, NoReportError))
+        click.echo("\n\n".join(map(terminal.render, reports)), color=True)
+    refusals = [answer for answer in answers if isinstance(answer, NoReportError)]
+    for refusal in refusals:
+        click.echo(f"hpc-exporter: {printable(str(refusal))}", err=True)
+    sys.exit(max((2 if refusal.status == 400 else 1 for refusal in refusals), default=0))

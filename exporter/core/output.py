@@ -141,6 +141,14 @@ class Quote:
         return (self.error_line, "...", *self.last_lines[-2:]) if self.error else self.last_lines
 
     @property
+    def rank(self) -> tuple[bool, bool, bool]:
+        """Of the files of one program, that with the highest tells the most."""
+        is_exact, is_own = (
+            _is_exact((self.error_line, self.error)) if self.error else (False, False)
+        )
+        return is_exact, is_own, bool(self.line)
+
+    @property
     def signature(self) -> str:
         """The same for errors that differ only in their numbers, paths and values."""
         shape = _PATH_OR_NUMBER.sub("#", self.line)

@@ -1,11 +1,13 @@
 """A report as JSON: each section under its key, with values in place of words."""
 
 import json
+from collections.abc import Iterable
 
 from exporter.reports.model import (
     Facts,
     Finding,
     Grid,
+    NoReportError,
     Quotation,
     Report,
     Row,
@@ -36,6 +38,13 @@ def render(report: Report) -> str:
         "notes": report.notes,
     }
     return json.dumps(document, indent=2)
+
+
+def render_each(answers: Iterable[Report | NoReportError]) -> str:
+    texts = (
+        render(each) if isinstance(each, Report) else render_refusal(str(each)) for each in answers
+    )
+    return "[\n" + ",\n".join(texts) + "\n]"
 
 
 def render_refusal(message: str) -> str:

@@ -10,7 +10,9 @@ from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from exporter.core import words
+from exporter.core.errors import SourceError
 from exporter.core.inputs import Input, Scrape, derived, optional, step
+from exporter.core.output import OutputReader
 from exporter.core.source import Status
 from exporter.core.target import PUBLIC, Target
 from exporter.core.thresholds import THRESHOLDS
@@ -18,7 +20,7 @@ from exporter.core.withholding import Withheld
 from exporter.pilots.jobs import FOUND, Found
 from exporter.pilots.runs import RUN_REPORTS, WITH_SLURM
 from exporter.reports import job as job_report
-from exporter.reports import queue, sources
+from exporter.reports import job_output, queue, sources
 from exporter.reports import run as run_report
 from exporter.reports import status as status_report
 from exporter.reports.cluster import failing_part, nodes_part, partitions_part
@@ -36,6 +38,7 @@ from exporter.slurm.jobs import DETAILED_QUEUE, QUEUE
 from exporter.slurm.lookup import StoryRefusedError, unless_hidden
 from exporter.slurm.model import JobId, Queue
 from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.story import JobStory
 from exporter.workqueue.model import Roster
 from exporter.workqueue.settings import Selection
 from exporter.workqueue.system import CONTACTS, HAS_SOURCES, ROSTER, SELECTION
@@ -168,7 +171,10 @@ def _without_endings(part: Part) -> Part:
     return dataclasses.replace(part, findings=[f for f in part.findings if not is_ending(f)])
 
 
-async def job(service: Service, cluster: str, job_id: str, deadline: float) -> Report:
+async def job(
+    service: Service, cluster: str, job_id: str, deadline: float, reader: OutputReader | None = None
+) -> Report:
+    """Only a command has a `reader`, and only its report names and quotes the job's files."""
     try:
         wanted = JobId.parse(job_id.strip())
     except ValueError:
@@ -186,10 +192,26 @@ async def job(service: Service, cluster: str, job_id: str, deadline: float) -> R
     if found.story:
         notes = [f"This report may lack something. {each}" for each in failures]
         notes += [f"Accounting is not shown, because {found.withheld}."] if found.withheld else []
-        return await asyncio.to_thread(job_report.report, wanted, found.story, notes)
+        outputs = None
+        try:
+            if reader:
+                outputs = await _outputs(wanted, found.story, chosen, reader, deadline)
+        except (SourceError, TimeoutError) as error:
+            notes.append(f"The job's output is not shown: {str(error) or 'Slurm is slow'}.")
+        return await asyncio.to_thread(job_report.report, wanted, found.story, notes, outputs)
     if not found.is_certain:
         raise _unanswered(f"Job {wanted}", failures)
     raise NoReportError(404, await _why_unknown(wanted, chosen, found.withheld, deadline))
+
+
+async def _outputs(
+    wanted: JobId, story: JobStory, cluster: SlurmTarget, reader: OutputReader, deadline: float
+) -> job_output.Outputs:
+    runs = job_report.runs_to_quote(wanted, story)
+    jobs = runs if story.is_array(wanted) else [story.job]
+    async with asyncio.timeout(max(deadline - time.monotonic(), 1)):
+        texts = await cluster.slurm.stories.texts(story, jobs)
+    return await job_output.read(reader, texts, runs)
 
 
 async def run(service: Service, name: str | None, deadline: float) -> Report:

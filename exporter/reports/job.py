@@ -1,18 +1,23 @@
-"""The report on one job or a whole array: its verdict, and then its figures."""
+"""The report on one job: its verdict, and then its figures."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from exporter.core import words
-from exporter.core.causes import Cause, worst_first
-from exporter.reports import cells, job_cells, queue
+from exporter.core.causes import Cause
+from exporter.reports import array, cells, job_cells, queue
+from exporter.reports.job_output import Outputs
 from exporter.reports.model import Cell, Facts, Field, Finding, Report, Row, Section, Table
-from exporter.slurm.causes import endings, jobs, waste
+from exporter.slurm import arrays, request
+from exporter.slurm.accounting import Accounted, Step
+from exporter.slurm.causes import advice, endings, jobs, waste
 from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.model import (
     BAD_ENDINGS,
     ENDED_STATES,
+    RUNNING_STATES,
     WAITING_STATES,
     Allocation,
     Details,
@@ -20,50 +25,98 @@ from exporter.slurm.model import (
     JobId,
     Usage,
 )
-from exporter.slurm.story import JobStory, efficiency, share
+from exporter.slurm.story import JobStory, efficiency, last_run, share
 
 
-def report(wanted: JobId, story: JobStory, notes: Sequence[str] = ()) -> Report:
-    job = story.job
-    if story.parts and not wanted.kind and wanted.number == job.array_job_id:
-        return array_report(story, notes)
+def report(
+    wanted: JobId, story: JobStory, notes: Sequence[str] = (), outputs: Outputs | None = None
+) -> Report:
+    """Only a command has `outputs`."""
+    job, outputs = story.job, outputs or Outputs()
+    if story.is_array(wanted):
+        return array.report(story, outputs, notes)
     causes = jobs.causes(story)
     if len(causes) > 1 and causes[0].code == "begin_time" and job.restarts:
         causes = causes[1:]  # Slurm makes every requeued job wait for a moment
     components = story.parts if job.het_job_id else ()
     siblings = (each for each in components if each.id != job.id)
     others = queue.by_cause(siblings, story.part_runs, Obstacles(story.around))
+    changes = advice.for_job(story, [each.code for each in causes])
+    ending = _ending(story)
+    is_ending = bool(causes) and causes[0] == ending
+    causes = [
+        advice.applied(outputs.explained(job, each) if each == ending else each, changes)
+        for each in causes
+    ]
     findings = [Finding.of(each) for each in causes[1:]]
     first = causes[0] if causes else None
-    verdict, evidence = _verdict(story, first)
+    verdict, evidence = _verdict(story, first, is_ending=is_ending)
+    unmeasured = _unmeasured(story)
     return Report(
         f"Job {wanted if wanted.kind or components else job_cells.id_of(job)}",
         verdict,
-        first.severity if first else job_cells.tone_of(job.state),
+        first.severity if first else "info" if unmeasured else job_cells.tone_of(job.state),
         state=job.state,
         summary=job_cells.summary(job),
-        evidence=evidence,
+        evidence=f"{evidence} {unmeasured}".strip(),
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
         answers=queue.needs_action([job], Obstacles(story.around)),
         findings=[*findings, *(queue.finding(each, "component") for each in others)],
         sections=[
+            *outputs.sections(job, ending),
+            job_cells.next_request(changes),
             use_section(story),
             job_cells.table("components", "Components", components),
-            *other_sections(story),
+            *other_sections(story, outputs),
         ],
         notes=notes,
     )
 
 
-def _verdict(story: JobStory, cause: Cause | None) -> tuple[str, str]:
+def has_output(story: JobStory) -> bool:
+    """Slurm writes no file for an interactive job."""
+    steps = story.last_run.steps if story.last_run else ()
+    is_batch = story.request.is_batch
+    return not steps or any(s.name == "batch" for s in steps) if is_batch is None else is_batch
+
+
+def runs_to_quote(wanted: JobId, story: JobStory) -> list[Job]:
+    """The finished runs whose output may tell more than Slurm does."""
+    if story.is_array(wanted):
+        sampled = (
+            (job, last_run(job, story.part_runs.get(job.id))) for job in arrays.sample(story.parts)
+        )
+        runs = [run.job for job, run in sampled if run and endings.cause(job, run, story.around)]
+    else:
+        is_over = story.job.state not in RUNNING_STATES  # else the next run has the file
+        run = story.last_run if is_over and _ending(story) and has_output(story) else None
+        runs = [replace(run.job, restarts=story.job.restarts)] if run else []
+    return [job for job in runs if job.node_list]
+
+
+def _ending(story: JobStory) -> Cause | None:
+    run = story.last_run
+    return endings.cause(story.job, run, story.around) if run else None
+
+
+def _unmeasured(story: JobStory) -> str:
+    """Why no waste could have been found in a running job."""
+    if story.job.state != "running":
+        return ""
+    if not story.job.usage:
+        return "Its use of CPUs and memory is not measured yet, or this account may not read it."
+    if (story.job.run_time or 0) < (seconds := waste.shortest_judged(story)):
+        return f"Its use is judged once it has run for {words.duration(seconds)}."
+    return "Its use of CPUs is not measured yet." if waste.use_of(story).cores is None else ""
+
+
+def _verdict(story: JobStory, cause: Cause | None, *, is_ending: bool) -> tuple[str, str]:
     """The sentence that matters most, and the others."""
     job = story.job
     if cause is None:
         return _course(story), _earlier_run(story)
     lead, stop, rest = cause.evidence.partition(". ")
-    run = story.last_run
-    is_ending = run and endings.cause(job, run, story.around) == cause
     if is_ending and job.state not in ENDED_STATES:
         lead, stop, rest = cause.evidence, "", ""  # that it was requeued, and why
     is_told = job.state in WAITING_STATES or job.state in BAD_ENDINGS or job.state == "cancelled"
@@ -108,8 +161,7 @@ def _restarts(story: JobStory) -> int:
 
 
 MAX_ROWS = 50
-_LEAST_SPARE_SECONDS = 3600
-_TIME_STEP = 600
+_BEYOND_ITS_CPUS = 1.1  # run times are whole seconds
 _CACHE_REMARK = "The memory used may include the file cache, so the job may need less."
 
 
@@ -117,30 +169,33 @@ def use_section(story: JobStory) -> Table:
     """Use against request. What Slurm did not measure is left empty."""
     job, size = story.job, story.job.resources
     title = "Use against request"
-    if job.state in WAITING_STATES or not job.start_time:
+    if job.state in WAITING_STATES or not job.start_time or endings.is_rejected(job):
         return Table("use", title, [])
     run = story.last_run if job.state in ENDED_STATES else None
     if run:
-        shares, note = efficiency(run), _time_to_request(story)
+        shares = efficiency(run)
         cores = None if shares.cpu is None else shares.cpu * (size.cpus or 0)
         # A peak that was sampled before the job ran out of memory has no share, and would mislead.
         peak = None if shares.memory is None else run.memory_peak_bytes
-        cpus = _amount(cores, "on average"), shares.cpu
+        busy = _amount(cores, "on average")
         memory = _memory(peak, "at the peak"), shares.memory
         gpus = _amount(run.busy_gpus, "at the peak"), shares.gpu
     else:
-        usage, note = job.usage or Usage(), ""
-        cpus = _amount(usage.cpu_cores, "now"), share(usage.cpu_cores, size.cpus)
+        usage = job.usage or Usage()
+        cores, busy = usage.cpu_cores, _amount(usage.cpu_cores, "now")
         # One sample gives no rate, and lacks the steps that have ended.
         least = math.floor(10 * (share(usage.cpu_seconds, job.run_time) or 0)) / 10
-        if usage.cpu_cores is None and least:
-            cpus = Cell(None, f"at least {least:.1f} on average"), None
+        if cores is None and (cores := waste.use_of(story).cores) is not None:
+            busy = _amount(cores, "on average")
+        elif cores is None and least:
+            busy = Cell(None, f"at least {least:.1f} on average")
         memory = _memory(usage.memory_bytes, "now"), share(usage.memory_bytes, size.memory_bytes)
         gpus = _amount(usage.busy_gpus, "now"), share(usage.busy_gpus, size.gpu_count)
+    cpus, note = _cpu_row(story, busy, cores)
     elapsed = cells.duration(job.run_time), share(job.run_time, job.time_limit)
     rows = [
         _use_row(Cell("time", "Time"), cells.duration(job.time_limit), *elapsed),
-        _use_row(Cell("cpus", "CPUs"), cells.number(size.cpus), *cpus),
+        cpus,
         _use_row(Cell("memory", "Memory"), cells.size(size.memory_bytes), *memory),
     ]
     if size.gpus:
@@ -149,6 +204,26 @@ def use_section(story: JobStory) -> Table:
     if memory[0].text and not shows_need:
         note = f"{note} {_CACHE_REMARK}".strip()
     return Table("use", title, rows, note=note)
+
+
+def _cpu_row(story: JobStory, busy: Cell, cores: float | None) -> tuple[Row, str]:
+    """And a remark, where what the job holds or uses is not what it asked for."""
+    job, asked = story.job, request.asked_cpus(story.request)
+    held, usable, note = job.resources.cpus or 0, request.usable_cpus(job, story.request), ""
+    if usable and (cores or 0) > usable * _BEYOND_ITS_CPUS:
+        usable = held
+    part = share(cores, usable)
+    if cores and part and part > _BEYOND_ITS_CPUS:
+        part = None
+        note = (
+            f"It used {cores:.1f} CPUs and holds only {held}, so it took the others from its "
+            "neighbours. Ask for more CPUs, or start fewer threads, as with OMP_NUM_THREADS."
+        )
+    elif request.has_whole_nodes(job, story.request) and not job.resources.gpus:
+        note = f"It asked for {words.count(asked or 0, 'CPU')}, and Slurm gave it {held}."
+    elif usable and usable < held:
+        note = f"Slurm gives whole cores, so it counts {held} CPUs for the {usable} asked for."
+    return _use_row(Cell("cpus", "CPUs"), cells.number(usable), busy, part), note
 
 
 def _use_row(resource: Cell, requested: Cell, used: Cell, part: float | None) -> Row:
@@ -168,17 +243,7 @@ def _memory(value: float | None, when: str) -> Cell:
     return cells.UNKNOWN if value is None else Cell(value, f"{words.size(value)} {when}")
 
 
-def _time_to_request(story: JobStory) -> str:
-    job = story.job
-    used, limit = job.run_time or 0, job.time_limit or 0
-    is_short = used < limit * waste.LOW_SHARE and limit - used >= _LEAST_SPARE_SECONDS
-    if job.state != "completed" or not is_short or used < waste.SHORTEST_RUN_SECONDS:
-        return ""
-    hours, minutes = divmod(math.ceil(2 * used / _TIME_STEP) * _TIME_STEP // 60, 60)
-    return f"For the same work, --time={hours}:{minutes:02}:00 is enough, and can start sooner."
-
-
-def other_sections(story: JobStory) -> Iterator[Section]:
+def other_sections(story: JobStory, outputs: Outputs) -> Iterator[Section]:
     job = story.job
     if job.state in WAITING_STATES:
         rows = [
@@ -194,7 +259,8 @@ def other_sections(story: JobStory) -> Iterator[Section]:
     yield Table("nodes", "Nodes and GPUs", shown, len(job.allocations) - len(shown))
     yield _runs(story)
     yield _steps(story)
-    yield Facts("job", "Details", _details(story))
+    private = outputs.details(job, has_files=bool(job.start_time) and has_output(story))
+    yield Facts("job", "Details", {**_details(story), **private})
 
 
 def _allocation(held: Allocation) -> Row:
@@ -243,11 +309,21 @@ def _steps(story: JobStory) -> Table:
     return Table("steps", title, rows, len(steps) - len(rows))
 
 
+def _exit(job: Job, run: Accounted) -> Cell:
+    """Accounting has the code 0 for a job that Slurm stopped. Its script's step has the signal."""
+    if not job.start_time or endings.is_rejected(job):
+        return cells.UNKNOWN
+    if job.state in ("completed", "failed"):
+        return job_cells.exit_status(job)
+    ends: list[Job | Step] = [job, *(step for step in run.steps if step.name == "batch")]
+    told = (each for each in ends if each.exit_code or each.exit_signal or each.cut_exit_code)
+    return next(map(job_cells.exit_status, told), cells.UNKNOWN)
+
+
 def _details(story: JobStory) -> Row:
     job, details = story.job, story.job.details or Details()
     usage = job.usage or Usage()
     run = story.last_run if job.state in ENDED_STATES else None
-    has_exited = run and job.start_time
     return {
         Field("name", "Name"): cells.text(job.name),
         Field("user", "User"): cells.text(job.user),
@@ -260,7 +336,7 @@ def _details(story: JobStory) -> Row:
         Field("memory_bytes", "Memory"): Cell(job.resources.memory_bytes, ""),
         Field("gpus", "GPUs"): Cell(dict(job.resources.gpus), ""),
         Field("reason", "Slurm's reason"): cells.text(job.reason),
-        Field("exit", "Exit"): job_cells.exit_status(job) if has_exited else cells.UNKNOWN,
+        Field("exit", "Exit"): _exit(job, run) if run else cells.UNKNOWN,
         Field("failed_node", "Failed node"): cells.text(run.job.failed_node if run else None),
         Field("cancelled_by", "Cancelled by"): cells.text(run.cancelled_by if run else None),
         Field("submit_time", "Submitted"): cells.instant(job.submit_time),
@@ -281,64 +357,3 @@ def _details(story: JobStory) -> Row:
         Field("disk_read_bytes", "Read from disk"): cells.size(usage.disk_read_bytes),
         Field("disk_written_bytes", "Written to disk"): cells.size(usage.disk_written_bytes),
     }
-
-
-def array_report(story: JobStory, notes: Sequence[str]) -> Report:
-    job, tasks = story.job, story.parts
-    counts: Counter[str] = Counter()
-    for task in tasks:
-        counts[task.state] += task.tasks or 1
-    total, failed = counts.total(), sum(counts[state] for state in BAD_ENDINGS)
-    is_over = ENDED_STATES.issuperset(counts)
-    groups = queue.by_cause(tasks, story.part_runs, Obstacles(story.around))
-    order = worst_first(each.cause for each in groups)
-    groups.sort(key=lambda each: order.index(each.cause))
-    states = ", ".join(f"{n:,} {state.replace('_', ' ')}" for state, n in counts.most_common())
-    whole = ("at least " if any(task.tasks is None for task in tasks) else "") + words.count(
-        total, "task"
-    )
-    if failed:
-        verdict, evidence = f"{failed:,} of {whole} ended badly.", f"By state: {states}."
-    else:
-        verdict, evidence = f"It has {whole}: {states}.", ""
-    rows = [
-        {
-            Field("state", "State"): cells.state(state, job_cells.tone_of(state)),
-            Field("tasks", "Tasks"): cells.part_of(count, total),
-            Field("task_ids", "Task ids"): _indices([t for t in tasks if t.state == state]),
-        }
-        for state, count in counts.most_common()
-    ]
-    worst = sorted(tasks, key=lambda task: (task.state not in BAD_ENDINGS, _place(task)))
-    return Report(
-        f"Array {job.array_job_id}",
-        verdict,
-        "warning" if failed else "good" if set(counts) <= {"completed", "running"} else "info",
-        answers=queue.needs_action(tasks, Obstacles(story.around)),
-        state="ended" if is_over else "pending" if set(counts) <= WAITING_STATES else "running",
-        summary=f"An array of {job.user}, in the partition {job.partition}.",
-        evidence=evidence,
-        findings=[queue.finding(each, "task") for each in groups],
-        sections=[
-            Table("states", "Tasks by state", rows),
-            job_cells.table("tasks", "Tasks", worst),
-        ],
-        notes=notes,
-    )
-
-
-def _place(task: Job) -> float:
-    return int(task.array_task_id) if task.array_task_id.isdecimal() else float("inf")
-
-
-def _indices(tasks: Sequence[Job]) -> Cell:
-    """As `sbatch --array` takes them, so that the failed ones can be submitted again."""
-    ranges: list[list[int]] = []
-    for index in sorted(int(t.array_task_id) for t in tasks if t.array_task_id.isdecimal()):
-        if ranges and ranges[-1][1] + 1 == index:
-            ranges[-1][1] = index
-        else:
-            ranges.append([index, index])
-    listed = [str(first) if first == last else f"{first}-{last}" for first, last in ranges]
-    listed += [t.array_task_id.partition("%")[0] for t in tasks if not t.array_task_id.isdecimal()]
-    return cells.text(",".join(listed))

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from exporter.core import words
 from exporter.reports import cells
-from exporter.reports.model import Cell, Field, Link, Row, Table, Tone
+from exporter.reports.model import Cell, Field, Link, Row, Script, Table, Tone
 from exporter.slurm import accounting
 from exporter.slurm.accounting import Step
+from exporter.slurm.causes.advice import Change
 from exporter.slurm.model import (
     BAD_ENDINGS,
     ENDED_STATES,
@@ -75,6 +76,18 @@ def _resources(size: Resources) -> str:
     return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
 
 
+def next_request(changes: Sequence[Change]) -> Script:
+    lines = [line for each in changes for line in each.lines]
+    steps = [each.next_step for each in changes if each.lines]
+    where = "Each line replaces that option, in the script and on the command line of sbatch."
+    return Script(
+        "next_request",
+        "What to request next time",
+        lines,
+        " ".join([*steps, where]) if lines else "",
+    )
+
+
 def table(key: str, title: str, jobs: Sequence[Job], omitted: int = 0) -> Table:
     """The first jobs, which must have their run time."""
     rows = [_row(job) for job in jobs[:MAX_JOBS]]
@@ -84,7 +97,10 @@ def table(key: str, title: str, jobs: Sequence[Job], omitted: int = 0) -> Table:
 def _row(job: Job) -> Row:
     is_range = job.array_task_id and not job.array_task_id.isdecimal()
     tasks = job.array_task_id
-    tasks = tasks if len(tasks) <= _LONGEST_RANGE else f"{tasks[:_LONGEST_RANGE]}..."
+    if len(tasks) > _LONGEST_RANGE:  # a cut inside a number would show another task
+        whole, comma, _ = tasks[:_LONGEST_RANGE].rpartition(",")
+        first, more, _ = tasks.partition(",")
+        tasks = f"{whole},..." if comma else first + (more and ",...")
     shown = f"{id_of(job)}_[{tasks}]" if is_range else ""
     return {
         Field("job_id", "Job"): cells.link(link_to(job), shown),

@@ -200,8 +200,9 @@ class RunQuery(NamedTuple):
 
     @classmethod
     def of_job(cls, job_id: str, now: float, max_rows: int = 10_000) -> "RunQuery":
-        """Every run that this id ever had, with its steps."""
-        return cls(EVER, int(now) + 1, jobs=(job_id,), with_steps=True, max_rows=max_rows)
+        """Every run that this id ever had, with its steps and its request."""
+        whole = cls(EVER, int(now) + 1, jobs=(job_id,), max_rows=max_rows)
+        return whole._replace(with_steps=True, with_request=True)
 
 
 class NodeEvent(NamedTuple):

@@ -196,6 +196,7 @@ class Partition(Struct, frozen=True, gc=False):
     min_nodes: int | None = None  # of one job, as are the next two
     max_nodes: int | None = None
     max_cpus_per_node: int | None = None
+    max_memory_per_node: int | None = None
     accounts: Admitted = Admitted()
     job_qos: Admitted = Admitted()
 

@@ -37,7 +37,8 @@ class JobTexts:
         stdout = stdout or _expanded("slurm-%A_%a.out" if job.array_job_id else "slurm-%j.out", job)
         found = {"stderr": stderr} if stderr not in ("", stdout) else {}
         found["stdout"] = stdout
-        return {stream: posixpath.join(self.work_dir, name) for stream, name in found.items()}
+        paths = {stream: posixpath.join(self.work_dir, name) for stream, name in found.items()}
+        return {stream: path for stream, path in paths.items() if posixpath.isabs(path)}
 
 
 def of_controller(work_dir: str, stdout: str, stderr: str, admin_comment: str) -> JobTexts:

@@ -21,7 +21,7 @@ from exporter.core.shares import Budget, current_client
 from exporter.core.source import Policy, Read, Reading, Source, Sources, Status
 from exporter.core.target import Target
 from exporter.core.thresholds import THRESHOLDS, Thresholds
-from exporter.slurm import gpus, inputs, privacy
+from exporter.slurm import arrays, gpus, inputs, privacy
 from exporter.slurm.accounting import (
     EVER,
     FINAL_STATES,
@@ -33,11 +33,13 @@ from exporter.slurm.accounting import (
     selector,
 )
 from exporter.slurm.backends.base import Ability, Backend
+from exporter.slurm.causes import advice
 from exporter.slurm.causes.jobs import positions
 from exporter.slurm.causes.limits import needs_qos
 from exporter.slurm.collectors import license, limit, reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, Command, Query
+from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.jobs import DETAILED_QUEUE, USAGE_POLLER
 from exporter.slurm.ledger import history
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue, Usage, run_key
@@ -151,6 +153,7 @@ def sees_whole_queue(scrape: Scrape) -> bool:
 
 
 KEPT_SECONDS = 60
+MAX_RECORDS, MAX_RECORDS_IN_COMMAND = 10_000, 200_000  # of one id; a server keeps each answer
 RANGES_AT_ONCE = 2
 # A run that was submitted this long after the one before belongs to a job that reuses the id.
 LONGEST_REQUEUE_SECONDS = 86400
@@ -202,7 +205,7 @@ class _Answers:
         now = time.monotonic()
         self._kept = {k: v for k, v in self._kept.items() if v[0] > now or v[1].busy}
         if key not in self._kept:
-            if wait := self._budget.wait(current_client.get()):
+            if not sources.once and (wait := self._budget.wait(current_client.get())):
                 limit = f"{self._budget.per_minute} jobs a minute (--slurm.probes-per-minute)"
                 reason = f"probes may ask Slurm about {limit}, and this client has had its share"
                 raise StoryRefusedError(429, reason, retry_seconds=wait)
@@ -272,11 +275,27 @@ class StoryReader:
         if job and usage:
             job = replace(job, usage=usage)
         story = await asyncio.to_thread(_story, wanted, job, listed, records or [], around)
+        if story and story.job.state not in WAITING_STATES and advice.needs_cluster(story):
+            around, statuses = await _with_cluster(around, target, deadline)
+            story = replace(story, around=around)
         by_name = {each.name: each for each in (*statuses, *scrape.statuses())}
         is_certain = bool(story) or (queue is not None and records is not None)
         story = story and replace(story, factors=factors)
         withheld = await scrape.get(ACCOUNTING) if _needs_accounting(wanted, job) else None
         return Lookup(story, is_certain, [*by_name.values()], withheld.reason if withheld else "")
+
+    async def texts(self, story: JobStory, jobs: Sequence[Job]) -> dict[int, JobTexts]:
+        """Of the story's job or some of its tasks, by id. For commands only. SourceError."""
+        found: dict[int, JobTexts] = {}
+        if not jobs or Ability.LIVE not in self._backend.abilities:
+            return found
+        if (story.job.state in ENDED_STATES and story.runs) or (story.part_runs and len(jobs) > 1):
+            for some in arrays.in_calls(jobs):
+                found |= await self._backend.accounted_texts(some)
+        lacking = (job.id not in found or found[job.id].is_guess for job in jobs)
+        if story.is_listed and any(lacking):
+            found |= await self._backend.listed_texts(jobs[0].array_job_id or jobs[0].id)
+        return found
 
     async def close(self) -> None:
         kinds = (self._controller, self.accounting, self._priorities)
@@ -311,14 +330,21 @@ class StoryReader:
         self, wanted: JobId, job: Job | None, scrape: Scrape, sources: Sources
     ) -> list[Accounted] | None:
         """None if accounting gave no answer, about the job or about its own PrivateData."""
-        if not _needs_accounting(wanted, job):
+        # A command has only one sample of a running job, and that lacks the steps that ended.
+        is_running = sources.once and job is not None and job.state == "running"
+        if not (is_running or _needs_accounting(wanted, job)):
             return []
         if not (archive := await scrape.get(ARCHIVE)):
             withheld = await scrape.get(ACCOUNTING)
             is_down = any(each.reading is None for each in scrape.statuses())
             return None if withheld and withheld.is_temporary and is_down else []
 
-        read = functools.partial(_runs, archive, RunQuery.of_job(str(wanted), time.time()))
+        most = MAX_RECORDS_IN_COMMAND if sources.once else MAX_RECORDS
+        query = RunQuery.of_job(str(wanted), time.time(), most)
+        ask = functools.partial(_runs, archive)
+        # A server asks only once about a job that has left the queue, which is seldom an array.
+        may_be_array = not wanted.kind and (job.id == job.array_job_id if job else sources.once)
+        read = functools.partial(arrays.runs, ask, query) if may_be_array else lambda: ask(query)
         key = (wanted, job and (job.state, job.submit_time))
         name = f"{self._backend.accounting_source_name}-probe"
         source = self.accounting.source(key, name, read, sources)
@@ -352,6 +378,17 @@ class StoryReader:
         source = self._priorities.source("", *reader, sources, lambda: self._rate.try_spend(1))
         text = await scrape.read(source) if source else None
         return sprio.factors(text or "", job.id, job.partition.partition(",")[0])
+
+
+async def _with_cluster(
+    around: Surroundings, target: Target, deadline: float
+) -> tuple[Surroundings, list[Status]]:
+    scrape = target.begin(deadline, NODES, RESERVATIONS, PARTITIONS, LIMITS)
+    nodes, reservations, partitions, limits = await asyncio.gather(
+        scrape.get(NODES), scrape.get(RESERVATIONS), scrape.get(PARTITIONS), scrape.get(LIMITS)
+    )
+    around = replace(around, nodes=nodes or (), partitions=partitions or ())
+    return replace(around, reservations=reservations, limits=limits), list(scrape.statuses())
 
 
 async def _runs(archive: Archive, query: RunQuery) -> Reading[list[Accounted]]:
@@ -410,6 +447,16 @@ def _story(
         around,
         is_listed=bool(job or (listed and newest is listed[0])),
         runs=_runs_of(newest, records),
+        unfinished=next(
+            (
+                run
+                for run in records
+                if run_key(run.job) == run_key(newest) and not run.job.end_time
+            ),
+            None,
+        )
+        if newest.state == "running"
+        else None,
         parts=tuple(parts.values()) if len(parts) > 1 or newest.tasks != 1 else (),
         part_runs={
             run.job.id: run

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from exporter.core.thresholds import Thresholds
-from exporter.slurm import accounting
+from exporter.slurm import accounting, request
 from exporter.slurm.accounting import FINAL_STATES, Accounted
 from exporter.slurm.cluster import License, Limits, Node, Partition, Qos, Reservation
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import ENDED_STATES, Job, Queue
+from exporter.slurm.model import ENDED_STATES, Details, Job, JobId, Queue
 from exporter.slurm.parse.sprio import Factors
 
 
@@ -59,6 +59,16 @@ class JobStory(Struct, frozen=True):
     # If the id was an array's or a heterogeneous job's: the newest record of each of its parts.
     parts: tuple[Job, ...] = ()
     part_runs: dict[int, Accounted] = {}  # their last finished runs, by job id
+    unfinished: Accounted | None = None  # a running job's record, with the steps that have ended
+
+    def is_array(self, wanted: JobId) -> bool:
+        """Whether the id that was asked for names all tasks of an array."""
+        return bool(self.parts) and not wanted.kind and wanted.number == self.job.array_job_id
+
+    @property
+    def request(self) -> Details:
+        run = self.unfinished or self.last_run
+        return request.merged(self.job.details, run.request if run else None)
 
     @property
     def last_run(self) -> Accounted | None:

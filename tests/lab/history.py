@@ -81,6 +81,15 @@ def write(cluster, days, jobs_a_day, users=24, seed=1):
     return history
 
 
+def write_failed_array(cluster, tasks, user, end, output):
+    """Writes one array into a fresh cluster in place of a past, and returns its id."""
+    with contextlib.ExitStack() as files:
+        writer = _Writer(cluster, files, random.Random(1))
+        writer.failed_array(tasks, user, end, output)
+        writer.load()
+    return "1"
+
+
 def roll_up(cluster):
     """Has slurmdbd work out sreport's tables, up to the last whole hour."""
     moments = (cluster.history.since - DAY, int(time.time()) // HOUR * HOUR)
@@ -202,6 +211,12 @@ class _Writer:
         for task in range(1, 20):
             state = _FAILED if task % 5 == 0 else _COMPLETED
             self._run("sweep", 8, night, night + 600 + task, state=state, array=array, task=task)
+
+    def failed_array(self, tasks, user, end, output):
+        for task in range(tasks):
+            self._run(
+                "sweep", user, end - 600, end, state=_FAILED, array=1, task=task, std_out=output
+            )
 
     def load(self):
         for table, (file, columns) in self._tables.items():

@@ -3,16 +3,20 @@
 A new cause is an entry in `ENDINGS`, and a function that finds it.
 """
 
+import math
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from exporter.core import words
+from exporter.core import exits, words
 from exporter.core.causes import Cause, Kind
-from exporter.slurm import accounting
+from exporter.slurm import accounting, request
 from exporter.slurm.accounting import Accounted, Step
-from exporter.slurm.model import ENDED_STATES, Job
+from exporter.slurm.causes import ceilings
+from exporter.slurm.cluster import Limit
+from exporter.slurm.model import ENDED_STATES, Details, Job
+from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.story import Surroundings
 
 # What "failed" means wherever jobs are counted. In the other bad endings, Slurm stopped the job.
@@ -23,16 +27,35 @@ _OUTPUT_FAILED = 4021 & 0x7F
 # ILL, TRAP, ABRT, BUS, FPE, KILL, SEGV, XFSZ and SYS. People send the other signals themselves,
 # with `scancel --signal` or `sbatch --signal`.
 CRASH_SIGNALS = frozenset({4, 5, 6, 7, 8, 9, 11, 25, 31, _OUTPUT_FAILED})
-# A shell exits with 128 plus the signal that killed its program. Programs use the higher codes
-# themselves, and SIGPIPE only says that another command of a pipe had ended.
-_SIGNAL_BY_EXIT_CODE = {128 + each: each for each in range(1, 16) if each != signal.SIGPIPE}
+_WARNING_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
+# A limit is whole minutes, and Slurm may send the signal of --signal up to a minute early.
+_MINUTE = 60
+_LONGEST_USUAL_WARNING = 1800
+_STILL_DRAINED_SECONDS = 300
+_BUDGETS = ("GrpTRESMins", "GrpWall")
 
 
 def fatal_signal(job: Job) -> int | None:
     """The signal that ended a failed job, whether Slurm saw it or the job's shell did."""
-    if job.state != "failed":
+    if job.state != "failed" or is_rejected(job):
         return None
-    return job.exit_signal or _SIGNAL_BY_EXIT_CODE.get(job.exit_code or 0)
+    return job.exit_signal or exits.signal_of(job.exit_code)
+
+
+def is_rejected(job: Job) -> bool:
+    """Slurm records such a job as failed, with the signal 1 or, in accounting, the exit code 1."""
+    has_run = job.node_list or job.run_time
+    is_marked = 1 in (job.exit_signal, job.exit_code, job.cut_exit_code)
+    return job.state == "failed" and is_marked and not has_run
+
+
+def seconds_left(job: Job) -> float:
+    return job.time_limit - (job.run_time or 0) if job.time_limit else math.inf
+
+
+def was_stopped_early(job: Job) -> bool:
+    """Slurm gives the state TIMEOUT to more than the jobs that reach their time limit."""
+    return job.state == "timeout" and job.run_time is not None and seconds_left(job) > _MINUTE
 
 
 def failed_steps(run: Accounted) -> list[Step]:
@@ -58,6 +81,10 @@ class Ended(NamedTuple):
 
     def has_reason(self, reason: str) -> bool:
         return reason in (self.listed.reason, self.job.reason)
+
+    @property
+    def request(self) -> Details:
+        return request.merged(self.listed.details, self.run.request)
 
     @property
     def after(self) -> str:
@@ -105,6 +132,7 @@ class EndingKind(Kind):
     # The alert that tells the owner of a failed job. An `error` is told only for a whole array.
     alert: Literal["out_of_memory", "node_failure", "killed", "error"] | None = None
     rerun_is_enough: bool = False  # nothing needs to be done if Slurm has requeued the job
+    is_in_output: bool = False  # Slurm saw only that it failed, and its output may tell why
 
 
 def _out_of_memory(ended: Ended) -> str | None:
@@ -121,8 +149,98 @@ def _out_of_memory(ended: Ended) -> str | None:
     return None
 
 
-def _time_limit(ended: Ended) -> str:
-    return f"Slurm stopped it at its time limit{ended.of_limit}."
+def _stopped_early(ended: Ended, why: str) -> str | None:
+    if not was_stopped_early(ended.job):
+        return None
+    limit = "did not reach its time limit" if ended.job.time_limit else "had no time limit"
+    return f"Slurm stopped it{ended.after}{ended.of_limit}{why}. It {limit}."
+
+
+def _inactive(ended: Ended) -> str | None:
+    if not ended.has_reason("InactiveLimit"):
+        return None
+    return _stopped_early(ended, ", because its srun or salloc no longer answered")
+
+
+def _reservation_ended(ended: Ended) -> str | None:
+    name, end = ended.request.used_reservation, ended.job.end_time or 0
+    goes_on = any(
+        each.name == name and (each.start_time or 0) < end < (each.end_time or 0)
+        for each in ended.around.reservations or ()
+    )
+    if name is None or goes_on or (not name and _spent_budget(ended)):
+        return None
+    return _stopped_early(ended, f", because its reservation {name}".rstrip() + " ended")
+
+
+def _budget_spent(ended: Ended) -> str | None:
+    if limit := _spent_budget(ended):
+        holders = (("QOS", limit.qos), ("user", limit.user), ("account", limit.account))
+        whose = ", ".join(f"{kind} {name}" for kind, name in holders if name)
+        unit = 60 << 20 * (limit.resource == "mem")
+        budget = f"{limit.name} of {whose} ({limit.maximum / unit:,.0f} {limit.resource} minutes)"
+        return _stopped_early(ended, f", because the budget {budget} was spent")
+    # Only accounting tells that it had no reservation. Only a batch job cannot be inactive.
+    is_left = ended.run.request and any(step.name == "batch" for step in ended.run.steps)
+    names = {each.name for each in ceilings.limits_of(ended.job, ended.around)}
+    if is_left and (not ended.around.limits or names & {*_BUDGETS, "MaxTRESMinsPerJob"}):
+        kinds = "GrpTRESMins, GrpWall or MaxTRESMinsPerJob"
+        return _stopped_early(ended, f", because a budget of its account or QOS ({kinds}) ran out")
+    return None
+
+
+def _spent_budget(ended: Ended) -> Limit | None:
+    """As it is now. A budget that has decayed or was reset since then is not found."""
+    limits = ceilings.limits_of(ended.job, ended.around)
+    return next((each for each in limits if each.name in _BUDGETS and _is_spent(each)), None)
+
+
+def _is_spent(limit: Limit) -> bool:
+    return limit.used >= limit.maximum
+
+
+def _stopped_for_unknown_cause(ended: Ended) -> str | None:
+    found = _stopped_early(ended, "")
+    causes = "its reservation ends, a budget is spent, or its srun no longer answers"
+    return found and f"{found} Slurm also stops a job when {causes}."
+
+
+def _time_limit(ended: Ended) -> str | None:
+    job = ended.job
+    if job.state == "timeout":
+        return f"Slurm stopped it at its time limit{ended.of_limit}."
+    number, left = fatal_signal(job), seconds_left(job)
+    if not (number and job.time_limit) or number in CRASH_SIGNALS:
+        return None
+    if (lead := ended.request.warning_seconds) is None:  # it may be in the script
+        is_late = number in _WARNING_SIGNALS or left < job.time_limit / 2
+        is_warned = is_late and left <= min(job.time_limit / 10, _LONGEST_USUAL_WARNING) + 120
+        how = "That is probably the warning that --signal asks for"
+    else:
+        is_warned, how = left <= lead + _MINUTE, "It asked for that warning with --signal"
+    when = f"{words.duration(left)} before its time limit{ended.of_limit}"
+    return f"It ended by {exits.signal_name(number)}, {when}. {how}." if is_warned else None
+
+
+def _step_time_limit(ended: Ended) -> str | None:
+    """Only where nothing else went wrong: a script may expect that, and fail later."""
+    step = next((each for each in ended.run.steps if each.state == "timeout"), None)
+    is_passed_on = fatal_signal(ended.job) in (signal.SIGTERM, signal.SIGKILL)
+    if not (step and (is_passed_on or ended.job.state == "completed")):
+        return None
+    after = "" if step.run_time is None else f" after {words.duration(step.run_time)}"
+    return (
+        f"Its step {step.name} reached the time limit of its srun{after}. "
+        f"The job did not reach its own limit{ended.of_limit}."
+    )
+
+
+def _rejected(ended: Ended) -> str | None:
+    job = ended.job
+    if not is_rejected(job):
+        return None
+    too_large = ceilings.too_large(job, ended.request.requested or job.resources, ended.around)
+    return f"Slurm refused it, and it never ran. {too_large}".strip()
 
 
 def _node_failure(ended: Ended) -> str:
@@ -135,7 +253,10 @@ def _boot_failure(ended: Ended) -> str:
 
 
 def _preempted(ended: Ended) -> str:
-    return f"It was preempted{ended.where}{ended.after}, to make room for another job."
+    text = f"It was preempted{ended.where}{ended.after}, to make room for another job."
+    if ended.listed.state == "preempted" and ended.request.can_requeue:
+        text += " This partition or QOS cancels such jobs, so --requeue does not help."
+    return text
 
 
 def _deadline(_: Ended) -> str:
@@ -147,9 +268,39 @@ def _requeued(ended: Ended) -> str:
 
 
 def _dependency_failed(ended: Ended) -> str | None:
-    if not ended.has_reason("DependencyNeverSatisfied"):
+    """Accounting loses the reason. A restart of slurmctld 26.05 also makes it lose a canceller."""
+    job, found = ended.job, "It was cancelled because its dependency could never be satisfied."
+    if ended.has_reason("DependencyNeverSatisfied"):
+        return found
+    names_nobody = ended.listed is job and ended.run.request and not ended.run.cancelled_by
+    if names_nobody and not (job.eligible_time or job.start_time):
+        return f"{found} That is likely, as it was never free to start and no person is named."
+    return None
+
+
+def _prolog_failed(ended: Ended) -> str | None:
+    """Accounting names root as who cancelled it. Its script never ran, and so has no exit code."""
+    job = ended.job
+    by_person = ended.run.cancelled_by == job.user or ended.run.cancelled_by not in ("", "root")
+    if by_person or not (job.start_time and job.node_list):
         return None
-    return "It was cancelled because its dependency could never be satisfied."
+    drained = [
+        node.name
+        for node in ended.around.nodes
+        if node.reason.startswith("Prolog error")
+        and job.start_time <= (node.reason_time or 0) <= (job.end_time or 0) + _MINUTE
+        and node.name in expand_hosts(job.node_list)
+    ]
+    lead = "Slurm cancelled it before its script began"
+    if drained:
+        reason = 'Slurm drained the node with the reason "Prolog error".'
+        return f"{lead}, because the site's Prolog failed on {words.some(drained)}. {reason}"
+    if ended.around.nodes and ended.around.time - (job.end_time or 0) < _STILL_DRAINED_SECONDS:
+        return None  # root cancelled it while its Prolog ran
+    scripts = [step for step in ended.run.steps if step.name == "batch"]
+    if scripts and scripts[0].exit_code is None and scripts[0].exit_signal is None:
+        return f"{lead}{ended.where}. That usually means that the site's Prolog failed."
+    return None
 
 
 def _cancelled_by_admin(ended: Ended) -> str | None:
@@ -173,8 +324,8 @@ def _launch_failed(ended: Ended) -> str | None:
 def _killed_by_signal(ended: Ended) -> str | None:
     if not (number := fatal_signal(ended.job)):
         return None
-    name = next((f" ({each.name})" for each in signal.Signals if each == number), "")
-    text = f"It was killed by signal {number}{name}{ended.after}{ended.of_limit}."
+    text = f"It was killed by {exits.signal_name(number)}{ended.after}{ended.of_limit}."
+    text = f"{text} {exits.meaning(signal_number=number)}".strip()
     if not ended.job.exit_signal:
         text += f" A shell reports that with the exit code {ended.job.exit_code}.{ended.steps}"
     if number == signal.SIGKILL:
@@ -186,7 +337,10 @@ def _killed_by_signal(ended: Ended) -> str | None:
 def _nonzero_exit(ended: Ended) -> str | None:
     if not (ended.job.exit_code or ended.job.cut_exit_code):
         return None
-    return f"It exited with code {accounting.text(ended.job)}{ended.after}.{ended.steps}"
+    # Where sacct leaves the choice between 127 and 255, the lower one is the usual one.
+    usual = exits.meaning(ended.job.exit_code or ended.job.cut_exit_code)
+    text = f"It exited with code {accounting.text(ended.job)}{ended.after}. {usual}"
+    return text.strip() + ended.steps
 
 
 def _step_failed(ended: Ended) -> str | None:
@@ -202,18 +356,64 @@ def _unknown(ended: Ended) -> str:
 # The first entry that finds evidence is the cause.
 ENDINGS = (
     EndingKind(
+        "rejected",
+        "Slurm refused a job, and it never ran.",
+        "Submit it again with a request that a node of the partition can meet. With --test-only, "
+        "sbatch says whether it accepts a request.",
+        states=("failed",),
+        find=_rejected,
+    ),
+    EndingKind(
         "out_of_memory",
         "A job ran out of memory.",
-        "Ask for more memory with --mem, or make the program use less.",
+        "Ask for more memory, or make the program use less.",
         states=("out_of_memory", "failed", "completed"),
         find=_out_of_memory,
         alert="out_of_memory",
     ),
     EndingKind(
-        "time_limit",
-        "A job reached its time limit.",
-        "Ask for more time with --time, or save checkpoints and go on in another job.",
+        "inactive",
+        "Slurm stopped an interactive job whose srun or salloc no longer answered.",
+        "Keep the connection open, as with tmux, or submit the work with sbatch.",
         states=("timeout",),
+        find=_inactive,
+    ),
+    EndingKind(
+        "reservation_ended",
+        "Slurm stopped a job because its reservation ended.",
+        "More time does not help. Submit it without --reservation, or ask for a longer one.",
+        states=("timeout",),
+        find=_reservation_ended,
+    ),
+    EndingKind(
+        "budget_spent",
+        "Slurm stopped a job because a budget of its account or QOS was spent.",
+        "More time does not help. Use another account or QOS, or ask an administrator to raise "
+        "the budget.",
+        states=("timeout",),
+        find=_budget_spent,
+    ),
+    EndingKind(
+        "stopped_early",
+        "Slurm stopped a job before its time limit, and the record does not tell why.",
+        "More time does not help. Slurm wrote the reason at the end of the job's output.",
+        states=("timeout",),
+        find=_stopped_for_unknown_cause,
+        is_in_output=True,
+    ),
+    EndingKind(
+        "step_time_limit",
+        "A step reached the time limit of its srun.",
+        "Raise or remove the --time of that srun. More time for the job does not help.",
+        states=("failed", "completed"),
+        find=_step_time_limit,
+        alert="error",
+    ),
+    EndingKind(
+        "time_limit",
+        "A job reached its time limit, or ended at the warning that --signal sends before it.",
+        "Ask for more time with --time, or save checkpoints and go on in another job.",
+        states=("timeout", "failed"),
         find=_time_limit,
     ),
     EndingKind(
@@ -237,7 +437,7 @@ ENDINGS = (
     EndingKind(
         "preempted",
         "A job had to make room for another one.",
-        "Submit it again with --requeue, or use a partition or QOS without preemption.",
+        "Submit it again, in a partition or QOS without preemption.",
         states=("preempted",),
         find=_preempted,
         rerun_is_enough=True,
@@ -262,6 +462,13 @@ ENDINGS = (
         "Fix the job that it depended on, and submit both again.",
         states=("cancelled",),
         find=_dependency_failed,
+    ),
+    EndingKind(
+        "prolog_failed",
+        "Slurm cancelled a job because the site's Prolog failed on its node.",
+        "Submit it again. If that happens on other nodes too, tell an administrator.",
+        states=("cancelled",),
+        find=_prolog_failed,
     ),
     EndingKind(
         "cancelled_by_admin",
@@ -293,6 +500,7 @@ ENDINGS = (
         states=("failed",),
         find=_killed_by_signal,
         alert="killed",
+        is_in_output=True,
     ),
     EndingKind(
         "nonzero_exit",
@@ -301,6 +509,7 @@ ENDINGS = (
         states=("failed",),
         find=_nonzero_exit,
         alert="error",
+        is_in_output=True,
     ),
     EndingKind(
         "step_failed",
@@ -308,6 +517,7 @@ ENDINGS = (
         "Read the job's output. With `set -e`, a script stops at the first failure.",
         states=("completed",),
         find=_step_failed,
+        is_in_output=True,
     ),
     EndingKind(
         "unknown",
@@ -316,9 +526,17 @@ ENDINGS = (
         states=("failed",),
         find=_unknown,
         alert="error",
+        is_in_output=True,
     ),
 )
 BY_CODE = {each.code: each for each in ENDINGS}
+_TOLD_BY_CLUSTER = (
+    "rejected",
+    "out_of_memory",
+    "time_limit",
+    "prolog_failed",
+    "cancelled_by_admin",
+)
 
 
 def cause(job: Job, run: Accounted, around: Surroundings) -> Cause | None:
@@ -328,6 +546,12 @@ def cause(job: Job, run: Accounted, around: Surroundings) -> Cause | None:
         if state in kind.states and (evidence := kind.find(ended)):
             return kind.because(evidence) if job.state in ENDED_STATES else _rerun(kind, evidence)
     return None
+
+
+def needs_cluster(run: Accounted, around: Surroundings) -> bool:
+    """Whether nodes, partitions, limits and reservations can add to the cause or to its advice."""
+    found = cause(run.job, run, around)
+    return run.job.state == "timeout" or (found is not None and found.code in _TOLD_BY_CLUSTER)
 
 
 def _rerun(kind: EndingKind, evidence: str) -> Cause:

@@ -105,6 +105,11 @@ class Policy:
         else:
             yield from self._exceeded(job, partition, qos, self._order(partition, qos))
 
+    def limits_of(self, job: Job) -> list[Limit]:
+        """Those that hold for a job that has its partition and QOS."""
+        order = self._order(job.partition, job.qos)
+        return list(self._applying(job, job.partition, order)) if self._is_enforced else []
+
     def full(self, job: Job, partition: str, qos: str) -> Iterator[Obstacle]:
         """The limits that have no room for it until other jobs end."""
         for limit in self._applying(job, partition, self._order(partition, qos)):

@@ -59,6 +59,7 @@ def _partition(record: str) -> Partition:
         min_nodes=values.count(field["minnodes"]),
         max_nodes=values.count(field["maxnodes"]),
         max_cpus_per_node=values.count(field["maxcpuspernode"]),
+        max_memory_per_node=values.size(field["maxmempernode"], "M"),
         accounts=admitted(field["allowaccounts"], field["denyaccounts"]),
         job_qos=admitted(field["allowqos"], field["denyqos"]),
     )

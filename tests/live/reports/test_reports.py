@@ -18,13 +18,13 @@ VERDICTS = {
     "memory": ("out_of_memory", "It ran out of memory", "--mem"),
     "timeout": ("time_limit", "Slurm stopped it at its time limit", "--time"),
     "node-failure": ("node_failure", "The node c2 failed", "Nothing needs to be done"),
-    "preempted": ("preempted", "It was preempted on c3", "--requeue"),
+    "preempted": ("preempted", "It was preempted on c3", "without preemption"),
     "cancelled": ("cancelled_by_admin", "root, who is not its owner, cancelled it", "Ask"),
     "no-folder": ("output_not_writable", "could not open its input or output file", "--output"),
     "dependent": ("dependency_failed", "It will never start", "submit it again"),
     "over-limit": ("account_limit", "A limit of its user or account", "Wait until other jobs"),
     "maintenance": ("maintenance", "reserved for maintenance", "Wait until the maintenance"),
-    "one-of-64": ("idle_cpus", "of its 64 CPUs busy", "Ask for 1 CPU next time"),
+    "one-of-64": ("idle_cpus", "of its 64 CPUs busy", "Ask for --cpus-per-task=1"),
     "killed": ("killed_by_signal", "killed by signal 9", "output"),
 }
 

@@ -126,7 +126,7 @@ def test_a_command_through_slurmrestd(cluster):
     rest = Rest(cluster)
     for key, expected in CAUSES.items():
         found = [cause.code for cause in jobs.causes(_read(cluster, cluster.ids[key], rest))]
-        assert [code for code in found if code != "idle_cpus"] == expected
+        assert [code for code in found if code not in ("idle_cpus", "unused_memory")] == expected
     assert _read(cluster, "99999", rest) is None
 
 

@@ -66,7 +66,7 @@ def _is_in_window(run, begin, end, states):
 
 def _run_row(run, call, has_steps):
     elapsed = run.elapsed(call.time)
-    cpu_seconds = sum(step.cpu_seconds for step in run.steps) if has_steps else 0
+    cpu_seconds = sum(step.cpu_seconds for step in run.steps) if has_steps and run.end else 0
     return {
         "JobIDRaw": run.id,
         "JobID": run.full_id,
@@ -101,7 +101,7 @@ def _run_row(run, call, has_steps):
 def _accounted_step(own, run, step):
     names = {"JobIDRaw": f"{run.id}.{step.name}", "JobID": f"{run.full_id}.{step.name}"}
     blank = dict.fromkeys(("User", "UID", "Partition", "QOS", "Timelimit", "ReqTRES"), "")
-    return own | names | blank | {"JobName": step.name} | _usage(step)
+    return own | names | blank | {"JobName": step.name} | (_usage(step) if run.end else {})
 
 
 def _usage(step):

@@ -77,9 +77,28 @@ def test_use_against_request_and_what_to_ask_for(slurm):
     slurm.clock.advance(1800)
     slurm.end_job(job)
     found = report("job", job.id, env=slurm.env)
-    assert found["next_step"].startswith("Ask for 1 CPU next time")
+    assert found["next_step"].startswith("Ask for --cpus-per-task=1 next time")
     assert found["use"][1]["share"] == pytest.approx(1 / 64, rel=0.02)
-    assert re.search(r"--time=1:[01]0:00", run("job", job.id, env=slurm.env).stdout)
+    assert re.search(r"\n#SBATCH --time=1:[34]0:00\n", run("job", job.id, env=slurm.env).stdout)
+
+
+def test_several_ids(slurm):
+    ids = [str(slurm.add_job().id) for _ in range(40)]
+    done = run("job", ",".join(ids[:-1]), "999", ids[-1], "--json", env=slurm.env)
+    titles = [each.get("title") for each in json.loads(done.stdout)]
+    assert titles == [*(f"Job {each}" for each in ids[:-1]), None, f"Job {ids[-1]}"]
+    assert (done.returncode, done.stderr.count("Slurm has no job 999")) == (1, 1)
+
+
+@pytest.mark.parametrize(("age", "is_quoted"), [(0, True), (-3600, False)])
+def test_output_is_shown_as_text_and_only_if_it_is_of_this_run(slurm, tmp_path, age, is_quoted):
+    (path := tmp_path / "out").write_text("OSError: \x1b]0;title\x07 [red]x\n")
+    job = slurm.add_job(user=str(os.getuid()), fields={"StdOut": str(path)})
+    slurm.end_job(job, "FAILED", exit_code="1:0")
+    os.utime(path, (job.end - age,) * 2)
+    text = run("job", job.id, env=slurm.env).stdout
+    assert "| OSError: \\x1b]0;title\\x07 [red]x" in text
+    assert ("Its output says" in text, "from another run" in text) == (is_quoted, not is_quoted)
 
 
 def test_a_requeue_is_told_after_the_job_has_completed(slurm):

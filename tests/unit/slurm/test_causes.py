@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from exporter.reports.job import use_section
 from exporter.slurm.accounting import Accounted, Amounts, Part, Step
-from exporter.slurm.causes import jobs
+from exporter.slurm.causes import advice, jobs
 from exporter.slurm.model import Job, Resources, Usage
 from exporter.slurm.story import JobStory, Surroundings, efficiency
 
@@ -55,9 +55,10 @@ def test_endings(story, codes):
 
 def test_waste_says_what_to_request():
     story = _ended("completed", NO_GPUS, cpu_seconds=3590, memory_peak_bytes=3 * GIB)
-    cpus, memory = jobs.causes(story)
+    changes = advice.for_job(story, [])
+    cpus, memory = (advice.applied(each, changes) for each in jobs.causes(story))
     assert "1.0 of its 64 CPUs" in cpus.evidence
-    assert "Ask for 1 CPU " in cpus.next_step
+    assert "--cpus-per-task=1 " in cpus.next_step
     assert "--mem=4G" in memory.next_step
 
 

@@ -150,7 +150,10 @@ def test_the_hour_that_is_repeated_when_clocks_go_back():
     ids=["log", "echo", "echo above", "no output", "no folder", "no command", "size", "prose"],
 )
 def test_a_record_in_a_log_or_without_its_last_lines(text, shape):
-    assert read_jobs(shape(text)) == read_jobs(RECORD)
+    (whole,) = read_jobs(RECORD)
+    if "MinMemory" not in text:  # the lines that tell these two were left out
+        whole.details = replace(whole.details, memory_option="", is_exclusive=None)
+    assert read_jobs(shape(text)) == [whole]
 
 
 def test_several_records_without_their_last_lines():
