@@ -148,6 +148,8 @@ async def status(
         *(each.get(scrape) for each in wanted),
     )
     statuses = [*scrape.statuses(), *probed]
+    if _RUNS in wanted and is_complete:
+        statuses = _without_ended_managers(statuses, await scrape.get(ALL_RUNS) or [])
     notes = [] if is_complete else ["Some parts are still being worked out. Reload the page."]
     if service.clusters and not cluster:
         notes.append(f"Not in this report: the clusters {', '.join(service.clusters)}.")
@@ -161,6 +163,12 @@ async def status(
     if past:
         present = [past, *map(_without_endings, present)]
     return status_report.report(title, [own, *present])
+
+
+def _without_ended_managers(statuses: list[Status], found: list[RunView]) -> list[Status]:
+    """Every manager stops listening when it ends. Its run's verdict says whether that is bad."""
+    gone = {f"manager:{run.name}" for run in found if run.managed and run.managed.run.has_gone}
+    return [each for each in statuses if each.name not in gone]
 
 
 def _without_endings(part: Part) -> Part:

@@ -181,6 +181,9 @@ class Trial(contextlib.ExitStack):
             },
             **changes,
         )
+        if library and not self.fault:
+            # TaskVine 7.16.4's worker can hang when it drops a library to make room for a task.
+            tasks = [each | changes for each in tasks]
         self._write_plan(
             tasks,
             engine=self.engine,
