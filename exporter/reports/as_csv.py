@@ -3,20 +3,17 @@
 import csv
 import io
 from collections.abc import Iterable
-from typing import Any
 
 from exporter.core.words import printable
 from exporter.reports.model import Table, Value
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_AS_THEY_ARE = frozenset({int, float, bool, type(None)})
 
 
 def lines(rows: Iterable[Iterable[Value]]) -> str:
     """A line for each row. An unknown value is empty."""
     text = io.StringIO()
-    cells = ([each if type(each) in _AS_THEY_ARE else _cell(each) for each in row] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows(cells)
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 
@@ -26,8 +23,9 @@ def render(table: Table) -> str:
     return lines([*header, *([cell.value for cell in row.values()] for row in table.rows)])
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Value) -> object:
     """A leading quote keeps a spreadsheet from taking a user's text for a formula."""
-    text = value if isinstance(value, str) else " ".join(map(str, value))
-    text = text if text.isprintable() else printable(text)
+    if value is None or isinstance(value, int | float):
+        return value
+    text = printable(value if isinstance(value, str) else " ".join(map(str, value)))
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
