@@ -25,6 +25,7 @@ def render(report: Report) -> str:
         "state": report.state or None,
         "severity": report.tone if report.tone not in ("good", "") else None,
         "cause": report.cause or None,
+        **report.answers,
         "verdict": report.verdict,
         "evidence": report.evidence or None,
         "next_step": report.next_step or None,

@@ -413,10 +413,7 @@ def _listed(wanted: JobId, queue: Queue) -> list[Job]:
 async def _with_details(job: Job | None, source: Source[Job] | None, scrape: Scrape) -> Job | None:
     if not (job and source and (shown := await scrape.read(source))):
         return job
-    wait = job.wait
-    if wait and shown.wait:  # scontrol also tells the most nodes that it accepts
-        wait = replace(wait, needs=shown.wait.needs)
-    job = replace(job, details=shown.details, wait=wait, failed_node=shown.failed_node)
+    job = replace(job, details=shown.details, failed_node=shown.failed_node)
     return gpus.with_allocations(job, shown.allocations)
 
 

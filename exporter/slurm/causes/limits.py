@@ -189,7 +189,7 @@ class Policy:
             return 1
         settings = self._settings(qos)
         factor = settings.usage_factor if "usagefactorsafe" in settings.flags else 1
-        time = (job.time_limit or 60) * factor  # Slurm chooses a limit that fits where none is set
+        time = _counted_time(job, limit) * factor
         if limit.resource == "time":
             return time
         need = requested(job).get(limit.resource, 0)
@@ -304,7 +304,7 @@ def _spent(job: Job, limit: Limit, need: float, left: float) -> Obstacle:
 def _fitting(job: Job, limit: Limit, need: float, room: float) -> str:
     """What its owner can do, if anything."""
     if _is_over_time(limit):
-        seconds = (job.time_limit or 0) * room / need
+        seconds = _counted_time(job, limit) * room / need
         return shorter_time(seconds) if seconds >= 60 else ""
     return f"Submit it again with at most {figure(limit, room)}" if room > 0 else ""
 
@@ -331,6 +331,11 @@ def _stated(limit: Limit) -> str:
     else:
         holder = f"the account {limit.account}"
     return f"The limit {limit.name} of {holder} is {figure(limit, limit.maximum)}."
+
+
+def _counted_time(job: Job, limit: Limit) -> int:
+    """Backfill tries --time-min after the checks of wall time. Without a limit, Slurm sets one."""
+    return ("Mins" in limit.name and job.needs.shortest_time) or job.time_limit or 60
 
 
 def _is_over_time(limit: Limit) -> bool:

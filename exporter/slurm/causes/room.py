@@ -81,7 +81,8 @@ class Room:
         elif _is_enough(request, fitting):
             yield self._out_of_reach(job, request, fitting, usable)
         elif self._fits_spread(request, allowed):
-            yield self._out_of_reach(job, request, allowed, usable)
+            some_of_each = self._fitting(partition, *((name, 1) for name in request.total))
+            yield self._out_of_reach(job, request, allowed & some_of_each, usable)
         else:
             yield self._too_large(job, partition, request, allowed)
 
@@ -149,7 +150,8 @@ class Room:
     def _too_large(self, job: Job, partition: str, request: _Request, allowed: Names) -> Obstacle:
         """sbatch refuses most such jobs. One that it took may ask for less than it seems to."""
         sizes = [self._size(name) for name in allowed]
-        is_plain = len(allowed) < request.nodes or any(
+        with_gpus = self._fitting(partition, ("gres/gpu", min(request.total.get("gres/gpu", 0), 1)))
+        is_plain = not _is_enough(request, allowed & with_gpus) or any(
             sum(size.get(name, 0) for size in sizes) < request.total.get(name, 0)
             for name in ("cpu", "gres/gpu")
         )
@@ -159,6 +161,15 @@ class Room:
             name: max((size.get(name, 0) for size in sizes), default=0) for name in request.total
         }
         largest = f", with at most {_listed(most)} each" if sizes and most else ""
+        if lacking := sorted(request.required - (allowed & with_gpus)):
+            return Obstacle(
+                "no_suitable_nodes",
+                f"It needs {request}, and asks by name for "
+                f"{words.some(lacking)}, where it cannot run.",
+                "Submit it again without --nodelist.",
+            )
+        if request.total.get("gres/gpu"):
+            largest += f", and {len(allowed & with_gpus):,} of them with GPUs"
         return Obstacle(
             "no_suitable_nodes",
             f"It needs {request}. It may use {amount('node', len(allowed))} of the partition "
@@ -296,7 +307,11 @@ class Room:
         )
 
     def _fits_spread(self, request: _Request, names: Names) -> bool:
-        if request.most_nodes == request.nodes or not _is_enough(request, names):
+        if request.most_nodes == request.nodes:
+            return False
+        some_of_each = dict.fromkeys(request.total, 1)
+        names = frozenset(name for name in names if _covers(self._size(name), some_of_each))
+        if not _is_enough(request, names):
             return False
         sizes = [self._size(name) for name in names]
         return all(

@@ -60,8 +60,8 @@ ALERT_CASES: list[Case] = [
         {"slurm_job_info": 1, "slurm_job_state state=pending": 1, _NEVER: 1},
         "job_id name user account partition cause=dependency_failed",
         'Job 7 ("train") of user01 cannot start in partition a100. It will never start, because a '
-        "job that it depends on did not end as required. Cancel it, or remove the dependency with "
-        "`scontrol update JobId=7 Dependency=`.",
+        "job that it depends on did not end as required. Fix that job and submit it again. Then "
+        "let the job after it depend on the new one.",
         {
             "its owner holds it": {_NEVER: None, "slurm_job_cause_info cause=held_by_user": 1},
             "waiting is enough": {_NEVER: None, "slurm_job_cause_info cause=priority": 1},

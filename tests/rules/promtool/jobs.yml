@@ -30,7 +30,7 @@ tests:
         needs: jobs
       exp_annotations:
         summary: A job will not start until somebody acts.
-        description: Job 7 ("train") of user01 cannot start in partition a100. It will never start, because a job that it depends on did not end as required. Cancel it, or remove the dependency with `scontrol update JobId=7 Dependency=`.
+        description: Job 7 ("train") of user01 cannot start in partition a100. It will never start, because a job that it depends on did not end as required. Fix that job and submit it again. Then let the job after it depend on the new one.
         page_url: http://localhost:9341/job/7?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-job?from=now-24h&to=now&var-cluster=alpha&var-job_id=7
         runbook_url: http://localhost:9341/runbook#slurmjobcannotstart

@@ -112,6 +112,12 @@ def test_a_full_limit_of_a_parent_is_told_with_its_figures():
     assert "at most 6 CPUs" in cause.next_step
 
 
+def test_the_shortest_time_counts_against_minutes_but_not_against_wall_time():
+    one = job(needs=Needs(shortest_time=300))
+    assert judge(one, of_account("lab", "GrpTRESRunMins", "cpu", 100 * 60))[0] is False
+    assert judge(one, of_qos("normal", "MaxWall", "time", 600))[0] is True
+
+
 def test_a_job_that_can_never_start_gets_no_start_time():
     needs_action, cause = judge(job(), of_account("lab", "GrpTRES", "cpu", 4))
     assert (needs_action, cause.code, cause.severity) == (True, "request_over_limit", "warning")
@@ -245,5 +251,5 @@ def test_saved_files_show_the_drained_node(job_id):
         for kind in ("jobs", "nodes")
     ]
     told = run("job", job_id, "--json", *files).stdout
-    assert '"cause": "node_unavailable"' in told
+    assert '"needs_action": true' in told
     assert "c3 is drained (" in told

@@ -1,0 +1,279 @@
+"""Verdicts on waiting jobs, proven by what the jobs then do.
+
+For a long run with new seeds: WAIT_CASES=500 WAIT_SEED=$RANDOM pytest -s -k drawn, and this file.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import re
+import shlex
+import time
+from collections import Counter
+
+import pytest
+from msgspec import convert
+
+from exporter.reports import as_json, gather
+from exporter.service import Service
+from exporter.settings.schema import Settings
+from exporter.slurm.causes import waits
+from tests.lab import waiting
+from tests.lab.exporter import once, run
+from tests.lab.processes import wait_for
+from tests.lab.slurm import Cluster
+
+CASES = int(os.environ.get("WAIT_CASES", 25))
+SEED = int(os.environ.get("WAIT_SEED", 1))
+ROUND = min(2 * CASES, 100)  # some jobs start at once, or are refused
+
+
+@pytest.fixture(scope="module", params=["26.05", "22.05"])
+def cluster(request):
+    is_safe = (SEED + (request.param == "22.05")) % 2
+    conf = waiting.CONF.format(safe=",safe" if is_safe else "")
+    with Cluster(request.param, conf=conf, accounting=True, lifetime=3000) as cluster:
+        yield cluster
+
+
+def reports(cluster, job_ids):
+    """What `job --json` prints for each. One process reads the cluster once for all of them."""
+    own = {
+        "command-folder": str(cluster.folder / "bin"),
+        "conf": cluster.env["SLURM_CONF"],
+        "probes-per-minute": 10_000,
+    }
+    settings = convert({"slurm": own}, Settings, dec_hook=lambda kind, value: kind(value))
+
+    async def read():
+        async with Service(settings, authenticated=True, once=True) as service:
+            return [await gather.job(service, "", each, time.monotonic() + 60) for each in job_ids]
+
+    found = (json.loads(as_json.render(each)) for each in asyncio.run(read()))
+    return dict(zip(job_ids, found, strict=True))
+
+
+def series_agree(series, job_id, report):
+    """A job that needs action has the same cause in its series, and a start time in neither."""
+    starts = series.value("slurm_job_expected_start_time_seconds", job_id=job_id)
+    return not report["needs_action"] or (
+        series.labels("slurm_job_cause_info", "cause", job_id=job_id) == [report["cause"]]
+        and waits.BY_CODE[report["cause"]].needs_action
+        and (starts, report["job"]["expected_start_time"]) == (None, None)
+    )
+
+
+def test_drawn_jobs_start_exactly_if_waiting_is_enough(cluster):
+    counts, causes, wrong = Counter(), Counter(), []
+    for number in itertools.count():
+        if counts.total() >= CASES:
+            break
+        drawn = waiting.Round(cluster, 1000 * SEED + number, ROUND)
+        told = reports(cluster, [case.job_id for case in drawn.waiting])
+        series = once(env=cluster.env)
+        started = drawn.let_time_pass()
+        for case in drawn.waiting:
+            report, did_start = told[case.job_id], case.job_id in started
+            causes[report["cause"]] += 1
+            outcome = {None: "unknown", did_start: "wrong"}.get(report["needs_action"], "right")
+            if not series_agree(series, case.job_id, report):
+                outcome = "series differ"
+            counts[outcome] += 1
+            if outcome != "right":
+                reason = cluster.run("squeue", "-ah", "-t", "all", "-j", case.job_id, "-o", "%r")
+                lines = [f"{outcome}: job {case.job_id}, started: {did_start}, now {reason}"]
+                lines += [f"{report['job']['reason']}: {report['verdict']} {report['evidence']}"]
+                print("\n  ".join([*lines, *case.story, *(each[:75] for each in drawn.story)]))
+                wrong += [case.job_id] * (outcome != "unknown")
+        print(f"Slurm {cluster.release}, seed {SEED}: {dict(counts)} {dict(causes)}")
+        drawn.clear()
+    assert not wrong
+    assert counts["unknown"] <= counts.total() / 20
+
+
+def _limit(holder, limit):
+    return f"sacctmgr -i modify {holder} set {limit}"
+
+
+_USER, _QOS, _PARTITION = (
+    "user {user} account={name}",
+    "qos {name}",
+    "scontrol update PartitionName={name}",
+)
+_RESERVE = "scontrol create ReservationName={name} Users=root Nodes={node}"
+_DRAIN = "scontrol update NodeName={node} State=DRAIN Reason=broken"
+OWNER, ADMINISTRATOR = "the first command, as its owner", "the last command, as root"
+# The job's options, what then stops it, its cause, and which advice is followed. A pattern finds
+# a figure in the advice, and the job is submitted again with the option that follows it.
+ADVICE = {
+    "wall": ("-t 120", _limit(_USER, "MaxWall=30"), "request_over_limit", OWNER),
+    "raisewall": ("-t 120", _limit(_QOS, "MaxWall=30"), "request_over_limit", ADMINISTRATOR),
+    "nojobs": ("", _limit(_USER, "MaxJobs=0"), "request_over_limit", ADMINISTRATOR),
+    "memory": (
+        "--mem=8G",
+        _limit(_QOS, "MaxTRESPerUser=mem=2G"),
+        "request_over_limit",
+        ADMINISTRATOR,
+    ),
+    "cpus": (
+        "-c 8",
+        _limit("account {name}", "GrpTRES=cpu=4"),
+        "request_over_limit",
+        (r"at most (\d+) CPUs", "-c"),
+    ),
+    "minutes": ("-c 4", _limit(_QOS, "MaxTRESMinsPerJob=cpu=50"), "request_over_limit", OWNER),
+    "least": (
+        "",
+        _limit(_QOS, "MinTRESPerJob=cpu=3"),
+        "request_over_limit",
+        (r"at least (\d+) CPUs", "-c"),
+    ),
+    "budget": ("", _limit("account {name}", "GrpTRESMins=cpu=0"), "budget_spent", ADMINISTRATOR),
+    "long": ("-t 120", f"{_PARTITION} MaxTime=30", "request_over_limit", OWNER),
+    "wide": ("-N 2", f"{_PARTITION} MaxNodes=1", "request_over_limit", (r"--nodes=(\d+)", "-N")),
+    "closed": ("", f"{_PARTITION} State=DOWN", "partition_down", ADMINISTRATOR),
+    "held": ("", "", "held_by_user", OWNER),
+    "drained": ("-w c2", _DRAIN, "node_unavailable", ADMINISTRATOR),
+    "fewer": ("-N 2", _DRAIN, "node_unavailable", (r"--nodes=(\d+)", "-N")),
+    "repair": (
+        "-w c4",
+        f"{_RESERVE} StartTime=now+30minutes Duration=60 Flags=MAINT",
+        "maintenance",
+        OWNER,
+    ),
+    "daily": (
+        "-w c5 -t 2000",
+        f"{_RESERVE} StartTime=now+23hours Duration=120 Flags=DAILY",
+        "always_reserved",
+        OWNER,
+    ),
+}
+_OWN_NODES = {"drained": "c2", "fewer": "c3", "repair": "c4", "daily": "c5"}
+
+
+def _follow(cluster, command, user=None):
+    cluster.run(*shlex.split(command), user=user)
+
+
+def _commands(report):
+    return re.findall("`(.*?)`", report["next_step"])
+
+
+def test_a_job_starts_when_its_advice_is_followed(cluster):
+    users = {name: 300 + number for number, name in enumerate(ADVICE)}
+    nodes = {name: _OWN_NODES.get(name, "c6") for name in ADVICE}
+    waiting.add_holders(cluster, users)
+    partitions = [f"create PartitionName={name} Nodes=c1,{nodes[name]}" for name in ADVICE]
+    waiting.script(cluster, "scontrol", partitions)
+
+    def submit(name, *options):
+        own = ("-A", name, "-q", name, "-p", name, *options, "--wrap", "true")
+        return cluster.submit(*own, user=users[name])
+
+    ids = {name: submit(name, "--hold", *ADVICE[name][0].split()) for name in ADVICE}
+    for name, (_, obstacle, *_) in ADVICE.items():
+        if obstacle:
+            _follow(
+                cluster, obstacle.format(name=name, user=f"user{users[name]}", node=nodes[name])
+            )
+    waiting.wait_for_accounting(cluster, "advicelimits")
+    cluster.run("scontrol", "release", ",".join(ids[name] for name in ADVICE if name != "held"))
+    waiting.settle(cluster)
+    told = reports(cluster, list(ids.values()))
+    assert {name: told[ids[name]]["cause"] for name in ADVICE} == {
+        n: a[2] for n, a in ADVICE.items()
+    }
+    for name, (*_, advice) in ADVICE.items():
+        report = told[ids[name]]
+        if advice == OWNER:
+            _follow(cluster, _commands(report)[0], users[name])
+        elif advice == ADMINISTRATOR:
+            _follow(cluster, _commands(report)[-1].replace("sacctmgr", "sacctmgr -i"))
+        else:
+            ids[name] = submit(name, advice[1], re.search(advice[0], report["next_step"])[1])
+    waiting.wait_for_accounting(cluster, "advicefollowed")
+    now = waiting.settle(cluster)
+    assert {name: now[ids[name]] for name in ADVICE} == dict.fromkeys(ADVICE, "COMPLETED")
+
+
+def test_a_chain_runs_when_its_first_job_is_replaced(cluster):
+    chain = [cluster.submit("--wrap", "false", "-w", "c1")]
+    for _ in range(3):
+        chain.append(cluster.submit("-d", f"afterok:{chain[-1]}", "-w", "c1", "--wrap", "true"))
+    cluster.wait_state(chain[0], "FAILED")
+    told = reports(cluster, chain[1:])
+    for report in told.values():
+        assert (report["cause"], report["needs_action"]) == ("dependency_failed", True)
+        assert report["job"]["waits_for_job_id"] == chain[0]
+    repaired = cluster.submit("--wrap", "true", "-w", "c1")
+    _follow(cluster, _commands(told[chain[-1]])[0].replace("NEW_ID", repaired), user=1)
+    cluster.wait_state(chain[-1], "COMPLETED")
+
+
+def test_a_job_runs_without_its_reservation_that_has_ended(cluster):
+    reserve = ("ReservationName=brief", "Users=user1", "Nodes=g1", "StartTime=now", "Duration=99")
+    cluster.run("scontrol", "create", *reserve)
+    options = ("-p", "gpu", "--reservation=brief", "--wrap", "true")
+    job_id = cluster.submit("--hold", *options)
+    cluster.run("scontrol", "update", reserve[0], "EndTime=now+1")
+    wait_for(lambda: "INACTIVE" in cluster.run("scontrol", "show", "reservation", "brief"))
+    cluster.run("scontrol", "release", job_id, user=1)
+    waiting.settle(cluster)
+    report = reports(cluster, [job_id])[job_id]
+    assert (report["cause"], report["needs_action"]) == ("reservation_gone", True)
+    for command in _commands(report):
+        _follow(cluster, command, user=1)
+    cluster.wait_state(job_id, "COMPLETED")
+
+
+def test_a_smaller_job_starts_where_the_report_says_that_it_fits(cluster):
+    def submit(*options):
+        return cluster.submit("-p", "gpu", "-w", "g2", *options, "--wrap", "true")
+
+    held = ("-p", "gpu", "-w", "g2", "--gres=gpu:3", "-L", "matlab:18", "-t", 30)
+    holder = cluster.submit(*held, "--wrap", "sleep 600")
+    cluster.wait_state(holder, "RUNNING")
+    large = submit("--gres=gpu:4", "-c", 128)
+    behind = submit()
+    licensed = cluster.submit("-w", "c1", "-L", "matlab:5", "--wrap", "true")
+    waiting.settle(cluster, ("RUNNING", *waiting.AT_REST))
+    told = reports(cluster, [large, behind, licensed])
+    assert [each["needs_action"] for each in told.values()] == [False] * 3
+    assert [told[each]["job"]["waits_for_job_id"] for each in (large, behind)] == [holder, large]
+    _follow(cluster, _commands(told[behind])[0], user=1)
+    cluster.wait_state(behind, "COMPLETED")
+    cpus, gpus = re.search(r"most (\d+) CPUs and (\d+) GPU fits", told[large]["next_step"]).groups()
+    licenses = re.search(r"at most (\d+) of them", told[licensed]["next_step"])[1]
+    cluster.run("scancel", large, licensed)
+    cluster.wait_state(
+        submit(f"--gres=gpu:{gpus}", "-c", cpus, "-L", f"matlab:{licenses}"), "COMPLETED"
+    )
+    cluster.run("scancel", holder)
+
+
+def test_its_owner_is_told_of_a_job_that_can_never_start(cluster):
+    cluster.run("sacctmgr", "-i", "modify", "account", "account7", "set", "GrpTRES=cpu=4")
+    waiting.wait_for_accounting(cluster, "ownerlimits")
+    job_id = cluster.submit("-c", 8, "--begin=now+1hour", "--wrap", "true", user=7)
+    status = json.loads(run("status", "--slurm.user=me", "--json", env=cluster.env, user=7).stdout)
+    [finding] = status["findings"]
+    assert (finding["cause"], finding["jobs"]) == ("request_over_limit", [job_id])
+    assert "account7 is 4 CPUs. It asks for 8 CPUs." in finding["evidence"]
+
+
+def test_its_owner_can_release_a_job_whose_prolog_failed():
+    with Cluster(nodes=4, conf="Prolog={folder}/prolog*") as cluster:
+        prolog = cluster.folder / "prolog"
+        prolog.write_text("#!/bin/sh\nexit 1\n")
+        prolog.chmod(0o755)
+        job_id = cluster.submit("--wrap", "true")
+        wait_for(lambda: "requeued held" in cluster.run("squeue", "-h", "-t", "PD", "-o", "%r"))
+        report = reports(cluster, [job_id])[job_id]
+        assert (report["cause"], report["needs_action"]) == ("held_after_failure", True)
+        assert report["job"]["expected_start_time"] is None
+        prolog.write_text("#!/bin/sh\n")
+        _follow(cluster, _commands(report)[0], user=1)
+        # A requeued job first waits for two minutes.
+        cluster.run("scontrol", "update", f"JobId={job_id}", "StartTime=now")
+        cluster.wait_state(job_id, "COMPLETED")
