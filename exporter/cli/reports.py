@@ -160,7 +160,9 @@ def status(
     problems of the others. With --since it adds what went wrong in that time. Exits with 1 if a
     source gave no answer.
     """
+    from exporter.core.output import OutputReader
     from exporter.reports import gather
+    from exporter.reports.failures import Failures
     from exporter.reports.status import is_blind, reaches
 
     if notify is not None and not notify.strip():
@@ -173,12 +175,16 @@ def status(
         age = Duration(time.time() - span.begin)
         settings = replace(settings, workqueue=replace(settings.workqueue, log_retention=age))
 
-    def make(service: Service, deadline: float) -> Awaitable["Report"]:
+    failures = Failures(OutputReader())
+
+    async def make(service: Service, deadline: float) -> "Report":
         if span:
-            return _status_of_range(service, cluster, span, deadline)
+            return await _status_of_range(service, cluster, span, deadline)
         if is_one_run:
-            return gather.run(service, manager, deadline)
-        return gather.status(service, cluster, deadline)
+            report = await gather.run(service, manager, deadline)
+        else:
+            report = await gather.status(service, cluster, deadline)
+        return await failures.add_to(report, service, deadline)
 
     if watch or notify:
         from exporter.cli.watch import Watch

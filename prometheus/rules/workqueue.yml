@@ -147,6 +147,7 @@ groups:
         >= on (manager) group_left ()
         max by (manager) (last_over_time(workqueue_start_time_seconds{job="hpc-exporter"}[40m]))
       )
+      unless on (manager) workqueue_manager_cause_info{job="hpc-exporter", cause="manager_died"}
     for: 5m
     labels:
       severity: info
@@ -306,6 +307,39 @@ groups:
       page_url: http://localhost:9341/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#workqueuenonzeroexits
+  - alert: WorkQueueAppsFailing
+    expr: |-
+      max by (cluster, manager, project, user, cause, subject) (workqueue_manager_cause_subject_info{job="hpc-exporter", cause="apps_failed"})
+      and on (manager, project, user, subject) (
+        label_replace((
+            sum by (cluster, instance, manager, project, user, category) (workqueue_task_results_total{job="hpc-exporter", result="app_failed"}) >= 10
+            >= 0.25 * sum by (cluster, instance, manager, project, user, category) (workqueue_task_results_total{job="hpc-exporter"})
+            or sum by (cluster, instance, manager, project, user, category) (increase(workqueue_task_results_total{job="hpc-exporter", result="app_failed"}[15m])) >= 10
+            >= 0.25 * sum by (cluster, instance, manager, project, user, category) (increase(workqueue_task_results_total{job="hpc-exporter"}[15m]))
+          ), "subject", "$1", "category", "(.*)")
+      )
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: Apps of Parsl have raised exceptions.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has failing calls of the app {{ $labels.subject | printf "%q" }}. Cause apps_failed: Apps of Parsl have raised exceptions. Read the traceback of one of them in parsl.log.'
+      page_url: http://localhost:9341/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}
+      runbook_url: http://localhost:9341/runbook#workqueueappsfailing
+  - alert: WorkQueueManagerDied
+    expr: max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="hpc-exporter", cause="manager_died"})
+    for: 6m
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: The manager died before its tasks were finished.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has gone. Cause manager_died: The manager died before its tasks were finished. Read the end of the application''s output, and start it again where a logout or a limit cannot end it.'
+      page_url: http://localhost:9341/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}
+      runbook_url: http://localhost:9341/runbook#workqueuemanagerdied
   - alert: WorkQueueTasksOutlastWorkers
     expr: |-
       max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="hpc-exporter", cause="tasks_outlast_workers"})

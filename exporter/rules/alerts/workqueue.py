@@ -36,6 +36,8 @@ UNFIT_CATEGORY = (
 _OF_MANAGERS = (
     ("WorkQueueBadHost", "bad_host", f"has tasks that fail on host {_SUBJECT}."),
     ("WorkQueueNonzeroExits", "nonzero_exits", f"has failing tasks in category {_SUBJECT}."),
+    ("WorkQueueAppsFailing", "apps_failed", f"has failing calls of the app {_SUBJECT}."),
+    ("WorkQueueManagerDied", "manager_died", "has gone."),
     ("WorkQueueTasksOutlastWorkers", "tasks_outlast_workers", "keeps losing work."),
     ("WorkQueueFactorySilent", "factory_silent", "has tasks waiting."),
     ("WorkQueueStraggler", "straggler", f"waits for a task of category {_SUBJECT}."),
@@ -142,6 +144,7 @@ _LAST_UNFINISHED = f"""
     last_over_time(workqueue_tasks_unfinished[{_LISTED}])
     or last_over_time(workqueue_tasks_waiting[{_LISTED}])
 """
+_DIED = 'workqueue_manager_cause_info{cause="manager_died"}'
 _SILENT = f"""
     {once(_LAST_UNFINISHED, _LABELS)} > 0
     and on (manager, project, user) (
@@ -281,7 +284,7 @@ def _silent(limits: Thresholds) -> list[Alert]:
             "info",
             summary,
             f"{text}. It may have exited without a last report.",
-            f"{_SILENT}unless on (manager) {job}",
+            f"{_SILENT}unless on (manager) {job}\nunless on (manager) {_DIED}",
             limits.silent_for,
         ),
     ]

@@ -85,6 +85,21 @@ _OF_CAUSES = [
         "nonzero_exit",
     ),
     _by_cause(
+        "WorkQueueAppsFailing",
+        "apps_failed",
+        'has failing calls of the app "fit". Cause apps_failed: Apps of Parsl have raised '
+        "exceptions. Read the traceback of one of them in parsl.log.",
+        "fit",
+        "app_failed",
+    ),
+    _by_cause(
+        "WorkQueueManagerDied",
+        "manager_died",
+        "has gone. Cause manager_died: The manager died before its tasks were finished. Read the "
+        "end of the application's output, and start it again where a logout or a limit cannot end "
+        "it.",
+    ),
+    _by_cause(
         "WorkQueueTasksOutlastWorkers",
         "tasks_outlast_workers",
         "keeps losing work. Cause tasks_outlast_workers: Workers keep ending before their tasks "

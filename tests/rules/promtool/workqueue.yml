@@ -124,6 +124,127 @@ tests:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueNonzeroExits", severity="warning"}[8m])
     eval_time: 7m
     exp_samples: []
+- name: WorkQueueAppsFailing (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="apps_failed",subject="fit",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="app_failed",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 60x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueAppsFailing
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: apps_failed
+        subject: fit
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: Apps of Parsl have raised exceptions.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has failing calls of the app "fit". Cause apps_failed: Apps of Parsl have raised exceptions. Read the traceback of one of them in parsl.log.'
+        page_url: http://localhost:9341/manager/login1%3A9123
+        dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now&var-cluster=alpha&var-user=user01&var-manager=login1%3A9123
+        runbook_url: http://localhost:9341/runbook#workqueueappsfailing
+- name: WorkQueueAppsFailing (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="apps_failed",subject="fit",instance="head1:9341"}
+    values: 1x4 stale
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="app_failed",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 60x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueAppsFailing", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueAppsFailing (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="app_failed",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 60x7
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",subject="fit",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueAppsFailing", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueAppsFailing (warning), not if few fail
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="apps_failed",subject="fit",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="app_failed",instance="head1:9341"}
+    values: 9x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: '0x7'
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueAppsFailing", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueAppsFailing (warning), not if most succeed
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_subject_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="apps_failed",subject="fit",instance="head1:9341"}
+    values: 1x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="app_failed",instance="head1:9341"}
+    values: 40x7
+  - series: workqueue_task_results_total{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",category="fit",result="success",instance="head1:9341"}
+    values: 600x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueAppsFailing", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueManagerDied (warning) fires
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="manager_died",instance="head1:9341"}
+    values: 1x7
+  alert_rule_test:
+  - eval_time: 7m
+    alertname: WorkQueueManagerDied
+    exp_alerts:
+    - exp_labels:
+        cluster: alpha
+        manager: login1:9123
+        project: fit
+        user: user01
+        cause: manager_died
+        severity: warning
+        needs: managers
+      exp_annotations:
+        summary: The manager died before its tasks were finished.
+        description: 'Manager "login1:9123" (project "fit") of "user01" has gone. Cause manager_died: The manager died before its tasks were finished. Read the end of the application''s output, and start it again where a logout or a limit cannot end it.'
+        page_url: http://localhost:9341/manager/login1%3A9123
+        dashboard_url: http://localhost:3000/d/hpc-workqueue?from=now-24h&to=now&var-cluster=alpha&var-user=user01&var-manager=login1%3A9123
+        runbook_url: http://localhost:9341/runbook#workqueuemanagerdied
+- name: WorkQueueManagerDied (warning), not if it passes
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="manager_died",instance="head1:9341"}
+    values: 1x4 stale
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerDied", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
+- name: WorkQueueManagerDied (warning), not if the cause is another
+  interval: 1m
+  input_series:
+  - series: workqueue_manager_cause_info{cluster="alpha",job="hpc-exporter",manager="login1:9123",project="fit",user="user01",cause="no_worker_fits",instance="head1:9341"}
+    values: 1x7
+  promql_expr_test:
+  - expr: max_over_time(ALERTS{alertstate="firing", alertname="WorkQueueManagerDied", severity="warning"}[8m])
+    eval_time: 7m
+    exp_samples: []
 - name: WorkQueueTasksOutlastWorkers (warning) fires
   interval: 1m
   input_series:

@@ -147,6 +147,7 @@ groups:
         >= on (manager) group_left ()
         max by (manager) (last_over_time(workqueue_start_time_seconds{job="@scrape_job@"}[40m]))
       )
+      unless on (manager) workqueue_manager_cause_info{job="@scrape_job@", cause="manager_died"}
     for: '@silent_for:duration@'
     labels:
       severity: info
@@ -306,6 +307,39 @@ groups:
       page_url: '@exporter@/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}'
       dashboard_url: '@grafana@/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}'
       runbook_url: '@runbook@#workqueuenonzeroexits'
+  - alert: WorkQueueAppsFailing
+    expr: |-
+      max by (cluster, manager, project, user, cause, subject) (workqueue_manager_cause_subject_info{job="@scrape_job@", cause="apps_failed"})
+      and on (manager, project, user, subject) (
+        label_replace((
+            sum by (cluster, instance, manager, project, user, category) (workqueue_task_results_total{job="@scrape_job@", result="app_failed"}) >= @task_failures@
+            >= @task_failure_share@ * sum by (cluster, instance, manager, project, user, category) (workqueue_task_results_total{job="@scrape_job@"})
+            or sum by (cluster, instance, manager, project, user, category) (increase(workqueue_task_results_total{job="@scrape_job@", result="app_failed"}[@task_failure_window:duration@])) >= @task_failures@
+            >= @task_failure_share@ * sum by (cluster, instance, manager, project, user, category) (increase(workqueue_task_results_total{job="@scrape_job@"}[@task_failure_window:duration@]))
+          ), "subject", "$1", "category", "(.*)")
+      )
+    for: '@cause_for:duration@'
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: Apps of Parsl have raised exceptions.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has failing calls of the app {{ $labels.subject | printf "%q" }}. Cause apps_failed: Apps of Parsl have raised exceptions. Read the traceback of one of them in parsl.log.'
+      page_url: '@exporter@/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#workqueueappsfailing'
+  - alert: WorkQueueManagerDied
+    expr: max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="@scrape_job@", cause="manager_died"})
+    for: '@cause_for:duration@'
+    labels:
+      severity: warning
+      needs: managers
+    annotations:
+      summary: The manager died before its tasks were finished.
+      description: 'Manager {{ $labels.manager | printf "%q" }} (project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }} has gone. Cause manager_died: The manager died before its tasks were finished. Read the end of the application''s output, and start it again where a logout or a limit cannot end it.'
+      page_url: '@exporter@/{{ with $labels.manager }}manager/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}'
+      dashboard_url: '@grafana@/d/hpc-workqueue?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.user }}&var-user={{ . | urlquery }}{{ end }}{{ with $labels.manager }}&var-manager={{ . | urlquery }}{{ end }}'
+      runbook_url: '@runbook@#workqueuemanagerdied'
   - alert: WorkQueueTasksOutlastWorkers
     expr: |-
       max by (cluster, manager, project, user, cause) (workqueue_manager_cause_info{job="@scrape_job@", cause="tasks_outlast_workers"})
