@@ -20,7 +20,8 @@ CONF = """
 NODES = ("c1", "c2", "c3", "c4", "c5", "c6", "g1", "g2")  # c1 always has room
 FEATURES = {"c[1-3],g1": "old", "c[4-6],g2": "new"}
 FIRST_USER = 100
-AT_REST = ("PENDING", "RESV_DEL_HOLD", "COMPLETED", "CANCELLED", "FAILED")
+_ENDED = ("COMPLETED", "FAILED", "TIMEOUT")  # a spent budget ends running jobs
+AT_REST = ("PENDING", "RESV_DEL_HOLD", "CANCELLED", *_ENDED)
 
 _SIZES = ("cpu=2", "cpu=5", "cpu=9", "mem=3G", "mem=9G", "node=1", "node=2", "gres/gpu=1")
 _MINUTES = ("cpu=0", "cpu=100", "cpu=700", "cpu=100000", "gres/gpu=50")
@@ -143,14 +144,14 @@ class Round:
         wait_for_accounting(self.cluster, f"{self._prefix}passed")
         for line in self._later:
             self.cluster.run("scontrol", *line.split(), check=False)  # the job may have run
-        self.cluster.run("scancel", *self._running)
+        self.cluster.run("scancel", *self._running, check=False)
         if "own" in self._reservations:
             settle(self.cluster)
             self.cluster.run("scontrol", "update", "ReservationName=own", "EndTime=now+1")
             show = ("scontrol", "show", "reservation", "own")
             wait_for(lambda: "State=ACTIVE" not in self.cluster.run(*show, check=False))
         now = settle(self.cluster)
-        return {case.job_id for case in self.waiting if now[case.job_id] in ("COMPLETED", "FAILED")}
+        return {case.job_id for case in self.waiting if now[case.job_id] in _ENDED}
 
     def clear(self):
         cluster = self.cluster
