@@ -20,7 +20,7 @@ from exporter.core.settings import Pattern
 from exporter.slurm.jobs import DETAILED_QUEUE, PINNED
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, Job, Queue
 from exporter.slurm.parse.ranges import expand_hosts
-from exporter.workqueue.model import Manager, Numbers, Roster
+from exporter.workqueue.model import Figures, Manager, Roster
 from exporter.workqueue.settings import Selection, WorkQueueSettings
 from exporter.workqueue.system import ROSTER, SELECTION, SETTINGS
 
@@ -213,10 +213,10 @@ def _users_with_only_factory_jobs(jobs: Sequence[Job], roster: Roster) -> set[st
     So the jobs are workers only if the user's factories say that they have submitted as many, and
     if no name occurs more often than there are factories: each submitter counts from makeflow0.
     """
-    factories: dict[str, list[Numbers]] = defaultdict(list)
+    factories: dict[str, list[Figures]] = defaultdict(list)
     for factory in roster.factories:
         if factory.reporting and factory.user not in roster.makeflow_users:
-            factories[factory.user].append(factory.numbers)
+            factories[factory.user].append(factory.figures)
     names: dict[str, Counter[str]] = defaultdict(Counter)
     for job in jobs:
         if job.state not in ENDED_STATES and job.state != "completing":
@@ -229,8 +229,9 @@ def _users_with_only_factory_jobs(jobs: Sequence[Job], roster: Roster) -> set[st
     }
 
 
-def _claimed_jobs(factory: Numbers) -> float:
-    return factory.get("workers_submitted", 0) + factory.get("workers_requested", 0)
+def _claimed_jobs(factory: Figures) -> float:
+    """A figure that it does not report claims no job."""
+    return sum(filter(None, (factory.workers_submitted, factory.workers_requested)))
 
 
 PIN_PATIENCE = 1.0  # a slow catalog must not make the job series miss the scrape's deadline

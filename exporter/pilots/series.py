@@ -149,8 +149,8 @@ def _fill_use(samples: Samples, pilots: Sequence[Pilot], roster: Roster) -> None
             running[job.user] += [job] if job.state == "running" else []
     awaited: dict[str, float] = defaultdict(float)
     for factory in roster.factories:
-        if factory.reporting:
-            awaited[factory.user] += factory.numbers.get("workers_to_connect", 0)
+        if factory.reporting and (to_connect := factory.figures.workers_to_connect):
+            awaited[factory.user] += to_connect
     for user, jobs in running.items():
         labels = (label_text(user),)
         unconnected = _unconnected(jobs, managers[user], awaited[user])

@@ -236,7 +236,7 @@ async def run(service: Service, name: str | None, deadline: float) -> Report:
         if failures or not is_complete:
             raise _unanswered("The run", failures)
         raise NoReportError(404, what if name is None else f"{what} {ID_EXAMPLES}")
-    chosen = next((each for each in found if each.causes and not each.is_over), found[0])
+    chosen = next((each for each in found if each.has_problem and not each.is_over), found[0])
     others = [each for each in found if each is not chosen]
     notes = [f"This report may lack something. {each}" for each in failures]
     if others:

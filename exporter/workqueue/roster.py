@@ -174,7 +174,7 @@ def _find_foremen(queried: list[_Reports]) -> None:
     for parent in queried:
         manager = parent.current[0]
         for foreman in manager.foremen:
-            cores = foreman.numbers.get("cores_total")
+            cores = foreman.figures.cores_total
             fitting = [
                 each
                 for each in queried
