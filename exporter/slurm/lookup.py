@@ -289,7 +289,7 @@ class StoryReader:
         found: dict[int, JobTexts] = {}
         if not jobs or Ability.LIVE not in self._backend.abilities:
             return found
-        if (story.job.state in ENDED_STATES and story.runs) or (story.part_runs and len(jobs) > 1):
+        if jobs[0].end_time and (story.runs or story.part_runs):
             for some in arrays.in_calls(jobs):
                 found |= await self._backend.accounted_texts(some)
         lacking = (job.id not in found or found[job.id].is_guess for job in jobs)

@@ -116,10 +116,11 @@ def lab(request):
         f"NodeName=t1 {where} Port={reserve_ports(1)} Sockets=1 CoresPerSocket=4 ThreadsPerCore=2"
     )
     prolog = sandbox.ROOT / "prolog"
-    prolog.write_text('#!/bin/sh\n[ "$SLURM_JOB_USER" != user7 ]\n')
+    prolog.write_text('#!/bin/sh\n[ "$SLURM_JOB_USER$SLURMD_NODENAME" != user7c4 ]\n')
     prolog.chmod(0o755)
     with ThreadsCluster(request.param, conf=f"{node}\n{CONF}", accounting=True) as cluster:
         lab, ids = Lab(cluster), {}
+        cluster.run("sacctmgr", "-i", "add", "user", "user2", "account=account3")
         course = ("reservationname=course", "starttime=now", "duration=2-0", "nodes=c2")
         cluster.run("scontrol", "create", "reservation", *course, "users=user1")
         for name, (options, body) in JOBS.items():
@@ -183,7 +184,11 @@ def test_each_piece_of_advice_is_accepted_and_the_job_then_succeeds(lab):
     assert "without --reservation" in lab.report("reserved")["next_step"]
     again["reserved"] = lab.submit("reserved", [], f"{SETTLE}; {JOBS['reserved'][1]}")
     assert lab.report("prolog")["next_step"].startswith("Submit it again")
-    assert "raise the budget" in lab.report("budget")["next_step"]
+    again["prolog"] = lab.submit("prolog", ["--no-requeue"], SETTLE)
+    assert "another account" in lab.report("budget")["next_step"]
+    again["budget"] = lab.submit("budget", ["--account=account3"], SETTLE)
+    assert "without preemption" in lab.report("preempted")["next_step"]
+    again["preempted"] = lab.submit("preempted", ["--partition=urgent", "--exclusive"], SETTLE)
     assert {name: lab.ended(job) for name, job in again.items()} == {
         name: {"COMPLETED"} for name in again
     }
