@@ -9,7 +9,7 @@ from exporter.rules.reports import COUNTERS_OF_0_2, INTERVAL, LONGEST_GAP, RECOR
 # Hidden variables, each of which matches every target or none. A costly part of a query selects its
 # series by one, and so reads nothing unless it is needed. `SWITCHES` says when that is.
 _HANDOVER, _IS_YOUNG, _HAS_OLD_GAP = "handover", "young", "old_gap"
-_OLD_RANGE = "old_range"  # this one is the time range, or a second if none of it is only from 0.2.0
+_OLD_RANGE = "old_range"  # this one is the time range, or an hour if none of it is only from 0.2.0
 _YOUNG = 7200  # seconds; until then a cluster has too few recorded samples, and its own are read
 _HALF_HOUR = duration(INTERVAL)
 _LATEST = f"[{just_under(INTERVAL)}]"
@@ -191,6 +191,6 @@ SWITCHES = {
     # One target has taken over from a replica. Two pods of a rollout overlap too briefly for that.
     _HANDOVER: _switch(f"{_ever(_leader())} and count_over_time({_FOLLOWERS}[$__range:1m]) > 2"),
     _IS_YOUNG: _switch(_YOUNG_CLUSTERS),
-    _OLD_RANGE: _switch(_in_any_half_hour(_ONLY_THINNED), "$__range", "1s"),
+    _OLD_RANGE: _switch(_in_any_half_hour(_ONLY_THINNED), "$__range", "1h"),
     _HAS_OLD_GAP: _switch(_in_any_half_hour(_GAPS)),
 }

@@ -22,9 +22,12 @@ NEEDS_HARDWARE = (
     "gpu_peak",
     "sampled_used_gpus",
 )
+NEEDS_BAD_NODE = "slurm_node_failing_users"  # tests/live/slurm has one, and checks this series
 # These need runs that go wrong, or logs. tests/live/workqueue has those, and checks their series.
 # test_panels.py has alerts for operators, which wait some minutes, and GPUs without DCGM.
+# test_totals.py has waits for GPUs: no such job starts while Prometheus watches here.
 CHECKED_ELSEWHERE = {
+    "reports": {"Waits by GPU type"},
     "cluster": {"Firing alerts"},
     "efficiency": {"GPU jobs that nothing measures"},
     "workqueue": {
@@ -61,6 +64,7 @@ def without_data(world, name):
         (panel["title"], target["refId"])
         for (panel, target), *results in zip(support.targets(DASHBOARDS[name]), *found, strict=True)
         if not (any(results) or needs_hardware(target))
+        and NEEDS_BAD_NODE not in target["expr"]
         and panel["title"] not in CHECKED_ELSEWHERE.get(name, ())
     ]
 
