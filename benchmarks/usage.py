@@ -11,7 +11,9 @@ from tests.lab.slurm import Cluster
 GOALS = "goals for a week's hours: 1.5 x sacct -X, and 300 MB whatever the range"
 
 
-def compare(env: dict[str, str], until: int, days: int, commands: list[str]) -> None:
+def compare(
+    env: dict[str, str], daemons: list[int], until: int, days: int, commands: list[str]
+) -> None:
     since, end = (
         time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(each))
         for each in (until - days * history.DAY, until)
@@ -22,12 +24,11 @@ def compare(env: dict[str, str], until: int, days: int, commands: list[str]) -> 
         command = [*COMMAND, *name.split(), f"--since={since}", f"--until={end}"]
         if name == "sacct -X":
             command = ["sacct", "-nPX", "--allusers", "-S", since, "-E", end]
-        seconds, megabytes, lines = cost(command, environment(env))
-        floor = seconds if name == "sacct -X" else floor
-        ratio = f"{seconds / floor:7.2f} x sacct -X" if floor else ""
-        print(
-            f"  {name:<26}{seconds:7.1f} s{megabytes:6.0f} MB{lines:12,} lines{ratio}", flush=True
-        )
+        own = cost(command, environment(env), daemons)
+        floor = own if name == "sacct -X" else floor
+        figures = f"{own.seconds:7.1f} s{own.cpu_seconds:7.1f} CPU s{own.megabytes:6.0f} MB"
+        ratio = f"{own.seconds / floor.seconds:7.2f} x sacct -X" if floor else ""
+        print(f"  {name:<26}{figures}{own.lines:12,} lines{ratio}", flush=True)
 
 
 def main() -> None:
@@ -38,11 +39,12 @@ def main() -> None:
     sandbox.enter()
     with Cluster(nodes=64, accounting=True, conf=history.CONF, lifetime=7200) as cluster:
         until = history.write(cluster, options.days, options.jobs_a_day, users=400).until
+        daemons = cluster.processes("^(slurmdbd|mariadbd)")
         print(GOALS)
-        compare(cluster.env, until, 7, ["sacct -X", "usage --efficiency=none", "usage"])
-        if options.days > 7:  # sacct alone would need 13 GB for a month
-            compare(cluster.env, until, options.days, ["usage"])
-        compare(cluster.env, until, 1, ["usage", "usage --efficiency=all", "backfill"])
+        compare(cluster.env, daemons, until, 7, ["sacct -X", "usage --efficiency=none", "usage"])
+        if options.days > 7:  # sacct alone would need about 12 GB for a month
+            compare(cluster.env, daemons, until, options.days, ["usage"])
+        compare(cluster.env, daemons, until, 1, ["usage", "usage --efficiency=all", "backfill"])
 
 
 if __name__ == "__main__":

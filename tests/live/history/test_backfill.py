@@ -64,7 +64,7 @@ def test_reports_equal_sreport_across_the_join_and_a_mended_gap(past, tmp_path):
 
     truth = sreport(past, f"uts{since}", f"uts{until}")
     # The rules look once a minute, and must see each new counter at 0.
-    minute = (time.time() + 15) // 60 * 60 + 60
+    minute = (time.time() + 25) // 60 * 60 + 60
     hold = f"--slurm.new-counter-hold={minute - time.time():.0f}s"
     with Exporter(state, FLAGS[0], hold, env=past.env) as exporter:
         exporter.scrape()
