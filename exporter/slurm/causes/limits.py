@@ -92,6 +92,10 @@ class Policy:
             yield Obstacle("unseen", "the limits of its account and QOS")
         elif self._accounts(job.account)[-1] != "root" or not self._association(job, partition):
             yield Obstacle("unseen", "all limits of its user and accounts")
+        if job.details and job.details.is_exclusive:
+            applying = self._applying(job, partition, self._order(partition, qos))
+            if any(each.resource.startswith(("cpu", "gres/", "billing")) for each in applying):
+                yield Obstacle("unseen", "whether its limits cover the whole nodes that it takes")
         if found and found.qos not in ("", qos) and qos not in self._qos:
             # Either QOS may come first, so only what holds in both orders is certain.
             first, second = (

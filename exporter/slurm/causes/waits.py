@@ -396,6 +396,7 @@ class Obstacles:
             *(job.reason, job.priority == 0, job.user, job.account, job.partition, job.qos),
             *(job.resources, job.time_limit, wait.needs, bool(wait.dependency)),
             *(wait.is_for_maintenance, wait.unavailable_nodes),
+            job.details and job.details.is_exclusive,
         )
         if (verdict := self._by_request.get(key)) is None:
             verdict = self._by_request[key] = self._judge(job)

@@ -8,7 +8,7 @@ from exporter.slurm.causes.room import has_features
 from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster import License, Limit, Limits, Node, Partition, Qos, Reservation
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import Job, Needs, Queue, Resources, Wait
+from exporter.slurm.model import Details, Job, Needs, Queue, Resources, Wait
 from exporter.slurm.parse import values
 from exporter.slurm.story import Surroundings
 from tests.lab.exporter import run
@@ -116,6 +116,12 @@ def test_the_shortest_time_counts_against_minutes_but_not_against_wall_time():
     one = job(needs=Needs(shortest_time=300))
     assert judge(one, of_account("lab", "GrpTRESRunMins", "cpu", 100 * 60))[0] is False
     assert judge(one, of_qos("normal", "MaxWall", "time", 600))[0] is True
+
+
+def test_a_limit_may_stop_an_exclusive_job_that_asks_for_little():
+    one = job(details=Details(is_exclusive=True))
+    assert judge(one)[0] is False
+    assert judge(one, of_account("lab", "GrpTRES", "cpu", 32))[0] is None
 
 
 def test_a_job_that_can_never_start_gets_no_start_time():
