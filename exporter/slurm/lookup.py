@@ -413,6 +413,10 @@ def _listed(wanted: JobId, queue: Queue) -> list[Job]:
 async def _with_details(job: Job | None, source: Source[Job] | None, scrape: Scrape) -> Job | None:
     if not (job and source and (shown := await scrape.read(source))):
         return job
+    if job.wait and (excluded := shown.needs.excluded_nodes):  # an older squeue cannot list them
+        job = replace(
+            job, wait=replace(job.wait, needs=replace(job.needs, excluded_nodes=excluded))
+        )
     job = replace(job, details=shown.details, failed_node=shown.failed_node)
     return gpus.with_allocations(job, shown.allocations)
 

@@ -77,7 +77,9 @@ def test_drawn_jobs_start_exactly_if_waiting_is_enough(cluster):
             report, did_start = told[case.job_id], case.job_id in started
             causes[report["cause"]] += 1
             outcome = {None: "unknown", did_start: "wrong"}.get(report["needs_action"], "right")
-            if not series_agree(series, case.job_id, report):
+            # Only `job` sees --exclude where squeue cannot list it.
+            is_listed = cluster.release > "22.05" or " -x " not in " ".join(case.story)
+            if is_listed and not series_agree(series, case.job_id, report):
                 outcome = "series differ"
             counts[outcome] += 1
             if outcome != "right":
