@@ -67,7 +67,7 @@ OF_MANAGERS: tuple[RunKind[ManagerRun], ...] = (
         "library.",
         manual="Three library instances, and a quarter of all, exited by themselves. Without a"
         " log: 10 attempts, and 80% of all, failed without ending a task; or three did, and"
-        " tasks wait while none runs.",
+        " they are most of all, or no task runs.",
         quoted_in=("no progress", "failures"),
         at_probe="without log",
     ),

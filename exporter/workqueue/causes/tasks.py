@@ -317,22 +317,29 @@ def _logged_library(run: ManagerRun, tasks: Tasks) -> Iterator[Sign]:
 def _counted_library(run: ManagerRun) -> Iterator[Sign]:
     """Without a log, a failing library shows only as attempts that end no task."""
     unowned, done = run.figures.attempts_of_no_task, run.figures.tasks_done
-    if not (unowned and done and run.reporting and run.figures.tasks_waiting):
+    if not (unowned and done and run.reporting and run.figures.tasks_unfinished != 0):
         return
-    if unowned >= max(run.limits.task_failures, BAD_SHARE * done) or _blocks_calls(run, unowned):
+    if unowned >= max(run.limits.task_failures, BAD_SHARE * done) or _blocks_calls(
+        run, unowned, done
+    ):
         yield Sign(
             f"{unowned:,.0f} of {words.count(done, 'attempt')} failed without ending a task. "
             "TaskVine counts so when a library exits, or when a worker cannot prepare a task."
         )
 
 
-def _blocks_calls(run: ManagerRun, unowned: float) -> bool:
-    """A few are enough while workers stand idle. A library also ends when its worker leaves."""
+def _blocks_calls(run: ManagerRun, unowned: float, done: float) -> bool:
+    """A few are enough while no task ends. A library also ends when its worker leaves.
+
+    A call is on a worker for some seconds before it comes back. A sound library ends at most once
+    for each call, to make room for another.
+    """
     own = run.figures
     lately = {each.finished for each in run.history if each.time > run.now - run.stall_after}
-    is_idle = bool(own.workers_connected) and own.tasks_running == 0 and len(lately) <= 1
-    is_repeated = unowned >= FEWEST_LIBRARY_FAILURES + (own.workers_removed or 0)
-    return is_idle and is_repeated and is_overdue(run, waited(run))
+    exits = unowned - (own.workers_removed or 0)
+    is_idle = own.tasks_running == 0 and len(lately) <= 1
+    is_blocked = bool(own.workers_connected) and (is_idle or 2 * exits > done)
+    return is_blocked and exits >= FEWEST_LIBRARY_FAILURES and is_overdue(run, waited(run))
 
 
 def _outlasting(run: ManagerRun, tasks: Tasks) -> Iterator[Sign]:

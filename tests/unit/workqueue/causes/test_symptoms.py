@@ -125,6 +125,14 @@ def test_a_few_exits_of_a_library_are_enough_while_nothing_runs(left, expected):
     )
 
 
+def test_a_library_stays_failing_while_its_call_is_on_a_worker():
+    counts = {"tasks_submitted": 6, "tasks_waiting": 0, "tasks_done": 15, "tasks_failed": 5}
+    counts |= {"tasks_on_workers": 2, "tasks_running": 2, "tasks_cancelled": 0}
+    counts |= {"tasks_exhausted_attempts": 0, "workers_removed": 0, "lastheardfrom": START}
+    listing = record(type="vine_manager", categories=[{"category": "a", "tasks_done": 5}], **counts)
+    assert codes(explained(listed(listing), START).managers[0]) == ["library_failing"]
+
+
 @pytest.mark.parametrize(
     ("name", "cause", "evidence"),
     [
