@@ -188,7 +188,7 @@ def report(run: RunView, notes: Sequence[str] = ()) -> Report:
         run.tone,
         state=run.state,
         summary=summary_of(run),
-        evidence=" ".join(told),
+        evidence=" ".join([*told, *_past(run)]),
         next_step=first.next_step if first else "",
         cause=first.code if first else "",
         findings=[Finding.of(each) for each in causes[1:]],
@@ -212,6 +212,19 @@ def _doubts(run: RunView) -> list[str]:
     if run.managed and run.managed.run.may_be_dead:
         notes.append("Its log is quiet, and its process is not seen here. It may have been killed.")
     return notes
+
+
+def _past(run: RunView) -> list[str]:
+    """What a stalled run has lost and done, unless a cause tells it, or a log has finer figures."""
+    own, is_told = run.figures, any(each.code == "workers_lost" for each in run.causes)
+    joined, lost, done = own.workers_joined, own.workers_lost, own.tasks_done
+    if run.state != "stalled" or is_told or run.is_logged or not (joined and lost and done):
+        return []
+    return [
+        f"In all, {min(lost, joined):,.0f} of {words.count(joined, 'worker')} "
+        f"{'was' if lost == 1 else 'were'} lost, and "
+        f"{words.count(done, 'attempt was', 'attempts were')} done before that."
+    ]
 
 
 def _headline(run: RunView) -> str:
@@ -531,7 +544,7 @@ def status_part(
 def _finding(run: RunView) -> Finding:
     """One for each run, with the evidence of all its causes."""
     causes = run.causes
-    evidence = " ".join(each.evidence for each in causes[:3])
+    evidence = " ".join([*(each.evidence for each in causes[:3]), *_past(run)])
     owner = f" of {run.user}" if run.user else ""
     what = _headline(run)[:-1].replace("The run", "it") or words.label(causes[0].code)
     cause = dataclasses.replace(causes[0], evidence=evidence)
