@@ -413,7 +413,8 @@ class Obstacles:
             # A hold is an obstacle of its own. Other reasons may name one that the numbers found.
             if not same and (said.is_held or not blockers or not said.is_eligible):
                 blockers.append(Obstacle(said.code, said.meaning if blockers else ""))
-            blockers.sort(key=lambda each: each not in same)
+            if said.is_held:  # other reasons change from cycle to cycle, and the cause must not
+                blockers.sort(key=lambda each: each not in same)
         elif job.priority == 0 and not any(BY_CODE[each.code].is_held for each in blockers):
             blockers.append(Obstacle("held_by_user", BY_CODE["held_by_user"].meaning))
         if blockers:
