@@ -20,7 +20,7 @@ from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.state_file import Position
 from exporter.slurm.ledger.tally import Limits, Tally
 from exporter.slurm.ledger.wiring import MakeTally
-from exporter.slurm.model import ENDED_STATES, Job, Queue, Resources, Usage
+from exporter.slurm.model import ENDED_STATES, Job, Queue, Resources, Usage, timed
 
 ROUND = 10  # seconds
 _SHARES_USED = (0.55, 0.95, 0.8, 0.05)  # by job id
@@ -84,7 +84,7 @@ def _tell(tally: Tally, jobs: list[Job], since: int, until: int) -> None:
 def _one_round_of(job: Job, size: Amounts) -> Accounted:
     usage = _usage(job)
     return Accounted(
-        replace(job, run_time=ROUND, time_limit=2 * ROUND),
+        timed(replace(job, run_time=ROUND, time_limit=2 * ROUND)),
         parts=(Part(0, ROUND, ROUND, size),),
         cpu_seconds=ROUND * (usage.cpu_cores or 0),
         memory_peak_bytes=int(usage.memory_bytes or 0),

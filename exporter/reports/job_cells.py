@@ -16,6 +16,7 @@ from exporter.slurm.model import (
     Job,
     JobId,
     Resources,
+    TimedJob,
 )
 
 MAX_JOBS = 50
@@ -48,7 +49,7 @@ def exit_status(ended: Job | Step) -> Cell:
     code, signal = ended.exit_code, ended.exit_signal
     if code is None and signal is None:
         return cells.UNKNOWN
-    text = f"signal {signal}" if signal else f"code {accounting.text(ended)}"
+    text = f"signal {signal}" if signal else f"code {accounting.exit_code_text(ended)}"
     return Cell({"code": code, "signal": signal}, text)
 
 
@@ -88,7 +89,7 @@ def next_request(changes: Sequence[Change]) -> Script:
     )
 
 
-def table(key: str, title: str, jobs: Sequence[Job], omitted: int = 0) -> Table:
+def table(key: str, title: str, jobs: Sequence[TimedJob], omitted: int = 0) -> Table:
     """The first jobs, which must have their run time."""
     rows = [_row(job) for job in jobs[:MAX_JOBS]]
     return Table(key, title, rows, omitted + len(jobs) - len(rows))

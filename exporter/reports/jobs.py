@@ -444,7 +444,7 @@ def _csv_row(run: Accounted, obstacles: Obstacles) -> tuple[Value, ...]:
     return (
         job_cells.id_of(job) + (f"_[{job.array_task_id}]" if is_range else ""),
         *(job.name, job.user, job.account, job.partition, job.qos, job.state, " ".join(codes)),
-        accounting.text(job) if job.cut_exit_code is not None else job.exit_code,
+        accounting.exit_code_text(job) if job.cut_exit_code is not None else job.exit_code,
         *(job.exit_signal, job.tasks),
         *map(_iso, (job.submit_time, job.start_time, job.end_time)),
         *(job.run_time, job.time_limit, job.node_list, size.cpus, size.gpu_count),

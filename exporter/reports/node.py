@@ -37,7 +37,7 @@ from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.endings import FAILED_STATES
 from exporter.slurm.causes.failing_nodes import QuickFailures, node_names, nodes_of
 from exporter.slurm.cluster import Node
-from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Job, Queue
+from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Queue, TimedJob
 from exporter.slurm.past import EVERYTHING, Filter, Progress
 from exporter.slurm.story import Surroundings
 
@@ -105,7 +105,7 @@ def _unanswered(name: str, failures: list[str]) -> NoReportError:
     return NoReportError(503, " ".join([f"Node {name} could not be looked up.", *failures]))
 
 
-def _on(name: str, queue: Queue) -> list[Job]:
+def _on(name: str, queue: Queue) -> list[TimedJob]:
     holding = RUNNING_STATES | CLOSING_STATES
     placed = (job for job in queue.placed if job.state in holding)
     return queue.current(job for job in placed if name in nodes_of(job))

@@ -22,7 +22,7 @@ from exporter.reports.model import (
     Table,
     Tone,
 )
-from exporter.slurm.model import ENDED_STATES, Job
+from exporter.slurm.model import ENDED_STATES, Job, timed
 from exporter.workqueue.causes.diagnosis import Diagnosis, WorkflowDiagnosis
 from exporter.workqueue.logs.model import CANCELLED, RELEASED, SUCCESS, CategoryLog, Workflow
 from exporter.workqueue.logs.parsl import ENGINE as PARSL
@@ -335,7 +335,7 @@ def of_manager(run: ManagerRun, slurm_records: Mapping[BatchJob, Job]) -> Iterat
     newest: dict[int, Job] = {}
     for job in jobs:
         newest.setdefault(job.id, slurm_records[job])
-    yield job_cells.table("worker_jobs", "Worker jobs", list(newest.values()))
+    yield job_cells.table("worker_jobs", "Worker jobs", list(map(timed, newest.values())))
     yield factory_table(run.factories)
     yield Facts("workers", "Workers since the start", _workers(run))
     yield Facts("run", "Details", _details(run))
@@ -533,7 +533,7 @@ def status_part(
         [_finding(run) for run in troubled[:MAX_FINDINGS]],
         [
             Table("runs", "Runs", rows, len(runs) - len(rows)),
-            job_cells.table("worker_jobs", "Worker jobs", jobs),
+            job_cells.table("worker_jobs", "Worker jobs", list(map(timed, jobs))),
             factory_table(factories),
         ],
         {Field("active_runs", "Active runs"): cells.number(active)},

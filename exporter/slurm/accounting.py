@@ -11,7 +11,16 @@ from msgspec.structs import replace
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm.gpus import GpuNodes, may_hold_slices, with_type_of_nodes
-from exporter.slurm.model import ENDED_STATES, Details, Job, Resources, RunKey, run_key
+from exporter.slurm.model import (
+    ENDED_STATES,
+    Details,
+    Job,
+    Resources,
+    RunKey,
+    TimedJob,
+    run_key,
+    timed,
+)
 
 # Runs as accounting has them. None is unknown; times are epoch seconds.
 #
@@ -60,7 +69,7 @@ class Accounted(Struct, frozen=True, gc=False):
     The peaks are those of the largest step. Usage is unknown unless steps were asked for.
     """
 
-    job: Job
+    job: TimedJob
     parts: tuple[Part, ...] = ()
     steps: tuple[Step, ...] = ()
     cpu_seconds: float | None = None
@@ -293,7 +302,7 @@ class RecordBuilder:
         is_ambiguous = slices is None and not (self._busy_gpus or self._gpu_memory)
         has_gpu_usage = has_gpu_usage and not (slices or is_ambiguous)
         return Accounted(
-            job,
+            timed(job),
             tuple(parts),
             tuple(self._steps),
             cpu_seconds=self._cpu_seconds if is_gathered else self._cpu_seconds or None,
@@ -358,7 +367,7 @@ def with_job_code(run: Accounted, code: int | None) -> Accounted:
     return replace(run, job=_with_code(run.job, code), steps=steps)
 
 
-def text(ended: Job | Step) -> str:
+def exit_code_text(ended: Job | Step) -> str:
     """Such as `3` or `9 or 137`. Empty if no code is known."""
     if ended.cut_exit_code is not None:
         return f"{ended.cut_exit_code} or {ended.cut_exit_code + _CUT}"

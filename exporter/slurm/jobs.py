@@ -8,7 +8,7 @@ from exporter.slurm import caps, gpus, privacy
 from exporter.slurm.caps import Admission
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, IS_LIVE, LISTING, NODE_RECORDS, SETTINGS
-from exporter.slurm.model import Allocation, Job, Queue, Usage
+from exporter.slurm.model import Allocation, Job, Queue, TimedJob, Usage
 from exporter.slurm.settings import SlurmSettings
 
 # On a queue this small, a scrape can afford to wait a moment for GPU indices and accounting.
@@ -73,7 +73,7 @@ DETAILED_QUEUE = step(_detailed, QUEUE)
 class Choice(NamedTuple):
     """The jobs that get series of their own, with their run time and priority."""
 
-    jobs: list[Job]
+    jobs: list[TimedJob]
     omitted: int = 0
 
 

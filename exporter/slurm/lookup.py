@@ -42,7 +42,17 @@ from exporter.slurm.inputs import CONFIG, Command, Query
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.jobs import DETAILED_QUEUE, USAGE_POLLER
 from exporter.slurm.ledger import history
-from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue, Usage, run_key
+from exporter.slurm.model import (
+    ENDED_STATES,
+    WAITING_STATES,
+    Job,
+    JobId,
+    Queue,
+    TimedJob,
+    Usage,
+    run_key,
+    timed,
+)
 from exporter.slurm.parse import cluster, sprio
 from exporter.slurm.privacy import ACCOUNTING, if_public
 from exporter.slurm.rate_limit import RateShare
@@ -406,7 +416,7 @@ def _needs_accounting(wanted: JobId, job: Job | None) -> bool:
     return not wanted.kind and job.id == job.array_job_id
 
 
-def _listed(wanted: JobId, queue: Queue) -> list[Job]:
+def _listed(wanted: JobId, queue: Queue) -> list[TimedJob]:
     return queue.current(wanted.select(queue.jobs))
 
 
@@ -433,7 +443,7 @@ async def _sample(job: Job, scrape: Scrape) -> Usage | None:
 def _story(
     wanted: JobId,
     job: Job | None,
-    listed: list[Job],
+    listed: Sequence[Job],
     records: list[Accounted],
     around: Surroundings,
 ) -> JobStory | None:
@@ -444,7 +454,7 @@ def _story(
         return None
     parts = {each.id: each for each in (*reversed(named), *listed) if _are_kin(each, newest)}
     return JobStory(
-        newest,
+        timed(newest),
         around,
         is_listed=bool(job or (listed and newest is listed[0])),
         runs=_runs_of(newest, records),
@@ -458,7 +468,7 @@ def _story(
         )
         if newest.state == "running"
         else None,
-        parts=tuple(parts.values()) if len(parts) > 1 or newest.tasks != 1 else (),
+        parts=tuple(map(timed, parts.values())) if len(parts) > 1 or newest.tasks != 1 else (),
         part_runs={
             run.job.id: run
             for run in records

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, cast
 from weakref import WeakKeyDictionary
 
 from msgspec import Struct, field
@@ -179,7 +179,7 @@ class Job(Struct, gc=False):
     details: Details | None = None
     usage: Usage | None = None
     wait: Wait | None = None
-    cut_exit_code: int | None = None  # in place of `exit_code`: see `exit_codes`
+    cut_exit_code: int | None = None  # in place of `exit_code`: see `accounting`
     failed_node: str = ""  # the node whose failure ended the run; squeue does not tell it
 
     @property
@@ -202,6 +202,22 @@ class Job(Struct, gc=False):
         elif self.state in _MAY_NEVER_HAVE_RUN and not (self.run_time or self.node_list):
             # Slurm gives such a job its end as a start.
             self.start_time = self.run_time = None
+
+
+if TYPE_CHECKING:  # mypy fails on a NewType of a Struct
+
+    class TimedJob(Job):
+        """A job that has its run time and priority. Code that shows or judges them takes this.
+
+        So mypy refuses a record of the listing that has not been through `Queue.current`.
+        """
+else:
+    TimedJob = Job
+
+
+def timed(job: Job) -> TimedJob:
+    """For a record that already has its run time, such as accounting's, or that of an ended job."""
+    return cast(TimedJob, job)
 
 
 RunKey = tuple[int, int | None]
@@ -255,13 +271,13 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
         """Of one of this queue's records, less suspensions."""
         return self.clocks.run_times.get(job.id, job.run_time) if self.clocks else job.run_time
 
-    def current(self, jobs: Iterable[Job]) -> list[Job]:
+    def current(self, jobs: Iterable[Job]) -> list[TimedJob]:
         """Copies of some of this queue's records, with their run time and priority filled in."""
         if not self.clocks:
-            return list(jobs)
+            return list(map(timed, jobs))
         jobs = list(jobs)
         return [
-            replace(job, run_time=self.run_time(job), priority=priority)
+            timed(replace(job, run_time=self.run_time(job), priority=priority))
             for job, priority in zip(jobs, self.priorities(jobs), strict=True)
         ]
 
@@ -340,7 +356,7 @@ class JobId(NamedTuple):
             return [j for j in jobs if j.het_job_id == number and j.id == number + self.part]
         return [j for j in jobs if number in (j.id, j.array_job_id, j.het_job_id)]
 
-    def own(self, selected: list[Job]) -> Job | None:
+    def own(self, selected: Sequence[Job]) -> Job | None:
         """Of the records that it names, the one whose id it is."""
         return next((job for job in selected if self.kind or job.id == self.number), None)
 

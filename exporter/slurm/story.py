@@ -10,7 +10,7 @@ from exporter.slurm import accounting, request
 from exporter.slurm.accounting import FINAL_STATES, Accounted
 from exporter.slurm.cluster import License, Limits, Node, Partition, Qos, Reservation
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.model import ENDED_STATES, Details, Job, JobId, Queue
+from exporter.slurm.model import ENDED_STATES, Details, Job, JobId, Queue, TimedJob, timed
 from exporter.slurm.parse.sprio import Factors
 
 
@@ -51,13 +51,13 @@ class JobStory(Struct, frozen=True):
     with its details and its usage sample if `is_listed`, and else accounting's newest.
     """
 
-    job: Job
+    job: TimedJob
     around: Surroundings
     is_listed: bool = True
     runs: tuple[Accounted, ...] = ()  # the finished ones, oldest first
     factors: Factors = ()
     # If the id was an array's or a heterogeneous job's: the newest record of each of its parts.
-    parts: tuple[Job, ...] = ()
+    parts: tuple[TimedJob, ...] = ()
     part_runs: dict[int, Accounted] = {}  # their last finished runs, by job id
     unfinished: Accounted | None = None  # a running job's record, with the steps that have ended
 
@@ -82,7 +82,7 @@ def last_run(job: Job, accounted: Accounted | None) -> Accounted | None:
     if job.state in ENDED_STATES:
         if accounted and accounted.job.submit_time == job.submit_time:
             return accounting.with_job_code(accounted, job.exit_code)
-        return Accounted(job)
+        return Accounted(timed(job))
     return accounted
 
 

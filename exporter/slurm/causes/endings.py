@@ -114,7 +114,7 @@ class Ended(NamedTuple):
         listed = [
             f"{step.name} (signal {step.exit_signal})"
             if step.exit_signal
-            else f"{step.name} (exit code {accounting.text(step)})"
+            else f"{step.name} (exit code {accounting.exit_code_text(step)})"
             for step in own
         ]
         return f" These steps failed: {words.some(listed)}." if listed else ""
@@ -339,7 +339,7 @@ def _nonzero_exit(ended: Ended) -> str | None:
         return None
     # Where sacct leaves the choice between 127 and 255, the lower one is the usual one.
     usual = exits.meaning(ended.job.exit_code or ended.job.cut_exit_code)
-    text = f"It exited with code {accounting.text(ended.job)}{ended.after}. {usual}"
+    text = f"It exited with code {accounting.exit_code_text(ended.job)}{ended.after}. {usual}"
     return text.strip() + ended.steps
 
 

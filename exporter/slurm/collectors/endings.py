@@ -331,7 +331,7 @@ async def _latest_endings(archive: Archive) -> Reading[list[Job]]:
             jobs += [run.job for run in (await archive.records(query)).value]
             if len(jobs) >= ENOUGH_RUNS:
                 break
-    return Reading(jobs)
+    return Reading(list(jobs))
 
 
 def _by_records(queue: Queue, accounted: list[Job]) -> dict[str, int]:

@@ -14,7 +14,7 @@ from exporter.slurm.causes.endings import failed_steps
 from exporter.slurm.causes.jobs import positions
 from exporter.slurm.jobs import CHOICE, DETAILED_QUEUE, Choice
 from exporter.slurm.lookup import LEDGERS_LAST_RUNS
-from exporter.slurm.model import WAITING_STATES, Job, Queue
+from exporter.slurm.model import WAITING_STATES, Job, Queue, TimedJob
 from exporter.slurm.story import Surroundings, efficiency, last_run
 
 _job = Table("job", "job_id")
@@ -185,7 +185,7 @@ _REQUESTS = _by_attribute(
 )
 
 
-def build(jobs: Sequence[Job], omitted: int) -> Samples:
+def build(jobs: Sequence[TimedJob], omitted: int) -> Samples:
     samples = Samples()
     keyed = [((str(job.id),), job) for job in jobs]
     info, state = samples[INFO], samples[STATE]
@@ -382,7 +382,7 @@ def _add(samples: Samples, job_id: str, run: Accounted) -> None:
         samples[FAILED_NODE][job_id, run.job.failed_node] = 1
     for failed in failed_steps(run)[:MAX_FAILED_STEPS]:
         status = (
-            accounting.text(failed),
+            accounting.exit_code_text(failed),
             "" if failed.exit_signal is None else str(failed.exit_signal),
         )
         samples[FAILED_STEP][job_id, failed.name, failed.state, *status] = 1

@@ -50,7 +50,7 @@ from exporter.slurm.ledger.tracking import (
     trace,
     without,
 )
-from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, Job, Queue, run_key
+from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, Job, Queue, run_key, timed
 
 log = logging.getLogger(__name__)
 
@@ -413,7 +413,9 @@ class Ledger:
             if end > self._listed_until - _START_DELAY:
                 return False
             if meter:
-                job = replace(meter.job, state=job.state, end_time=end, run_time=job.run_time)
+                job = timed(
+                    replace(meter.job, state=job.state, end_time=end, run_time=job.run_time)
+                )
         if is_range(job):
             if self._accounted.add(job, end, _RANGE_ENDED):
                 self._cancelled_ranges.append(UnsettledRuns(job, tasks_of(job), job.state, end))

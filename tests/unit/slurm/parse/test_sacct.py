@@ -73,7 +73,7 @@ def test_an_exit_code_that_sacct_cuts_is_restored_or_given_both_ways(printed, de
         row = ROW.replace("7|7|", f"{name}|{name}|").replace("|1:0|", f"|{code}:0|")
         parser.feed(row.replace("\n", f"|{derived}:0\n").encode())
     (run,) = parser.finish().value
-    assert [accounting.text(each) for each in (run.job, *run.steps)] == expected
+    assert [accounting.exit_code_text(each) for each in (run.job, *run.steps)] == expected
 
 
 def test_limits():
