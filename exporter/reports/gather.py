@@ -167,7 +167,7 @@ async def status(
 
 def _without_ended_managers(statuses: list[Status], found: list[RunView]) -> list[Status]:
     """Every manager stops listening when it ends. Its run's verdict says whether that is bad."""
-    gone = {f"manager:{run.name}" for run in found if run.managed and run.managed.run.has_gone}
+    gone = {f"manager:{run.name}" for run in found if run.managed and run.managed.run.has_ended}
     return [each for each in statuses if each.name not in gone]
 
 
