@@ -1,4 +1,4 @@
-# Debian 13 has Slurm 24.11's commands. docs/containers.md says how to build for other controllers.
+# Debian 13 has Slurm 24.11's commands. docs/operator/containers.md says how to build for other controllers.
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS python

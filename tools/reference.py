@@ -18,7 +18,7 @@ from exporter.slurm.cluster import NODE_STATUSES
 
 FOLDER = Path(__file__).parents[1] / "docs"
 SETTINGS_HEADING = "## Every setting\n"
-_PAGES_WITH_TABLES = ("cluster.md", "job-causes.md")
+_PAGES_WITH_TABLES = ("reference/cluster.md", "researcher/job-causes.md")
 _GENERATED_TABLE = re.compile(r"(<!-- make generate: ([a-z ]+) -->\n\n)(?:\|.*\n)*")
 _CAUSE_HEADINGS = ["`cause`", "Severity", "Meaning", "Next step"]
 
@@ -40,10 +40,14 @@ def declared() -> list[Metric]:
 
 
 def pages() -> dict[Path, str]:
-    configure = FOLDER / "configure.md"
+    configure = FOLDER / "operator/configure.md"
     by_hand = configure.read_text().partition(SETTINGS_HEADING)[0]
     with_tables = {FOLDER / name: _with_tables(FOLDER / name) for name in _PAGES_WITH_TABLES}
-    return {FOLDER / "metrics.md": _metrics(), configure: by_hand + _settings(), **with_tables}
+    return {
+        FOLDER / "reference/metrics.md": _metrics(),
+        configure: by_hand + _settings(),
+        **with_tables,
+    }
 
 
 def _with_tables(page: Path) -> str:

@@ -1,4 +1,4 @@
-"""The tables of docs/run-causes.md, from the table of causes."""
+"""The tables of docs/researcher/run-causes.md, from the table of causes."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import Any
 
 from exporter.workqueue.causes.table import OF_MANAGERS, OF_WORKFLOWS, RunKind
 
-PAGE = Path(__file__).parents[1] / "docs" / "run-causes.md"
+PAGE = Path(__file__).parents[1] / "docs/researcher/run-causes.md"
 
 _TABLE = re.compile(r"^\| `cause` \|.*\n(?:\|.*\n)+", re.MULTILINE)
 

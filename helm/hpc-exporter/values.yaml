@@ -67,7 +67,7 @@ prometheusRule:
   labels: {} # of the PrometheusRule itself
   optional: [] # names of files in prometheus/optional, without .yml
   disabled: [] # names of alerts, such as SlurmLongWait
-  thresholds: {} # such as {idle_job_for: 3h, lost_node_share: 0.1}; docs/alerts.md lists them
+  thresholds: {} # such as {idle_job_for: 3h, lost_node_share: 0.1}; docs/operator/alerts.md lists them
   # `thresholds` and `disabled` for single partitions, such as {gpu: {thresholds: {long_wait: 7d}}}
   partitions: {}
   alertLabels: {} # added to every alert, such as {team: hpc}

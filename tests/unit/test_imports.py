@@ -1,4 +1,4 @@
-"""Imports point one way, as docs/architecture.md says."""
+"""Imports point one way, as docs/developer/architecture.md says."""
 
 import ast
 import graphlib

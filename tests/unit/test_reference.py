@@ -6,7 +6,7 @@ from exporter.service import NAMES
 from tests.lab import sandbox
 from tools import reference
 
-PAGES = [*sandbox.REPOSITORY.glob("*.md"), *sandbox.REPOSITORY.glob("docs/*.md")]
+PAGES = [*sandbox.REPOSITORY.glob("*.md"), *sandbox.REPOSITORY.glob("docs/**/*.md")]
 
 
 def test_the_generated_pages_are_current():
@@ -26,11 +26,11 @@ def test_no_name_is_another_exporters(shared):
     lines = (shared / "notes/taken-metric-names.txt").read_text().splitlines()
     taken = {line.split()[0] for line in lines if line.startswith("slurm")}
     assert len(taken) > 300
-    # docs/migrating.md tells of this one.
+    # docs/operator/migrating.md tells of this one.
     assert taken & {metric.name for metric in reference.declared()} == {"slurm_node_status"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
         path = page.parent / target if target else page

@@ -20,7 +20,7 @@ _MEASURED = re.compile(r"process_|hpc_exporter_.*_seconds|.*(_usage_time|_wait|_
 
 
 def test_the_collector_in_the_manual_needs_only_its_own_file(slurm, tmp_path):
-    page = (REPOSITORY / "docs/architecture.md").read_text()
+    page = (REPOSITORY / "docs/developer/architecture.md").read_text()
     path, code = re.search(r"```python\n# (exporter/\S+)\n(.*?)```", page, re.DOTALL).groups()
     shutil.copytree(REPOSITORY / "exporter", tmp_path / "exporter", symlinks=True)
     (tmp_path / path).write_text(code)

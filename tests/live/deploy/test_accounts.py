@@ -60,7 +60,7 @@ def test_a_researchers_exporter_answers_only_the_researcher(cluster):
 
 
 def test_the_researchers_page_works_as_written_and_shows_others_nothing(cluster):
-    page = (sandbox.REPOSITORY / "docs/start-researcher.md").read_text()
+    page = (sandbox.REPOSITORY / "docs/researcher/start.md").read_text()
     blocks = re.findall(r"```sh\n(.*?)```", page[page.index("## 3.") :], re.S)[:3]
     script = "".join(["set -e\n", *blocks, "echo finished; wait"])
     with tempfile.TemporaryDirectory() as home:

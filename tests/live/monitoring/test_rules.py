@@ -51,7 +51,7 @@ def test_promtool_and_amtool_accept_the_examples():
 
 
 def test_each_alert_has_a_runbook_entry_that_gives_its_severities():
-    page = (REPOSITORY / "docs/alerts.md").read_text()
+    page = (REPOSITORY / "docs/operator/alerts.md").read_text()
     entries = dict(re.findall(r"^### (\w+)\n\n(.*?)(?=^#|\Z)", page, re.M | re.S))
     assert set(entries) == {alert.name for alert in ALERTS}
     for name, text in entries.items():

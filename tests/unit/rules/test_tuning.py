@@ -118,7 +118,7 @@ def test_the_charts_generated_files_have_not_drifted():
 
 
 def test_the_runbook_gives_each_thresholds_default():
-    page = (REPOSITORY / "docs/alerts.md").read_text()
+    page = (REPOSITORY / "docs/operator/alerts.md").read_text()
     for name, default in DEFAULTS.items():
         given = re.findall(rf"`{name}`\s\(`?([^`)]+)`?\)", page)
         assert {KINDS[name].parse(text) for text in given} == {default}, name

@@ -58,7 +58,7 @@ def test_the_manual_lists_exactly_the_reference_fields_that_are_not_published():
         for name, value in category.items()
         if is_silent({"categories": [category | {name: altered(value)}]})
     }
-    manual = (sandbox.REPOSITORY / "docs" / "saved-files.md").read_text()
+    manual = (sandbox.REPOSITORY / "docs/researcher/saved-files.md").read_text()
     section = manual.split("## Manager fields that are not published")[1].split("\n## ")[0]
     first_cells = "".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
     assert set(re.findall(r"`([\w.]+)`", first_cells)) == silent

@@ -140,7 +140,7 @@ _ANSWER = [
     table(
         "Causes",
         "Why a run is stalled, failing or wasteful. The subject is a host or a category. "
-        "docs/run-causes.md says what to do about each. A healthy run has none.",
+        "docs/researcher/run-causes.md says what to do about each. A healthy run has none.",
         "manager cause subject",
         [
             Column(

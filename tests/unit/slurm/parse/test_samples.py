@@ -197,4 +197,4 @@ def test_no_name_is_another_exporters(shared):
     lines = (shared / "notes" / "taken-metric-names.txt").read_text().splitlines()
     assert "slurm_node_state" in DECLARED
     taken = {line.split()[0] for line in lines if line.strip()}
-    assert DECLARED.keys() & taken == {"slurm_node_status"}  # see docs/migrating.md
+    assert DECLARED.keys() & taken == {"slurm_node_status"}  # see docs/operator/migrating.md

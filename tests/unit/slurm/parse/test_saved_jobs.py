@@ -90,7 +90,7 @@ def test_each_field_of_the_page_is_published_or_listed(tmp_path):
     text = read(tmp_path, sized).text + read(tmp_path, PAGE).text
     sources = " ".join(re.findall(r"\((.*?)\)", "\n".join(re.findall("# HELP slurm_.*", text))))
     published = set(re.findall(r"[\w:/]+", sources))
-    manual = (sandbox.REPOSITORY / "docs/saved-files.md").read_text()
+    manual = (sandbox.REPOSITORY / "docs/researcher/saved-files.md").read_text()
     section = manual.partition("## Job fields that are not published")[2].partition("\n#")[0]
     listed = set(re.findall(r"^\| (.*?) \|", section, re.MULTILINE))
     listed = set(re.findall("`(.*?)`", " ".join(listed)))
