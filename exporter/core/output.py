@@ -47,6 +47,12 @@ KNOWN_ERRORS = (
         "Give it more memory, or make the program use less.",
     ),
     KnownError(
+        "missing_folder",
+        r"couldn't chdir to .*going to /tmp instead",
+        "It ran in /tmp, because its working folder was not there. Submit it from a folder that "
+        "the nodes can see, or name one with --chdir.",
+    ),
+    KnownError(
         "disk_quota",
         r"[Dd]isk quota exceeded",
         "Delete files or ask for a higher quota. A quota can also limit the number of files.",
@@ -105,11 +111,14 @@ KNOWN_ERRORS = (
 _PATTERNS = [(re.compile(each.pattern), each) for each in KNOWN_ERRORS]
 _ANY_KNOWN = re.compile("|".join(each.pattern for each in KNOWN_ERRORS))
 _EXCEPTION, _VAGUE = KNOWN_ERRORS[-2:]
+_MISSING_FOLDER = next(each for each in KNOWN_ERRORS if each.code == "missing_folder")
 # A launcher says that its program failed. The program's own line, above it, says why.
 _ECHO = re.compile(
     r"CalledProcessError|ChildFailedError|Exited with exit code|\*\*\* .*Error \d|\(exitcode: "
 )
 _WARNING = re.compile(r"(?i:warning)\b|\bWARN\b|^W\d{4} |: W ")
+# It follows a progress bar on the same line. After `[rank1]: `, its lines do not seem indented.
+_TRACEBACK = re.compile(r"(?:^|\S)Traceback \(most recent call last\)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _PATH_OR_NUMBER = re.compile(r"\S*/\S*|0x[0-9a-f]+|[0-9][0-9.,]*")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
@@ -157,14 +166,24 @@ class Quote:
 
 def quote(text: str, modified: float | None = None) -> Quote:
     """The last line that names an error wins. One that only says that there was one comes next."""
-    # A progress bar draws itself again after a carriage return, and only its last state counts.
     written = text.rstrip().rsplit("\n", SEARCHED_LINES)[-SEARCHED_LINES:]
-    shown = (_COLOUR.sub("", line.rstrip().rpartition("\r")[2]) for line in written)
-    lines = [_shortened(line.expandtabs()) for line in shown if line.strip()]
-    last_lines = tuple(lines[-LAST_LINES:])
-    if errors := list(_errors_from_last(lines)):
-        return Quote(last_lines, *max(errors, key=_is_exact), modified=modified)
-    return Quote(last_lines, modified=modified)
+    # A progress bar draws itself again after a carriage return. Only its last state is shown, but
+    # it may have drawn over an error.
+    states = [line.rstrip().split("\r")[-SEARCHED_LINES:] for line in written]
+    last_lines = tuple(_cleaned(each[-1] for each in states)[-LAST_LINES:])
+    lines = _cleaned(state for each in states for state in each)
+    if not (errors := list(_errors_from_last(lines))):
+        return Quote(last_lines, modified=modified)
+    line, kind = max(errors, key=_is_exact)
+    if kind.code in ("command_not_found", "missing_file"):  # as they are from the wrong folder
+        earlier = (each for each in lines if re.search(_MISSING_FOLDER.pattern, each))
+        line, kind = next(((each, _MISSING_FOLDER) for each in earlier), (line, kind))
+    return Quote(last_lines, line, kind, modified)
+
+
+def _cleaned(lines: Iterable[str]) -> list[str]:
+    plain = (_COLOUR.sub("", line) for line in lines)
+    return [_shortened(line.expandtabs()) for line in plain if line.strip()]
 
 
 def _shortened(line: str) -> str:
@@ -188,7 +207,7 @@ def _ends_of_tracebacks(lines: list[str]) -> set[str]:
     """A Python exception can have any name. It is the first line that is not indented."""
     ends, is_inside = set(), False
     for line in lines:
-        if line.startswith("Traceback (most recent call last)"):
+        if _TRACEBACK.search(line):
             is_inside = True
         elif is_inside and not line.startswith(" "):
             ends.add(line)

@@ -93,10 +93,10 @@ def _by_error(
         first = tasks[0]
         cause = job_causes.listed_causes(first, story.part_runs.get(first.id), obstacles)[0]
         found = outputs.telling(first) if tasks is not rest else None
-        if tasks is not rest or not common:
+        if tasks is not rest or not common or len(rest) == 1:
             cause = outputs.explained(first, cause)
         else:
-            why = "The output of this task was not read, is empty, or has a rarer error."
+            why = "The output of these tasks was not read, is empty, or has a rarer error."
             cause = dataclasses.replace(cause, evidence=f"{cause.evidence} {why}")
         yield queue.Group(cause, tasks), found.quote.line.strip() if found else ""
 

@@ -49,9 +49,11 @@ class Outputs:
         if not (is_in_output(cause) and (files := self.read.get(job.id))):
             return cause
         if not (found := self.telling(job)):
-            why = _why_silent(files[0])
-            is_lost = files[0].path == _DISCARDED
-            step = "Submit it again with --output=FILE." if is_lost else cause.next_step
+            why, step = _why_silent(files[0]), cause.next_step
+            if files[0].path == _DISCARDED:
+                step = "Submit it again with --output=FILE."
+            elif not any(each.quote.line or each.quote.unread for each in files):
+                step = "Submit it again with `set -x` in its script, to see which command fails."
             return dataclasses.replace(cause, evidence=f"{cause.evidence} {why}", next_step=step)
         error = found.quote.error
         lead = "Its output says" if error else "The last line of its output is"

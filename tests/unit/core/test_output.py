@@ -36,12 +36,24 @@ def read(path, owner=ME):
         ("", "Error in f(x) : object 'y' not found", "Execution halted\n", "exception"),
         ("", "[12:00] ERROR the mesh is not closed", SRUN, "error"),
         ("10%\r20%\r", "Segmentation fault", "Warning: No such file or directory\n", "crash"),
+        (f"10%|# |\r20%|## |{TRACEBACK}", "mine.Stop: no input", "cleaning up\n", "exception"),
+        (
+            "",
+            "error: couldn't chdir to `/a': No such file or directory: going to /tmp instead",
+            "/spool/script: 4: ./run.sh: not found\n",
+            "missing_folder",
+        ),
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_the_line_that_tells_the_error_is_found(before, line, after, code, line_end):
     found = quote(f"starting\n{before}{line}\n{after}".replace("\n", line_end))
     assert (found.error_line, found.error.code, found.lines[0]) == (line, code, line)
+
+
+def test_an_error_that_a_progress_bar_drew_over_is_found():
+    found = quote("10%\rKeyError: 'x'\r20%\r30%\r")
+    assert found.lines == ("KeyError: 'x'", "...", "30%")
 
 
 def test_without_a_known_line_the_last_few_are_shown():
