@@ -302,3 +302,4 @@ class Reservation(Struct, frozen=True, gc=False):
     nodes: int | None = None
     cores: int | None = None
     cpus: int | None = None
+    licenses: tuple[tuple[str, int], ...] = ()

@@ -452,7 +452,14 @@ def _story(
     newest = job or wanted.own(named) or next(iter([*listed, *named]), None)
     if newest is None:
         return None
-    parts = {each.id: each for each in (*reversed(named), *listed) if _are_kin(each, newest)}
+    # Accounting has a record of a waiting task that was changed, which squeue lists with the rest.
+    ranges = [each for each in listed if each.array_job_id and each.tasks != 1]
+    apart = (
+        each
+        for each in reversed(named)
+        if not (each.state in WAITING_STATES and JobId.of(each).select(ranges))
+    )
+    parts = {each.id: each for each in (*apart, *listed) if _are_kin(each, newest)}
     return JobStory(
         timed(newest),
         around,

@@ -142,6 +142,7 @@ class Wait(Struct, frozen=True, gc=False):
     unavailable_nodes: str = ""
     dependency: str = ""
     needs: Needs = Needs()
+    other_reasons: tuple[str, ...] = ()  # squeue lists an array's waiting tasks in one row
 
 
 class Job(Struct, gc=False):

@@ -6,7 +6,7 @@ import math
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from exporter.core import words
@@ -62,6 +62,8 @@ class Room:
         elif own and all(self._has_ended(each) for each in own):
             yield Obstacle("reservation_gone", f"Its reservation {own[0].name} has ended.")
             return
+        elif not own and (config := self._around.config) and config.hides("reservations"):
+            yield Obstacle("unseen", "the reservations of other users")
         if partition not in self._shapes:
             yield Obstacle("unseen", "the nodes of its partition")
             return
@@ -101,7 +103,7 @@ class Room:
         request, usable = _request(job), self._usable(job, partition)
         if not _is_enough(request, usable):
             return
-        if job.details and job.details.is_exclusive:
+        if is_exclusive := bool(job.details and job.details.is_exclusive):
             whole = min(self._size(name).get("cpu", 0) for name in usable) * request.nodes
             request = request._replace(total={**request.total, "cpu": whole})
         if closing := self._in_the_way(job, partition):
@@ -117,7 +119,13 @@ class Room:
         free = {name: self._free(name) for name in sorted(usable)}
         ready = frozenset(name for name in free if _covers(free[name], request.share))
         if not _is_enough(request, ready):
-            yield self._busy(request, free, ready)
+            busy = self._busy(request, free, ready)
+            if is_exclusive and not ready:  # it would take whole nodes however little it asked for
+                asked = _request(job)
+                fitting = frozenset(name for name in free if _covers(free[name], asked.share))
+                advice = "A job without --exclusive fits now." if _is_enough(asked, fitting) else ""
+                busy = busy._replace(next_step=advice)
+            yield busy
         elif not closing:
             yield self._kept_for_another(job, partition, request, ready)
 
@@ -267,16 +275,36 @@ class Room:
                 f"It needs {count:,} of the license {name}, and the cluster has {totals[name]:,}.",
                 "Submit it again with fewer licenses, or ask an administrator for more.",
             )
+        elif choices and (lasting := [r for r in self._never_open(job) if r.licenses]):
+            left = totals - _licenses_of(lasting)
+            if not any(_covers(left, dict(choice)) for choice in choices):
+                name, count = next(each for each in choices[0] if each[1] > left[each[0]])
+                holder = next(each.name for each in lasting if name in dict(each.licenses))
+                own = f"Submit it again with at most {left[name]:,} of them" if left[name] else ""
+                yield Obstacle(
+                    "always_reserved",
+                    f"It needs {count:,} of the license {name}. The cluster has {totals[name]:,}, "
+                    f"and reservations always keep {totals[name] - left[name]:,} of them.",
+                    f"{_or_ask(own)} to change the reservation {holder}.",
+                )
 
     def _busy_licenses(self, job: Job) -> Iterator[Obstacle]:
-        free = {each.name: each.free or 0 for each in self._around.licenses if not each.node_list}
-        choices = job.needs.licenses
-        if choices and not any(_covers(free, dict(choice)) for choice in choices):
+        if not (choices := job.needs.licenses):
+            return
+        reserved = _licenses_of(self._overlapping(job))  # Slurm's own count of free ones has them
+        free = {
+            each.name: max((each.free or 0) - reserved[each.name], 0)
+            for each in self._around.licenses
+            if not each.node_list
+        }
+        if not any(_covers(free, dict(choice)) for choice in choices):
             for name, count in choices[0]:
                 if count > free.get(name, count):
+                    kept = f" Reservations keep {reserved[name]:,}." if reserved[name] else ""
                     yield Obstacle(
                         "licenses",
-                        f"It needs {count:,} of the license {name}, which has {free[name]:,} free.",
+                        f"It needs {count:,} of the license {name}, which has {free[name]:,} free."
+                        + kept,
                         f"A job with at most {free[name]:,} of them fits now."
                         if free[name]
                         else "",
@@ -465,6 +493,10 @@ def _request(job: Job) -> _Request:
 @functools.lru_cache(maxsize=1 << 12)
 def _amounts(cpus: int | None, memory: int | None, gpus: Gpus, gres: Gres) -> Amounts:
     return requested(Job(0, "", resources=Resources(cpus, memory, gpus=gpus, gres=gres)))
+
+
+def _licenses_of(reservations: Iterable[Reservation]) -> Counter[str]:
+    return sum((Counter(dict(each.licenses)) for each in reservations), Counter())
 
 
 def _is_enough(request: _Request, names: Names) -> bool:

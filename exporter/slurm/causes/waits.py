@@ -6,6 +6,7 @@ with all that can stop it, and uses the reason for what the numbers cannot show.
 
 import functools
 import itertools
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -227,7 +228,8 @@ WAITS = (
     ),
     WaitKind(
         "always_reserved",
-        "Nodes that it needs are never free of reservations for as long as its time limit.",
+        "Nodes or licenses that it needs are never free of reservations for as long as its time "
+        "limit.",
         "Choose a shorter --time or other nodes, or ask an administrator about the reservation.",
         needs_action=True,
     ),
@@ -375,6 +377,9 @@ class Obstacles:
         else:
             steps = [found.next_step, *(each.next_step for each in told)]
             sentences += self._forecast(job, verdict)
+            if _stopping_other_tasks(job):
+                listing = f"squeue --array --jobs={job.array_job_id}"
+                steps.insert(0, f"Some tasks do not start by waiting: `{listing}` shows which.")
         evidence = " ".join(filter(None, dict.fromkeys(sentences)))
         next_step = " ".join(filter(None, dict.fromkeys(steps))).replace("{id}", _for_scontrol(job))
         return found.because(evidence, next_step=next_step)
@@ -395,7 +400,7 @@ class Obstacles:
         key = (
             *(job.reason, job.priority == 0, job.user, job.account, job.partition, job.qos),
             *(job.resources, job.time_limit, wait.needs, bool(wait.dependency)),
-            *(wait.is_for_maintenance, wait.unavailable_nodes),
+            *(wait.is_for_maintenance, wait.unavailable_nodes, wait.other_reasons),
             job.details and job.details.is_exclusive,
         )
         if (verdict := self._by_request.get(key)) is None:
@@ -412,7 +417,8 @@ class Obstacles:
             same = [each for each in blockers if each.code == said.code]
             # A hold is an obstacle of its own. Other reasons may name one that the numbers found.
             if not same and (said.is_held or not blockers or not said.is_eligible):
-                blockers.append(Obstacle(said.code, said.meaning if blockers else ""))
+                plain = Obstacle(said.code, said.meaning if blockers else "")
+                blockers.append(_over_limit_as_exclusive(job) or plain)
             if said.is_held:  # other reasons change from cycle to cycle, and the cause must not
                 blockers.sort(key=lambda each: each not in same)
         elif job.priority == 0 and not any(BY_CODE[each.code].is_held for each in blockers):
@@ -421,6 +427,8 @@ class Obstacles:
             first = BY_CODE[blockers[0].code]
             return best._replace(kind=first, needs_action=True, blockers=tuple(blockers))
         unseen = (*best.unseen, *self._doubts(job, said, best))
+        if stopping := _stopping_other_tasks(job):
+            unseen = (f"which of its tasks have the reason {' or '.join(stopping)}", *unseen)
         return best._replace(kind=said, needs_action=None if unseen else False, unseen=unseen)
 
     def _by_numbers(self, job: Job, partition: str, qos: str) -> Verdict:
@@ -538,6 +546,24 @@ def _blocked(verdict: Verdict, first: Obstacle) -> Verdict:
         each._replace(evidence=each.evidence or BY_CODE[each.code].meaning) for each in others
     ]
     return verdict._replace(kind=BY_CODE[first.code], needs_action=True, blockers=(first, *others))
+
+
+def _stopping_other_tasks(job: Job) -> list[str]:
+    """The reasons of tasks in the same row for which waiting does not help."""
+    reasons = job.wait.other_reasons if job.wait and job.array_job_id else ()
+    return [each for each in reasons if (found := by_reason(each)) and found.needs_action]
+
+
+def _over_limit_as_exclusive(job: Job) -> Obstacle | None:
+    """For a job whose listed request is within its limits, although Slurm says that it is not."""
+    is_counted = re.fullmatch(r"(?:Assoc|QOS)Max(?:Cpu|GRES|Billing)\w+", job.reason)
+    if not (is_counted and job.details and job.details.is_exclusive):
+        return None
+    return Obstacle(
+        "request_over_limit",
+        "It takes whole nodes, so all of their CPUs and GPUs count against the limit.",
+        "Submit it again without --exclusive, or to a partition whose nodes are shared.",
+    )
 
 
 def _waits_for(job: Job, chain: Chain) -> str:

@@ -103,6 +103,7 @@ def _reservation(record: str) -> Reservation:
         nodes=values.count(field["nodecnt"]),
         cores=values.count(field["corecnt"]),
         cpus=resources.resources(field["tres"]).cpus,
+        licenses=values.license_counts(field["licenses"]),
     )
 
 

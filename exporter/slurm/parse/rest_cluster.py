@@ -258,6 +258,7 @@ class _Reservation(Struct):
     node_list: str = ""
     node_count: Number = None
     core_count: Number = None
+    licenses: str = ""
     tres: str = ""
 
 
@@ -283,6 +284,7 @@ def _reservation(raw: _Reservation) -> Reservation:
         nodes=whole(raw.node_count),
         cores=whole(raw.core_count),
         cpus=resources.resources(raw.tres).cpus,
+        licenses=values.license_counts(raw.licenses),
     )
 
 

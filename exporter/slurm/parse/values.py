@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from exporter.core.metrics import label_text
-from exporter.slurm.model import Needs, Wait
+from exporter.slurm.model import Licenses, Needs, Wait
 
 NO_VALUES = frozenset(
     {"", "(null)", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "NOT_SET", "None assigned"}
@@ -184,6 +184,7 @@ MAX_TEXT = 4096
 # scontrol turns the spaces of a reason into `_`.
 _UNAVAILABLE = re.compile(r"ReqNodeNotAvail,[ _]UnavailableNodes:(\S*)")
 _LICENSE = re.compile(r"([^,;:*=]+)(?:[:*=]([0-9]{1,10}))?")
+_ADDED_REASON = re.compile(r",([A-Z][A-Za-z]+)(?=,|$)")
 _MAINTENANCE = re.compile(r"ReqNodeNotAvail,[ _]Reserved[ _]for[ _]maintenance")
 
 
@@ -196,7 +197,14 @@ def wait(reason: str, expected_start: int | None, dependency: str, needs: Needs)
         unavailable_nodes=_whole(unavailable[1]) if unavailable else "",
         dependency=_whole(dependency),
         needs=needs,
+        other_reasons=tuple(_ADDED_REASON.findall(reason[-MAX_TEXT:])),
     )
+
+
+def license_counts(listed: str) -> Licenses:
+    """`a:2,b` is two of `a` and one of `b`."""
+    found = _LICENSE.findall(_whole(listed))
+    return tuple((label_text(name), int(count or 1)) for name, count in found)
 
 
 @functools.lru_cache(maxsize=1 << 12)
@@ -210,10 +218,7 @@ def needs(
     most_nodes: int,
 ) -> Needs:
     """`licenses` is `a:2,b` for both, or `a:2|b` for either."""
-    choices = tuple(
-        tuple((label_text(name), int(count or 1)) for name, count in _LICENSE.findall(choice))
-        for choice in filter(None, _whole(licenses).split("|"))
-    )
+    choices = tuple(map(license_counts, filter(None, _whole(licenses).split("|"))))
     return Needs(
         *(_whole(required_nodes), _whole(excluded_nodes), text(reservation), _whole(features)),
         *(choices, shortest_time or None, most_nodes),

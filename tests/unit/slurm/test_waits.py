@@ -9,7 +9,7 @@ from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster import License, Limit, Limits, Node, Partition, Qos, Reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Details, Job, Needs, Queue, Resources, Wait
-from exporter.slurm.parse import values
+from exporter.slurm.parse import cluster, values
 from exporter.slurm.story import Surroundings
 from tests.lab.exporter import run
 from tests.lab.sandbox import REPOSITORY
@@ -203,6 +203,62 @@ def test_maintenance_counts_if_it_leaves_too_few_nodes(node_list, start, code):
     needs_action, cause = judge(job(), reservations=[repair])
     assert (needs_action, cause.code) == (False, code)
     assert ("TimeLimit=55`" in cause.next_step) == (code == "maintenance")
+
+
+@pytest.mark.parametrize(
+    ("count", "days", "expected", "words"),
+    [
+        (15, 365, True, "The cluster has 20, and reservations always keep 8 of them."),
+        (15, 2, False, "which has 2 free. Reservations keep 8."),
+        (5, 365, False, "which has 2 free. Reservations keep 8."),
+    ],
+)
+def test_licenses_in_a_reservation_are_not_free(count, days, expected, words):
+    (kept,) = cluster.reservations(
+        f"ReservationName=course StartTime={NOW} EndTime={NOW + days * 86400} "
+        "Duration=1 Nodes=(null) Flags=ANY_NODES Licenses=matlab:8 State=ACTIVE\n"
+    ).value
+    one = job(needs=Needs(licenses=((("matlab", count),),)))
+    licenses = [License("matlab", total=20, free=10)]
+    needs_action, cause = judge(one, licenses=licenses, reservations=[kept])
+    assert needs_action is expected
+    assert words in cause.evidence
+    assert "TimeLimit" not in cause.next_step
+
+
+def test_reservations_that_slurm_hides_leave_the_verdict_open():
+    config = replace(CONFIG, private_data=frozenset({"reservations"}), is_operator=False)
+    needs_action, cause = judge(job(), config=config)
+    assert needs_action is None
+    assert cause.evidence.endswith("could not see the reservations of other users.")
+
+
+@pytest.mark.parametrize(("memory", "fits"), [(8 * GIB, True), (255 * GIB, False)])
+def test_fewer_cpus_do_not_help_an_exclusive_job(memory, fits):
+    nodes = [replace(G1, allocated_cpus=1, allocated_memory_bytes=2 * GIB)]
+    size = replace(SIZE, memory_bytes=memory)
+    _, cause = judge(job(resources=size, details=Details(is_exclusive=True)), nodes=nodes)
+    assert "at most" not in cause.next_step
+    assert ("without --exclusive fits now" in cause.next_step) is fits
+
+
+def test_an_exclusive_job_is_told_why_it_is_over_a_limit():
+    needs_action, cause = judge(job(reason="QOSMaxCpuPerNode", details=Details(is_exclusive=True)))
+    assert (needs_action, cause.code) == (True, "request_over_limit")
+    assert cause.next_step.startswith("Submit it again without --exclusive")
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"), [("Priority,JobHeldUser", None), ("Priority,BeginTime", False)]
+)
+def test_a_held_task_in_the_row_of_its_array_is_not_told_to_wait(listed, expected):
+    row = job(array_job_id=7, array_task_id="1-6", tasks=6)
+    row.wait = values.wait(listed, None, "", Needs())
+    needs_action, cause = judge(row)
+    assert needs_action is expected
+    assert ("`squeue --array --jobs=7`" in cause.next_step) == (expected is None)
+    after = job(8, reason="Dependency", dependency="afterok:7_*(unfulfilled)")
+    assert judge(after, others=[row])[0] is expected
 
 
 def test_a_long_chain_leads_to_the_job_that_failed():
