@@ -213,10 +213,10 @@ def _status_span(since: str | None, until: str | None, *, is_alone: bool) -> Spa
 async def _status_of_range(service: Service, cluster: str, span: Span, deadline: float) -> "Report":
     from exporter.reports import gather, node
 
-    patience = deadline - time.monotonic()  # accounting may take longer than that
+    timeout = deadline - time.monotonic()  # accounting may take longer than that
     with progress_bar() as progress:
         past = await node.what_went_wrong(service, cluster, span, deadline, progress=progress)
-    return await gather.status(service, cluster, time.monotonic() + patience, past)
+    return await gather.status(service, cluster, time.monotonic() + timeout, past)
 
 
 def _status_settings(*, me: bool) -> Settings:

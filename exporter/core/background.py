@@ -39,7 +39,7 @@ class Tasks:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-class Lane:
+class SerialThread:
     """Makes calls that may never return (NFS, LDAP), one at a time.
 
     One that hangs takes none of the threads that build series, and does not hold up the exit.

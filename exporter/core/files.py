@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 from exporter.core.errors import SettingsError, SourceError
 from exporter.core.source import Reading, Source, Sources
 
@@ -56,7 +56,9 @@ def add_saved(
     need_path(path, folder_too=True)
     names = itertools.chain([f"file:{path}"], (f"file:{path}#{n}" for n in itertools.count(2)))
     name = next(each for each in names if each not in sources.by_name)
-    return sources.add(name, functools.partial(Lane().run, SavedFiles(path, parse, limit).read))
+    return sources.add(
+        name, functools.partial(SerialThread().run, SavedFiles(path, parse, limit).read)
+    )
 
 
 class SavedFiles(Generic[T]):

@@ -182,8 +182,8 @@ class Source(Monitored, Generic[T]):
     async def settled(self, deadline: float = math.inf) -> Reading[T] | None:
         """As `get`, but it only waits for a reading that is in flight, and starts none."""
         if self.busy:
-            patience = math.inf if self._once else self._policy.wait_until()
-            await self._tasks.wait(min(deadline, patience))
+            wait_until = math.inf if self._once else self._policy.wait_until()
+            await self._tasks.wait(min(deadline, wait_until))
         return self.reading
 
     def expire(self) -> None:

@@ -234,7 +234,7 @@ def _claimed_jobs(factory: Figures) -> float:
     return sum(filter(None, (factory.workers_submitted, factory.workers_requested)))
 
 
-PIN_PATIENCE = 1.0  # a slow catalog must not make the job series miss the scrape's deadline
+PIN_WAIT = 1.0  # a slow catalog must not make the job series miss the scrape's deadline
 
 
 class Found(NamedTuple):
@@ -290,7 +290,7 @@ async def _pinned(
 ) -> frozenset[int]:
     last, reading = scrape.state(_LastRoster), scrape.get(ROSTER)
     reading.add_done_callback(last.keep)
-    await asyncio.wait([reading], timeout=PIN_PATIENCE if scrape.has(SERVING) else None)
+    await asyncio.wait([reading], timeout=PIN_WAIT if scrape.has(SERVING) else None)
     return await scrape.build(_holders, surveyed, last.roster, settings, selection)
 
 

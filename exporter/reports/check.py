@@ -61,10 +61,10 @@ class Measurement:
     readers: dict[str, list[str]] = field(default_factory=dict)  # the collectors, by source
 
 
-async def measure(target: Target, patience: float) -> Measurement:
+async def measure(target: Target, time_limit: float) -> Measurement:
     """The target's sources must keep their readings: it is scraped again for each collector."""
     found, started = Measurement(), time.monotonic()
-    whole = await target.collect(deadline(patience), NAMES)
+    whole = await target.collect(deadline(time_limit), NAMES)
     found.seconds = time.monotonic() - started
     found.statuses = {each.name: each for each in whole.statuses}
     for each in whole.outcomes:
@@ -75,14 +75,14 @@ async def measure(target: Target, patience: float) -> Measurement:
         if each.withheld:
             found.withheld.setdefault(each.withheld, []).append(each.collector)
     for name in found.series:
-        for source in (await target.collect(deadline(patience), [name])).statuses:
+        for source in (await target.collect(deadline(time_limit), [name])).statuses:
             found.readers.setdefault(source.name, []).append(name)
     return found
 
 
-def deadline(patience: float) -> float:
+def deadline(time_limit: float) -> float:
     """One that outwaits every reading."""
-    return time.monotonic() + patience + 1
+    return time.monotonic() + time_limit + 1
 
 
 MOST_VERSIONS = 5

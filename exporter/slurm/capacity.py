@@ -71,13 +71,13 @@ class Record(NamedTuple):
 
 
 async def read(
-    backend: Backend, config: SlurmConfig, nodes: Sequence[Node], span: Span, patience: float
+    backend: Backend, config: SlurmConfig, nodes: Sequence[Node], span: Span, time_limit: float
 ) -> Record:
     """slurmrestd has no events, and PrivateData can hide them. Then today's `nodes` stand in."""
     events: list[Event] = []
     if reader := backend.reader(_query(config.cluster_name, span)):
         with contextlib.suppress(SourceError, TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(time_limit):
                 events = (await reader.read()).value
     tracks_gpus = config.tracks_gpus
     by_name = {node.name: node if tracks_gpus else replace(node, gpus=()) for node in nodes}

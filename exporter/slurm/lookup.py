@@ -104,7 +104,7 @@ _QOS = Query(
     exists=lambda config: config.has_accounting,
     requests=0,
 ).as_evidence
-QOS_PATIENCE = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
+QOS_WAIT = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
 
 # A step that calls `surroundings` declares one of these lists. Series take the first, and so use
 # partitions, limits and licenses only where their own collectors read them anyway.
@@ -152,7 +152,7 @@ async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surro
         licenses=licenses or (),
     )
     if await scrape.build(needs_qos, waiting, around):
-        done, _ = await asyncio.wait([scrape.get(_QOS)], timeout=QOS_PATIENCE)
+        done, _ = await asyncio.wait([scrape.get(_QOS)], timeout=QOS_WAIT)
         around = replace(around, qos=(done and done.pop().result()) or ())
     return around
 

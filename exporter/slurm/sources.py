@@ -82,7 +82,7 @@ class ConfigSource(Source[SlurmConfig]):
         return self._roles[account][1]
 
 
-ONCE_PATIENCE = 2.0
+PING_WAIT = 2.0
 
 PINGS: Input[Pings] = Input()
 
@@ -104,7 +104,7 @@ class PingSource(Source[Pings]):
         if config and len(config.controllers) == 1:  # it has just answered
             self._reading = None
             return dict.fromkeys(config.controllers, True)
-        reading = await self.get(time.monotonic() + (ONCE_PATIENCE if self._once else 0))
+        reading = await self.get(time.monotonic() + (PING_WAIT if self._once else 0))
         if reading or self.error:
             scrape.report(self.status(reading))
         return reading.value if reading else None
@@ -112,7 +112,6 @@ class PingSource(Source[Pings]):
 
 DETAILS_KEPT_SECONDS = 600
 DETAILS_PAUSE = 60
-CONFIG_PATIENCE = 1.0
 
 
 class ListingSource(Source[Queue]):
@@ -207,13 +206,13 @@ class ListingSource(Source[Queue]):
         reading = await self._backend.jobs(detail, self._user)
         if self.error and self._config.error:  # the controller is back: end that back-off too
             self._config.expire()
-            await self._config.get(time.monotonic() + CONFIG_PATIENCE)
+            await self._config.get(time.monotonic() + CONFIG_WAIT)
         is_partial = await self._is_partial(reading.value)
         queue = replace(reading.value, has_details=self._asked_details, is_partial=is_partial)
         return Reading(queue, reading.skipped, is_partial)
 
     async def _is_partial(self, queue: Queue) -> bool | None:
-        reading = await self._config.settled(time.monotonic() + CONFIG_PATIENCE)
+        reading = await self._config.settled(time.monotonic() + CONFIG_WAIT)
         if reading is None:
             return None
         config = reading.value
@@ -226,7 +225,7 @@ class ListingSource(Source[Queue]):
         if saw_others and not self._saw_others and not config.hides("jobs"):
             # All other users' jobs have just gone: PrivateData may be newer than our reading of it.
             self._config.expire()
-            reading = await self._config.get(time.monotonic() + CONFIG_PATIENCE)
+            reading = await self._config.get(time.monotonic() + CONFIG_WAIT)
             return reading.value.hides("jobs") if reading and not self._config.busy else None
         return config.hides("jobs")
 
@@ -235,7 +234,7 @@ class ListingSource(Source[Queue]):
 
         They are up to a minute old, so the listed jobs that have ended are counted against them.
         """
-        deadline = time.monotonic() + CONFIG_PATIENCE
+        deadline = time.monotonic() + CONFIG_WAIT
         reading = await self._statistics.get(deadline) if self._statistics else None
         tasks = [job.tasks for job in queue.jobs]
         if reading is None or None in tasks:
@@ -245,7 +244,7 @@ class ListingSource(Source[Queue]):
 
 
 SHORTEST_INTERVAL = 10
-PATIENCE = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
+ACCESS_WAIT = 2.0  # a slurmdbd that hangs must not hold up what only needs slurmctld
 OUTAGE_SECONDS = 300  # while slurmdbd is down, series keep their names this long
 WITNESSES = 5
 FIRST_WINDOWS: tuple[int, ...] = (3600, 86400, 30 * 86400)  # where no known job can be tried
@@ -275,7 +274,7 @@ class AccessSource(Source[AccountingAccess]):
         policy = Policy(
             pace=self._pace,
             at_least=lambda: SHORTEST_INTERVAL,
-            wait_until=lambda: self.started + PATIENCE,
+            wait_until=lambda: self.started + ACCESS_WAIT,
             at_most=SETTING_INTERVAL,
             grace=SETTING_GRACE,
         )

@@ -66,7 +66,7 @@ class UsageHistory:
     def __init__(self) -> None:
         self.usage: Usage | None = None
         self._steps: dict[str, Step] = {}
-        self._doubt = 0.0
+        self._time_error = 0.0
         self._step_counters: dict[tuple[str, str], float] = {}  # the highest of each live step
         self._of_ended_steps = dict.fromkeys(_COUNTERS, 0.0)
 
@@ -90,7 +90,7 @@ class UsageHistory:
         )
         cores = self._cores(steps, time - took / 2, took / 2)
         self.usage = replace(usage, cpu_cores=cores, cpu_peaks=self._cpu_peaks(time, cores))
-        self._steps, self._doubt = steps, took / 2
+        self._steps, self._time_error = steps, took / 2
 
     def _cpu_peaks(self, time: float, cores: float | None) -> tuple[tuple[float, float], ...]:
         """Enough to tell since when a job has used less than any number of cores."""
@@ -117,10 +117,10 @@ class UsageHistory:
             totals[counter] = ended + sum(live) if live or ended else None
         return totals
 
-    def _cores(self, steps: dict[str, Step], time: float, doubt: float) -> float | None:
+    def _cores(self, steps: dict[str, Step], time: float, time_error: float) -> float | None:
         """Work done by steps or tasks that came or went is unseen, and would read as idleness."""
         window = time - self.usage.time if self.usage and self.usage.time else 0
-        if window < max(SHORTEST_WINDOW - 1, 10 * (doubt + self._doubt)):
+        if window < max(SHORTEST_WINDOW - 1, 10 * (time_error + self._time_error)):
             return None
         if _tasks(steps) != _tasks(self._steps):
             return None

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 from exporter.settings.schema import Settings
 
 # Who is at the other end of a connection: an account of this host, or another host.
@@ -179,7 +179,7 @@ class Accounts:
         self.admits_everyone = EVERYONE in names
         self._names, self._own_uid = names, own_uid()
         self._uids: dict[str, int] = {}
-        self._lane = Lane()
+        self._thread = SerialThread()
         self._look_ups: dict[int, tuple[float, asyncio.Task[str]]] = {}
         self._logged: set[int] = set()
 
@@ -218,7 +218,7 @@ class Accounts:
         with contextlib.suppress(TimeoutError, KeyError):
             async with asyncio.timeout(LOOK_UP_SECONDS):
                 for name in self._names:
-                    if (found := await self._lane.run(uid_of, name)) is not None:
+                    if (found := await self._thread.run(uid_of, name)) is not None:
                         self._uids[name] = found
-                return (await self._lane.run(pwd.getpwuid, uid)).pw_name
+                return (await self._thread.run(pwd.getpwuid, uid)).pw_name
         return str(uid)

@@ -24,7 +24,7 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
     if settings.log.level != "debug":
         logging.getLogger("exporter").setLevel(logging.ERROR)  # the report has its warnings
     policy = Security(settings.web.config_file).policy
-    patience = settings.refresh.timeout
+    time_limit = settings.refresh.timeout
     faults = 0
     async with Service(settings, authenticated=policy.authenticates, once=True) as service:
         say(f"{policy.scheme}://{settings.web.listen_address}")
@@ -36,7 +36,7 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
             say(str(finding))
         for path, target, slurm in _targets(service):
             say(f"\n{path}")
-            for finding in await _findings(target, slurm, patience):
+            for finding in await _findings(target, slurm, time_limit):
                 faults += finding.verdict == "FAULT"
                 say(str(finding))
     say(f"\n{counted(faults, 'fault')}" if faults else "\nNo faults")
@@ -49,11 +49,11 @@ def _targets(service: Service) -> list[tuple[str, Target, Slurm | None]]:
     return [(path, each, live.get(each)) for path, each in paths.items() if each.collectors]
 
 
-async def _findings(target: Target, slurm: Slurm | None, patience: float) -> list[Finding]:
-    found = await measure(target, patience)
+async def _findings(target: Target, slurm: Slurm | None, time_limit: float) -> list[Finding]:
+    found = await measure(target, time_limit)
     if slurm is None:
         return list(check.describe_sources(found))
-    scrape = target.begin(deadline(patience))
+    scrape = target.begin(deadline(time_limit))
     findings = [each async for each in check.examine_slurm(slurm, scrape)]
     found.statuses = {each.name: each for each in scrape.statuses()} | found.statuses
     return [*findings, *check.describe_sources(found)]

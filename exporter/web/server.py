@@ -17,7 +17,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from exporter import __version__
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 from exporter.core.errors import SettingsError, SourceError
 from exporter.core.files import read_text
 from exporter.core.settings import Address
@@ -41,7 +41,7 @@ from exporter.web.security import Security
 # Where Slurm's commands look, the second on a cluster without configuration files.
 _USUAL_CONFS = (Path("/etc/slurm/slurm.conf"), Path("/run/slurm/conf/slurm.conf"))
 _CLUSTER_NAME = re.compile(r'^[ \t]*ClusterName[ \t]*=[ \t]*"?([\w.-]+)', re.I | re.M)
-_PATIENCE = 1.0
+_CONF_TIMEOUT = 1.0
 _MAX_FILES = 3
 
 
@@ -65,8 +65,8 @@ async def _name(slurm: Slurm) -> str:
     if slurm.settings.rest_url:
         return "that of --slurm.rest-url"
     try:
-        async with asyncio.timeout(_PATIENCE):  # slurm.conf is often on NFS
-            name = await Lane().run(_name_in_conf, slurm.settings.conf)
+        async with asyncio.timeout(_CONF_TIMEOUT):  # slurm.conf is often on NFS
+            name = await SerialThread().run(_name_in_conf, slurm.settings.conf)
     except (TimeoutError, OSError, SourceError):
         name = None
     return name or "the one that squeue reaches"

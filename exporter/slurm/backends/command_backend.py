@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from exporter.core.background import Lane, Tasks
+from exporter.core.background import SerialThread, Tasks
 from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
@@ -36,7 +36,7 @@ from exporter.slurm.parse.sstat import Step
 
 
 RECHECK_SECONDS = 300
-PATIENCE = 1.0  # for each name
+NAME_TIMEOUT = 1.0  # for each name
 LONGEST_WAIT = 20.0  # for all of them
 
 
@@ -45,7 +45,7 @@ class UserNames:
 
     def __init__(self) -> None:
         self.known: dict[str, str] = {}
-        self._lookups, self._rechecks = Lane(), Lane()
+        self._lookups, self._rechecks = SerialThread(), SerialThread()
         self._late, self._rechecking = Tasks(), Tasks()
         self._checked = time.monotonic()
 
@@ -62,7 +62,7 @@ class UserNames:
             lookup, answered = self._late.start(self._find(self._lookups, ids, found)), -1
             while not (is_hanging or lookup.done()) and len(found) > answered:
                 answered = len(found)
-                await asyncio.wait([lookup], timeout=min(PATIENCE, give_up - time.monotonic()))
+                await asyncio.wait([lookup], timeout=min(NAME_TIMEOUT, give_up - time.monotonic()))
         names = {uid: found.get(uid) or str(_number(uid)) for uid in ids}
         self.known |= names
         return names
@@ -71,9 +71,9 @@ class UserNames:
         await self._find(self._rechecks, list(self.known), {})
         self._checked = time.monotonic()
 
-    async def _find(self, lane: Lane, ids: Iterable[str], found: dict[str, str]) -> None:
+    async def _find(self, thread: SerialThread, ids: Iterable[str], found: dict[str, str]) -> None:
         """A name that is no longer found stays: an outage of the directory renames nobody."""
-        await lane.run(_ask_directory, ids, found)
+        await thread.run(_ask_directory, ids, found)
         if any(name and self.known.get(uid, name) != name for uid, name in found.items()):
             self.known = self.known | {uid: name for uid, name in found.items() if name}
 
@@ -233,10 +233,10 @@ class CommandBackend(Backend):
             output.extend(chunk)
             if not settings_came.done() and controller.has_all_settings(output):
                 settings_came.set_result(None)
-                patience = PING_SECONDS
+                timeout = PING_SECONDS
                 if not self._pinging or self._pinging[0].done():
-                    self._pinging, patience = (command, output), LONGEST_PING_SECONDS
-                asyncio.get_running_loop().call_later(patience, command.cancel)
+                    self._pinging, timeout = (command, output), LONGEST_PING_SECONDS
+                asyncio.get_running_loop().call_later(timeout, command.cancel)
 
         account, show = await self._commands.account(), ("scontrol", "show", "config")
         command = self._finishing.start(

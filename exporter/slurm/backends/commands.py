@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple, TypedDict, Unpack
 
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 from exporter.core.errors import SourceError
 from exporter.slurm.backends.token import read_token, token_user
 from exporter.slurm.settings import SlurmSettings
@@ -80,7 +80,7 @@ class Commands:
         if settings.conf:
             self._environment["SLURM_CONF"] = str(settings.conf)
         self._folder = settings.command_folder.absolute() if settings.command_folder else ""
-        self._lane, self._account = Lane(), ""
+        self._thread, self._account = SerialThread(), ""
         self._stdbuf = shutil.which("stdbuf", path=os.defpath)
         self._releases: dict[str, tuple[float, tuple[int, int]]] = {}  # with when each was asked
         self._wanted_clusters = "" if settings.conf else os.environ.get("SLURM_CLUSTERS", "")
@@ -98,7 +98,7 @@ class Commands:
         if self.uses_token:
             return token_user(await self._token())
         # Once only: a directory service that hangs later must not cost the configuration.
-        self._account = self._account or await self._lane.run(own_account)
+        self._account = self._account or await self._thread.run(own_account)
         return self._account
 
     async def release(self, program: str) -> tuple[int, int]:
@@ -201,7 +201,7 @@ class Commands:
 
     async def _token(self) -> str:
         if self._token_file:
-            return await self._lane.run(read_token, self._token_file)
+            return await self._thread.run(read_token, self._token_file)
         return self._environment["SLURM_JWT"]
 
 

@@ -14,7 +14,7 @@ from aiohttp.connector import Connection
 from msgspec.structs import replace
 from yarl import URL
 
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 from exporter.core.errors import SettingsError, SourceError
 from exporter.core.settings import is_host_name
 from exporter.core.source import Reading
@@ -81,7 +81,7 @@ class RestClient:
         """SettingsError if the URL or the certificate authority cannot be used."""
         self.version: str | None = None
         self._token_file = settings.token_file
-        self._lane = Lane()
+        self._thread = SerialThread()
         self._limit = settings.rest_max_mebibytes << 20
         self._base, self._socket = _parse_url(settings.rest_url or "")
         self._where = self._socket or str(self._base.origin())
@@ -141,7 +141,7 @@ class RestClient:
         return body
 
     async def _token(self) -> str:
-        return await self._lane.run(read_token, self._token_file) if self._token_file else ""
+        return await self._thread.run(read_token, self._token_file) if self._token_file else ""
 
     def _session(self) -> aiohttp.ClientSession:
         """One for each request, since an idle connection holds one of slurmrestd's few places.

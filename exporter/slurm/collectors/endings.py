@@ -192,7 +192,7 @@ GPU_WAITS_COLLECTOR = counting("queue", GpuWaits, privacy.JOBS)
 
 
 MAX_NODES = 20_000
-PATIENCE = 300  # seconds for which we wait to hear which of a run's nodes failed
+FAILED_NODE_WAIT = 300  # seconds for which we wait to hear which of a run's nodes failed
 _SAME_MOMENT = 60  # seconds between a node going down and the end of its runs
 
 _node = Table("queue", "node")
@@ -265,7 +265,7 @@ class NodeEndings(Tally):
         for key, (job, since) in list(self._unexplained.items()):
             if since is None:
                 self._unexplained[key] = job, now
-            elif now - since > PATIENCE:
+            elif now - since > FAILED_NODE_WAIT:
                 del self._unexplained[key]
                 self._blame(job, [])
 

@@ -120,7 +120,7 @@ class Ledger:
         self._measured = RunSet(dict(position.measured))
         meters = [each.restored() for each in position.meters]
         self._meters = Meters(position.began, self._tallies, meters)
-        self._vanished = [each.restored() for each in position.departures]
+        self._vanished = [each.restored() for each in position.vanished]
         self._cancelled_ranges = [each.restored() for each in position.cancelled_ranges]
         # To the first listing, the runs of the last process are records that may have gone.
         vanished = {run_key(each.job) for each in self._vanished}

@@ -96,7 +96,7 @@ class Position(Struct):
     accounted: StoredRunSet = []
     measured: StoredRunSet = []
     meters: list[StoredMeter] = []
-    departures: list[StoredUnsettledRuns] = []
+    vanished: list[StoredUnsettledRuns] = msgspec.field(default_factory=list, name="departures")
     cancelled_ranges: list[StoredUnsettledRuns] = []
     unshown: dict[str, list[Unshown]] = {}
     slurm_time: int = 0  # the latest time in a record of Slurm's; 0.2.0 did not store it

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 
-from exporter.core.background import Lane, Tasks
+from exporter.core.background import SerialThread, Tasks
 from exporter.core.clock import TOLERANCE, SteadyClock
 from exporter.core.inputs import Providers, Scrape, constant
 from exporter.core.source import Sources
@@ -53,7 +53,7 @@ class StateStore:
         self._make_ledger = make_ledger
         self._ledger: Ledger | None = None
         self._file: StateFile | None = None
-        self._tasks, self._io = Tasks(), Lane()
+        self._tasks, self._io = Tasks(), SerialThread()
         self._loading: asyncio.Task[None] | None = None
         self._scrapes_wait_until = 0.0
         self._nameless_since: float | None = None

@@ -13,7 +13,7 @@ from typing import BinaryIO, TypeVar
 
 from msgspec.structs import replace
 
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 from exporter.core.errors import SettingsError, SourceError
 from exporter.core.shares import share_out
 from exporter.core.source import DEFAULT_INTERVAL, Policy, Reading, Source, Sources
@@ -283,7 +283,7 @@ _Faults = defaultdict[str, dict[str, str]]
 
 
 class Follower:
-    """`read` blocks, so call it in a thread, one call at a time. It takes about `patience` at most.
+    """`read` blocks for about `time_limit` at most, so call it in a thread, one call at a time.
 
     A finished run is left out `retention` seconds after its last line. For a file that `pattern`
     names outright, that time starts at the first reading at the earliest. Only for a command,
@@ -296,13 +296,13 @@ class Follower:
         retention: float = math.inf,
         name: str = "--workqueue.log",
         *,
-        patience: float = math.inf,
+        time_limit: float = math.inf,
         is_command: bool = False,
         is_nearby: bool = False,
     ) -> None:
         self._is_nearby = is_nearby  # as in `Search`
         self._pattern, self._retention, self._name = pattern, retention, name
-        self._patience, self._is_command = patience, is_command
+        self._time_limit, self._is_command = time_limit, is_command
         self._files: dict[str, FollowedFile] = {}
         self._found: dict[str, Found] = {}  # the followed files, as the last search saw them
         self._others: dict[str, Found] = {}  # files that are no logs, likewise
@@ -446,7 +446,7 @@ class Follower:
         by_owner = defaultdict(list)
         for path in paths:
             by_owner[found[path].owner].append(path)
-        seconds = self._started + self._patience - time.monotonic()
+        seconds = self._started + self._time_limit - time.monotonic()
         if not self._is_command and len({each.owner for each in found.values()}) > 1:
             seconds = min(seconds, SHARED_SECONDS)
         end = time.monotonic() + share * seconds
@@ -521,12 +521,12 @@ class Follower:
         def key(record: Record) -> tuple[float, int | None]:
             return record.start_time, record.pid if isinstance(record, RunLog) else None
 
-        def doubt(record: Record) -> tuple[bool, bool, float]:
+        def original_first(record: Record) -> tuple[bool, bool, float]:
             is_known = known.get(key(record)) == self._found[record.path].owner
             delay = abs(self._files[record.path].changed - last_time_of(record))
             return not is_known, not record.is_alive, delay
 
-        for record in sorted(records, key=doubt):
+        for record in sorted(records, key=original_first):
             self._originals.setdefault(key(record), self._found[record.path].owner)
         return [r for r in records if self._originals[key(r)] == self._found[r.path].owner]
 
@@ -596,11 +596,11 @@ def add_logs(sources: Sources, settings: WorkQueueSettings) -> list[Source[Logs]
             pattern,
             settings.log_retention,
             "the current folder" if is_nearby else f"--workqueue.log number {number}",
-            patience=_PART_OF_TIMEOUT * sources.settings.timeout,
+            time_limit=_PART_OF_TIMEOUT * sources.settings.timeout,
             is_command=sources.once,
             is_nearby=is_nearby,
         )
-        read = functools.partial(Lane().run, follower.read)
+        read = functools.partial(SerialThread().run, follower.read)
         added.append(sources.add(f"log:{number}", read, _POLICY))
     return added
 

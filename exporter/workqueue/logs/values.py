@@ -18,7 +18,7 @@ from exporter.workqueue.logs.model import Progress, RunLog, Workflow
 
 BLOCK_BYTES = 1 << 18  # small enough for the processor's cache; also the limit of a line
 MAX_UNPACKED_BYTES = 256 << 20  # of one compressed piece
-_MARK_BYTES = 512
+_KEPT_BYTES = 512
 
 
 def read_at(file: BinaryIO, offset: int, count: int) -> bytes:
@@ -54,17 +54,17 @@ class Tail:
     def __init__(self, offset: int = 0) -> None:
         self.overlong = 0
         self.offset = offset
-        self._mark = b""  # what stands before the offset; it holds times, so no other log has it
+        self._last_bytes = b""  # before the offset; they hold times, so no other log has them
         self._is_in_long_line = False
 
     @property
     def has_begun(self) -> bool:
-        return bool(self._mark)
+        return bool(self._last_bytes)
 
     def fits(self, file: BinaryIO) -> bool:
         """Whether this is the file that was read. Not if it was truncated and has grown back."""
-        found = read_at(file, self.offset - len(self._mark), len(self._mark))
-        return self.has_begun and found == self._mark
+        found = read_at(file, self.offset - len(self._last_bytes), len(self._last_bytes))
+        return self.has_begun and found == self._last_bytes
 
     def blocks(self, file: BinaryIO, size: float) -> Iterator[str]:
         """Whole lines, up to about `size`. A last line without its end waits for the next call."""
@@ -90,7 +90,7 @@ class Tail:
 
     def _pass(self, data: bytes) -> None:
         self.offset += len(data)
-        self._mark = (self._mark + data[-_MARK_BYTES:])[-_MARK_BYTES:]
+        self._last_bytes = (self._last_bytes + data[-_KEPT_BYTES:])[-_KEPT_BYTES:]
 
 
 MICROSECONDS = 1_000_000

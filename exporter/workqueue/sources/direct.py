@@ -205,7 +205,7 @@ def _read_reply(connection: socket.socket, stream: io.BufferedReader) -> str:
 
 PAUSE_FACTOR = 50
 LONGEST_PAUSE = 60.0
-PATIENCE = 3.0  # a scrape waits this long for a query; after that the manager is busy
+QUERY_WAIT = 3.0  # a scrape waits this long for a query; after that the manager is busy
 PAUSE_AFTER_HARM = 300.0
 MAX_PASSWORD_BYTES = 1024
 MAX_REMEMBERED_HOSTS = 10_000
@@ -318,7 +318,7 @@ class DirectManager:
         return self._query is not None and not self._query.done()
 
     def _wait_until(self) -> float:
-        return (self._asked if self._is_waiting else self.source.started) + PATIENCE
+        return (self._asked if self._is_waiting else self.source.started) + QUERY_WAIT
 
     async def _read(self) -> Reading[Manager]:
         is_stale = time.monotonic() > self._asked + self._duration + LONGEST_PAUSE
@@ -391,7 +391,7 @@ class DirectManager:
         """
         on_workers, waiting = manager.figures.tasks_on_workers, manager.figures.tasks_waiting
         is_small = on_workers and waiting is not None and on_workers + waiting <= self._most_listed
-        if not (is_small and time.monotonic() - self._asked < PATIENCE):
+        if not (is_small and time.monotonic() - self._asked < QUERY_WAIT):
             return Reading(manager)
         try:
             oldest = parse_oldest_tasks(self._line.ask("task_status", password), time.time())

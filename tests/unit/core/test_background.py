@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 
 
 def test_a_hung_call_is_not_joined_by_more_and_the_lane_recovers():
@@ -17,15 +17,15 @@ def test_a_hung_call_is_not_joined_by_more_and_the_lane_recovers():
         return number
 
     async def run():
-        lane = Lane()
+        thread = SerialThread()
         for number in range(5):
             with pytest.raises(TimeoutError):
-                await asyncio.wait_for(lane.run(hang, number), 0.02)
+                await asyncio.wait_for(thread.run(hang, number), 0.02)
         release.set()
-        assert await lane.run(hang, 5) == 5
+        assert await thread.run(hang, 5) == 5
         with pytest.raises(ValueError, match="invalid literal"):
-            await lane.run(int, "x")
-        assert await lane.run(int, "7") == 7
+            await thread.run(int, "x")
+        assert await thread.run(int, "7") == 7
 
     asyncio.run(run())
     assert calls == [0, 5]
@@ -34,9 +34,9 @@ def test_a_hung_call_is_not_joined_by_more_and_the_lane_recovers():
 def test_a_hung_call_does_not_hold_up_the_exit():
     script = """
 import asyncio, contextlib, threading
-from exporter.core.background import Lane
+from exporter.core.background import SerialThread
 with contextlib.suppress(TimeoutError):
-    asyncio.run(asyncio.wait_for(Lane().run(threading.Event().wait), 0.05))
+    asyncio.run(asyncio.wait_for(SerialThread().run(threading.Event().wait), 0.05))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (done.returncode, done.stderr) == (0, b"")

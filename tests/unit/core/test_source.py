@@ -25,10 +25,10 @@ class Scripted:
             raise outcome
         return Reading(outcome)
 
-    async def get(self, *outcomes, patience=5):
+    async def get(self, *outcomes, wait=5):
         for outcome in outcomes:
             self.outcomes.put_nowait(outcome)
-        reading = await self.source.get(time.monotonic() + patience)
+        reading = await self.source.get(time.monotonic() + wait)
         return reading and reading.value
 
 
@@ -36,7 +36,7 @@ def test_a_late_reading_goes_on_and_the_next_scrape_uses_it():
     async def scenario():
         scripted = Scripted(min_interval=0)
         assert await scripted.get("first") == "first"
-        assert await scripted.get(patience=0.01) == "first"
+        assert await scripted.get(wait=0.01) == "first"
         assert await scripted.get("second") == "second"
         assert scripted.calls == 2
 

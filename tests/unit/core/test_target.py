@@ -24,8 +24,8 @@ def target(*collectors, numbers=(1,)):
     return Target(sources, {NUMBER: source}, collectors)
 
 
-def collect(served, patience=5):
-    return served.collect(time.monotonic() + patience, [each.name for each in served.collectors])
+def collect(served, timeout=5):
+    return served.collect(time.monotonic() + timeout, [each.name for each in served.collectors])
 
 
 def test_a_fault_in_one_collector_costs_only_its_series():
@@ -38,7 +38,7 @@ def test_a_fault_in_one_collector_costs_only_its_series():
 
 def test_a_build_that_never_ends_holds_up_neither_the_scrape_nor_other_builds(monkeypatch):
     async def scenario():
-        answer = await collect(served, patience=0.2)
+        answer = await collect(served, timeout=0.2)
         release.set()
         return answer
 

@@ -19,7 +19,7 @@ from exporter.web.connections import Limits
 from exporter.web.server import serving
 
 BRIEF, NEVER = 0.05, 600
-PATIENCE = 30
+TIMEOUT = 30
 WIDE = Metric("job", "gauge", "wide", "Long lines.", ("text",))
 OWN = Metric("always", "gauge", "requests", "Differs in each scrape.", ())
 LARGE = Samples({WIDE: {(f"{number:01000}",): 1 for number in range(4000)}})
@@ -90,7 +90,7 @@ def play(request, caplog):
             patient = dict.fromkeys(("request_seconds", "send_seconds", "idle_seconds"), NEVER)
             chosen = Limits(**patient | limits)
             async with serving(app, [site.listener], site.server_context, chosen):
-                await asyncio.wait_for(scene(site), PATIENCE)
+                await asyncio.wait_for(scene(site), TIMEOUT)
                 for writer in site.writers:
                     writer.transport.abort()
 

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from exporter.slurm.cluster import Node
-from exporter.slurm.collectors.endings import NODE_ENDED, PATIENCE, NodeEndings
+from exporter.slurm.collectors.endings import FAILED_NODE_WAIT, NODE_ENDED, NodeEndings
 from exporter.slurm.ledger.state_file import Position
 from tests.support.ledger import FAILED, RUNNING, Books, record
 
@@ -45,7 +45,7 @@ def test_without_a_name_it_is_the_node_that_went_down_at_that_time(books):
 
 def test_a_failure_that_nothing_explains_counts_against_no_node(books):
     books.listed(1011, LISTED)
-    for now in (1011, 1012 + PATIENCE):
+    for now in (1011, 1012 + FAILED_NODE_WAIT):
         books.ledger.use(NodeEndings, lambda tally, now=now: tally.settle(now))
     assert counts(books) == {("c4", "other"): 1, ("c5", "other"): 1}
 

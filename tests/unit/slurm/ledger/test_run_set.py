@@ -10,7 +10,7 @@ INDICES = st.lists(RANGE.map(lambda r: f"{r[0]}-{r[0] + r[1]}:{r[2]}"), min_size
 
 
 @given(st.lists(INDICES.map(",".join) | st.integers(0, 500).map(str), max_size=4))
-def test_marks_are_a_set_of_indices(rows):
+def test_a_run_set_is_a_set_of_indices(rows):
     runs, known = RunSet(), set()
     for row in rows:
         indices = {index for each in index_ranges(row) for index in each}
