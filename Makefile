@@ -30,8 +30,11 @@ generate: .venv/installed
 keep-outputs: .venv/installed
 	KEEP_OUTPUTS=1 $(BIN)/pytest tests/unit/test_kept_outputs.py
 
-dist: .venv/installed
-	$(BIN)/python -m tools.packages dist
+# All formats, or some of wheel, archive, deb and rpm: make dist FORMAT=rpm
+dist:
+	@$(PYTHON) -m tools.packages.needs $(FORMAT)
+	@$(MAKE) --no-print-directory --silent .venv/installed
+	$(BIN)/python -m tools.packages dist $(FORMAT)
 
 # It keeps the versions that are locked. To raise one: make lock UPGRADE=--upgrade-package=NAME
 lock:

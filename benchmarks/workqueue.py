@@ -133,7 +133,8 @@ def growth(runs: int) -> list[float]:
         def scraper(count: int) -> Callable[[], float]:
             server, replies = stack.enter_context(Server("")), itertools.cycle(_replies(count))
             flags = (EACH_SCRAPE, "--workqueue.catalog", server.address)
-            has_cap = "max-series" in run("--help").stdout  # an older release may have none
+            # An older release may have no cap, and no --help-all.
+            has_cap = "max-series" in run("--help").stdout + run("--help-all").stdout
             exporter = stack.enter_context(Exporter(*flags, *([ALL_SERIES] if has_cap else [])))
 
             def scrape() -> float:

@@ -1,4 +1,4 @@
-# Settings for the systemd units. You can set every flag of `hpc-exporter --help` here.
+# Settings for the systemd units. You can set every flag of `hpc-exporter --help-all` here.
 # Without changes, the exporter reads Slurm through squeue, and listens on 127.0.0.1:9341.
 # It answers its own account, root and prometheus.
 

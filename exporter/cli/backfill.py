@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from exporter.cli.options import ReportCommand, load_settings, with_settings
+from exporter.cli.options import Command, load_settings, with_settings
 from exporter.cli.reports import cluster_option, gathered, progress_bar, range_options
 from exporter.core.span import DAY
 from exporter.core.words import printable
@@ -40,7 +40,11 @@ def _say(notes: Iterable[str]) -> None:
         click.echo(f"hpc-exporter: {printable(note)}", err=True)
 
 
-@click.command(cls=ReportCommand)
+@click.command(
+    cls=Command,
+    usual_settings=["state.directory", "slurm.publish-private"],
+    examples=["backfill --label cluster=main --prometheus-url http://127.0.0.1:9090 > past.txt"],
+)
 @range_options("31 days before the end")
 @click.option(
     "--label",

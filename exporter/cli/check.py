@@ -6,10 +6,14 @@ from typing import Any
 import click
 
 from exporter.cli import process
-from exporter.cli.options import GroupedCommand, load_settings, with_settings
+from exporter.cli.options import Command, load_settings, with_settings
 
 
-@click.command(cls=GroupedCommand)
+@click.command(
+    cls=Command,
+    usual_settings=["slurm.user", "slurm.command-folder"],
+    examples=["check --config.file=/etc/hpc-exporter/config.yml"],
+)
 @with_settings
 def check(**_: Any) -> None:
     """Tests each source, and says how to fix what fails. Exits with 1 on a fault."""

@@ -5,10 +5,11 @@ import sys
 
 import click
 
+from exporter.cli.options import Command
 from exporter.core.errors import SettingsError
 
 
-@click.command("hash-password")
+@click.command("hash-password", cls=Command, examples=["hash-password < password.txt"])
 def hash_password() -> None:
     """Hashes a password for basic_auth_users. It is typed, or read from standard input."""
     from exporter.web import guard

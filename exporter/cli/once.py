@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from exporter.cli import process
-from exporter.cli.options import GroupedCommand, load_settings, with_settings
+from exporter.cli.options import Command, load_settings, with_settings
 from exporter.core.encoding import Encoder
 from exporter.core.errors import SettingsError
 from exporter.core.target import Answer
@@ -18,7 +18,11 @@ from exporter.service import NAMES, Service, choose_collectors
 from exporter.settings.schema import Settings
 
 
-@click.command(cls=GroupedCommand)
+@click.command(
+    cls=Command,
+    usual_settings=["demo", "slurm.user", "slurm.jobs-file"],
+    examples=["once --demo --collect queue", "once --slurm.user=me > metrics.txt"],
+)
 @click.option("--collect", multiple=True, type=click.Choice(NAMES), help="Run only this collector.")
 @click.option("--exclude", multiple=True, type=click.Choice(NAMES), help="Skip this collector.")
 @click.option("--cluster", metavar="NAME", help="Read this named cluster of the settings file.")

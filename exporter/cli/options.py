@@ -4,8 +4,9 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 from click.core import ParameterSource
@@ -17,6 +18,9 @@ from exporter.settings import loading
 from exporter.settings.loading import Flag
 from exporter.settings.schema import Settings
 
+_FLAGS = {flag.variable.lower(): flag for flag in loading.flags()}
+_KEYS = {flag.name: key for key, flag in _FLAGS.items()}
+_SHOWS_ALL = f"{__name__}.shows_all"
 _OWN = "Options"
 _SERVING = "Serving"
 _LIMITS = "Limits on load and on series"
@@ -36,6 +40,7 @@ _BY_NAME = {
     "allow": "NETWORK",
     "socket": "SOCKET",
 }
+complete_path = click.Path().shell_complete
 
 
 def placeholder(flag: Flag) -> str:
@@ -50,29 +55,47 @@ def placeholder(flag: Flag) -> str:
     return _BY_NAME.get(re.split(r"[.-]", flag.name)[-1]) or _BY_TYPE.get(own_type, "NAME")
 
 
-class GroupedCommand(click.Command):
-    left_out: tuple[str, ...] = ()  # groups whose options are accepted, but not listed
+class Command(click.Command):
+    """`--help` has its own options, its `usual_settings` and examples. `--help-all` has all."""
+
+    def __init__(
+        self, *args: Any, usual_settings: Sequence[str] = (), examples: Sequence[str], **more: Any
+    ) -> None:
+        super().__init__(*args, **more)
+        self.examples = examples
+        self._unlisted = {each.name for each in self.params} & _FLAGS.keys()
+        self._unlisted -= {_KEYS[name] for name in usual_settings}
+        if self._unlisted:
+            help_all = click.help_option(
+                "--help-all", callback=self._show_all, help="Show every setting too, and exit."
+            )
+            help_all(self)
+
+    def _show_all(self, ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
+        if is_given and not ctx.resilient_parsing:
+            ctx.meta[_SHOWS_ALL] = True
+            click.echo(ctx.get_help())
+            ctx.exit()
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = defaultdict(list)
+        shows_all, rows = ctx.meta.get(_SHOWS_ALL), defaultdict(list)
         for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
+            is_listed = shows_all or option.name not in self._unlisted
+            if is_listed and isinstance(option, click.Option):
                 fitting = (name for name, has in _GROUPS.items() if re.search(has, option.opts[0]))
-                rows[next(fitting, _OWN)].append(row)
+                rows[next(fitting, _OWN) if shows_all else _OWN].append(option.get_help_record(ctx))
         for title in (_OWN, *list(_GROUPS)[2:], _SERVING, _LIMITS):
-            if rows[title] and title not in self.left_out:
+            if rows[title]:
                 with formatter.section(title):
-                    formatter.write_dl(rows[title])
-        if self.left_out:
-            formatter.write_paragraph()
-            formatter.write_text("It also takes the other options of `hpc-exporter --help`.")
+                    formatter.write_dl([row for row in rows[title] if row])
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in self.examples:  # not wrapped, so that it can be pasted
+                formatter.write(f"  hpc-exporter {example}\n")
 
 
-class ReportCommand(GroupedCommand):
-    left_out = (_SERVING, _LIMITS)
-
-
-class MainCommand(GroupedCommand, click.Group):
+class MainCommand(Command, click.Group):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)
         super().format_options(ctx, formatter)
@@ -80,9 +103,6 @@ class MainCommand(GroupedCommand, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         """In the order in which they were added, which has the most used first."""
         return list(self.commands)
-
-
-_FLAGS = {flag.variable.lower(): flag for flag in loading.flags()}
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -96,7 +116,12 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             help = flag.help + (" Repeatable." if flag.repeatable else "") + default
             metavar = placeholder(flag)
             option = click.option(
-                f"--{flag.name}", key, multiple=flag.repeatable, metavar=metavar, help=help
+                f"--{flag.name}",
+                key,
+                multiple=flag.repeatable,
+                metavar=metavar,
+                help=help,
+                shell_complete=complete_path if metavar in ("FILE", "FOLDER", "PATH") else None,
             )
         command = option(command)
     return click.option(
@@ -104,6 +129,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
         "config_file",
         type=Path,
         metavar="FILE",
+        shell_complete=complete_path,
         envvar=f"{loading.PREFIX}CONFIG_FILE",
         help=f"A YAML file of settings. {loading.PREFIX}* variables override it, and flags "
         "override both.",

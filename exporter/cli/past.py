@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from exporter.cli.options import ReportCommand, load_settings, with_settings
+from exporter.cli.options import Command, load_settings, with_settings
 from exporter.cli.reports import (
-    Command,
+    Callback,
     cluster_option,
     gathered,
     json_option,
@@ -29,12 +29,18 @@ def refuse_two_formats(as_json: bool, as_csv: bool) -> None:
         raise click.UsageError("give --json or --csv, not both")
 
 
-def filter_option(name: str, letter: str, meaning: str) -> Callable[[Command], Command]:
+def filter_option(name: str, letter: str, meaning: str) -> Callable[[Callback], Callback]:
     flags = (f"--{name}", *([letter] if letter else []))
     return click.option(*flags, multiple=True, metavar="NAME", help=f"Only the jobs {meaning}.")
 
 
-@click.command(cls=ReportCommand)
+@click.command(
+    cls=Command,
+    examples=[
+        "jobs --since yesterday",
+        "jobs --all --state failed,timeout --since 7d --csv > failed.csv",
+    ],
+)
 @filter_option("user", "-u", "of this user")
 @filter_option("account", "-A", "in this account")
 @filter_option("partition", "-p", "in this partition")
@@ -97,7 +103,7 @@ def jobs(
         _exit_by(show(load_settings(), make, as_json=as_json))
 
 
-@click.command(cls=ReportCommand)
+@click.command(cls=Command, examples=["node c5 --since 7d"])
 @click.argument("name", metavar="NAME")
 @range_options("24h")
 @json_option

@@ -12,7 +12,7 @@ import click
 from msgspec.structs import replace
 
 from exporter.cli import process
-from exporter.cli.options import ReportCommand, given_flags, load_settings, with_settings
+from exporter.cli.options import Command, given_flags, load_settings, with_settings
 from exporter.core.causes import MOST_SEVERE_FIRST, Severity
 from exporter.core.settings import Duration
 from exporter.core.span import Span, parse_span
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from exporter.reports.model import Report
 
 T = TypeVar("T")
-Command = TypeVar("Command", bound=Callable[..., None])
+Callback = TypeVar("Callback", bound=Callable[..., None])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 cluster_option = click.option(
@@ -31,7 +31,7 @@ cluster_option = click.option(
 )
 
 
-def range_options(usual: str) -> Callable[[Command], Command]:
+def range_options(usual: str) -> Callable[[Callback], Callback]:
     """`--since` and `--until`. `usual` says what the range is without them."""
     since = click.option(
         "--since",
@@ -118,7 +118,11 @@ def show(
     return report
 
 
-@click.command(cls=ReportCommand)
+@click.command(
+    cls=Command,
+    usual_settings=["demo", "workqueue.log"],
+    examples=["status --me", "status --since 16h", "status --workqueue.log=vine-run-info --watch"],
+)
 @click.option(
     "--me", is_flag=True, help="Show my jobs, and my runs whose logs are in the current folder."
 )
@@ -242,7 +246,7 @@ def _status_settings(*, me: bool) -> Settings:
 MAX_JOB_IDS = 100
 
 
-@click.command(cls=ReportCommand)
+@click.command(cls=Command, usual_settings=["demo"], examples=["job 1234", "job 133753 --demo"])
 @click.argument("job_ids", metavar="ID...", nargs=-1, required=True)
 @json_option
 @cluster_option

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from exporter.cli.options import ReportCommand, load_settings, with_settings
+from exporter.cli.options import Command, load_settings, with_settings
 from exporter.cli.past import (
     csv_option,
     filter_option,
@@ -35,7 +35,13 @@ def _labels(context: click.Context, option: click.Parameter, given: tuple[str, .
     return list(dict.fromkeys(labels)) or ["account"]
 
 
-@click.command(cls=ReportCommand)
+@click.command(
+    cls=Command,
+    examples=[
+        "usage --since 2026-12-01 --until 2027-01-01",
+        "usage --by user --account physics --csv",
+    ],
+)
 @range_options("30 days before the end")
 @click.option(
     "--by",
@@ -62,8 +68,7 @@ def _labels(context: click.Context, option: click.Parameter, given: tuple[str, .
 def usage(*, efficiency: "Measuring", as_json: bool, as_csv: bool, **given: Any) -> None:
     """Says who used the cluster, how well, and who wasted most.
 
-    It shows CPU and GPU hours as sreport counts them, unused hours, failures and waits. For
-    example, for one month: --since 2026-12-01 --until 2027-01-01.
+    It shows CPU and GPU hours as sreport counts them, unused hours, failures and waits.
     """
     from exporter.reports import as_csv as csv_view
     from exporter.reports import usage as usage_report

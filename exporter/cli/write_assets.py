@@ -4,13 +4,23 @@ from pathlib import Path
 
 import click
 
+from exporter.cli.options import Command, complete_path
 
-@click.command("write-assets")
-@click.argument("folder", type=Path)
+
+@click.command(
+    "write-assets",
+    cls=Command,
+    examples=[
+        "write-assets /etc/prometheus/hpc-exporter",
+        "write-assets monitoring --rules.config=rules.yml --overwrite",
+    ],
+)
+@click.argument("folder", type=Path, shell_complete=complete_path)
 @click.option(
     "--rules.config",
     "config_file",
     type=Path,
+    shell_complete=complete_path,
     metavar="FILE",
     help="A YAML file that tunes the rules: thresholds, disabled, partitions, scrape_job, labels "
     "and links.",

@@ -199,7 +199,7 @@ def test_a_narrow_terminal_breaks_no_word_of_a_table():
 
 
 def test_help_has_commands_first_and_real_placeholders():
-    text = run("--help").stdout
+    text = run("--help-all").stdout
     titles = re.findall(r"(?m)^(\w.*):$", text)
     assert titles[:3] == ["Commands", "Options", "Reading Slurm"]
     assert re.search(r"Commands:\n  status .*\n  job ", text)
