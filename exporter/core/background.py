@@ -13,7 +13,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 
-class Tasks:
+class BackgroundTasks:
     """Tasks that outlive the scrape that started them. Its length counts the unfinished ones."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
-from exporter.core.background import Tasks
+from exporter.core.background import BackgroundTasks
 from exporter.core.inputs import Cache, Scrape
 from exporter.core.shares import Budget
 from exporter.core.source import Monitored, Reading, Sources, Status, explain
@@ -44,7 +44,7 @@ class Poller(Monitored, Generic[Item, Result]):
         self._wanted: dict[Hashable, Sequence[Item]] = {}
         self._turns: list[Item] = []  # the next one last
         self._calls: dict[Hashable, asyncio.Task[None]] = {}
-        self._calling = Tasks()
+        self._calling = BackgroundTasks()
         self._busy_peers: set[Hashable] = set()
         self._silent_until: dict[Hashable, float] = {}
         self._work_until = self._next_call = 0.0

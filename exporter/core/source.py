@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Meta
 
-from exporter.core.background import Tasks
+from exporter.core.background import BackgroundTasks
 from exporter.core.errors import SourceError
 from exporter.core.settings import Duration, Section
 
@@ -80,7 +80,7 @@ class Monitored:
         self.duration: float | None = None
         self.errors = 0
         self.skipped = 0
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
 
     @property
     def busy(self) -> bool:

@@ -11,14 +11,14 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from exporter.core.inputs import SERVING, Input, Providers, Scrape, constant, derived, step
-from exporter.slurm.accounting import Accounted, Amounts, Part, size_of
+from exporter.slurm.accounting import Accounted, Amounts, RunPart, size_of
 from exporter.slurm.cluster import Requests, Statistics
 from exporter.slurm.collectors import hours
 from exporter.slurm.inputs import LISTING, NODES, STATISTIC_RECORDS, STATISTICS, WHOLE_CLUSTER
 from exporter.slurm.ledger.history import HISTORY, LEDGER, History
 from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.state_file import Position
-from exporter.slurm.ledger.tally import Limits, Tally
+from exporter.slurm.ledger.tally import CounterLimits, Tally
 from exporter.slurm.ledger.wiring import MakeTally
 from exporter.slurm.model import ENDED_STATES, Job, Queue, Resources, Usage, timed
 
@@ -33,7 +33,7 @@ _AGE: Input[int] = Input()
 
 
 def providers(recorded: Providers, tallies: Iterable[MakeTally]) -> Providers:
-    activity = _Activity([make(Limits(hold=0, groups=1000)) for make in tallies])
+    activity = _Activity([make(CounterLimits(hold=0, groups=1000)) for make in tallies])
     return {
         _RECORDED_LISTING: recorded[LISTING],
         LISTING: derived(_livelier, _RECORDED_LISTING),
@@ -60,8 +60,10 @@ class _Activity:
         if queue is None:
             return None
         since, self._told_until = self._told_until, now
-        if hours.Usage in self._kinds and (nodes := await scrape.get(NODES)):
-            self.ledger.use(hours.Usage, lambda tally: tally.nodes_passed(nodes, since, now))
+        if hours.AccountedUsage in self._kinds and (nodes := await scrape.get(NODES)):
+            self.ledger.use(
+                hours.AccountedUsage, lambda tally: tally.nodes_passed(nodes, since, now)
+            )
         for kind in self._kinds:
             self.ledger.use(kind, lambda tally: _tell(tally, queue.placed, since, now))
         return History(queue.time, {})
@@ -85,7 +87,7 @@ def _one_round_of(job: Job, size: Amounts) -> Accounted:
     usage = _usage(job)
     return Accounted(
         timed(replace(job, run_time=ROUND, time_limit=2 * ROUND)),
-        parts=(Part(0, ROUND, ROUND, size),),
+        parts=(RunPart(0, ROUND, ROUND, size),),
         cpu_seconds=ROUND * (usage.cpu_cores or 0),
         memory_peak_bytes=int(usage.memory_bytes or 0),
         busy_gpus=usage.busy_gpus,

@@ -14,7 +14,7 @@ from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, survey, wo
 from exporter.slurm import privacy
 from exporter.slurm.ledger.history import HISTORY, LEDGER, History, counting
 from exporter.slurm.ledger.ledger import LONG_WAIT, Ledger
-from exporter.slurm.ledger.tally import STATES, Limits, Tally
+from exporter.slurm.ledger.tally import STATES, CounterLimits, Tally
 from exporter.slurm.ledger.tracking import family
 from exporter.slurm.model import Job, Queue
 from exporter.workqueue.model import Roster
@@ -48,7 +48,7 @@ class PilotEndings(Tally):
 
     name = "pilot_endings"
 
-    def __init__(self, patterns: Sequence[Pattern], limits: Limits) -> None:
+    def __init__(self, patterns: Sequence[Pattern], limits: CounterLimits) -> None:
         super().__init__(limits)
         self._patterns = patterns
         self._waiting: deque[_Ending] = deque(maxlen=MAX_WAITING)

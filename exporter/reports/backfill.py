@@ -38,7 +38,7 @@ from exporter.slurm.gpus import gpu_nodes
 from exporter.slurm.inputs import CONFIG, NODE_RECORDS
 from exporter.slurm.ledger import history
 from exporter.slurm.ledger.meters import held_between
-from exporter.slurm.ledger.tally import Limits, Tallies, Tally
+from exporter.slurm.ledger.tally import CounterLimits, Tallies, Tally
 from exporter.slurm.lookup import unless_hidden
 from exporter.slurm.past import Past, Progress
 
@@ -134,7 +134,7 @@ class Replay:
         nodes: Sequence[Node],
         gains: Gains,
     ) -> None:
-        limits = Limits(hold=0, groups=most_groups)
+        limits = CounterLimits(hold=0, groups=most_groups)
         self._withheld = {kind(limits): withheld for kind, withheld in kinds.items()}
         self._tallies = Tallies({tally.name: tally for tally in self._withheld})
         self._gpu_nodes, self._gains = gpu_nodes(nodes), gains

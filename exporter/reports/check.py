@@ -28,7 +28,7 @@ from exporter.workqueue.logs.model import Logs
 from exporter.workqueue.model import Listing, Manager
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     """A `note` is a limit that may be intended. A `FAULT` loses series or makes numbers wrong."""
 
     verdict: Literal["ok", "note", "FAULT"]
@@ -102,41 +102,39 @@ _FIXES = {
 _COMMAND_FIX = "make '{}' work for this account on this host, with the same slurm.conf"
 
 
-def describe_sources(found: Measurement) -> Iterator[Finding]:
+def describe_sources(found: Measurement) -> Iterator[Check]:
     for status in found.statuses.values():
         yield from _describe_source(status, found)
     for reason, names in found.withheld.items():
         text = f"{reason}, so these collectors withhold series: {', '.join(dict.fromkeys(names))}"
-        yield Finding("note", "withheld", text, withholding.FIX)
+        yield Check("note", "withheld", text, withholding.FIX)
     for name in sorted(found.failed_collectors):
-        yield Finding("FAULT", name, "a fault in the exporter", "report the traceback above")
+        yield Check("FAULT", name, "a fault in the exporter", "report the traceback above")
     each = ", ".join(f"{name} {count:,}" for name, count in found.series.items()) or "none"
-    yield Finding("ok", "series", f"{found.series.total():,} in {found.seconds:.2f} s: {each}")
+    yield Check("ok", "series", f"{found.series.total():,} in {found.seconds:.2f} s: {each}")
 
 
-def _describe_source(source: Status, found: Measurement) -> Iterator[Finding]:
+def _describe_source(source: Status, found: Measurement) -> Iterator[Check]:
     took, reading = f"{source.duration or 0:.2f} s", source.reading
     if reading is None:
-        yield Finding("FAULT", source.name, f"{took}; {source.error or 'no answer'}", _fix(source))
+        yield Check("FAULT", source.name, f"{took}; {source.error or 'no answer'}", _fix(source))
         return
     readers = found.readers.get(source.name, [])
     series = sum(found.series[name] for name in readers)
     used = f"used for {series:,} series ({', '.join(readers)})" if readers else ""
-    yield Finding(
-        "ok", source.name, "; ".join(filter(None, (took, _contents(reading.value), used)))
-    )
+    yield Check("ok", source.name, "; ".join(filter(None, (took, _contents(reading.value), used))))
     for fault in reading.faults:
         text, _, fix = fault.partition("; fix: ")
-        yield Finding("FAULT", source.name, text, fix or _fix(source))
+        yield Check("FAULT", source.name, text, fix or _fix(source))
     if reading.partial and not reading.faults:
-        yield Finding(
+        yield Check(
             "FAULT",
             source.name,
             "PrivateData hides other users' records from this account, so totals are too low",
             "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
         )
     if (skipped := reading.skipped) and not reading.faults:
-        yield Finding("note", source.name, f"{counted(skipped, 'record')} could not be read")
+        yield Check("note", source.name, f"{counted(skipped, 'record')} could not be read")
 
 
 def _fix(source: Status) -> str:
@@ -180,7 +178,7 @@ _HELPER_FIX = (
 )
 
 
-async def examine_slurm(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Finding]:
+async def examine_slurm(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Check]:
     config = await scrape.get(CONFIG)
     yield await _slurm_versions(slurm, config)
     if config is None:
@@ -197,7 +195,7 @@ async def examine_slurm(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Finding]:
             yield finding
 
 
-async def _slurm_versions(slurm: Slurm, config: SlurmConfig | None) -> Finding:
+async def _slurm_versions(slurm: Slurm, config: SlurmConfig | None) -> Check:
     """Also where the controller is silent, which commands of the wrong version can cause."""
     daemon = "slurmrestd" if config and UNREADABLE in config.private_data else "controller"
     known = [f"{daemon} {config.version if config and config.version else 'unknown'}"]
@@ -205,31 +203,31 @@ async def _slurm_versions(slurm: Slurm, config: SlurmConfig | None) -> Finding:
         async with asyncio.timeout(VERSION_TIMEOUT):
             if version := await slurm.backend.client_version():
                 known.append(f"commands {version}")
-    return Finding("ok" if config else "note", "Slurm version", ", ".join(known))
+    return Check("ok" if config else "note", "Slurm version", ", ".join(known))
 
 
-def _rights(config: SlurmConfig, jobs: Withheld | None) -> Iterator[Finding]:
+def _rights(config: SlurmConfig, jobs: Withheld | None) -> Iterator[Check]:
     role = ", an operator" if config.is_operator else ""
     role = ", with SlurmUser's rights" if config.is_slurm_user else role
-    yield Finding("ok", "account", config.account + role)
+    yield Check("ok", "account", config.account + role)
     hidden = ",".join(sorted(config.private_data)) or "none"
     if UNREADABLE in config.private_data:
         hidden = "this slurmrestd does not show it"
     if jobs and jobs.labels:
         text = f"{hidden}; series that name a job, a user or an account are withheld"
-        yield Finding("note", "PrivateData", text, withholding.FIX)
+        yield Check("note", "PrivateData", text, withholding.FIX)
     else:
-        yield Finding("ok", "PrivateData", f"{hidden}; jobs and users are named")
+        yield Check("ok", "PrivateData", f"{hidden}; jobs and users are named")
     if config.hides("jobs") is None:
         unsure = "if PrivateData hides jobs from this account, totals are too low"
-        yield Finding("note", "account", unsure, "use the token of a Slurm operator")
+        yield Check("note", "account", unsure, "use the token of a Slurm operator")
 
 
 def _accounting_privacy(
     access: privacy.AccountingAccess | None, withheld: Withheld | None
-) -> Iterator[Finding]:
+) -> Iterator[Check]:
     if access and access.hides_jobs:
-        yield Finding(
+        yield Check(
             "FAULT",
             "accounting",
             "PrivateData in slurmdbd.conf hides other users' jobs from this account",
@@ -237,15 +235,15 @@ def _accounting_privacy(
         )
     if withheld and withheld.labels:
         text = f"{withheld.reason}, so figures from accounting name no user or account"
-        yield Finding("note", "withheld", text, withholding.FIX)
+        yield Check("note", "withheld", text, withholding.FIX)
 
 
-async def _usage(slurm: Slurm, config: SlurmConfig) -> Finding:
-    def note(text: str, fix: str) -> Finding:
-        return Finding("note", "job usage", text, fix)
+async def _usage(slurm: Slurm, config: SlurmConfig) -> Check:
+    def note(text: str, fix: str) -> Check:
+        return Check("note", "job usage", text, fix)
 
     if not slurm.settings.usage_jobs_per_minute:
-        return Finding("ok", "job usage", "turned off by --slurm.usage-jobs-per-minute=0")
+        return Check("ok", "job usage", "turned off by --slurm.usage-jobs-per-minute=0")
     if not slurm.can(Ability.USAGE):
         return note("none: compute nodes accept no token", f"use munge; or {_HELPER_FIX}")
     if not config.gathers_usage:
@@ -253,14 +251,14 @@ async def _usage(slurm: Slurm, config: SlurmConfig) -> Finding:
     if slurm.settings.sstat_socket:
         return await _helper(slurm.settings.sstat_socket)
     if config.is_slurm_user:
-        return Finding("ok", "job usage", "sstat may read every job")
+        return Check("ok", "job usage", "sstat may read every job")
     own = f"sstat may read only the jobs of {config.account}"
     if slurm.settings.user == config.account:
-        return Finding("ok", "job usage", own)
+        return Check("ok", "job usage", own)
     return note(own, f"for every job's usage, {_HELPER_FIX}")
 
 
-async def _helper(socket: Path) -> Finding:
+async def _helper(socket: Path) -> Check:
     """Asks about one step, which need not exist, so that an idle cluster is checked too."""
     try:
         async with asyncio.timeout(HELPER_TIMEOUT):
@@ -270,14 +268,14 @@ async def _helper(socket: Path) -> Finding:
             f"run 'systemctl enable --now {_HELPER}.socket' as root, and run this check as the "
             f"exporter's account; 'journalctl -u {_HELPER}' shows the helper's errors"
         )
-        return Finding("FAULT", "job usage", str(error) or "the sstat helper does not answer", fix)
-    return Finding("ok", "job usage", "the sstat helper answers")
+        return Check("FAULT", "job usage", str(error) or "the sstat helper does not answer", fix)
+    return Check("ok", "job usage", "the sstat helper answers")
 
 
-def _accounting(config: SlurmConfig, is_read: bool) -> Finding:
+def _accounting(config: SlurmConfig, is_read: bool) -> Check:
     if is_read:
-        return Finding("ok", "accounting", "slurmdbd")
-    return Finding(
+        return Check("ok", "accounting", "slurmdbd")
+    return Check(
         "note",
         "accounting",
         f"{'slurmrestd has no slurmdb paths' if config.has_accounting else 'none'}: "

@@ -40,7 +40,7 @@ class Amounts(NamedTuple):
     billing: int = 0
 
 
-class Part(Struct, gc=False, array_like=True):
+class RunPart(Struct, gc=False, array_like=True):
     """A stretch of a run at one size. `seconds` leaves out the time that it was suspended."""
 
     start: int
@@ -70,7 +70,7 @@ class Accounted(Struct, frozen=True, gc=False):
     """
 
     job: TimedJob
-    parts: tuple[Part, ...] = ()
+    parts: tuple[RunPart, ...] = ()
     steps: tuple[Step, ...] = ()
     cpu_seconds: float | None = None
     memory_peak_bytes: int | None = None
@@ -101,7 +101,7 @@ def size_of(held: Resources) -> Amounts:
     return Amounts(held.cpus or 0, held.gpu_count, held.memory_bytes or 0, held.billing or 0)
 
 
-def over_run_time(parts: Iterable[Part]) -> Amounts:
+def over_run_time(parts: Iterable[RunPart]) -> Amounts:
     cpus = gpus = memory = billing = 0
     for part in parts:
         cpus += part.size.cpus * part.seconds
@@ -293,7 +293,7 @@ class RecordBuilder:
         job, parts = self.job, []
         if job.start_time and job.run_time is not None:
             end = max(job.end_time or 0, job.start_time + job.run_time)
-            parts.append(Part(job.start_time, end, job.run_time, size_of(job.resources)))
+            parts.append(RunPart(job.start_time, end, job.run_time, size_of(job.resources)))
         # Slurm writes zeros where the site gathers no usage, and for MIG slices. A step that ended
         # before its first sample has only its CPU time.
         is_gathered = bool(self._memory)

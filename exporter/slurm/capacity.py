@@ -48,7 +48,7 @@ class Event(NamedTuple):
     sizes: tuple[int, ...]
 
 
-class Record(NamedTuple):
+class NodeEvents(NamedTuple):
     """`lack` is a sentence on what the events do not tell."""
 
     events: Sequence[Event]
@@ -72,7 +72,7 @@ class Record(NamedTuple):
 
 async def read(
     backend: Backend, config: SlurmConfig, nodes: Sequence[Node], span: Span, time_limit: float
-) -> Record:
+) -> NodeEvents:
     """slurmrestd has no events, and PrivateData can hide them. Then today's `nodes` stand in."""
     events: list[Event] = []
     if reader := backend.reader(_query(config.cluster_name, span)):
@@ -82,11 +82,11 @@ async def read(
     tracks_gpus = config.tracks_gpus
     by_name = {node.name: node if tracks_gpus else replace(node, gpus=()) for node in nodes}
     if any(event.node is None for event in events):
-        return Record([_with_gpus(event, by_name) for event in events])
+        return NodeEvents([_with_gpus(event, by_name) for event in events])
     if not nodes:
-        return Record([], "Slurm shows this account no nodes, so utilization is not known.")
+        return NodeEvents([], "Slurm shows this account no nodes, so utilization is not known.")
     today = Event(span, None, sizes_of(list(by_name.values())))
-    return Record([today], "Slurm's events cannot be read, so utilization is of today's nodes.")
+    return NodeEvents([today], "Slurm's events cannot be read, so utilization is of today's nodes.")
 
 
 def _with_gpus(event: Event, by_name: dict[str, Node]) -> Event:

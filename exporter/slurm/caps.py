@@ -117,7 +117,7 @@ SETTLED_GPU_JOB = 600  # seconds; the many GPU jobs that end sooner would use up
 BORROWED_SHARE, USER_SHARE, BAD_ENDINGS_SHARE = 0.2, 0.2, 0.5
 
 
-class Kind(Enum):
+class JobGroup(Enum):
     """In the order in which jobs are admitted."""
 
     PINNED = auto()
@@ -140,7 +140,9 @@ class Admission:
     def __init__(self) -> None:
         self._shown: dict[int, str] = {}  # states by job id
         self._dropped: dict[int, str] = {}  # likewise
-        self._admitted: deque[tuple[float, Kind, str]] = deque()  # in the last hour, with the user
+        self._admitted: deque[tuple[float, JobGroup, str]] = (
+            deque()
+        )  # in the last hour, with the user
         self._allowance = 0.0
         self._time: float | None = None
         self._refused_time = -math.inf
@@ -189,7 +191,7 @@ class Admission:
                 contenders.append(job)
         return contenders
 
-    def _admit(self, waiting: dict[Kind, list[Job]], rate: int, now: float) -> list[Job]:
+    def _admit(self, waiting: dict[JobGroup, list[Job]], rate: int, now: float) -> list[Job]:
         """First each user's and each kind's share, and then the rest, while the allowance lasts."""
         while self._admitted and not now - HOUR < self._admitted[0][0] <= now:
             self._admitted.popleft()
@@ -202,9 +204,12 @@ class Admission:
                 room, most = self._allowance, math.inf
                 if within_shares:
                     most = math.ceil(rate * USER_SHARE)
-                    if kind in (Kind.PINNED, Kind.BAD_ENDING):  # they cannot wait for a refill
+                    if kind in (
+                        JobGroup.PINNED,
+                        JobGroup.BAD_ENDING,
+                    ):  # they cannot wait for a refill
                         room += math.ceil(rate * BORROWED_SHARE)
-                    if kind is Kind.BAD_ENDING:
+                    if kind is JobGroup.BAD_ENDING:
                         room = min(room, math.ceil(rate * BAD_ENDINGS_SHARE) - had.total())
                 for job in share_out(jobs, max(0, int(room)), _user, most, had):
                     admitted[job.id] = job
@@ -215,27 +220,31 @@ class Admission:
 
 def _by_kind(
     new: Iterable[Job], chosen: Iterable[Job], pinned: frozenset[int], now: float
-) -> dict[Kind, list[Job]]:
+) -> dict[JobGroup, list[Job]]:
     """Of running jobs, those that have held the most for the longest are first."""
     bad = {job.id for job in badly_ended(chosen)}
-    kinds: dict[Kind, list[Job]] = {kind: [] for kind in Kind}
+    kinds: dict[JobGroup, list[Job]] = {kind: [] for kind in JobGroup}
 
     def age(job: Job) -> float:
         return now - (job.start_time or now)
 
     for job in new:
         if job.id in pinned:
-            kind = Kind.PINNED
+            kind = JobGroup.PINNED
         elif job.state in ENDED_STATES:
-            kind = Kind.BAD_ENDING if job.id in bad else Kind.ENDED
+            kind = JobGroup.BAD_ENDING if job.id in bad else JobGroup.ENDED
         elif job.state in WAITING_STATES:
-            kind = Kind.STUCK if _is_stuck(job) else Kind.WAITING
+            kind = JobGroup.STUCK if _is_stuck(job) else JobGroup.WAITING
         else:
-            kind = Kind.GPU if job.resources.gpus and age(job) >= SETTLED_GPU_JOB else Kind.RUNNING
+            kind = (
+                JobGroup.GPU
+                if job.resources.gpus and age(job) >= SETTLED_GPU_JOB
+                else JobGroup.RUNNING
+            )
         kinds[kind].append(job)
-    kinds[Kind.GPU].sort(key=lambda job: -job.resources.gpu_count * age(job))
-    kinds[Kind.RUNNING].sort(key=lambda job: -(job.resources.cpus or 1) * (1 + age(job)))
-    kinds[Kind.WAITING].sort(key=longest_waiting_first)
+    kinds[JobGroup.GPU].sort(key=lambda job: -job.resources.gpu_count * age(job))
+    kinds[JobGroup.RUNNING].sort(key=lambda job: -(job.resources.cpus or 1) * (1 + age(job)))
+    kinds[JobGroup.WAITING].sort(key=longest_waiting_first)
     return kinds
 
 

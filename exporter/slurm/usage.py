@@ -16,7 +16,7 @@ from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.gpus import largest_first
 from exporter.slurm.model import Job, Queue, RunKey, Usage, run_key
-from exporter.slurm.parse.sstat import Step
+from exporter.slurm.parse.sstat import StepUsage
 from exporter.slurm.rate_limit import RateShare
 from exporter.slurm.settings import SlurmSettings
 
@@ -65,12 +65,12 @@ _PEAKS = ("task_memory_peak_bytes", "task_virtual_memory_peak_bytes")
 class UsageHistory:
     def __init__(self) -> None:
         self.usage: Usage | None = None
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, StepUsage] = {}
         self._time_error = 0.0
         self._step_counters: dict[tuple[str, str], float] = {}  # the highest of each live step
         self._of_ended_steps = dict.fromkeys(_COUNTERS, 0.0)
 
-    def add(self, rows: Sequence[Step], time: float, took: float) -> None:
+    def add(self, rows: Sequence[StepUsage], time: float, took: float) -> None:
         """Every running step, sampled at some moment in the `took` seconds before `time`."""
         steps = {step.name: step for step in rows if step.usage != Usage()}
         if not steps:
@@ -103,7 +103,7 @@ class UsageHistory:
             peaks[:2] = [(peaks[1][0], math.inf)]
         return tuple(peaks)
 
-    def _count(self, steps: dict[str, Step]) -> dict[str, float | None]:
+    def _count(self, steps: dict[str, StepUsage]) -> dict[str, float | None]:
         for key in [key for key in self._step_counters if key[0] not in steps]:
             self._of_ended_steps[key[1]] += self._step_counters.pop(key)
         totals: dict[str, float | None] = {}
@@ -117,7 +117,7 @@ class UsageHistory:
             totals[counter] = ended + sum(live) if live or ended else None
         return totals
 
-    def _cores(self, steps: dict[str, Step], time: float, time_error: float) -> float | None:
+    def _cores(self, steps: dict[str, StepUsage], time: float, time_error: float) -> float | None:
         """Work done by steps or tasks that came or went is unseen, and would read as idleness."""
         window = time - self.usage.time if self.usage and self.usage.time else 0
         if window < max(SHORTEST_WINDOW - 1, 10 * (time_error + self._time_error)):
@@ -129,7 +129,7 @@ class UsageHistory:
         return round(sum(gains) / window, 3) if gains and min(gains) >= 0 else None
 
 
-def _tasks(steps: dict[str, Step]) -> dict[str, int | None]:
+def _tasks(steps: dict[str, StepUsage]) -> dict[str, int | None]:
     return {name: step.tasks for name, step in steps.items()}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from exporter.core.settings import Address
 from exporter.core.target import Target
 from exporter.reports import check
-from exporter.reports.check import Finding, counted, deadline, measure
+from exporter.reports.check import Check, counted, deadline, measure
 from exporter.service import Service
 from exporter.settings.schema import Settings, WebSettings
 from exporter.slurm.backends.base import Ability
@@ -14,7 +14,7 @@ from exporter.slurm.backends.commands import own_account
 from exporter.slurm.system import Slurm
 from exporter.web import accounts
 from exporter.web.accounts import can_tell_accounts
-from exporter.web.security import Policy, Security
+from exporter.web.security import Security, WebPolicy
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -49,7 +49,7 @@ def _targets(service: Service) -> list[tuple[str, Target, Slurm | None]]:
     return [(path, each, live.get(each)) for path, each in paths.items() if each.collectors]
 
 
-async def _findings(target: Target, slurm: Slurm | None, time_limit: float) -> list[Finding]:
+async def _findings(target: Target, slurm: Slurm | None, time_limit: float) -> list[Check]:
     found = await measure(target, time_limit)
     if slurm is None:
         return list(check.describe_sources(found))
@@ -59,33 +59,31 @@ async def _findings(target: Target, slurm: Slurm | None, time_limit: float) -> l
     return [*findings, *check.describe_sources(found)]
 
 
-def _local_accounts(names: tuple[str, ...]) -> Iterator[Finding]:
+def _local_accounts(names: tuple[str, ...]) -> Iterator[Check]:
     subject = "accounts of this host"
     if accounts.EVERYONE in names:
-        yield Finding("note", subject, "all of them may read the exporter")
+        yield Check("note", subject, "all of them may read the exporter")
         return
     if not can_tell_accounts():
         text = f"all are refused, because {accounts.KERNEL_IS_SILENT}"
-        yield Finding("FAULT", subject, text, accounts.KERNEL_FIX)
+        yield Check("FAULT", subject, text, accounts.KERNEL_FIX)
         return
     known = [name for name in names if accounts.uid_of(name) is not None]
     admitted = ", ".join(dict.fromkeys([own_account(), "root", *known]))
     fix = "if Prometheus, a proxy or an agent runs as another account, give --web.allow-user=NAME"
-    yield Finding("note", subject, f"only these get an answer: {admitted}", fix)
+    yield Check("note", subject, f"only these get an answer: {admitted}", fix)
     for name in names:
         if name not in (*known, *WebSettings().allow_user):
             text = f"--web.allow-user names {name}, but there is no such account"
-            yield Finding("FAULT", subject, text, "correct the name, or give the uid")
+            yield Check("FAULT", subject, text, "correct the name, or give the uid")
 
 
-def _access(policy: Policy, address: Address) -> Finding:
+def _access(policy: WebPolicy, address: Address) -> Check:
     has_users = bool(policy.config.basic_auth_users)
     asked = ["a password"] * has_users + ["a client certificate"] * policy.requires_certificate
     text = f"asks for {' and '.join(asked) or 'no password or client certificate'}"
     if address.host in _LOOPBACK or (asked and policy.context):
-        return Finding("ok", "access", text)
+        return Check("ok", "access", text)
     if asked:
-        return Finding(
-            "note", "access", f"{text}, sent without encryption", "add tls_server_config"
-        )
-    return Finding("note", "access", f"{text}, and is open to the network", "use --web.config.file")
+        return Check("note", "access", f"{text}, sent without encryption", "add tls_server_config")
+    return Check("note", "access", f"{text}, and is open to the network", "use --web.config.file")

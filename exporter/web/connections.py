@@ -16,7 +16,7 @@ from typing import cast
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from exporter.core.background import Tasks
+from exporter.core.background import BackgroundTasks
 from exporter.core.shares import current_client
 from exporter.web.accounts import UNKNOWN, Client, client_of
 
@@ -96,7 +96,7 @@ class Connections:
         self._limits = limits
         self._context = context
         self._by_client: dict[Client, set[_Connection]] = defaultdict(set)
-        self._tasks = Tasks()
+        self._tasks = BackgroundTasks()
         self._next_warning = 0.0
 
     def listen(self, listener: socket.socket, make_http: Callable[[], asyncio.Protocol]) -> None:

@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 from exporter.web.accounts import Accounts
 from exporter.web.connections import Turns, client_behind
-from exporter.web.security import CurrentContext, Policy, Security, alternative_names
+from exporter.web.security import CurrentContext, Security, WebPolicy, alternative_names
 
 BCRYPT_BYTES = 72  # bcrypt reads no further
 COST = 10
@@ -121,7 +121,7 @@ class Guard:
             response.headers["Connection"] = "close"
 
 
-def _check_certificate(request: web.Request, policy: Policy) -> None:
+def _check_certificate(request: web.Request, policy: WebPolicy) -> None:
     """The handshake has verified it, unless the connection is older than the policy."""
     tls = policy.config.tls_server_config
     if not (tls and tls.requires_certificate):

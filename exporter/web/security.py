@@ -184,7 +184,7 @@ _Stamp = tuple[int, int, int] | None
 
 
 @dataclass(frozen=True)
-class Policy:
+class WebPolicy:
     """One reading of the file."""
 
     config: WebConfig
@@ -215,7 +215,7 @@ class Security:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._stamps: dict[Path, _Stamp] = {}
-        self.policy = self._load(path) if path else Policy(WebConfig())
+        self.policy = self._load(path) if path else WebPolicy(WebConfig())
 
     def follow_changes(self) -> None:
         """Until the exit, on a thread of its own: the files' mount may hang."""
@@ -242,17 +242,17 @@ class Security:
             self.policy = policy
             log.info("read %s and its certificates again", path)
 
-    def _load(self, path: Path) -> Policy:
+    def _load(self, path: Path) -> WebPolicy:
         # Each stamp is taken before its file is read, so a change in between is seen next time.
         self._stamps = {path: _stamp(path)}
         config = load_yaml(path, WebConfig)
         if config == WebConfig():
             raise SettingsError(f"{path} sets nothing: add tls_server_config or basic_auth_users")
         if not (tls := config.tls_server_config):
-            return Policy(config)
+            return WebPolicy(config)
         for file in filter(None, (tls.cert_file, tls.key_file, tls.client_ca_file)):
             self._stamps[path.parent / file] = _stamp(path.parent / file)
-        return Policy(config, make_context(tls, path.parent))
+        return WebPolicy(config, make_context(tls, path.parent))
 
 
 def _stamp(path: Path) -> _Stamp:

@@ -209,7 +209,7 @@ class WorkerJobs(NamedTuple):
     ended: Sequence[BatchJob] = ()  # the newest last; the batch system may have forgotten them
 
 
-class Totals(NamedTuple):
+class RunTotals(NamedTuple):
     """How far a run had come at one time."""
 
     time: float
@@ -266,7 +266,7 @@ class ManagerRun(Manager, frozen=True, eq=False, dict=True):
     # What surrounds the run, and its past. `Explainer` adds these for the runs that are shown.
     factories: Sequence[Factory] = ()  # those that serve it, or did
     jobs: WorkerJobs = WorkerJobs()  # empty where the batch system is not read, or is private
-    history: Sequence[Totals] = ()  # the oldest first; only without a transactions log
+    history: Sequence[RunTotals] = ()  # the oldest first; only without a transactions log
     earlier_attempts: Sequence[Attempts] = ()  # as its log had them up to 15 minutes ago
     straggler_after: float = 0  # no task is a straggler before it has run this long
     stall_after: float = STALL_SECONDS  # tasks may wait this long while nothing moves
@@ -360,7 +360,7 @@ class ManagerRun(Manager, frozen=True, eq=False, dict=True):
         return {c.name: c.oldest_running[0] for c in self.tasks.categories if c.oldest_running}
 
     @property
-    def totals(self) -> Totals | None:
+    def totals(self) -> RunTotals | None:
         """None for a lean record, and where TaskVine's libraries blur the counts."""
         own = self.figures
         if (
@@ -378,7 +378,7 @@ class ManagerRun(Manager, frozen=True, eq=False, dict=True):
             for each in self.categories
             if (figures := each.figures).tasks_waiting or figures.tasks_running
         ]
-        return Totals(
+        return RunTotals(
             self.report_time,
             finished=max(own.tasks_submitted - own.tasks_unfinished, 0),
             submitted=own.tasks_submitted,

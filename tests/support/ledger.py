@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from exporter.slurm.accounting import RecordBuilder, join_resized
 from exporter.slurm.collectors import endings, hours
 from exporter.slurm.collectors.endings import NodeEndings, Runtimes, Waits
-from exporter.slurm.collectors.hours import NodeTime, Usage
+from exporter.slurm.collectors.hours import AccountedUsage, NodeTime
 from exporter.slurm.ledger.ledger import Ledger, Visibility
 from exporter.slurm.ledger.state_file import Position
-from exporter.slurm.ledger.tally import Limits
+from exporter.slurm.ledger.tally import CounterLimits
 from exporter.slurm.model import Job, Queue, Resources
 from tests.support.slurm import exposed
 
-TALLIES = (endings.Endings, hours.Allocated, Usage, Waits, NodeEndings, NodeTime, Runtimes)
+TALLIES = (endings.Endings, hours.Allocated, AccountedUsage, Waits, NodeEndings, NodeTime, Runtimes)
 RUNNING = Job(
     1,
     "running",
@@ -44,7 +44,7 @@ class Books:
         self.ledger = self._open(position or Position.at(1000), hold)
 
     def _open(self, position, hold=0):
-        return Ledger(position, [kind(Limits(hold, 5000)) for kind in TALLIES])
+        return Ledger(position, [kind(CounterLimits(hold, 5000)) for kind in TALLIES])
 
     def restart(self):
         stored = msgspec.json.encode(self.ledger.position())

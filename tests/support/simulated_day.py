@@ -16,12 +16,12 @@ from msgspec.structs import replace
 
 from exporter.core.source import RefreshSettings, Sources
 from exporter.slurm import usage
-from exporter.slurm.accounting import Accounted, Part, size_of
+from exporter.slurm.accounting import Accounted, RunPart, size_of
 from exporter.slurm.caps import Admission
 from exporter.slurm.collectors import job, placement
 from exporter.slurm.collectors import usage as collectors_usage
 from exporter.slurm.model import BAD_ENDINGS, Allocation, Job, Queue, Resources, Usage, Wait
-from exporter.slurm.parse.sstat import Step
+from exporter.slurm.parse.sstat import StepUsage
 from exporter.slurm.settings import SlurmSettings
 from exporter.slurm.story import Surroundings
 
@@ -70,7 +70,7 @@ async def _simulate(site, settings, clock, step, seconds):
     async def steps(running):
         busy = (clock.now - running.start_time) * running.resources.cpus
         gpus = running.resources.gpu_count or None
-        return [Step(running.id, "batch", 1, Usage(None, busy, None, *[1e9] * 6, gpus, gpus))]
+        return [StepUsage(running.id, "batch", 1, Usage(None, busy, None, *[1e9] * 6, gpus, gpus))]
 
     backend, admission = SimpleNamespace(steps=steps), Admission()
     poller = usage.UsagePoller(backend, Sources(RefreshSettings()), None, settings)
@@ -142,7 +142,7 @@ def _series(queue, chosen, sampled, settings):
 
 
 def _accounted(ended):
-    part = Part(ended.start_time, ended.end_time, ended.run_time, size_of(ended.resources))
+    part = RunPart(ended.start_time, ended.end_time, ended.run_time, size_of(ended.resources))
     gpus = ended.resources.gpu_count or None
     return Accounted(ended, (part,), (), ended.run_time, 1 << 29, gpus, gpus)
 

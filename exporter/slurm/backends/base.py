@@ -14,7 +14,7 @@ from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job, Queue
 from exporter.slurm.parse.controller import Pings
 from exporter.slurm.parse.squeue import Detail
-from exporter.slurm.parse.sstat import Step
+from exporter.slurm.parse.sstat import StepUsage
 
 T = TypeVar("T")
 Raw = TypeVar("Raw")
@@ -130,7 +130,7 @@ class Backend:
 
     # USAGE
 
-    async def steps(self, job: Job) -> list[Step]:
+    async def steps(self, job: Job) -> list[StepUsage]:
         """What each running step of the job has used."""
         raise NotImplementedError
 

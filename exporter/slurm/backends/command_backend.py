@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from exporter.core.background import SerialThread, Tasks
+from exporter.core.background import BackgroundTasks, SerialThread
 from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
@@ -27,7 +27,7 @@ from exporter.slurm.inputs import Query
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job, Queue
 from exporter.slurm.parse import controller, sacct, squeue, values
-from exporter.slurm.parse.sstat import Step
+from exporter.slurm.parse.sstat import StepUsage
 
 # Users' names, by this host's account database.
 #
@@ -46,7 +46,7 @@ class UserNames:
     def __init__(self) -> None:
         self.known: dict[str, str] = {}
         self._lookups, self._rechecks = SerialThread(), SerialThread()
-        self._late, self._rechecking = Tasks(), Tasks()
+        self._late, self._rechecking = BackgroundTasks(), BackgroundTasks()
         self._checked = time.monotonic()
 
     async def look_up(self, ids: Collection[str]) -> dict[str, str]:
@@ -170,7 +170,7 @@ class CommandBackend(Backend):
         self.can_act_as_nobody = os.geteuid() == 0 and not commands.uses_token
         self._commands, self._sstat_socket = commands, sstat_socket
         self._separator = values.new_separator()
-        self._users, self._finishing = UserNames(), Tasks()
+        self._users, self._finishing = UserNames(), BackgroundTasks()
         self._pinging: tuple[asyncio.Task[str], bytearray] | None = None  # and its output
         self._last: squeue.ListingParser | None = None
 
@@ -325,7 +325,7 @@ class CommandBackend(Backend):
         )
         return sacct.node_events(output.text)
 
-    async def steps(self, job: Job) -> list[Step]:
+    async def steps(self, job: Job) -> list[StepUsage]:
         return await one_job.steps(job, self._commands, self._sstat_socket)
 
     async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:

@@ -48,7 +48,7 @@ _FIXES = {
 }
 
 
-class Output(NamedTuple):
+class CommandOutput(NamedTuple):
     text: str
     stderr: str
 
@@ -115,10 +115,10 @@ class Commands:
         """The command's output. See `stream`."""
         return (await self.run(*command, **options)).text
 
-    async def run(self, *command: str, **options: Unpack[Options]) -> Output:
+    async def run(self, *command: str, **options: Unpack[Options]) -> CommandOutput:
         output = bytearray()
         stderr = await self.stream(output.extend, *command, **options)
-        return Output(output.decode(errors="replace"), stderr)
+        return CommandOutput(output.decode(errors="replace"), stderr)
 
     async def stream(
         self,

@@ -15,7 +15,7 @@ from exporter import sstat_helper
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm import job_texts
-from exporter.slurm.backends.commands import Commands, Output, explain_exit
+from exporter.slurm.backends.commands import CommandOutput, Commands, explain_exit
 from exporter.slurm.inputs import SHOW
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job
@@ -33,10 +33,10 @@ class _Reply(msgspec.Struct, forbid_unknown_fields=True):
     stderr: str = ""
 
 
-async def ask_helper(path: Path, *ids: str) -> Output:
+async def ask_helper(path: Path, *ids: str) -> CommandOutput:
     """sstat's output for one job id, or for step ids. SourceError unless all are answered."""
     replies = [await _ask(path, each) for each in ids]
-    return Output("".join(r.stdout for r in replies), "".join(r.stderr for r in replies))
+    return CommandOutput("".join(r.stdout for r in replies), "".join(r.stderr for r in replies))
 
 
 async def _ask(path: Path, job_or_step: str) -> _Reply:
@@ -81,7 +81,7 @@ def selector(job: Job) -> str:
     return f"{job.array_job_id}_{job.array_task_id}" if is_task else str(job.id)
 
 
-async def steps(job: Job, commands: Commands | None, helper: Path | None) -> list[sstat.Step]:
+async def steps(job: Job, commands: Commands | None, helper: Path | None) -> list[sstat.StepUsage]:
     """Through the helper's socket, if there is one. Only the commands can name a job's steps."""
     ids = [str(job.id)]
     if job.id == job.array_job_id:  # for this id, sstat would poll every task of the array

@@ -28,7 +28,7 @@ from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Job, Queue
 from exporter.slurm.parse import controller, rest, rest_accounting, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
-from exporter.slurm.parse.sstat import Step
+from exporter.slurm.parse.sstat import StepUsage
 from exporter.slurm.settings import SlurmSettings
 
 VERSIONS = tuple(f"v0.0.{number}" for number in range(45, 39, -1))
@@ -261,7 +261,7 @@ class RestBackend(Backend):
         # These versions do not tell. If Slurm gathers no usage, sstat's rows have no figures.
         return replace(config, gathers_usage=bool(self._sstat_socket))
 
-    async def steps(self, job: Job) -> list[Step]:
+    async def steps(self, job: Job) -> list[StepUsage]:
         return await one_job.steps(job, None, self._sstat_socket)
 
     async def pings(self) -> Reading[controller.Pings]:

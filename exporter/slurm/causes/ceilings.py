@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from exporter.core import words
-from exporter.slurm.causes.limits import Policy, amount
+from exporter.slurm.causes.limits import LimitsByHolder, amount
 from exporter.slurm.cluster import Limit, Node
 from exporter.slurm.model import Job, Resources
 from exporter.slurm.story import Surroundings
@@ -16,7 +16,7 @@ class Ceiling(NamedTuple):
 
 
 def limits_of(job: Job, around: Surroundings) -> list[Limit]:
-    return Policy(around).limits_of(job) if around.limits else []
+    return LimitsByHolder(around).limits_of(job) if around.limits else []
 
 
 def time(job: Job, around: Surroundings) -> Ceiling | None:

@@ -66,7 +66,7 @@ def amount(resource: str, number: float) -> str:
     return words.count(number, noun) if noun else f"{number:,.0f} of {resource}"
 
 
-class Policy:
+class LimitsByHolder:
     """The limits of a cluster, by whom they hold for."""
 
     def __init__(self, around: Surroundings) -> None:

@@ -520,8 +520,8 @@ class Obstacles:
             yield "Waiting is enough."
 
     @functools.cached_property
-    def _policy(self) -> limits.Policy:
-        return limits.Policy(self.around)
+    def _policy(self) -> limits.LimitsByHolder:
+        return limits.LimitsByHolder(self.around)
 
     @functools.cached_property
     def _room(self) -> Room:

@@ -36,7 +36,7 @@ from exporter.slurm.cluster import Node
 from exporter.slurm.jobs import QUEUE
 from exporter.slurm.ledger.history import HISTORY, LEDGER, History, counting
 from exporter.slurm.ledger.ledger import Ledger
-from exporter.slurm.ledger.tally import STATES, Limits, Tally, first
+from exporter.slurm.ledger.tally import STATES, CounterLimits, Tally, first
 from exporter.slurm.model import WAITING_STATES, Job, Queue, RunKey, run_key
 
 _pair = Table("queue", "partition account")
@@ -216,7 +216,7 @@ _NODE_COLUMNS = {outcome: (NODE_ENDED, (outcome,)) for outcome in ("completed", 
 class NodeEndings(Tally):
     name = "node_endings"
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CounterLimits) -> None:
         super().__init__(limits._replace(groups=MAX_NODES))
         self.failures = QuickFailures()
         self._listed: Sequence[Job] = ()

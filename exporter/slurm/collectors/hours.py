@@ -18,7 +18,7 @@ from exporter.slurm.gpus import GpuNodes, gpu_nodes
 from exporter.slurm.inputs import CONFIG, NODE_RECORDS
 from exporter.slurm.ledger.history import HISTORY, LEDGER, NODE_HISTORY, History, counting
 from exporter.slurm.ledger.ledger import Ledger
-from exporter.slurm.ledger.tally import Limits, Tally, first
+from exporter.slurm.ledger.tally import CounterLimits, Tally, first
 from exporter.slurm.model import RUNNING_STATES, Job
 from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.stranded import FREE_GPUS, LACKS, FreeGpus, of_each_node
@@ -125,12 +125,12 @@ ENERGY = _user.counter(
 )
 
 
-class Usage(Tally):
+class AccountedUsage(Tally):
     """A series exists once a run has that figure, so what is hidden or not measured is absent."""
 
     name = "accounted"
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CounterLimits) -> None:
         super().__init__(limits)
         self._gpu_nodes: GpuNodes = {}
         self._cpus: dict[str, int] = {}  # by node
@@ -194,13 +194,13 @@ class Usage(Tally):
 
 async def _take_nodes(scrape: Scrape, ledger: Ledger, history: History) -> History:
     """Reads the nodes only if a run's figures wait for them: their collector may be off."""
-    if ledger.peek(Usage).waiting_for_nodes and (nodes := await scrape.get(NODE_RECORDS)):
-        await asyncio.to_thread(ledger.use, Usage, lambda tally: tally.see_nodes(nodes))
+    if ledger.peek(AccountedUsage).waiting_for_nodes and (nodes := await scrape.get(NODE_RECORDS)):
+        await asyncio.to_thread(ledger.use, AccountedUsage, lambda tally: tally.see_nodes(nodes))
     return history
 
 
 _WITH_NODES = step(_take_nodes, LEDGER, HISTORY, also=[optional(NODE_RECORDS)])
-ACCOUNTED_COLLECTOR = counting("queue", Usage, privacy.ONLY_ACCOUNTING, after=_WITH_NODES)
+ACCOUNTED_COLLECTOR = counting("queue", AccountedUsage, privacy.ONLY_ACCOUNTING, after=_WITH_NODES)
 
 
 COUNTED = Table("queue").counter(
@@ -290,7 +290,7 @@ SHORT_GAP = 600  # between two readings so close, a change is taken to have come
 class NodeTime(Tally):
     name = "node_time"
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CounterLimits) -> None:
         super().__init__(limits)
         self._earlier: dict[str, Node] = {}  # the nodes that were unavailable at the last reading
 
@@ -362,7 +362,7 @@ STRANDED_SECONDS = Table("node", "gpu_type lack").counter(
 class StrandedTime(Tally):
     name = "stranded_time"
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CounterLimits) -> None:
         super().__init__(limits)
         self._earlier: Counter[Labels] = Counter()
         self._read_at = 0

@@ -69,7 +69,7 @@ _kind_of_job = attrgetter(
 )
 
 
-class Totals:
+class QueueTotals:
     """Keeps its counts between readings, and looks only at the records that changed."""
 
     def __init__(self) -> None:
@@ -172,7 +172,7 @@ def _longest_waits(eligible: Iterable[tuple[str, int]], now: float) -> dict[Labe
 
 
 async def _count(scrape: Scrape, queue: Queue) -> Samples:
-    return await scrape.update(scrape.state(Totals).build, queue)
+    return await scrape.update(scrape.state(QueueTotals).build, queue)
 
 
 COLLECTOR = Collector("queue", step(_count, QUEUE), privacy=privacy.JOBS)

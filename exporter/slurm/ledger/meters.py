@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from exporter.slurm.accounting import Accounted, Amounts, Part, over_run_time, size_of
+from exporter.slurm.accounting import Accounted, Amounts, RunPart, over_run_time, size_of
 from exporter.slurm.ledger.tally import Listener
 from exporter.slurm.ledger.tracking import is_range
 from exporter.slurm.model import RUNNING_STATES, Job, Queue, run_key
@@ -22,7 +22,7 @@ class Meter(Struct, gc=False, eq=False):
     """The resources and the time that have been counted for one run so far."""
 
     job: Job
-    parts: list[Part]
+    parts: list[RunPart]
     suspended_before: int = 0  # seconds, before the ledger began
     ended_at: int | None = None  # when its ending was counted
     is_accounted: bool = False
@@ -56,7 +56,7 @@ class Meters:
             suspended = min(suspended, before) if suspended > LAG else 0
         else:
             self._listener.started(job)
-        part = Part(start, start + before, before - suspended, size_of(job.resources))
+        part = RunPart(start, start + before, before - suspended, size_of(job.resources))
         meter = self.by_run[run_key(job)] = Meter(job, [part], suspended)
         return meter
 
@@ -70,10 +70,10 @@ class Meters:
             else:
                 self._ticking.pop(meter, None)
             if job.start_time and job.start_time > meter.parts[0].start:
-                self._rebook(meter, [Part(job.start_time, job.start_time, 0, size)])
+                self._rebook(meter, [RunPart(job.start_time, job.start_time, 0, size)])
             elif size != last.size and size._replace(gpus=0) != last.size._replace(gpus=0):
                 # It shrank at some time since the last listing. Only accounting knows when.
-                meter.parts.append(Part(last.end, last.end, 0, size))
+                meter.parts.append(RunPart(last.end, last.end, 0, size))
         self.learn_gpus(meter, job)
 
     def learn_gpus(self, meter: Meter, job: Job) -> None:
@@ -119,7 +119,7 @@ class Meters:
             seconds = end - last.start
             if job.run_time is not None:
                 seconds = max(0, min(seconds, job.run_time - _run_time(earlier)))
-            self._rebook(meter, [*earlier, Part(last.start, end, seconds, last.size)])
+            self._rebook(meter, [*earlier, RunPart(last.start, end, seconds, last.size)])
         meter.ended_at = now
         self._listener.spent(job, over_run_time(meter.parts))
 
@@ -142,7 +142,7 @@ class Meters:
                 start = min(last.start, now)
                 end = max(start, now - LAG)
                 seconds = max(0, last.seconds - (last.end - end))
-                self._rebook(meter, [*earlier, Part(start, end, seconds, last.size)])
+                self._rebook(meter, [*earlier, RunPart(start, end, seconds, last.size)])
         booked = {meter: self._held(meter.parts, meter) for meter in self.by_run.values()}
         wrong, self._began = self._began, began
         for meter, held in booked.items():
@@ -157,7 +157,7 @@ class Meters:
             self.stop(job)
             del self.by_run[run_key(job)]
 
-    def _rebook(self, meter: Meter, parts: list[Part]) -> None:
+    def _rebook(self, meter: Meter, parts: list[RunPart]) -> None:
         old, meter.parts = meter.parts, parts
         held = _less(self._held(parts, meter), self._held(old, meter))
         if any(held):
@@ -167,7 +167,7 @@ class Meters:
             if any(spent):
                 self._listener.spent(meter.job, spent)
 
-    def _held(self, parts: Sequence[Part], meter: Meter) -> Amounts:
+    def _held(self, parts: Sequence[RunPart], meter: Meter) -> Amounts:
         total, suspended_before = Amounts(), meter.suspended_before
         for part in parts:
             passed = max(0, part.end - max(part.start, self._began))
@@ -178,7 +178,7 @@ class Meters:
         return total
 
 
-def held_between(parts: Iterable[Part], begin: int, end: int) -> Amounts:
+def held_between(parts: Iterable[RunPart], begin: int, end: int) -> Amounts:
     """What an accounted run held within a range, as sreport counts.
 
     Accounting tells how long a run was suspended, and not when. So that time is spread evenly.
@@ -198,7 +198,7 @@ def _as_sreport_counts(size: Amounts, ran: int, passed: int) -> Amounts:
     return Amounts(cpus * ran, gpus * passed, memory * passed, billing * passed)
 
 
-def _run_time(parts: Iterable[Part]) -> int:
+def _run_time(parts: Iterable[RunPart]) -> int:
     return sum(part.seconds for part in parts)
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Iterator, Sequence
 from typing import TypeVar
 
-from exporter.core.background import Tasks
+from exporter.core.background import BackgroundTasks
 from exporter.core.errors import SourceError
 from exporter.core.inputs import Scrape
 from exporter.core.source import Policy, Reading, Source, Sources, usual_pace
@@ -71,7 +71,7 @@ class AccountingReader(Source[int]):
         self._window = FIRST_WINDOW
         self._usage_failures = 0
         self._work_until = 0.0
-        self._background = Tasks()
+        self._background = BackgroundTasks()
         self._work: asyncio.Task[None] | None = None
         self._is_under_way = asyncio.Event()
 

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from exporter.core.counters import Unshown
-from exporter.slurm.accounting import Part
+from exporter.slurm.accounting import RunPart
 from exporter.slurm.ledger.meters import Meter
 from exporter.slurm.ledger.tracking import BlockKey, Cursor, RunSet, Tasks, UnsettledRuns
 from exporter.slurm.model import Job
@@ -50,14 +50,14 @@ class StoredJob(Struct, gc=False, array_like=True):
 
 class StoredMeter(Struct, gc=False, array_like=True):
     job: StoredJob
-    parts: list[Part]
+    parts: list[RunPart]
     suspended_before: int
     ended_at: int | None
     is_accounted: bool
 
     @classmethod
     def of(cls, meter: Meter) -> "StoredMeter":
-        parts = [Part(part.start, part.end, part.seconds, part.size) for part in meter.parts]
+        parts = [RunPart(part.start, part.end, part.seconds, part.size) for part in meter.parts]
         job = StoredJob.of(meter.job)
         return cls(job, parts, meter.suspended_before, meter.ended_at, meter.is_accounted)
 

@@ -16,7 +16,7 @@ _kind = attrgetter("state", "partition", "account", "user", "qos", "resources")
 _node_list = attrgetter("node_list")
 
 
-class Limits(NamedTuple):
+class CounterLimits(NamedTuple):
     hold: float  # how long a new series stays at 0
     groups: int  # label sets of one family
 
@@ -58,7 +58,7 @@ class Tally(Listener):
     name: str
     share_of_groups = 1.0  # of `Limits.groups`
 
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: CounterLimits) -> None:
         self.sums = Sums(limits.hold, int(limits.groups * self.share_of_groups), self.fold)
 
     @staticmethod

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 
-from exporter.core.background import SerialThread, Tasks
+from exporter.core.background import BackgroundTasks, SerialThread
 from exporter.core.clock import TOLERANCE, SteadyClock
 from exporter.core.inputs import Providers, Scrape, constant
 from exporter.core.source import Sources
@@ -16,7 +16,7 @@ from exporter.slurm.ledger.history import ACCOUNTING_READER, ARCHIVE, LEDGER, Ac
 from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.reader import AccountingReader
 from exporter.slurm.ledger.state_file import Position, StateFile, StateFolder
-from exporter.slurm.ledger.tally import Limits, Tally
+from exporter.slurm.ledger.tally import CounterLimits, Tally
 from exporter.slurm.privacy import ACCOUNTING_ACCESS
 from exporter.slurm.rate_limit import RateShare
 from exporter.slurm.settings import SlurmSettings
@@ -53,7 +53,7 @@ class StateStore:
         self._make_ledger = make_ledger
         self._ledger: Ledger | None = None
         self._file: StateFile | None = None
-        self._tasks, self._io = Tasks(), SerialThread()
+        self._tasks, self._io = BackgroundTasks(), SerialThread()
         self._loading: asyncio.Task[None] | None = None
         self._scrapes_wait_until = 0.0
         self._nameless_since: float | None = None
@@ -131,7 +131,7 @@ class StateStore:
             self._saved_at = time.monotonic()
 
 
-MakeTally = Callable[[Limits], Tally]
+MakeTally = Callable[[CounterLimits], Tally]
 
 
 class HistoryWiring:
@@ -147,7 +147,7 @@ class HistoryWiring:
         folder: StateFolder | None,
         target: str,
     ) -> None:
-        self._limits = Limits(settings.new_counter_hold, settings.max_counter_groups)
+        self._limits = CounterLimits(settings.new_counter_hold, settings.max_counter_groups)
         self._tallies, self._user = tallies, settings.user
         self._clock = SteadyClock()
         self._began = self._clock.now()

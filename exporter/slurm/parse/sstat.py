@@ -8,14 +8,14 @@ from exporter.slurm.parse.resources import tres
 from exporter.sstat_helper import COLUMNS
 
 
-class Step(NamedTuple):
+class StepUsage(NamedTuple):
     job_id: int | None
     name: str
     tasks: int | None
     usage: Usage
 
 
-def parse(text: str, columns: str = COLUMNS) -> list[Step]:
+def parse(text: str, columns: str = COLUMNS) -> list[StepUsage]:
     """Rows of `sstat -P -n`. ValueError if one has other columns."""
     steps = []
     for line in text.splitlines():
@@ -35,7 +35,7 @@ def parse(text: str, columns: str = COLUMNS) -> list[Step]:
             busy_gpus=None if gpu_percent is None else gpu_percent / 100,
             gpu_memory_bytes=values.size(taken.get("gres/gpumem", "")),
         )
-        steps.append(Step(values.integer(job_id), name, values.integer(row["NTasks"]), usage))
+        steps.append(StepUsage(values.integer(job_id), name, values.integer(row["NTasks"]), usage))
     return steps
 
 

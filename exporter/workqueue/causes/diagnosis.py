@@ -20,7 +20,7 @@ from exporter.workqueue.model import (
     Factory,
     ManagerRun,
     Roster,
-    Totals,
+    RunTotals,
     WorkerJobs,
 )
 
@@ -70,13 +70,13 @@ class _Past:
     """What earlier readings showed of one run. A catalog or a manager tells only the present."""
 
     seen: float = 0
-    totals: deque[Totals] = field(default_factory=lambda: deque(maxlen=_MOST_TOTALS))
+    totals: deque[RunTotals] = field(default_factory=lambda: deque(maxlen=_MOST_TOTALS))
     attempts: list[tuple[float, tuple[Attempts, ...]]] = field(default_factory=list)
     factories: Sequence[Factory] = ()  # a catalog forgets a dead one
     rule_jobs: dict[str, BatchJob] = field(default_factory=dict)  # and Slurm an ended job
     silent_since: float | None = None
 
-    def note(self, totals: Totals) -> None:
+    def note(self, totals: RunTotals) -> None:
         """Totals keep the time at which they were first seen."""
         last = self.totals[-1] if self.totals else None
         if not last or (totals[1:] != last[1:] and totals.time >= last.time + _TOTALS_SPACING):
@@ -161,7 +161,7 @@ class Explainer:
         past = self._past((workflow.name, workflow.user), now)
         if rules := workflow.rules:
             finished, total = rules["completed"], sum(rules.values())
-            past.note(Totals(workflow.report_time, finished, total, on_workers=rules["running"]))
+            past.note(RunTotals(workflow.report_time, finished, total, on_workers=rules["running"]))
         past.rule_jobs = _rule_jobs(workflow, jobs, past.rule_jobs)
         now = workflow.report_time if workflow.last_progress_time is None else now
         own = list(past.rule_jobs.values())

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from exporter.workqueue.causes.tasks import FEWEST_PEERS, TIMES_LONGEST, TIMES_USUAL
 from exporter.workqueue.causes.workflows import FEWEST_RUN_TIMES, WorkflowRun
 from exporter.workqueue.logs.model import Progress, Tasks
-from exporter.workqueue.model import ManagerRun, Totals
+from exporter.workqueue.model import ManagerRun, RunTotals
 
 AGREEMENT = 1.5  # paces or run times that differ by more than this factor are not alike
 FEWEST_STEPS = 4
 
-_Steps = Sequence[Progress] | Sequence[Totals]
+_Steps = Sequence[Progress] | Sequence[RunTotals]
 
 
 class _Pace(NamedTuple):

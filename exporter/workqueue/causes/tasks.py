@@ -19,11 +19,11 @@ from exporter.workqueue.logs.model import (
     Attempts,
     CategoryLog,
     Connection,
+    ExceededLimit,
     FailedTasks,
-    Limit,
     Tasks,
 )
-from exporter.workqueue.model import ManagerRun, Totals
+from exporter.workqueue.model import ManagerRun, RunTotals
 
 BAD_SHARE = 0.8  # of a bad host's attempts fail, and of the other hosts' succeed
 FEWEST_SUCCESSES = 3  # on the other hosts
@@ -294,7 +294,7 @@ def ending_in_words(result: str, code: int | None) -> str:
     return f"by signal {code}" if code else f"with the result {result}"
 
 
-def _at_limit(limit: Limit) -> str:
+def _at_limit(limit: ExceededLimit) -> str:
     if limit.limit is None:
         return "at a resource limit that the log does not name"
     formats = {"memory": words.size, "disk": words.size, "wall_time": words.duration}
@@ -393,7 +393,7 @@ def _redone(run: ManagerRun) -> Iterator[Sign]:
     if not last or last.finished >= last.submitted or removed is None or removed < 2:
         return
     # Before the first reading, all that is unfinished now may have been on workers at once.
-    start = Totals(run.start_time or 0, 0, 0, on_workers=last.submitted - last.finished)
+    start = RunTotals(run.start_time or 0, 0, 0, on_workers=last.submitted - last.finished)
     most_on_workers = max(last.on_workers, 1)
     for then in (*reversed(run.history), start):
         most_on_workers = max(most_on_workers, then.on_workers)

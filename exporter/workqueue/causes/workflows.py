@@ -7,7 +7,7 @@ from exporter.core import words
 from exporter.workqueue.causes import Sign
 from exporter.workqueue.causes.tasks import TIMES_USUAL
 from exporter.workqueue.logs.model import Rule, Workflow
-from exporter.workqueue.model import BatchJob, Totals
+from exporter.workqueue.model import BatchJob, RunTotals
 
 FEWEST_RUN_TIMES = 3
 NOTICE_SECONDS = 30  # Makeflow looks for its jobs' results every few seconds
@@ -20,7 +20,7 @@ class WorkflowRun(NamedTuple):
     workflow: Workflow
     now: float
     jobs: Sequence[BatchJob]  # of the rules that it takes to be running
-    history: Sequence[Totals]
+    history: Sequence[RunTotals]
     straggler_after: float
 
     @property

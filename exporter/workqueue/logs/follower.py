@@ -34,7 +34,7 @@ from exporter.workqueue.logs.files import (
 from exporter.workqueue.logs.model import Logs, RunLog, Workflow
 from exporter.workqueue.logs.pairs import with_performance
 from exporter.workqueue.logs.parsl import with_apps
-from exporter.workqueue.logs.search import Found, Search
+from exporter.workqueue.logs.search import FoundFile, Search
 from exporter.workqueue.logs.transactions import TransactionsLog
 from exporter.workqueue.logs.values import MAX_CATEGORIES, Parser, Tail, text_start
 from exporter.workqueue.model import SILENCE_SECONDS, Figures
@@ -304,8 +304,8 @@ class Follower:
         self._pattern, self._retention, self._name = pattern, retention, name
         self._time_limit, self._is_command = time_limit, is_command
         self._files: dict[str, FollowedFile] = {}
-        self._found: dict[str, Found] = {}  # the followed files, as the last search saw them
-        self._others: dict[str, Found] = {}  # files that are no logs, likewise
+        self._found: dict[str, FoundFile] = {}  # the followed files, as the last search saw them
+        self._others: dict[str, FoundFile] = {}  # files that are no logs, likewise
         self._shown: set[str] = set()  # folders, whose logs stay however long they are silent
         self._originals: dict[tuple[float, int | None], int] = {}  # the owner of each run
         self._search_faults: _Faults = defaultdict(dict)
@@ -390,7 +390,7 @@ class Follower:
             run.is_alive for run in self._files[path].runs
         )
 
-    def _rank(self, path: str, found: Found) -> tuple[bool, float]:
+    def _rank(self, path: str, found: FoundFile) -> tuple[bool, float]:
         """Logs of runs that go on come first, and then the newest."""
         file = self._files.get(path)
         is_live = file and (
@@ -399,7 +399,7 @@ class Follower:
         )
         return not is_live, -found.modified
 
-    def _logs_among(self, recent: dict[str, Found], faults: _Faults) -> list[str]:
+    def _logs_among(self, recent: dict[str, FoundFile], faults: _Faults) -> list[str]:
         """Looks into each file that is new or has changed. A rotated log is there once."""
         others, self._others = self._others, {}
         rotated = {base for path in recent if (base := before_rotation(path)) and base in recent}
@@ -435,7 +435,7 @@ class Follower:
     def _in_turn(
         self,
         paths: Iterable[str],
-        found: dict[str, Found],
+        found: dict[str, FoundFile],
         work: Callable[[str], int],
         share: float = 1,
     ) -> Iterator[tuple[int, list[str], float]]:

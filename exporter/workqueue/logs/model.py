@@ -66,7 +66,7 @@ class HandedBack(Struct, frozen=True, gc=False):
     first_time: float
 
 
-class Limit(Struct, frozen=True, gc=False):
+class ExceededLimit(Struct, frozen=True, gc=False):
     """The attempts that were stopped at one limit. Figures are the last one's, in base units."""
 
     resource: str  # such as memory, disk, cores or wall_time; "unknown" if the log does not say
@@ -90,7 +90,7 @@ class CategoryLog(Struct, frozen=True, gc=False):
     results: dict[str, int] = {}  # each task once, as the application received it
     # Under Parsl, `results` counts futures, and this also counts the tries that Parsl repeated.
     results_of_tries: dict[str, int] | None = None
-    limits: tuple[Limit, ...] = ()
+    limits: tuple[ExceededLimit, ...] = ()
     oldest_running: tuple[RunningTask, ...] = ()  # at most 10, the oldest first
     # Of the last 200 successes, the newest last. Like an age, each counts from the dispatch.
     recent_run_seconds: tuple[float, ...] = ()

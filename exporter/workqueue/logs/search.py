@@ -23,7 +23,7 @@ _NOBODYS = "lost+found"
 _CLOSED = re.compile(r"(?:wq-py-staging|vine-factory)-\w+|certificates")
 
 
-class Found(Struct, frozen=True, gc=False):
+class FoundFile(Struct, frozen=True, gc=False):
     owner: int
     size: int
     modified: float
@@ -43,7 +43,7 @@ class Search:
 
     def __init__(self, pattern: str, *, is_nearby: bool = False) -> None:
         self._is_nearby = is_nearby
-        self.files: dict[str, Found] = {}
+        self.files: dict[str, FoundFile] = {}
         self.unreadable: dict[str, str] = {}
         self.cut: set[str] = set()
         self._entries: Counter[int] = Counter()  # by owner
@@ -78,7 +78,9 @@ class Search:
                 self._add(path, status)
 
     def _add(self, path: str, status: os.stat_result) -> None:
-        self.files[path] = Found(status.st_uid, status.st_size, status.st_mtime, status.st_ctime_ns)
+        self.files[path] = FoundFile(
+            status.st_uid, status.st_size, status.st_mtime, status.st_ctime_ns
+        )
 
     def _inside(self, folder: str, owner: int, step: int) -> list[tuple[str, os.stat_result, int]]:
         """The newest last, so that it is searched first."""

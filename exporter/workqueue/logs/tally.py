@@ -21,8 +21,8 @@ from exporter.workqueue.logs.model import (
     Attempts,
     CategoryLog,
     Connection,
+    ExceededLimit,
     FailedTasks,
-    Limit,
     LostAttempt,
     Request,
     RunningTask,
@@ -126,7 +126,7 @@ class RequestTally(Struct, gc=False):
         return Request(self.category.name, needs, self.waiting, since, given)
 
 
-class Room:
+class CountBudget:
     """What a run has taken of `MAX_COUNTS`."""
 
     def __init__(self) -> None:
@@ -141,7 +141,7 @@ class Room:
 class CategoryTally:
     """`succeeded` and `other_results` count tasks; all else counts attempts."""
 
-    def __init__(self, name: str, room: Room) -> None:
+    def __init__(self, name: str, room: CountBudget) -> None:
         self.name = name
         self.succeeded = self.exhausted = self.redone = 0
         self.other_results: Counter[str] = Counter()
@@ -150,7 +150,7 @@ class CategoryTally:
         self._successes: dict[str, Count] = {}  # by host
         self._failures: dict[_Ending, Count] = {}
         self._failed_tasks: dict[_Ending, tuple[Count, list[int]]] = {}
-        self._limits: dict[str, Limit] = {}
+        self._limits: dict[str, ExceededLimit] = {}
         self._new_stamps: list[
             str
         ] = []  # the start, end and wall time of successes, until `sum_up`
@@ -291,7 +291,7 @@ class CategoryTally:
     ) -> None:
         resource = bounded(resource, self._limits)
         count = self._limits[resource].count if resource in self._limits else 0
-        self._limits[resource] = Limit(resource, count + 1, time, limit, measured)
+        self._limits[resource] = ExceededLimit(resource, count + 1, time, limit, measured)
 
 
 def _spans(starts: Sequence[str], ends: Sequence[str]) -> list[int]:

@@ -26,8 +26,8 @@ from exporter.workqueue.logs.tally import (
     WORD,
     Attempt,
     CategoryTally,
+    CountBudget,
     RequestTally,
-    Room,
     WorkerTally,
     bounded,
 )
@@ -182,7 +182,7 @@ class RunTracker:
         self._handed_back: dict[int, HandedBack] = {}
         self._dispatched = self._finished = self._failed = self._cancelled = 0
         self._unannounced = 0
-        self._room, self._steps = Room(), Steps()
+        self._room, self._steps = CountBudget(), Steps()
         self._workers, self._libraries = Workers(), LibraryInstances()
 
     @property

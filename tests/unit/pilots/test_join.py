@@ -20,7 +20,7 @@ from exporter.slurm.jobs import PINNED
 from exporter.slurm.ledger.history import LEDGER
 from exporter.slurm.ledger.ledger import Ledger
 from exporter.slurm.ledger.state_file import Position
-from exporter.slurm.ledger.tally import Limits
+from exporter.slurm.ledger.tally import CounterLimits
 from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.settings import SlurmSettings
 from exporter.workqueue.settings import Peer, WorkQueueSettings
@@ -61,7 +61,9 @@ class Scene:
             inputs.LISTING: lambda _: asyncio.sleep(0, Queue(self.jobs, NOW)),
             inputs.CONFIG: constant(SlurmConfig()),
             inputs.SETTINGS: constant(SlurmSettings()),
-            LEDGER: constant(Ledger(Position.at(STARTED), [PilotEndings((), Limits(0, 100))])),
+            LEDGER: constant(
+                Ledger(Position.at(STARTED), [PilotEndings((), CounterLimits(0, 100))])
+            ),
             **privacy.providers(is_restricted=False, user=None),
             privacy.RESTRICTION: constant(privacy.Restriction(words)),
         }

@@ -8,7 +8,7 @@ import pytest
 
 from exporter.core.span import Span
 from exporter.reports import usage as report
-from exporter.slurm.accounting import Accounted, Part, size_of
+from exporter.slurm.accounting import Accounted, RunPart, size_of
 from exporter.slurm.model import Job, Resources
 from exporter.slurm.story import Surroundings
 from tests.lab.exporter import run
@@ -91,7 +91,7 @@ def test_of_many_runs_the_largest_are_measured_and_some_of_each_user(monkeypatch
     for seconds in range(1, 2001):
         user = "rare" if seconds <= 3 else "busy"
         job = Job(seconds, "completed", user=user, resources=size, end_time=1 + seconds)
-        totals.count([Accounted(job, (Part(1, 1 + seconds, seconds, size_of(size)),))])
+        totals.count([Accounted(job, (RunPart(1, 1 + seconds, seconds, size_of(size)),))])
     assert [each.job.id for each in totals.largest()] == [1, 2, 3, *range(1971, 2001)]
 
 

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from exporter.reports.job import use_section
-from exporter.slurm.accounting import Accounted, Amounts, Part, Step
+from exporter.slurm.accounting import Accounted, Amounts, RunPart, Step
 from exporter.slurm.causes import advice, jobs
 from exporter.slurm.model import Job, Resources, Usage
 from exporter.slurm.story import JobStory, Surroundings, efficiency
@@ -22,7 +22,7 @@ def _job(state, **fields):
 
 def _ended(state, job_fields=(), **figures):
     job = _job(state, run_time=3600, submit_time=1, **dict(job_fields))
-    run = Accounted(job, (Part(0, 3600, 3600, Amounts(64)),), **figures)
+    run = Accounted(job, (RunPart(0, 3600, 3600, Amounts(64)),), **figures)
     return JobStory(job, Surroundings(NOW, peak_shows_need=True), runs=(run,))
 
 

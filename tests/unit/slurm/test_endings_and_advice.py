@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from exporter.reports import as_json, job_cells
 from exporter.reports import job as job_report
 from exporter.slurm import arrays, job_texts, request
-from exporter.slurm.accounting import Accounted, Amounts, Part, Step
+from exporter.slurm.accounting import Accounted, Amounts, RunPart, Step
 from exporter.slurm.cluster import Limit, Limits, Node, Partition
 from exporter.slurm.model import Details, Job, JobId, Resources, Usage
 from exporter.slurm.parse.ranges import index_ranges
-from exporter.slurm.parse.sstat import Step as Sampled
+from exporter.slurm.parse.sstat import StepUsage as Sampled
 from exporter.slurm.story import JobStory, Surroundings
 from exporter.slurm.usage import UsageHistory
 
@@ -34,7 +34,7 @@ def job(state, seconds=360, **fields):
 
 
 def told(ended, around=CLUSTER, **figures):
-    parts = (Part(0, 1, ended.run_time, Amounts(ended.resources.cpus)),)
+    parts = (RunPart(0, 1, ended.run_time, Amounts(ended.resources.cpus)),)
     story = JobStory(ended, around, runs=(Accounted(ended, parts, **figures),))
     return json.loads(as_json.render(job_report.report(JobId(7), story)))
 
@@ -104,7 +104,7 @@ def test_steps_that_ran_side_by_side_need_their_memory_together():
 
 def test_use_beyond_its_cpus_gets_a_remark_and_no_share():
     ended = job("completed", resources=replace(SIZE, cpus=2))
-    run = Accounted(ended, (Part(0, 360, 360, Amounts(2)),), cpu_seconds=92 * 360)
+    run = Accounted(ended, (RunPart(0, 360, 360, Amounts(2)),), cpu_seconds=92 * 360)
     use = job_report.use_section(JobStory(ended, CLUSTER, runs=(run,)))
     assert "It used 92.0 CPUs and holds only 2" in use.note
     assert [cell.text for cell in use.rows[1].values()] == ["CPUs", "2", "92.0 on average", ""]

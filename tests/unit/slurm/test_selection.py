@@ -36,7 +36,9 @@ def test_failures_cannot_crowd_out_running_jobs():
 
 def test_totals_add_up_past_the_cap_on_groups(monkeypatch):
     monkeypatch.setattr(queue, "MAX_GROUPS", 3)
-    samples = queue.Totals().build(Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0))
+    samples = queue.QueueTotals().build(
+        Queue([Job(n, "pending", user=f"u{n}") for n in range(10)], 0)
+    )
     assert sorted(samples[queue.JOBS].values()) == [1, 1, 1, 7]
     assert samples[queue.OMITTED] == {("queue",): 7}
 
@@ -52,10 +54,10 @@ JOBS = st.builds(
 
 @given(st.lists(JOBS, min_size=1), st.data())
 def test_totals_kept_between_readings_equal_fresh_ones(jobs, data):
-    kept = queue.Totals()
+    kept = queue.QueueTotals()
     for _ in range(4):
         reading = Queue(data.draw(st.lists(st.sampled_from(jobs), unique_by=id)), 10)
-        assert kept.build(reading) == queue.Totals().build(reading)
+        assert kept.build(reading) == queue.QueueTotals().build(reading)
 
 
 def test_one_users_failures_do_not_push_out_anothers_killed_job():
@@ -84,7 +86,7 @@ def test_one_users_invented_accounts_leave_the_others_their_totals(monkeypatch):
     monkeypatch.setattr(queue, "MAX_GROUPS_OF_A_USER", 5)
     jobs = [Job(n, "pending", user="noisy", account=f"a{n}") for n in range(100)]
     jobs += [Job(100, "running", user="noisy", account="z"), Job(101, "pending", user="other")]
-    samples = queue.Totals().build(Queue(jobs, 0))
+    samples = queue.QueueTotals().build(Queue(jobs, 0))
     named = [(state, user) for state, _, _, user, _ in samples[queue.JOBS] if user]
     assert sorted(named) == [("pending", "noisy")] * 4 + [
         ("pending", "other"),

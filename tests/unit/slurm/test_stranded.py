@@ -5,7 +5,7 @@ import pytest
 from exporter.slurm.cluster import JobDefaults, Node, Partition
 from exporter.slurm.collectors.hours import STRANDED_SECONDS, StrandedTime
 from exporter.slurm.config import SlurmConfig
-from exporter.slurm.ledger.tally import Limits
+from exporter.slurm.ledger.tally import CounterLimits
 from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.stranded import free_gpus, usable_by_type
 
@@ -58,7 +58,7 @@ def test_a_closed_partition_gives_none_and_an_unknown_use_gives_no_number():
 
 def test_stranded_time_counts_each_gpu_once_by_what_is_lacking_and_skips_an_outage():
     nodes = [node(), node("g2", cpus=32, memory=8, gpus=2), node("g3", cpus=32, gpus=3)]
-    tally = StrandedTime(Limits(0, 100))
+    tally = StrandedTime(CounterLimits(0, 100))
     for now in (1000, 1030, 1060, 9000):
         tally.see(found(nodes, job("pending", 32)), now)
     seconds = {lack: value for (_, lack), value in tally.build()[STRANDED_SECONDS].items()}

@@ -16,7 +16,9 @@ def history_of(*samples, took=0):
     """Each sample is a time and the CPU seconds of each step."""
     history = UsageHistory()
     for time, steps in samples:
-        rows = [sstat.Step(1, name, 1, Usage(cpu_seconds=used)) for name, used in steps.items()]
+        rows = [
+            sstat.StepUsage(1, name, 1, Usage(cpu_seconds=used)) for name, used in steps.items()
+        ]
         history.add(rows, time, took)
     return history.usage
 
