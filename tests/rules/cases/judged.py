@@ -44,7 +44,8 @@ def _job_ending(series):
     }
     for labels, values in series["slurm_job_state"]:
         if labels["state"] in ENDED_STATES:
-            samples = job.build_causes([Job(0, labels["state"], **status)], {}, Surroundings(0), {})
+            ran = Job(0, labels["state"], start_time=1, node_list="c1", **status)
+            samples = job.build_causes([ran], {}, Surroundings(0), {})
             for _, cause in () if series["slurm_job_cause_info"] else samples[job.CAUSE]:
                 yield f"slurm_job_cause_info cause={cause}", values
             for (_, kind), number in samples[job.FATAL_SIGNAL].items():

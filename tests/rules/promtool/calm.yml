@@ -157,7 +157,7 @@ tests:
     values: 30x90
   - series: slurm_controller_accounting_queue_messages{cluster="alpha",job="hpc-exporter",instance="head1:9341"}
     values: 0x30 6000 3000 0x58
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="4",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="4",cause="nonzero_exit",instance="head1:9341"}
     values: 1x90
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="6",cause="time_limit",instance="head1:9341"}
     values: 1x90

@@ -162,7 +162,9 @@ tests:
     values: 1x1
   - series: slurm_job_gpus{cluster="alpha",job="hpc-exporter",job_id="7",gpu_type="a100",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="7",cause="killed_by_signal",instance="head1:9341"}
+    values: 1x1
+  - series: slurm_job_fatal_signal{cluster="alpha",job="hpc-exporter",job_id="7",kind="sent",instance="head1:9341"}
     values: 1x1
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmJobKilled", severity="warning"}[2m])
@@ -919,23 +921,23 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
   alert_rule_test:
   - eval_time: 1m
@@ -1040,23 +1042,23 @@ tests:
     values: 1x1
   - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="100",cause="nonzero_exit",instance="head1:9341"}
     values: 1x1
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="101",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="102",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="103",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="104",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="105",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="106",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="107",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="108",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
-  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="rejected",instance="head1:9341"}
+  - series: slurm_job_cause_info{cluster="alpha",job="hpc-exporter",job_id="109",cause="nonzero_exit",instance="head1:9341"}
     values: 1x2
   promql_expr_test:
   - expr: max_over_time(ALERTS{alertstate="firing", alertname="SlurmArrayFailing", severity="warning"}[2m])

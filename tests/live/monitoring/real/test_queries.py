@@ -22,7 +22,8 @@ NEEDS_HARDWARE = (
     "gpu_peak",
     "sampled_used_gpus",
 )
-NEEDS_BAD_NODE = "slurm_node_failing_users"  # tests/live/slurm has one, and checks this series
+# tests/live/slurm has nodes that fail, and checks the first two. Only a saved page has the last.
+NOT_IN_THIS_WORLD = ("slurm_node_failing_users", "slurm_job_failed_node_info", "task_mean_disk")
 # These need runs that go wrong, or logs. tests/live/workqueue has those, and checks their series.
 # test_panels.py has alerts for operators, which wait some minutes, and GPUs without DCGM.
 # test_totals.py has waits for GPUs: no such job starts while Prometheus watches here.
@@ -64,7 +65,7 @@ def without_data(world, name):
         (panel["title"], target["refId"])
         for (panel, target), *results in zip(support.targets(DASHBOARDS[name]), *found, strict=True)
         if not (any(results) or needs_hardware(target))
-        and NEEDS_BAD_NODE not in target["expr"]
+        and not any(each in target["expr"] for each in NOT_IN_THIS_WORLD)
         and panel["title"] not in CHECKED_ELSEWHERE.get(name, ())
     ]
 
