@@ -59,12 +59,14 @@ class Budget:
     """Allows `per_minute` calls in any 60 seconds.
 
     A client gets about three quarters of what the others leave, so that the next one finds room.
+    Clients that were refused in the last minute share equally: of 30 calls, two get 13 each.
     The exporter's own calls have no client, and may take all.
     """
 
     def __init__(self, per_minute: int) -> None:
         self.per_minute = per_minute
         self._spent: deque[tuple[float, str | None]] = deque()
+        self._refused: dict[str, float] = {}  # when each client last was
 
     @property
     def has_room(self) -> bool:
@@ -75,13 +77,20 @@ class Budget:
         now = time.monotonic()
         while self._spent and self._spent[0][0] <= now - WINDOW:
             self._spent.popleft()
+        self._refused = {by: when for by, when in self._refused.items() if when > now - WINDOW}
+        rivals = {client, *self._refused}
         free, seconds = self.per_minute - len(self._spent), 0.0
         held = 0 if client is None else sum(by == client for _, by in self._spent)
+        shared = free + sum(by in rivals for _, by in self._spent)
+        parts = len(rivals) + 1 / _HELD_FOR_ONE_FREE
         for when, by in self._spent:
-            if held < _HELD_FOR_ONE_FREE * free:
+            if held < min(_HELD_FOR_ONE_FREE * free, shared / parts):
                 break
             free, seconds = free + 1, when + WINDOW - now
             held -= client is not None and by == client
+            shared += by not in rivals
+        if seconds and client is not None:
+            self._refused[client] = now
         return seconds if free > 0 else WINDOW
 
     def spend(self, client: str | None = None) -> None:

@@ -42,3 +42,27 @@ def test_clients_that_keep_asking_leave_room_and_stay_within_the_budget(monkeypa
     assert (granted.count((0, "a")), granted.count((30, "b"))) == (23, 6)
     for minute in range(10):
         assert sum(when // 60 == minute and client == "b" for when, client in granted) >= 6
+
+
+@pytest.mark.parametrize(("clients", "share"), [("ab", 13), ("abc", 9), ("abcde", 5)])
+@pytest.mark.parametrize("calls_a_second", [1, 35])
+def test_clients_that_keep_asking_get_equal_shares(monkeypatch, clients, share, calls_a_second):
+    budget, granted = Budget(30), []
+    for now in range(600):
+        monkeypatch.setattr("exporter.core.shares.time.monotonic", lambda now=now: now)
+        for client in sorted(clients[: None if now >= 30 else 1] * calls_a_second):
+            if not budget.wait(client):
+                budget.spend(client)
+                granted.append((now // 60, client))
+    for minute in range(2, 10):
+        assert {granted.count((minute, client)) - share for client in clients} <= {0, 1}
+
+
+def test_a_client_that_asks_little_takes_little_from_one_that_asks_much(monkeypatch):
+    monkeypatch.setattr("exporter.core.shares.time.monotonic", lambda: 0)
+    budget, granted = Budget(30), []
+    for client in "b" + "a" * 35:
+        if not budget.wait(client):
+            budget.spend(client)
+            granted.append(client)
+    assert (granted.count("a"), granted.count("b")) == (22, 1)
