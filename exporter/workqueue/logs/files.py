@@ -30,6 +30,7 @@ WRONG_KIND = "is not a transactions, performance or Makeflow log, or a parsl.log
 
 _TIME = re.compile(r"\b([0-9]{10})\.?([0-9]{6})\s")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+_NUMBERED = re.compile(r"\.([0-9]{1,4})(?:\.[a-z0-9]+)?")
 _ROTATED = re.compile(
     r"(.*?)(?:\.[0-9]{1,4}|-[0-9]{8}(?:[0-9]{2}|-[0-9]{10})?)"
     rf"(?:{'|'.join(map(re.escape, _COMPRESSED))})?",
@@ -148,6 +149,15 @@ def pieces_of(path: str) -> list[str]:
     if not is_cut and all(is_whole for _, is_whole in earlier):
         return [path]  # logs of their own, such as run.1 and run.2
     return [other for other, _ in earlier] + ([path] if own_time or not earlier else [])
+
+
+def lacks_next(path: str, piece: str) -> bool:
+    """Whether a number is missing after this piece of the log, as when my.log.2 has no my.log.1."""
+    if not (found := _NUMBERED.fullmatch(piece.removeprefix(path))) or int(found[1]) < 2:
+        return False
+    number = str(int(found[1]) - 1)
+    names = (f"{path}.{each}" for each in (number, number.zfill(len(found[1]))))
+    return not any(os.path.exists(name + end) for name in names for end in ("", *_COMPRESSED))
 
 
 @functools.lru_cache(10_000)

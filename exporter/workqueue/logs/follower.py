@@ -25,6 +25,7 @@ from exporter.workqueue.logs.files import (
     has_beginning,
     head,
     is_compressed,
+    lacks_next,
     open_piece,
     open_plain,
     parser_for,
@@ -65,7 +66,7 @@ class FollowedFile:
         self.runs: list[RunLog] = []
         self.workflows: list[Workflow] = []
         self.size = 0  # as in `Parser`
-        self.is_behind = self.has_gap = False
+        self.is_behind = self.has_gap = self._is_in_pieces = False
         self._records: list[RunLog | Workflow] = []
         self._tail = Tail()
         self._parser: Parser | None = None
@@ -100,7 +101,7 @@ class FollowedFile:
             try:
                 with open_piece(piece) as file:
                     if place or not self._tail.has_begun:
-                        self._tail = Tail(text_start(file))
+                        self._begin_piece(text_start(file))
                     skipped += self._read(file, piece, until, room, max_categories)
             except OSError as error:
                 if not is_compressed(piece) or isinstance(error, FileNotFoundError):
@@ -108,7 +109,12 @@ class FollowedFile:
                 self._lose_track()
             if self.is_behind:
                 return skipped
+            if lacks_next(self.path, piece):
+                self._note_gap()
             self._emptied_at = changed_at if is_compressed(piece) else 0
+        if self._is_in_pieces and self._parser and self._parser.has_missed_lines:
+            self._parser.has_missed_lines = False
+            self._note_gap()
         if self._parser and self._is_changed:
             self._is_changed, records = False, self._parser.records()
             self._user = self._user or user_name(os.stat(self.path).st_uid)
@@ -152,8 +158,21 @@ class FollowedFile:
             is_unchanged = os.fstat(file.fileno()).st_ctime_ns == self._emptied_at
             return is_unchanged and not head(file)
 
+    def _begin_piece(self, start: int) -> None:
+        """A piece that begins with a hole tells where the one before it ended."""
+        if self._tail.has_begun:
+            self._is_in_pieces = True
+            if start and start != self._tail.offset:
+                self._note_gap()
+        self._tail = Tail(start)
+
     def _lose_track(self) -> None:
-        self.has_gap, self._tail = True, Tail()
+        self._tail = Tail()
+        self._note_gap()
+
+    def _note_gap(self) -> None:
+        self._is_changed |= not self.has_gap
+        self.has_gap = True
         if self._parser:
             self._parser.lose_track()
 

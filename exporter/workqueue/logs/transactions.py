@@ -182,6 +182,7 @@ class RunTracker:
         self._handed_back: dict[int, HandedBack] = {}
         self._dispatched = self._finished = self._failed = self._cancelled = 0
         self._unannounced = 0
+        self.has_missed_lines = False
         self._room, self._steps = CountBudget(), Steps()
         self._workers, self._libraries = Workers(), LibraryInstances()
 
@@ -462,6 +463,7 @@ class RunTracker:
         attempt = self._take(task)
         attempt.end = attempt.end or stamp
         if result == SUCCESS:
+            self.has_missed_lines |= self.is_whole and not attempt.worker
             attempt.category.add_success(attempt, use)
         elif result != CANCELLED:
             attempt.category.add_failure(attempt, result, code, use)
@@ -566,6 +568,11 @@ class TransactionsLog(Parser):
                 self._has_vine_header = True
         for each in self._open.values():
             each.sum_up()
+            self._take_missed(each)
+
+    def _take_missed(self, run: RunTracker) -> None:
+        self.has_missed_lines |= run.has_missed_lines
+        run.has_missed_lines = False
 
     def records(self) -> list[RunLog]:
         """The oldest first. A run that wrote nothing since the next one began has ended."""
@@ -620,6 +627,7 @@ class TransactionsLog(Parser):
     def _close(self, pid: str, stamp: str = "") -> None:
         run = self._open.pop(pid)
         self._latest = None
+        self._take_missed(run)
         record = run.record()
         end_time = seconds(stamp) if stamp else record.last_time
         self._ended.append(replace(record, last_time=end_time, end_time=end_time))

@@ -112,6 +112,7 @@ class Parser(abc.ABC):
     """Reads the lines of one log. Categories beyond `max_categories` are summed as one."""
 
     skipped = 0
+    has_missed_lines = False  # a line has shown that one before it is missing
     max_categories = MAX_CATEGORIES
 
     @abc.abstractmethod

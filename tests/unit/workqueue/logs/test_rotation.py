@@ -204,3 +204,23 @@ def test_a_row_from_before_the_last_result_does_not_give_the_queue(tmp_path, row
     (run,) = Follower(str(tmp_path)).read().value.runs
     assert run.numbers.get("tasks_waiting") == waiting
     assert ("tasks_done" in run.numbers) == bool(waiting)
+
+
+@pytest.mark.parametrize("sign", ["number", "compressed", "hole", "task", "last number"])
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_restart_notices_that_a_middle_piece_was_deleted(tmp_path, sign, is_deleted):
+    suffixes = ("-20270103", "-20270104") if sign in ("hole", "task") else (".1", ".1")
+    lines, cuts = tasks(0, 30), (50, 102 if sign == "task" else 100)
+    log = Log(tmp_path / "log").begin()
+    for suffix, piece in zip(suffixes, (lines[: cuts[0]], lines[cuts[0] : cuts[1]]), strict=True):
+        rotate(log.write(*piece).path, suffix, leaves_hole=sign == "hole")
+    if sign != "last number":
+        log.write(*lines[cuts[1] :])
+    if is_deleted:
+        (tmp_path / f"log{suffixes[1]}").unlink()
+    if sign == "compressed":
+        for each in list(tmp_path.glob("log.*")):
+            compress(each)
+    reading = Follower(str(tmp_path)).read()
+    (run,) = reading.value.runs
+    assert (reading.partial, "tasks_waiting" in run.numbers) == (is_deleted, not is_deleted)
