@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 Labels = tuple[str, ...]
@@ -37,7 +36,11 @@ class Table:
     """Declares the metrics of one collector, all of which begin with the same labels.
 
     `help` names the source's field, in brackets at its end. `labels` is separated by spaces.
-    `total` is that of its gauges; counters and histograms always add up.
+    `total` is that of its gauges; counters and histograms add up.
+
+    A counter with `has_total=False` is left out while a label of it is private. That is for one
+    that a source keeps: it goes on meanwhile, and `increase()` would count the same steps in the
+    total and again when its own series is back.
     """
 
     def __init__(self, collector: str, labels: str = "", total: Combine | None = None) -> None:
@@ -45,18 +48,19 @@ class Table:
         self._labels = labels.split()
 
     def gauge(self, name: str, help: str, labels: str = "") -> Metric:
-        return self._declare("gauge", name, help, labels)
+        return self._declare("gauge", name, help, labels, self._total)
 
-    def counter(self, name: str, help: str, labels: str = "") -> Metric:
-        return self._declare("counter", name, help, labels)
+    def counter(self, name: str, help: str, labels: str = "", *, has_total: bool = True) -> Metric:
+        return self._declare("counter", name, help, labels, SUM if has_total else None)
 
     def histogram(self, name: str, help: str, labels: str = "") -> Metric:
-        return self._declare("histogram", name, help, labels)
+        return self._declare("histogram", name, help, labels, SUM)
 
-    def _declare(self, kind: Kind, name: str, help: str, labels: str) -> Metric:
+    def _declare(
+        self, kind: Kind, name: str, help: str, labels: str, total: Combine | None
+    ) -> Metric:
         if name in DECLARED or (kind == "counter") != name.endswith("_total"):
             raise ValueError(f"{name} is declared twice, or its ending does not fit a {kind}")
-        total = self._total if kind == "gauge" else SUM
         metric = Metric(self._collector, kind, name, help, (*self._labels, *labels.split()), total)
         DECLARED[name] = metric
         return metric
@@ -71,20 +75,6 @@ class Samples(dict[Metric, dict[Labels, float]]):
     def __missing__(self, metric: Metric) -> dict[Labels, float]:
         series = self[metric] = {}
         return series
-
-    @cached_property
-    def retired(self) -> "Samples":
-        """Values that have no series of their own, but count in a total over a private label.
-
-        Without them, such a total of counters would go down when one of its series is dropped.
-        """
-        return Samples()
-
-    def extended(self) -> "Samples":
-        """A copy that may be given more metrics."""
-        copy = Samples(self)
-        copy.retired = self.retired
-        return copy
 
     def set(self, metric: Metric, labels: Labels, value: float | None) -> None:
         if value is not None:

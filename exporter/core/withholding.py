@@ -55,7 +55,6 @@ def blanked(metric: Metric, labels: Labels, private: frozenset[str]) -> Labels:
 def _add_up(public: Samples, samples: Samples, metric: Metric, private: frozenset[str]) -> None:
     assert metric.total
     totals = public[metric]
-    for series in (samples[metric], samples.retired.get(metric, {})):
-        for labels, value in series.items():
-            key = blanked(metric, labels, private)
-            totals[key] = metric.total(totals[key], value) if key in totals else value
+    for labels, value in samples[metric].items():
+        key = blanked(metric, labels, private)
+        totals[key] = metric.total(totals[key], value) if key in totals else value

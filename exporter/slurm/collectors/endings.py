@@ -91,7 +91,7 @@ def build_folded(ledger: Ledger, _: History) -> Samples:
     return Samples({OMITTED: {("counters",): ledger.count_folded()}})
 
 
-COLLECTOR = counting("queue", Endings, privacy.JOBS)
+COLLECTOR = counting("queue", Endings, privacy.ACCOUNTING)
 FOLDED_COLLECTOR = Collector("queue", derived(build_folded, LEDGER, HISTORY), privacy=privacy.JOBS)
 
 
@@ -118,7 +118,7 @@ class Runtimes(Tally):
             self.sums.add((first(job.partition),), "", _RUNTIME_BUCKETS.observe(job.run_time))
 
 
-RUNTIMES_COLLECTOR = counting("queue", Runtimes, privacy.JOBS)
+RUNTIMES_COLLECTOR = counting("queue", Runtimes, privacy.ACCOUNTING_TOTALS)
 
 
 WAIT = Table("queue", "partition qos size").histogram(
@@ -159,7 +159,7 @@ def _labels(job: Job) -> Labels:
     return first(job.partition), first(job.qos), size
 
 
-WAITS_COLLECTOR = counting("queue", Waits, privacy.JOBS)
+WAITS_COLLECTOR = counting("queue", Waits, privacy.ACCOUNTING)
 
 
 GPU_WAIT = Table("queue", "gpu_type").histogram(
@@ -188,7 +188,7 @@ class GpuWaits(Tally):
                 self.sums.add((gpu_type,), job.user, _GPU_WAIT_BUCKETS.observe(waited))
 
 
-GPU_WAITS_COLLECTOR = counting("queue", GpuWaits, privacy.JOBS)
+GPU_WAITS_COLLECTOR = counting("queue", GpuWaits, privacy.ACCOUNTING)
 
 
 MAX_NODES = 20_000
@@ -288,7 +288,7 @@ class NodeEndings(Tally):
 
     def serve(self, now: float) -> Samples:
         self.settle(now)
-        samples, users = self.build().extended(), self.failing_users(now)
+        samples, users = Samples(self.build()), self.failing_users(now)
         samples[FAILING_USERS] = {(node,): number for node, number in users.items()}
         return samples
 
@@ -315,7 +315,7 @@ async def _take_listing(scrape: Scrape, ledger: Ledger, history: History, queue:
 
 
 _WITH_LISTING = step(_take_listing, LEDGER, HISTORY, QUEUE)
-NODES_COLLECTOR = counting("queue", NodeEndings, privacy.JOBS, after=_WITH_LISTING)
+NODES_COLLECTOR = counting("queue", NodeEndings, privacy.ACCOUNTING_TOTALS, after=_WITH_LISTING)
 
 
 # A command has no ledger. It looks back in these steps, and stops once it has enough runs.

@@ -87,7 +87,7 @@ class QueueTotals:
                 _update(self._kinds, map(_kind_of_job, added), map(_kind_of_job, removed))
                 _update(self._eligible, _eligible(added), _eligible(removed))
                 self._totals = _totals_of(self._kinds)
-            samples = self._totals.extended()
+            samples = Samples(self._totals)
             samples[LONGEST_WAIT] = _longest_waits(self._eligible, queue.time)
             return samples
 

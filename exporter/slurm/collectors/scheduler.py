@@ -177,13 +177,16 @@ REQUEST_SECONDS = _controller.counter(
 USER_REQUESTS = _controller.counter(
     "slurm_controller_user_requests_total",
     "Requests that this user sent to slurmctld. Slurm tracks only the first 200 users, and "
-    "--slurm.max-users also applies (RPC count).",
+    "--slurm.max-users also applies. It is absent while users' names are withheld, and "
+    "slurm_controller_requests_total then still has the total (RPC count).",
     "user",
+    has_total=False,
 )
 USER_REQUEST_SECONDS = _controller.counter(
     "slurm_controller_user_request_seconds_total",
     "Time that slurmctld spent on this user's requests (RPC total_time).",
     "user",
+    has_total=False,
 )
 OUTGOING = _controller.gauge(
     "slurm_controller_outgoing_requests",
@@ -217,9 +220,9 @@ def build(statistics: Statistics, settings: SlurmSettings) -> Samples:
         ((each.name, each.count) for each in senders), settings.max_users
     )
     for each in senders:
-        series = samples if each.name in chosen else samples.retired
-        series.add(USER_REQUESTS, (each.name,), each.count)
-        series.add(USER_REQUEST_SECONDS, (each.name,), _seconds(each.microseconds))
+        if each.name in chosen:
+            samples.add(USER_REQUESTS, (each.name,), each.count)
+            samples.add(USER_REQUEST_SECONDS, (each.name,), _seconds(each.microseconds))
     samples.set(OMITTED, ("scheduler",), omitted)
     return samples
 

@@ -17,10 +17,6 @@ from exporter.slurm.jobs import QUEUE
 from exporter.slurm.ledger.ledger import Ledger, Visibility
 from exporter.slurm.ledger.tally import Tally
 from exporter.slurm.model import Queue
-from exporter.slurm.privacy import ACCOUNTING as ACCOUNTING_PRIVACY
-from exporter.slurm.privacy import ACCOUNTING_TOTALS, JOBS
-
-_NAMING_NO_OWNER = ("runtimes", "node_endings")  # tallies
 
 
 class AccountingView(NamedTuple):
@@ -132,9 +128,7 @@ def counting(
 ) -> Collector:
     """The collector of a tally's series.
 
-    Accounting tells the ledger of jobs that no listing showed. So slurmdbd's PrivateData applies
-    to every counter of jobs too.
+    Accounting tells the ledger of jobs that no listing showed. So a counter of jobs needs one of
+    the privacy classes that follow slurmdbd's PrivateData too, and never `privacy.JOBS`.
     """
-    if privacy is JOBS:
-        privacy = ACCOUNTING_TOTALS if kind.name in _NAMING_NO_OWNER else ACCOUNTING_PRIVACY
     return Collector(name, Counters(kind, privacy, after), privacy=privacy)

@@ -33,7 +33,8 @@ def test_no_series_names_a_user_or_an_account(private):
     assert not [each for series in got.series.values() for each, _ in series if each.get("user")]
     assert "user1" not in got.text
     assert "user2" not in got.text
-    assert got.value("slurm_controller_user_requests_total", user="") > 0
+    assert not got.select("slurm_controller_user_requests_total")
+    assert got.total("slurm_controller_requests_total") > 0
     assert "account1" not in got.text
 
 

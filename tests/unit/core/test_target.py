@@ -79,9 +79,8 @@ def test_private_labels_are_summed_where_they_add_up_and_left_out_elsewhere():
     counter, longest, ratio = metric("counter", SUM), metric("gauge", max), metric("gauge", None)
     series = {("a", "ann"): 1, ("a", "bob"): 2, ("b", ""): 4}
     samples = Samples({counter: series, longest: series, ratio: series})
-    samples.retired.set(counter, ("a", "gone"), 10)
     assert apply(samples, Withheld(frozenset({"user"}))) == {
-        counter: {("a", ""): 13, ("b", ""): 4},
+        counter: {("a", ""): 3, ("b", ""): 4},
         longest: {("a", ""): 2, ("b", ""): 4},
         ratio: {("b", ""): 4},
     }

@@ -1,12 +1,15 @@
 """A failure proves nothing about PrivateData, and an old setting is not trusted."""
 
+import json
 import os
 import re
+from urllib.parse import quote
 
 import pytest
 
 from tests.lab.exporter import Exporter, run
 from tests.support.stand_in import Reply, Step
+from tests.support.workqueue import record
 
 PATH = "/metrics?collect[]=queue"
 HELD = "slurm_allocated_cpu_seconds_total"
@@ -224,3 +227,54 @@ def test_no_counter_names_a_job_that_only_private_accounting_told_of(
     }.items():
         found = [value for _, value in got.select(name, **labels)]
         assert found == ([] if is_one_persons else [1]), name
+
+
+def test_a_users_requests_count_once_when_private_data_is_set_and_taken_back(slurm):
+    slurm.account, sdiag = "slurm", slurm.texts["sdiag"]
+    by_user = "Remote Procedure Call statistics by user\n"
+    seen = {"slurm_controller_user_requests_total": {}}
+    seen["slurm_controller_user_request_seconds_total"] = {}
+    with Exporter(env=slurm.env) as exporter:
+        for step, words in enumerate(["none"] * 2 + ["users"] * 3 + ["none"] * 2, 1):
+            row = f"\tann ( 31000) count:{step} ave_time:1000000 total_time:{step}000000\n"
+            slurm.texts["sdiag"] = sdiag.replace(by_user, by_user + row)
+            slurm.config["PrivateData"] = words
+            slurm.clock.advance(100)
+            got = exporter.scrape("/metrics?collect[]=scheduler")
+            assert got.total("slurm_controller_requests_total") > 0
+            for name, series in seen.items():
+                for labels, value in got.select(name):
+                    series.setdefault(labels["user"], []).append(value)
+    for series in seen.values():
+        assert series["ann"] == [1, 2, 6, 7]
+        assert sum(values[-1] - values[0] for values in series.values()) == 6
+
+
+@pytest.mark.parametrize(
+    ("words", "cause", "owner"),
+    [("none", "workers_timed_out", "user7"), ("jobs", "workers_lost", "")],
+)
+def test_a_worker_job_that_only_private_accounting_told_of_explains_no_run(
+    slurm, tmp_path, words, cause, owner
+):
+    slurm.account, slurm.config["SLURM_VERSION"] = "slurm", OLD
+    slurm.database_config["PrivateData"] = words
+    alone = {"workers_connected": 0, "tasks_on_workers": 0, "tasks_failed": 0}
+    alone |= {"workers_joined": 4, "workers_lost": 4, "tasks_dispatched": 11}
+    manager = record(owner="user7", project="fit", starttime=slurm.clock.now() - 60, **alone)
+    (catalog := tmp_path / "catalog.json").write_text(json.dumps([manager]))
+    with Exporter(NO_HOLD, f"--workqueue.file={catalog}", env=slurm.env) as exporter:
+        exporter.scrape()
+        slurm.clock.advance(2)
+        job = slurm.add_job(id=987654, user="user7", name="wqWorker-fit")
+        slurm.end_job(job, "TIMEOUT", end=job.start + 5)
+        slurm.purge()
+        for _ in range(3):
+            slurm.clock.advance(61)
+            got = exporter.scrape()
+        name = got.labels("workqueue_manager_info", "manager")[0]
+        pages = b"".join(exporter.get(path)[2] for path in ("/", f"/manager/{quote(name)}"))
+    assert got.labels("workqueue_manager_cause_info", "cause") == [cause]
+    assert got.value("workqueue_pilot_jobs_ended_total", user=owner, state="timeout") == 1
+    assert set(got.labels("workqueue_pilot_jobs_ended_total", "user")) == {owner}
+    assert (b"987654" in pages) == bool(owner)
