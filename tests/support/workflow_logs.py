@@ -13,6 +13,7 @@ from tests.support.workqueue import exposition
 LOGS = Path(__file__).parents[1] / "data" / "workflow-logs"
 SIZES = '{"memory":[500,"MB"],"disk":[200,"MB"],"cores":[1,"cores"]}'
 WORKER = "10.0.0.7:4000"
+NOW = 1_700_000_000  # under the fixture `stopped_clock`
 
 
 class Log:

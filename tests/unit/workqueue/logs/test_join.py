@@ -1,16 +1,17 @@
 import os
 import shutil
-import time
 
 import pytest
 
 from exporter.workqueue.logs.files import user_name
 from exporter.workqueue.logs.join import Joiner
-from tests.support.workflow_logs import LOGS, Log, roster_of, series_of, task
+from tests.support.workflow_logs import LOGS, NOW, Log, roster_of, series_of, task
 from tests.support.workqueue import listing, listings, record
 from tests.support.workqueue_runs import codes, explained
 
-START = int(time.time()) - 30.5
+pytestmark = pytest.mark.usefixtures("stopped_clock")
+
+START = NOW - 30.5
 ME = user_name(os.getuid())
 COLUMNS = "# timestamp workers_connected workers_joined tasks_waiting tasks_submitted manager_load"
 
@@ -127,7 +128,7 @@ def test_caps_hold_and_keep_the_failing_host(tmp_path):
 
 @pytest.mark.parametrize(("quiet", "reporting"), [(30, 1), (400, None)])
 def test_a_quiet_log_does_not_prove_that_its_manager_lives(tmp_path, quiet, reporting):
-    log = Log(tmp_path / "log", start=time.time() - quiet).begin().write(task(1)[0])
+    log = Log(tmp_path / "log", start=NOW - quiet).begin().write(task(1)[0])
     assert series_of(log.path).value("workqueue_manager_reporting") == reporting
 
 

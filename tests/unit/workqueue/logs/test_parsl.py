@@ -1,12 +1,12 @@
-import time
-
 import pytest
 
 from exporter.workqueue.logs.follower import Follower
 from exporter.workqueue.logs.model import App
-from tests.support.workflow_logs import Log, app, parsl_line, read, series_of, task
+from tests.support.workflow_logs import NOW, Log, app, parsl_line, read, series_of, task
 
-START = time.time() - 100
+pytestmark = pytest.mark.usefixtures("stopped_clock")
+
+START = NOW - 100
 BEGIN = "Starting DataFlowKernel with config"
 
 
