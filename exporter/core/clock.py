@@ -38,15 +38,24 @@ class SteadyClock:
         times = (host_time - self._lead, host_time - self._earlier_lead)
         return min(times, key=lambda each: abs(each - now))
 
-    def begin_behind_host(self, seconds: float) -> None:
-        """For a host that is known to be ahead of Slurm, before anything has been counted."""
+    def go_back(self, seconds: float) -> None:
+        """For a clock that is known to be so far ahead of slurmctld's."""
         with self._lock:
-            self._lead = self._earlier_lead = self._lead + seconds
+            self._lead, self._earlier_lead = self._lead + seconds, self._earlier_lead + seconds
+            lead = self._lead
+        if lead <= TOLERANCE:  # it had kept its own time, and now agrees with the host too
+            return
         log.warning(
             "this host's clock is %d seconds ahead of slurmctld's. The counters of jobs and "
             "nodes follow slurmctld. Synchronise the two, for example with NTP",
-            round(seconds),
+            round(lead),
         )
+
+    def catch_up(self, seconds: float) -> None:
+        """For a clock that is known to be so far behind slurmctld's. It never passes the host's."""
+        with self._lock:
+            step = max(0, min(seconds, self._lead))
+            self._lead, self._earlier_lead = self._lead - step, self._earlier_lead - step
 
     def follow_slurm(self, event: float, since: float, until: float) -> float:
         """Takes the host's last step if Slurm has. Gives the seconds by which this clock moved.

@@ -18,8 +18,10 @@ Without accounting, the run would have been counted as "unknown" at 10:07:00.
 """
 
 import contextlib
+import copy
 import logging
 import math
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -40,6 +42,7 @@ from exporter.slurm.ledger.tracking import (
     NO_ARRAY,
     OVERLAP,
     LastRuns,
+    RepeatedTime,
     RunSet,
     Tasks,
     UnsettledRuns,
@@ -63,6 +66,7 @@ LONG_WAIT, SHORT_WAIT = 86400, 3600
 MANY_RUNS = 100_000
 _USUAL_DELAY = 30  # accounting has an ending within this many seconds
 _START_DELAY = 120
+_CLOCK_STEP = 30  # a smaller difference from slurmctld's clock loses no run
 _RANGE_ENDED = {NO_ARRAY: 0b10}
 
 
@@ -109,7 +113,8 @@ class Ledger:
         # Slurm's clock has reached these times, whatever the host's says.
         self._slurm_time = position.slurm_time
         self._newest_listed = self._newest_accounted = 0
-        self._before_start: list[Job] = []  # listed as ended before `began`, which may be wrong
+        self._too_early: list[Job] = []  # listed as ended before the horizon, which may be wrong
+        self._last_settled_id, self._repeated = position.last_settled_id, position.repeated
         self._listed_until, self._nodes_until = position.listed_until, position.nodes_until
         self._pruned = (position.listed_until, position.horizon)
         self._unanswered = 0  # for how long listings have come and accounting has not
@@ -144,6 +149,18 @@ class Ledger:
             since = self._nodes_until or now
             self._tallies.nodes_passed(nodes, max(min(since, now), now - LONGEST_GAP), now)
             self._nodes_until = max(since, now)
+
+    def follow_controller(self, least: float, most: float) -> None:
+        """Takes by how many seconds `clock` is ahead of slurmctld's, at least and at most."""
+        with self._changing():
+            if most < -_CLOCK_STEP:
+                self.clock.catch_up(-most)
+            elif least > _CLOCK_STEP:
+                self.clock.go_back(least)
+                self._repeat(int(least))
+            elif self._last is None and self._slurm_time > self.clock.now() + _CLOCK_STEP:
+                # It went back while no exporter ran.
+                self._repeat(max(self._listed_until, self._slurm_time) - int(self.clock.now()))
 
     def use(self, kind: type[SomeTally], work: Callable[[SomeTally], T]) -> T:
         """Calls `work` with the tally of this kind, while no event is told."""
@@ -253,6 +270,8 @@ class Ledger:
                     for name, each in self._tallies.items()
                     if (kept := each.memory())
                 },
+                self._last_settled_id,
+                copy.deepcopy(self._repeated),
             )
 
     @property
@@ -271,7 +290,8 @@ class Ledger:
         newest = max((job.end_time or job.submit_time or 0 for job in added), default=0)
         if newest > self._newest_listed:
             self._newest_listed, self._slurm_time = newest, max(newest, self._slurm_time)
-            now += self.clock.follow_slurm(newest, self._listed_until if self._last else 0, now)
+            if not self._repeated:  # else a job's time may be from before slurmctld's step
+                now += self.clock.follow_slurm(newest, self._listed_until if self._last else 0, now)
         self._mend_future_times()
         return queue if now == queue.time else replace(queue, time=now)
 
@@ -294,18 +314,40 @@ class Ledger:
         started = min(self._listed_until, int(now - self.clock.uptime))
         has_forgotten = self._horizon > self._began
         self._horizon = min(self._horizon, max(started, self._slurm_time if has_forgotten else 0))
-        self._began = min(self._began, self._horizon)
         self._cursor.rewind(min(self._horizon, now))
+        self._go_back(now)
+
+    def _repeat(self, seconds: int) -> None:
+        """Moves all positions back, as slurmctld's clock has moved."""
+        until = max(self._horizon, self._repeated.until if self._repeated else 0)
+        last_id = sys.maxsize if self._last_settled_id is None else self._last_settled_id
+        self._repeated = RepeatedTime(until, last_id)
+        self._repeated.note([*self._listed, *(each.job for each in self._vanished)])
+        self._horizon -= seconds
+        self._listed_until -= seconds
+        self._nodes_until = self._nodes_until and self._nodes_until - seconds
+        self._cursor.read_until -= seconds
+        self._cursor.complete_until = self._horizon  # the step may be some readings ago
+        self._go_back(int(self.clock.now()))
+
+    def _go_back(self, now: int) -> None:
+        """Takes back what lies after `now`, and counts what the earlier horizon lets in."""
+        self._began = min(self._began, self._horizon)
         self._listed_until = min(self._listed_until, now)
         self._nodes_until = self._nodes_until and min(self._nodes_until, now)
         self._pruned = (self._listed_until, self._horizon)
         self._vanished = [replace(each, since=min(each.since, now)) for each in self._vanished]
         self._meters.rewind(self._began, now)
-        skipped, self._before_start = self._before_start, []
+        skipped, self._too_early = self._too_early, []
         for job in skipped:
-            if (job.end_time or 0) >= self._horizon:
+            if not self._is_settled(job, job.end_time or 0):
                 self._ended.remove(job, tasks_of(job))
                 self._arrived(job, None, Queue([], now))
+
+    def _is_settled(self, job: Job, end: int) -> bool:
+        """Whether a run with this end is from before counting began, or may be forgotten."""
+        is_old = self._repeated and self._repeated.is_from_first_time(job, end)
+        return end < self._horizon or bool(is_old)
 
     def _compare(self, queue: Queue) -> None:
         """Counts what has changed since the last listing."""
@@ -318,6 +360,10 @@ class Ledger:
         self._last_runs.see(added, removed)
         came = self._follow_steady(added, before) if last else added
         self._tallies.meet(came)
+        if self._repeated:
+            self._repeated.note(came)
+        if self._last_settled_id is None:  # all before these are from before counting began
+            self._last_settled_id = max(map(family, came), default=0)
         begun = [job for job in came if job.start_time or job.restarts or job.state in ENDED_STATES]
         self._last_runs.follow(begun)
         # Slurm lists an ended job for MinJobAge: within that, a task that is gone never ran.
@@ -371,10 +417,10 @@ class Ledger:
         now, has_ended = int(queue.time), job.state in ENDED_STATES
         meter = self._meters.get(job)
         # Times are whole seconds: only the first listing tells what ended just before the start.
-        is_past = (job.end_time or now) < self._horizon + (0 if self._last else 1)
+        is_past = self._is_settled(job, (job.end_time or now) - (0 if self._last else 1))
         if has_ended and is_past and not (old or meter):
-            if self._ended.add(job, now) and self._horizon == self._began:
-                self._before_start.append(job)
+            if self._ended.add(job, now):
+                self._too_early.append(job)
             return
         may_start = job.start_time and job.state not in CLOSING_STATES
         if not meter and may_start and self._ended.missing(job):
@@ -405,7 +451,7 @@ class Ledger:
         job, end = run.job, run.job.end_time or 0
         meter = self._meters.get(job)
         self._slurm_time = max(self._slurm_time, end)
-        if job.state not in FINAL_STATES or not end or (end < self._horizon and not meter):
+        if job.state not in FINAL_STATES or not end or (not meter and self._is_settled(job, end)):
             return False
         # In Slurm 22.05 a job's end can reach slurmdbd before its start. Until that comes, if it
         # ever does, the record has no user, partition or array.
@@ -535,15 +581,17 @@ class Ledger:
             return
         self._horizon = horizon = max(horizon, self._horizon)
         self._pruned = (now, horizon)
-        if horizon > self._began:
-            self._before_start = []
+        if self._repeated and horizon >= self._repeated.until:
+            self._repeated = None
         listed = self._listed
         self._tallies.meet(listed)
         self._last_runs.forget_unlisted()
         waiting = (each.job for each in (*self._vanished, *self._cancelled_ranges))
         kept = {*map(family, listed), *map(family, waiting)}
         for each in (self._ended, self._accounted, self._measured):
-            each.forget(horizon, kept)
+            self._last_settled_id = max(each.forget(horizon, kept), self._last_settled_id or 0)
+        if horizon > self._began:
+            self._too_early = [job for job in self._too_early if family(job) in kept]
         for meter in list(self._meters.by_run.values()):
             if meter.ended_at is not None and meter.ended_at < horizon:
                 self._meters.close(meter.job)

@@ -16,7 +16,14 @@ from msgspec import Struct
 from exporter.core.counters import Unshown
 from exporter.slurm.accounting import RunPart
 from exporter.slurm.ledger.meters import Meter
-from exporter.slurm.ledger.tracking import BlockKey, Cursor, RunSet, Tasks, UnsettledRuns
+from exporter.slurm.ledger.tracking import (
+    BlockKey,
+    Cursor,
+    RepeatedTime,
+    RunSet,
+    Tasks,
+    UnsettledRuns,
+)
 from exporter.slurm.model import Job
 
 StoredRunSet = list[tuple[BlockKey, tuple[int, int]]]
@@ -101,6 +108,8 @@ class Position(Struct):
     unshown: dict[str, list[Unshown]] = {}
     slurm_time: int = 0  # the latest time in a record of Slurm's; 0.2.0 did not store it
     memories: dict[str, msgspec.Raw] = {}  # by tally: see `Tally.memory`. Nor did it store these
+    last_settled_id: int | None = None  # the highest id of a job that is forgotten
+    repeated: RepeatedTime | None = None
 
     @classmethod
     def at(cls, now: float) -> "Position":

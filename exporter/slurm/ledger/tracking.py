@@ -8,14 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from exporter.slurm.accounting import Accounted
-from exporter.slurm.model import Job
+from exporter.slurm.model import ENDED_STATES, Job
 from exporter.slurm.parse.ranges import index_ranges
 
-# Sets of runs, by which the ledger counts each once, at a cost that no array's size changes.
-#
 # The tasks of an array move between records, so each is known by its array and its index.
-
-
 Tasks = dict[int, int]  # a set of indices: for each block of 64, a bit for each
 BlockKey = tuple[int, int | None, int]  # an array or a job, its submit time, and a block
 
@@ -64,7 +60,10 @@ def include(tasks: Tasks, more: Tasks) -> None:
 
 
 class RunSet:
-    """A set of runs. `entries` has each block's bits, and the time of the last that was set."""
+    """A set of runs, at a cost that no array's size changes.
+
+    `entries` has each block's bits, and the time of the last that was set.
+    """
 
     def __init__(self, entries: dict[BlockKey, tuple[int, int]] | None = None) -> None:
         self.entries = entries or {}
@@ -93,12 +92,34 @@ class RunSet:
             present, time = self.entries[key := (family(job), job.submit_time, block)]
             self.entries[key] = (present & ~bits, time)
 
-    def forget(self, before: int, kept_families: Container[int]) -> None:
+    def forget(self, before: int, kept_families: Container[int]) -> int:
+        """Returns the highest id that it forgot, or 0."""
+        earlier = self.entries
         self.entries = {
             key: entry
             for key, entry in self.entries.items()
             if entry[1] >= before or key[0] in kept_families
         }
+        return max((key[0] for key in earlier if key not in self.entries), default=0)
+
+
+class RepeatedTime(Struct):
+    """The time that passes again after slurmctld's clock was set back.
+
+    Runs that ended before `until` the first time are forgotten, so their ids must tell them from
+    new ones. Ids rise: a job is new if it has a higher one than `last_id`, or was `unended` then.
+    """
+
+    until: int
+    last_id: int
+    unended: set[int] = set()
+
+    def note(self, jobs: Iterable[Job]) -> None:
+        ids = (family(job) for job in jobs if job.state not in ENDED_STATES)
+        self.unended.update(each for each in ids if each <= self.last_id)
+
+    def is_from_first_time(self, job: Job, end: int) -> bool:
+        return end < self.until and family(job) <= self.last_id and family(job) not in self.unended
 
 
 class UnsettledRuns(Struct, frozen=True, gc=False):

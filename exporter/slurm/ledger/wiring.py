@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable
 from exporter.core.background import BackgroundTasks, SerialThread
 from exporter.core.clock import TOLERANCE, SteadyClock
 from exporter.core.inputs import Providers, Scrape, constant
-from exporter.core.source import Sources
+from exporter.core.source import Source, Sources
 from exporter.slurm.backends.base import Backend
+from exporter.slurm.cluster import Statistics
 from exporter.slurm.inputs import CONFIG, LISTING, STATISTIC_RECORDS
 from exporter.slurm.ledger.history import ACCOUNTING_READER, ARCHIVE, LEDGER, AccountingView
 from exporter.slurm.ledger.ledger import Ledger
@@ -29,6 +30,7 @@ LAST_SAVE_TIMEOUT = 5.0
 SCRAPE_WAIT = 3.0  # for a file that is being loaded
 LOAD_TIMEOUT = 120  # longer than an old pod takes to stop
 CLOCK_WAIT = 2.0  # for slurmctld to tell its time, before counting begins
+FOLLOW_WAIT = 0.5  # for the same in a later scrape
 LONGEST_LEAD = 86400  # an older answer is more likely a saved one than a sign of a wrong clock
 
 
@@ -152,6 +154,7 @@ class HistoryWiring:
         self._clock = SteadyClock()
         self._began = self._clock.now()
         self._is_clock_settled = False
+        self._following, self._followed_time = BackgroundTasks(), 0.0
         self._store = StateStore(folder, target, self._user, self._make_ledger) if folder else None
         self._unstored: Ledger | None = None
 
@@ -171,34 +174,54 @@ class HistoryWiring:
         }
 
     async def close(self) -> None:
+        await self._following.close()
         if self._store:
             await self._store.close()
 
     async def _provide_ledger(self, scrape: Scrape) -> Ledger | None:
-        if not self._is_clock_settled:
-            await self._compare_clocks(scrape)
+        statistics = scrape.source_of(STATISTIC_RECORDS)
+        if statistics and not self._is_clock_settled:
+            await self._compare_clocks(statistics, scrape.deadline)
         if self._store:
-            return await self._store.provide(scrape)
-        self._unstored = self._unstored or self._make_ledger(None)
-        return self._unstored
+            ledger = await self._store.provide(scrape)
+        else:
+            ledger = self._unstored = self._unstored or self._make_ledger(None)
+        if ledger and statistics and not self._following:
+            self._following.start(self._follow_controller(statistics, ledger))
+            await self._following.wait(min(scrape.deadline, time.monotonic() + FOLLOW_WAIT))
+        return ledger
 
     def _make_ledger(self, stored: Position | None) -> Ledger:
         self._is_clock_settled = True
         tallies = [make(self._limits) for make in self._tallies]
         return Ledger(stored or Position.at(self._began), tallies, self._clock)
 
-    async def _compare_clocks(self, scrape: Scrape) -> None:
+    async def _compare_clocks(self, statistics: Source[Statistics], deadline: float) -> None:
         """On a host that is ahead, running jobs would get hours that have not passed yet."""
-        if not (source := scrape.source_of(STATISTIC_RECORDS)):
-            return
-        reading = await source.get(min(scrape.deadline, time.monotonic() + CLOCK_WAIT))
-        answered = reading.value.numbers.get("req_time") if reading and not source.busy else None
-        if answered and not self._is_clock_settled:
+        await statistics.get(min(deadline, time.monotonic() + CLOCK_WAIT))
+        if (answered := _controller_time(statistics)) and not self._is_clock_settled:
             self._is_clock_settled = True
-            lead = self._clock.now() - (time.monotonic() - source.started) - answered
-            if TOLERANCE < lead < LONGEST_LEAD:
-                self._clock.begin_behind_host(lead)
+            if TOLERANCE < (lead := self._lead(statistics, answered)) < LONGEST_LEAD:
+                self._clock.go_back(lead)
                 self._began -= lead
+
+    async def _follow_controller(self, statistics: Source[Statistics], ledger: Ledger) -> None:
+        """slurmctld's clock can be set at any time. This uses the readings that others ask for."""
+        await statistics.settled()
+        if (answered := _controller_time(statistics)) and answered != self._followed_time:
+            self._followed_time = answered
+            if (lead := self._lead(statistics, answered)) < LONGEST_LEAD:
+                most = lead + (statistics.duration or 0)
+                await asyncio.to_thread(ledger.follow_controller, lead, most)
+
+    def _lead(self, statistics: Source[Statistics], answered: float) -> float:
+        """By how much the ledger's clock is ahead of slurmctld's, at least."""
+        return self._clock.now() - (time.monotonic() - statistics.started) - answered
+
+
+def _controller_time(statistics: Source[Statistics]) -> float | None:
+    reading = None if statistics.busy else statistics.reading
+    return reading.value.numbers.get("req_time") if reading else None
 
 
 async def _hides_jobs(scrape: Scrape) -> bool | None:

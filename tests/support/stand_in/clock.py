@@ -19,12 +19,16 @@ class Clock:
         self._path = Path(folder, "shared")
         self._path.touch()
         self._offset, self._directory_hangs, self._error = 0.0, False, 0.0
+        self._slurm_error = 0
         self._publish()
         self.env = {"PYTHONPATH": STARTUP, "STAND_IN_SHARED": str(self._path)}
 
     def now(self):
         """Whole seconds since the epoch, as Slurm counts them."""
-        return int(float(self.env.get("STAND_IN_STOPPED_AT", time.time())) + self._offset)
+        return (
+            int(float(self.env.get("STAND_IN_STOPPED_AT", time.time())) + self._offset)
+            + self._slurm_error
+        )
 
     def stop_at(self, epoch):
         """For programs that start after this, the time of day changes only by moves."""
@@ -35,9 +39,13 @@ class Clock:
         self._publish()
 
     def set_host_error(self, seconds):
-        """Sets the program's date so far ahead of Slurm's. Its monotonic clock does not move."""
+        """Sets the program's date so far ahead. Its monotonic clock does not move."""
         self._error = seconds
         self._publish()
+
+    def set_slurm_error(self, seconds):
+        """Sets Slurm's date so far ahead. The program's clocks do not move."""
+        self._slurm_error = seconds
 
     def hang_directory(self, hangs=True):
         """Holds up the program's look-ups of users, or lets them go on."""

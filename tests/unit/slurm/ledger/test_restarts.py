@@ -152,6 +152,36 @@ def test_a_step_of_the_clock_loses_no_run_and_adds_no_hours(slurm, errors):
     assert got.total(GPU_SECONDS) == 2 * (long.end - long.start)
 
 
+@pytest.mark.parametrize("with_host", [False, True], ids=["alone", "with the host"])
+@pytest.mark.parametrize("restarts_after", [None, 5, 7], ids=["one life", "at the step", "later"])
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_step_back_of_slurmctlds_clock_loses_no_run_and_repeats_none(
+    slurm, tmp_path, with_host, restarts_after, comes_back
+):
+    """By the step, the ledger has forgotten most runs of the time that is repeated."""
+    errors = [0] * 5 + [-1800] * 3 + [0 if comes_back else -1800] * 4
+    ended = held = 0
+    for life in filter(None, (errors[:restarts_after], errors[restarts_after or 99 :])):
+        slurm.clock.set_slurm_error(life[0])
+        slurm.clock.set_host_error(life[0] * with_host)
+        with Exporter(*FLAGS, f"--state.directory={tmp_path}", env=slurm.env) as exporter:
+            later(slurm, exporter, 5)
+            for error in life:
+                waiting = slurm.add_job("PENDING")
+                later(slurm, exporter, 15)
+                slurm.clock.set_slurm_error(error)
+                slurm.clock.set_host_error(error * with_host)
+                slurm.start_job(waiting)
+                slurm.end_job(waiting, end=waiting.start + 10)
+                run_jobs(slurm)
+                for _ in range(2):
+                    later(slurm, exporter, 200)
+            got = settled(slurm, exporter, 3 * len(life))
+            ended, held = ended + got.total(ENDED), held + got.total(HELD)
+            stop(exporter)
+    assert (ended, held) == (3 * len(errors), 30 * len(errors))
+
+
 def test_a_restart_with_a_clock_that_is_ahead_adds_no_hours(slurm, tmp_path):
     flags = (*FLAGS, f"--state.directory={tmp_path}")
     job, held = slurm.add_job(), 0
