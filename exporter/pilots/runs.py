@@ -17,7 +17,8 @@ from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.pilots.endings import ENDED_WORKERS
 from exporter.pilots.jobs import FOUND, SURVEY, Found, Pilot, Survey, is_parsl_block
 from exporter.slurm import privacy
-from exporter.slurm.causes import waits
+from exporter.slurm.causes.waits import Obstacles
+from exporter.slurm.lookup import OBSTACLES, SURROUNDINGS
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.causes.diagnosis import BatchJobs, Diagnosis, Explainer, WorkflowDiagnosis
 from exporter.workqueue.collectors import workflow
@@ -52,8 +53,9 @@ class RunReports:
 _NO_JOBS = SlurmJobs()
 
 
-def batch_job(job: Job, project: str = "") -> BatchJob:
-    kind = waits.kind(job) if job.state in WAITING_STATES else None
+def batch_job(job: Job, obstacles: Obstacles, project: str = "") -> BatchJob:
+    is_stuck = job.state in WAITING_STATES and obstacles.verdict(job).needs_action
+    cause = obstacles.cause(job) if is_stuck else None
     return BatchJob(
         job.id,
         job.user,
@@ -61,8 +63,9 @@ def batch_job(job: Job, project: str = "") -> BatchJob:
         job.state,
         project=project,
         reason=job.reason,
-        waits_its_turn=not (kind and kind.needs_action),
-        next_step=kind.next_step.format(id=job.id) if kind and kind.needs_action else "",
+        waits_its_turn=not is_stuck,
+        obstacle=cause.evidence if cause else "",
+        next_step=cause.next_step if cause else "",
         is_block=is_parsl_block(job),
         count=job.tasks or 1,
         submit_time=job.submit_time,
@@ -73,17 +76,20 @@ def batch_job(job: Job, project: str = "") -> BatchJob:
     )
 
 
-def _slurm_jobs(surveyed: Survey, found: Found, ended: Sequence[Pilot] | None) -> SlurmJobs:
+def _slurm_jobs(
+    surveyed: Survey, found: Found, obstacles: Obstacles, ended: Sequence[Pilot] | None
+) -> SlurmJobs:
     # The ledger also has runs that were requeued. The queue's record of a job replaces its own.
     final = [(job, project) for job, project in ended or () if job.state in ENDED_STATES]
-    records = {batch_job(job, project): job for job, project in (*final, *found.pilots)}
-    return SlurmJobs(BatchJobs(list(records), list(map(batch_job, surveyed.unsure))), records)
+    records = {batch_job(job, obstacles, project): job for job, project in (*final, *found.pilots)}
+    unsure = [batch_job(job, obstacles) for job in surveyed.unsure]
+    return SlurmJobs(BatchJobs(list(records), unsure), records)
 
 
 # Accounting tells of those that no listing showed.
 _ENDED_WORKERS = privacy.if_public(privacy.ACCOUNTING, ENDED_WORKERS)
 _SLURM_JOBS = privacy.if_public(
-    privacy.JOBS, derived(_slurm_jobs, SURVEY, FOUND, optional(_ENDED_WORKERS))
+    privacy.JOBS, derived(_slurm_jobs, SURVEY, FOUND, OBSTACLES, optional(_ENDED_WORKERS))
 )
 
 
@@ -144,4 +150,4 @@ async def _diagnose(
 
 RUN_REPORTS = step(_diagnose, ROSTER, SETTINGS, SELECTION, THRESHOLDS)
 # A command or a page that wants Slurm's evidence begins its scrape with all of these.
-WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS)
+WITH_SLURM = (RUN_REPORTS, _SLURM_JOBS, *SURROUNDINGS)

@@ -17,7 +17,8 @@ from exporter.pilots.jobs import (
     time_left,
 )
 from exporter.slurm import privacy
-from exporter.slurm.causes import waits
+from exporter.slurm.causes.waits import Obstacles
+from exporter.slurm.lookup import OBSTACLES
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, WAITING_STATES, Job
 from exporter.workqueue.collectors.manager import labels_of
 from exporter.workqueue.model import Figures, Manager, Roster
@@ -58,7 +59,7 @@ PENDING_JOBS = _workers.gauge(
 PENDING_JOBS_BY_CAUSE = _workers.gauge(
     "workqueue_pilot_pending_cause_jobs",
     "Slurm jobs of workers that are pending, by their cause. needs_action is true if waiting does "
-    "not help. Both labels are empty where the reason alone does not tell (Reason).",
+    "not help, and empty if that is not known.",
     "cause needs_action",
 )
 RECENTLY_ENDED_JOBS = _workers.gauge(
@@ -98,12 +99,12 @@ IDLE_CORES = _users.gauge(
 )
 
 
-def build(surveyed: Survey, roster: Roster, found: Found) -> Samples:
+def build(surveyed: Survey, roster: Roster, found: Found, obstacles: Obstacles) -> Samples:
     samples, now = Samples(), surveyed.queue.time
     for manager, job, method in found.joined:
         samples.set(MANAGER_JOB, (manager.name, str(job.id), method), 1)
         samples.set(MANAGER_TIME_LEFT, labels_of(manager), time_left(job, now))
-    _fill_jobs(samples, found.pilots, now)
+    _fill_jobs(samples, found.pilots, now, obstacles)
     _fill_use(samples, found.pilots, roster)
     return samples
 
@@ -113,7 +114,7 @@ def _labels(pilot: Pilot) -> Labels:
     return label_text(job.user), label_text(project)
 
 
-def _fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float) -> None:
+def _fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float, obstacles: Obstacles) -> None:
     groups: dict[Labels, list[Job]] = defaultdict(list)
     for pilot in pilots:
         groups[_labels(pilot)].append(pilot[0])
@@ -128,7 +129,7 @@ def _fill_jobs(samples: Samples, pilots: Sequence[Pilot], now: float) -> None:
             samples.add(CPUS, (*labels, job.state), _cpus(job) * (job.tasks or 0))
             if job.state in WAITING_STATES:
                 samples.add(PENDING_JOBS, (*labels, label_text(job.reason)), job.tasks)
-                cause = waits.labels_of(job.reason, job)
+                cause = obstacles.verdict(job).labels
                 samples.add(PENDING_JOBS_BY_CAUSE, (*labels, *cause), job.tasks)
         running = (job for job in jobs if job.state in RUNNING_STATES)
         limited = [(left, job) for job in running if (left := time_left(job, now)) is not None]
@@ -228,4 +229,6 @@ def _cpus(job: Job) -> int:
     return job.resources.cpus or 0
 
 
-COLLECTOR = Collector("pilot", derived(build, SURVEY, ROSTER, FOUND), privacy=privacy.JOBS)
+COLLECTOR = Collector(
+    "pilot", derived(build, SURVEY, ROSTER, FOUND, OBSTACLES), privacy=privacy.JOBS
+)

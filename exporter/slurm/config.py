@@ -63,6 +63,11 @@ def _by_cgroup(plugin: str, has_cache_in_v1: bool, has_cache_in_v2: bool) -> Mem
     return MemoryKind.WITH_CACHE if has_cache else MemoryKind.WITHOUT_CACHE
 
 
+def has_topology(plugin: str) -> bool:
+    """Whether a job's nodes must lie together in the network."""
+    return bool(re.search("tree|block|ring|torus3d", plugin))
+
+
 USUAL_SAMPLE_SECONDS = 30
 
 
@@ -104,6 +109,7 @@ class SlurmConfig(Struct, frozen=True):
     memory_kinds: MemoryKinds = MemoryKinds()
     job_defaults: JobDefaults | None = None  # None if they cannot be read
     schedules_memory: bool = True
+    has_topology: bool = False  # by TopologyPlugin, which does not show a topology.yaml
     min_job_age: float = 300
     rate_limit: RateLimit | None = None  # None also where the account is exempt
 

@@ -36,6 +36,7 @@ from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.causes import advice
 from exporter.slurm.causes.jobs import positions
 from exporter.slurm.causes.limits import needs_qos
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.collectors import license, limit, reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, Command, Query
@@ -155,6 +156,14 @@ async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surro
         done, _ = await asyncio.wait([scrape.get(_QOS)], timeout=QOS_WAIT)
         around = replace(around, qos=(done and done.pop().result()) or ())
     return around
+
+
+async def _obstacles(scrape: Scrape, queue: Queue) -> Obstacles:
+    return await scrape.build(Obstacles, await surroundings(scrape, queue.time, queue.jobs))
+
+
+# All series about waiting jobs share it, so each request is judged once.
+OBSTACLES = step(_obstacles, DETAILED_QUEUE, also=LEAST_SURROUNDINGS)
 
 
 def sees_whole_queue(scrape: Scrape) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from exporter.core.metrics import Samples, Table, label_text
 from exporter.core.target import Answer, Outcome, Target
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.collectors import job as job_series
 from exporter.slurm.collectors import placement, usage
 from exporter.slurm.collectors.job import build_causes, build_last_runs
@@ -65,7 +66,7 @@ class JobProbe:
         places = {job.id: around.position} if around.position else {}
         return [
             Outcome("job", job_series.build([job], 0)),
-            Outcome("job", build_causes([job], runs, around, places)),
+            Outcome("job", build_causes([job], runs, Obstacles(around), places)),
             Outcome("job", build_last_runs([job], runs)),
             Outcome("job", _runs_and_factors(story)),
             Outcome("placement", placement.build([job], self._settings.max_job_nodes)),

@@ -191,6 +191,7 @@ class BatchJob(Struct, frozen=True, gc=False):
     project: str = ""  # that it declares
     reason: str = ""
     waits_its_turn: bool = False  # it will start without anybody's help
+    obstacle: str = ""  # sentences on why waiting does not help
     next_step: str = ""  # what helps, if waiting does not
     is_block: bool = False  # Parsl has started it, for one of its runs
     count: int = 1  # more for the waiting tasks of an array

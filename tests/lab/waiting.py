@@ -129,6 +129,8 @@ class Round:
             list(pool.map(lambda lines: script(cluster, "sacctmgr", lines), filter(None, limits)))
         wait_for_accounting(cluster, f"{self._prefix}limits")
         script(cluster, "scontrol", self._changes())
+        if "gone" in self._reservations:
+            self._wait_for_end("gone")
         released = [case.job_id for case in self.cases if case.job_id and not self._chance(0.04)]
         for case in self.cases:
             if case.job_id in released:
@@ -148,8 +150,7 @@ class Round:
         if "own" in self._reservations:
             settle(self.cluster)
             self.cluster.run("scontrol", "update", "ReservationName=own", "EndTime=now+1")
-            show = ("scontrol", "show", "reservation", "own")
-            wait_for(lambda: "State=ACTIVE" not in self.cluster.run(*show, check=False))
+            self._wait_for_end("own")
         now = settle(self.cluster)
         return {case.job_id for case in self.waiting if now[case.job_id] in _ENDED}
 
@@ -164,6 +165,10 @@ class Round:
             "scontrol", "update", f"NodeName={','.join(NODES)}", "State=RESUME", check=False
         )
         wait_for(lambda: cluster.run("sinfo", "-h", "-p", "all", "-o", "%T") == "idle", 60)
+
+    def _wait_for_end(self, reservation):
+        show = ("scontrol", "show", "reservation", reservation)
+        wait_for(lambda: "State=ACTIVE" not in self.cluster.run(*show, check=False))
 
     def _chance(self, share):
         return self._random.random() < share

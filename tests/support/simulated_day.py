@@ -18,6 +18,7 @@ from exporter.core.source import RefreshSettings, Sources
 from exporter.slurm import usage
 from exporter.slurm.accounting import Accounted, RunPart, size_of
 from exporter.slurm.caps import Admission
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.collectors import job, placement
 from exporter.slurm.collectors import usage as collectors_usage
 from exporter.slurm.model import BAD_ENDINGS, Allocation, Job, Queue, Resources, Usage, Wait
@@ -134,7 +135,7 @@ def _series(queue, chosen, sampled, settings):
     places = {each.id: 1 for each in chosen if each.state == "pending"}
     return [
         job.build(chosen, 0),
-        job.build_causes(chosen, runs, Surroundings(queue.time, (), ()), places),
+        job.build_causes(chosen, runs, Obstacles(Surroundings(queue.time, (), ())), places),
         job.build_last_runs(chosen, runs),
         placement.build([each for each in chosen if not each.end_time], settings.max_job_nodes),
         collectors_usage.build(chosen, sampled, ()),

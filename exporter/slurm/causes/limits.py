@@ -128,6 +128,17 @@ class LimitsByHolder:
                     f"A job of at most {figure(limit, room)} fits now." if can_shrink else "",
                 )
 
+    def together(self, parts: list[tuple[Job, str, str]]) -> Iterator[Obstacle]:
+        """For the components of a heterogeneous job, each with its partition and QOS."""
+        needs: defaultdict[Limit, float] = defaultdict(float)
+        for job, partition, qos in parts if self._is_enforced else ():
+            for limit in self._applying(job, partition, self._order(partition, qos)):
+                if not limit.name.endswith(("PerJob", "PerNode", "MaxWall")):
+                    needs[limit] += self._need(job, qos, limit)
+        for limit, need in needs.items():
+            if need > limit.maximum - (limit.used if limit.name in _BUDGETS else 0):
+                yield Obstacle("unseen", f"whether its components together fit into {limit.name}")
+
     def _of_partition(self, job: Job, partition: Partition, qos: str) -> Iterator[Obstacle]:
         name, nodes = partition.name, job.resources.nodes or 1
         if partition.state in ("down", "inactive"):

@@ -6,7 +6,7 @@ import math
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from exporter.core import words
@@ -43,6 +43,14 @@ class _Request(NamedTuple):
         return f"{_listed(self.share)} on {where}" if self.total else amount("node", self.nodes)
 
 
+class Outlook(NamedTuple):
+    """What the nodes, reservations and licenses mean for a job's verdict."""
+
+    obstacles: tuple[Obstacle, ...]  # those that last until a person acts, and what is unseen
+    meets_maintenance: bool  # without it, enough nodes would be open for its whole time limit
+    may_lie_apart: bool  # the nodes that are left may be in different parts of the network
+
+
 class Room:
     """The nodes of a cluster. Nodes that are alike are compared with a request only once."""
 
@@ -52,9 +60,24 @@ class Room:
         self._partitions = {each.name: each for each in around.partitions}
         self._reservations = sorted(around.reservations or (), key=lambda r: r.start_time or 0)
         self._fitting = functools.cache(self._find_fitting)
+        self._outlooks: dict[Hashable, Outlook] = {}
 
-    def obstacles(self, job: Job, partition: str) -> Iterator[Obstacle]:
-        """Those that last until a person acts, and what could not be checked."""
+    def outlook(self, job: Job, partition: str) -> Outlook:
+        """Jobs share it whoever owns them, if their time limits meet the same reservations."""
+        key = (
+            *(partition, job.partition, job.reason, job.resources, job.needs),
+            tuple(each.name for each in self._overlapping(job)),
+            tuple(each.name for each in self._never_open(job)),
+        )
+        if key not in self._outlooks:
+            self._outlooks[key] = Outlook(
+                tuple(self._obstacles(job, partition)),
+                any("maint" in each.flags for each in self._in_the_way(job, partition)),
+                self._may_lie_apart(job, partition),
+            )
+        return self._outlooks[key]
+
+    def _obstacles(self, job: Job, partition: str) -> Iterator[Obstacle]:
         yield from self._too_few_licenses(job)
         own = self._own_reservations(job)
         if self._around.reservations is None or (job.needs.reservation and not own):
@@ -88,9 +111,44 @@ class Room:
         else:
             yield self._too_large(job, partition, request, allowed)
 
-    def maintenance(self, job: Job, partition: str) -> Reservation | None:
-        """The one without which enough nodes would be open for the whole of its time limit."""
-        return next((r for r in self._in_the_way(job, partition) if "maint" in r.flags), None)
+    def together(self, parts: list[tuple[Job, str]]) -> Iterator[Obstacle]:
+        """Backfill starts a heterogeneous job only if no two components need the same node."""
+        wanted = [(_request(job), self._usable(job, partition)) for job, partition in parts]
+        if not all(_is_enough(*each) for each in wanted):
+            return  # the component's own verdict says what could not be seen
+        needed = sum(request.nodes for request, _ in wanted)
+        usable = frozenset().union(*(names for _, names in wanted))
+        sees_all = all(
+            (known := self._partitions.get(job.partition))
+            and known.nodes == len(self._fitting(known.name))
+            for job, _ in parts
+        )
+        if len(usable) < needed and sees_all:
+            lost = sorted(self._lost & frozenset().union(*(self._allowed(*each) for each in parts)))
+            yield Obstacle(
+                "node_unavailable" if lost else "no_suitable_nodes",
+                f"Its components need {needed:,} different nodes, and {len(usable):,} can be used."
+                + (f" Out of service: {words.some(lost)}." if lost else ""),
+                f"{_or_ask('Submit it again with fewer nodes or components')} for more nodes.",
+            )
+        # In whichever order Slurm places them, the others must leave enough for each.
+        elif any(
+            len(names) < sum(other.nodes for other, theirs in wanted if names & theirs)
+            for request, names in wanted
+            if len(request.required) < request.nodes
+        ):
+            yield Obstacle("unseen", "whether each of its components finds nodes of its own")
+
+    def _may_lie_apart(self, job: Job, partition: str) -> bool:
+        """A topology can keep a job within one part of the network, which has lost nodes since."""
+        if job.reason == "Resources" or (job.resources.nodes or 1) == 1:
+            return False
+        config, names = self._around.config, self._allowed(job, partition)
+        if names.isdisjoint(self._lost):
+            return False
+        is_reserved = any(names & self._reserved(each) for each in self._overlapping(job))
+        is_unexplained = job.reason in ("ReqNodeNotAvail", "Topology") and not is_reserved
+        return is_unexplained or bool(config and config.has_topology)
 
     def shortages(self, job: Job, partition: str) -> Iterator[Obstacle]:
         """What is short now, and what holds it."""

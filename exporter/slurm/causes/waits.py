@@ -11,6 +11,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 from exporter.core import words
@@ -26,6 +27,9 @@ _NOTHING_MORE = Wait()
 _AMBIGUOUS_REASON = "ReqNodeNotAvail"
 _FOR_NODES = ("priority", "resources", "nodes_reserved")  # they do not say what is short
 _MOST_TOLD = 4  # obstacles of one job
+_AS_LABEL = {True: "true", False: "false", None: ""}
+_request = attrgetter("reason", "user", "account", "partition", "qos", "resources", "time_limit")
+_more_of_request = attrgetter("needs", "is_for_maintenance", "unavailable_nodes", "other_reasons")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -314,12 +318,21 @@ def by_reason(reason: str) -> WaitKind | None:
     return BY_CODE[_CODES.get(reason) or limits.cause_of(reason) or "unknown"] if reason else None
 
 
-def labels_of(reason: str, job: Job | None = None) -> tuple[str, str]:
-    """`cause` and `needs_action` for a total. They are empty if the reason alone does not tell."""
-    found = kind(job) if job else by_reason(reason)
-    if found is BY_CODE["nodes_reserved"]:  # the nodes and reservations could show more
-        found = None
-    return (found.code, str(found.needs_action).lower()) if found else ("", "")
+def request_of(job: Job) -> Hashable:
+    """Jobs for which this is equal get the same verdict, unless they wait for other jobs."""
+    wait = job.wait or _NOTHING_MORE
+    return (
+        _request(job),
+        _more_of_request(wait),
+        job.priority == 0,
+        bool(wait.dependency),
+        wait.expected_start is None,
+        job.details and job.details.is_exclusive,
+    )
+
+
+def waits_for_others(job: Job) -> bool:
+    return bool(job.het_job_id or (job.wait and job.wait.dependency))
 
 
 def kind(job: Job) -> WaitKind | None:
@@ -344,6 +357,11 @@ class Verdict(NamedTuple):
     qos: str = ""
     chain: Chain | None = None
 
+    @property
+    def labels(self) -> tuple[str, str]:
+        """`cause` and `needs_action` for a total. Each is empty if it is not known."""
+        return self.kind.code if self.kind else "", _AS_LABEL[self.needs_action]
+
 
 class Obstacles:
     """The surroundings, with what is worked out from them once for all jobs."""
@@ -351,14 +369,17 @@ class Obstacles:
     def __init__(self, around: Surroundings) -> None:
         self.around = around
         self._by_request: dict[Hashable, Verdict] = {}
+        self._together = functools.cache(self._find_together)
 
     def verdict(self, job: Job) -> Verdict:
         """On a waiting job."""
-        verdict = self._of_request(job)
-        if job.het_job_id and not verdict.needs_action:
-            verdict = self._with_components(job, verdict)
-        if chain := job.wait and job.wait.dependency and self._dependencies.chain(job):
-            return self._with_chain(job, verdict, chain)
+        verdict = self._without_chain(job)
+        others = self._components[job.het_job_id] if job.het_job_id else ()
+        for each in (job, *others):
+            if chain := each.wait and each.wait.dependency and self._dependencies.chain(each):
+                verdict = self._with_chain(each, verdict, chain)
+            if verdict.needs_action:
+                break
         return verdict
 
     def cause(self, job: Job) -> Cause | None:
@@ -395,14 +416,17 @@ class Obstacles:
         start = job.wait and job.wait.expected_start
         return start if start and not self.verdict(job).needs_action else None
 
+    def _without_chain(self, job: Job) -> Verdict:
+        verdict = self._of_request(job)
+        if verdict.needs_action or not job.het_job_id:
+            return verdict
+        found = self._together(job.het_job_id)
+        if blocker := next((each for each in found if each.code != "unseen"), None):
+            return _blocked(verdict, blocker)
+        return _doubted(verdict, *(each.evidence for each in found))
+
     def _of_request(self, job: Job) -> Verdict:
-        wait = job.wait or _NOTHING_MORE
-        key = (
-            *(job.reason, job.priority == 0, job.user, job.account, job.partition, job.qos),
-            *(job.resources, job.time_limit, wait.needs, bool(wait.dependency)),
-            *(wait.is_for_maintenance, wait.unavailable_nodes, wait.other_reasons),
-            job.details and job.details.is_exclusive,
-        )
+        key = request_of(job)
         if (verdict := self._by_request.get(key)) is None:
             verdict = self._by_request[key] = self._judge(job)
         return verdict
@@ -414,16 +438,16 @@ class Obstacles:
         said = self._said(job, best, some_are_blocked=any(each.blockers for each in verdicts))
         blockers = list(best.blockers)
         if said and said.needs_action:
-            same = [each for each in blockers if each.code == said.code]
+            same = any(each.code == said.code for each in blockers)
             # A hold is an obstacle of its own. Other reasons may name one that the numbers found.
             if not same and (said.is_held or not blockers or not said.is_eligible):
                 plain = Obstacle(said.code, said.meaning if blockers else "")
                 blockers.append(_over_limit_as_exclusive(job) or plain)
-            if said.is_held:  # other reasons change from cycle to cycle, and the cause must not
-                blockers.sort(key=lambda each: each not in same)
         elif job.priority == 0 and not any(BY_CODE[each.code].is_held for each in blockers):
             blockers.append(Obstacle("held_by_user", BY_CODE["held_by_user"].meaning))
         if blockers:
+            # Slurm soon forgets which reservation it was, and the cause must stay the same then.
+            blockers.sort(key=lambda each: each.code != "reservation_gone")
             first = BY_CODE[blockers[0].code]
             return best._replace(kind=first, needs_action=True, blockers=tuple(blockers))
         unseen = (*best.unseen, *self._doubts(job, said, best))
@@ -434,7 +458,7 @@ class Obstacles:
     def _by_numbers(self, job: Job, partition: str, qos: str) -> Verdict:
         found = [
             *self._policy.obstacles(job, partition, qos),
-            *self._room.obstacles(job, partition),
+            *self._room.outlook(job, partition).obstacles,
         ]
         blockers = tuple(each for each in found if each.code != "unseen")
         unseen = tuple(each.evidence for each in found if each.code == "unseen")
@@ -452,11 +476,14 @@ class Obstacles:
         elif said.code == "node_unavailable" and self.around.nodes:
             said = BY_CODE["nodes_reserved"]  # Slurm also names nodes that the job does not need
         is_general = said.code in (*_FOR_NODES, "node_unavailable")
-        if is_general and self._room.maintenance(job, best.partition):
+        if is_general and self._room.outlook(job, best.partition).meets_maintenance:
             return BY_CODE["maintenance"]
         return said
 
     def _doubts(self, job: Job, said: WaitKind | None, best: Verdict) -> Iterator[str]:
+        needs_place = (job.resources.nodes or 1) > 1 and not (job.wait and job.wait.expected_start)
+        if needs_place and self._room.outlook(job, best.partition).may_lie_apart:
+            yield "whether enough nodes in service lie together in the network"
         if said is None or best.unseen:
             return
         if said.code == "unknown":
@@ -468,24 +495,31 @@ class Obstacles:
         elif said.is_limit and not any(self._policy.full(job, best.partition, best.qos)):
             yield "a limit that is full (Slurm may count whole cores or nodes for it)"
 
-    def _with_components(self, job: Job, verdict: Verdict) -> Verdict:
-        """The components of a heterogeneous job start together."""
-        for other in self._components[job.het_job_id]:
-            if (theirs := self._of_request(other)).needs_action:
-                return _blocked(verdict, _stuck_on(other, theirs, "It starts together with"))
-        return verdict
+    def _find_together(self, het_job_id: int) -> list[Obstacle]:
+        """The components of a heterogeneous job start together, each on nodes of its own."""
+        parts = [(each, self._of_request(each)) for each in self._components[het_job_id]]
+        if not parts:
+            return [Obstacle("unseen", "its other components")]
+        for other, theirs in parts:
+            if theirs.needs_action:
+                return [_stuck_on(other, theirs, "It starts together with")]
+        return [
+            *(Obstacle("unseen", what) for _, its in parts for what in its.unseen),
+            *self._policy.together([(each, its.partition, its.qos) for each, its in parts]),
+            *self._room.together([(each, its.partition) for each, its in parts]),
+        ]
 
     def _with_chain(self, job: Job, verdict: Verdict, chain: Chain) -> Verdict:
         verdict = verdict._replace(chain=chain)
         if chain.outlook == "failed":
             return _blocked(verdict, _failed(job, chain))
         if chain.outlook == "stuck" and chain.holder:
-            theirs = self._of_request(chain.holder)
+            theirs = self._without_chain(chain.holder)
             return _blocked(verdict, _stuck_on(chain.holder, theirs, _waits_for(job, chain)))
         if chain.outlook == "unsure" and not verdict.needs_action:
             outcome = "will fail" if chain.condition == "afternotok" else "can run"
             what = f"whether job {chain.target} {outcome}" if chain.target else "its namesakes"
-            return verdict._replace(needs_action=None, unseen=(*verdict.unseen, what))
+            return _doubted(verdict, what)
         return verdict
 
     def _shortages(self, job: Job, verdict: Verdict) -> tuple[Obstacle, ...]:
@@ -529,7 +563,7 @@ class Obstacles:
 
     @functools.cached_property
     def _dependencies(self) -> Dependencies:
-        return Dependencies(self.around.queue, lambda job: self._of_request(job).needs_action)
+        return Dependencies(self.around.queue, lambda job: self._without_chain(job).needs_action)
 
     @functools.cached_property
     def _components(self) -> defaultdict[int | None, list[Job]]:
@@ -546,6 +580,11 @@ def _blocked(verdict: Verdict, first: Obstacle) -> Verdict:
         each._replace(evidence=each.evidence or BY_CODE[each.code].meaning) for each in others
     ]
     return verdict._replace(kind=BY_CODE[first.code], needs_action=True, blockers=(first, *others))
+
+
+def _doubted(verdict: Verdict, *unseen: str) -> Verdict:
+    unseen = tuple(dict.fromkeys((*verdict.unseen, *unseen)))
+    return verdict._replace(needs_action=None, unseen=unseen) if unseen else verdict
 
 
 def _stopping_other_tasks(job: Job) -> list[str]:

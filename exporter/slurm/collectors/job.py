@@ -15,7 +15,7 @@ from exporter.slurm.causes.jobs import positions
 from exporter.slurm.jobs import CHOICE, DETAILED_QUEUE, Choice
 from exporter.slurm.lookup import LEDGERS_LAST_RUNS
 from exporter.slurm.model import WAITING_STATES, Job, Queue, TimedJob
-from exporter.slurm.story import Surroundings, efficiency, last_run
+from exporter.slurm.story import efficiency, last_run
 
 _job = Table("job", "job_id")
 INFO = _job.gauge(
@@ -267,10 +267,10 @@ POSITION = _job.gauge(
 def build_causes(
     chosen: Sequence[Job],
     runs: Mapping[int, Accounted],
-    around: Surroundings,
+    obstacles: waits.Obstacles,
     places: Mapping[int, int],
 ) -> Samples:
-    samples, obstacles = Samples(), waits.Obstacles(around)
+    samples = Samples()
     causes, starts = samples[CAUSE], samples[EXPECTED_START]
     for job in chosen:
         for code in jobs.codes(job, runs.get(job.id), obstacles):
@@ -285,19 +285,18 @@ def build_causes(
     return samples
 
 
-async def _causes(scrape: Scrape, choice: Choice, queue: Queue) -> Samples:
+async def _causes(
+    scrape: Scrape, choice: Choice, queue: Queue, obstacles: waits.Obstacles
+) -> Samples:
     runs = await scrape.get(lookup.LAST_RUNS)
-    around = await lookup.surroundings(scrape, queue.time, choice.jobs)
     places: Mapping[int, int] = {}
     if lookup.sees_whole_queue(scrape):
         places = await scrape.build(positions, queue, choice.jobs)
-    return await scrape.build(build_causes, choice.jobs, runs or {}, around, places)
+    return await scrape.build(build_causes, choice.jobs, runs or {}, obstacles, places)
 
 
-_EVIDENCE = [optional(lookup.LAST_RUNS), *lookup.LEAST_SURROUNDINGS]
-CAUSES_COLLECTOR = Collector(
-    "job", step(_causes, CHOICE, DETAILED_QUEUE, also=_EVIDENCE), privacy=privacy.JOBS
-)
+_CAUSES = step(_causes, CHOICE, DETAILED_QUEUE, lookup.OBSTACLES, also=[optional(lookup.LAST_RUNS)])
+CAUSES_COLLECTOR = Collector("job", _CAUSES, privacy=privacy.JOBS)
 
 
 MAX_FAILED_STEPS = 3

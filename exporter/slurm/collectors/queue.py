@@ -50,13 +50,6 @@ WAITING = _partition.gauge(
     "its partitions, so do not add partitions up (Reason).",
     "reason",
 )
-WAITING_BY_CAUSE = _partition.gauge(
-    "slurm_partition_waiting_cause_jobs",
-    "The jobs of slurm_partition_waiting_jobs, by the cause that their reason stands for. "
-    "needs_action is true if waiting does not help. Both labels are empty where the reason alone "
-    "does not tell, as with ReqNodeNotAvail (Reason).",
-    "cause needs_action",
-)
 LONGEST_WAIT = Table("queue", "partition", total=max).gauge(
     "slurm_partition_longest_wait_seconds",
     "The longest time that a pending job of this partition has been eligible to start. Held jobs "
@@ -129,7 +122,6 @@ def _totals_of(kinds: Counter[Any]) -> Samples:
     for (partitions, reason), count in waiting.items():
         for partition in partitions.split(","):
             samples.add(WAITING, (partition, reason), count)
-            samples.add(WAITING_BY_CAUSE, (partition, *waits.labels_of(reason)), count)
     samples.set(OMITTED, ("queue",), omitted)
     return samples
 

@@ -9,7 +9,7 @@ from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster import Cycles, Requests, Statistics
-from exporter.slurm.config import RateLimit, SlurmConfig, memory_kinds, sample_seconds
+from exporter.slurm.config import RateLimit, SlurmConfig, has_topology, memory_kinds, sample_seconds
 from exporter.slurm.parse import records, rest, values
 
 _SETTING = re.compile(r"^(\w+) +=(.*)$", re.MULTILINE)
@@ -53,6 +53,7 @@ def parse_config(text: str, account: str) -> SlurmConfig:
             setting.get("DefMemPerNode"),
         ),
         schedules_memory="memory" in setting.get("SelectTypeParameters", "").lower(),
+        has_topology=has_topology(setting.get("TopologyPlugin", "")),
         min_job_age=int(age[0]) if age else 300,
         rate_limit=None if privileged else rate_limit(setting.get("SlurmctldParameters", "")),
     )

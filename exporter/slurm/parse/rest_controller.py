@@ -6,7 +6,13 @@ from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.slurm.cluster import Cycles, JobDefaults, Requests, Statistics
-from exporter.slurm.config import UNREADABLE, SlurmConfig, memory_kinds, sample_seconds
+from exporter.slurm.config import (
+    UNREADABLE,
+    SlurmConfig,
+    has_topology,
+    memory_kinds,
+    sample_seconds,
+)
 from exporter.slurm.parse import controller, records, rest
 from exporter.slurm.parse.controller import Ping
 from exporter.slurm.parse.rest import Number, Words, whole
@@ -158,6 +164,7 @@ class _Settings(Struct, rename="pascal"):
     job_defaults: list[_JobDefault] = []
     memory_per_cpu: Number = field(default=None, name="DefMemPerCPU")
     select_type_parameters: Words = []
+    topology_plugin: str = ""
     min_job_age: Number = 300
     slurmctld_parameters: Words = []
 
@@ -195,6 +202,7 @@ def config_by_conf(body: rest.Body, token_user: str) -> SlurmConfig:
             cgroup_plugin="",
         ),
         gathers_usage=conf.job_acct_gather_type not in ("", "jobacct_gather/none"),
+        has_topology=has_topology(conf.topology_plugin),
         min_job_age=whole(conf.min_job_age) or 0,
         rate_limit=None
         if privileged

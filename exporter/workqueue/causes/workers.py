@@ -210,7 +210,7 @@ def _pending(jobs: Sequence[BatchJob]) -> Sign:
     count = sum(job.count for job in alike)
     return Sign(
         f"Slurm has {words.count(count, 'worker job')} pending with the reason {reason or 'None'}, "
-        f"such as job {alike[0].id}.",
+        f"such as job {alike[0].id}. {alike[0].obstacle}".rstrip(),
         next_step=alike[0].next_step,
     )
 

@@ -77,7 +77,7 @@ def job_pending(run: WorkflowRun) -> Iterator[Sign]:
     if run.jobs and all(job.phase == "waiting" and not job.waits_its_turn for job in run.jobs):
         yield Sign(
             f"{_job(run, run.jobs[0])} is pending with the reason {run.jobs[0].reason}, and no "
-            f"other job of the workflow runs. {_progress(run)}.",
+            f"other job of the workflow runs. {run.jobs[0].obstacle} {_progress(run)}.",
             next_step=run.jobs[0].next_step,
         )
 

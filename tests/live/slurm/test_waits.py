@@ -26,6 +26,7 @@ from tests.lab.slurm import Cluster
 
 CASES = int(os.environ.get("WAIT_CASES", 25))
 SEED = int(os.environ.get("WAIT_SEED", 1))
+TOTALS = "slurm_partition_waiting_cause_jobs"
 ROUND = min(2 * CASES, 100)  # some jobs start at once, or are refused
 
 
@@ -54,11 +55,15 @@ def reports(cluster, job_ids):
     return dict(zip(job_ids, found, strict=True))
 
 
-def series_agree(series, job_id, report):
+def series_agree(series, case, report):
     """A job that needs action has the same cause in its series, and a start time in neither."""
+    job_id = case.job_id
     starts = series.value("slurm_job_expected_start_time_seconds", job_id=job_id)
-    return not report["needs_action"] or (
-        series.labels("slurm_job_cause_info", "cause", job_id=job_id) == [report["cause"]]
+    stuck = series.labels(TOTALS, "cause", partition=case.name, needs_action="true")
+    if not report["needs_action"]:
+        return report["needs_action"] is None or not stuck
+    return (
+        series.labels("slurm_job_cause_info", "cause", job_id=job_id) == [report["cause"]] == stuck
         and waits.BY_CODE[report["cause"]].needs_action
         and (starts, report["job"]["expected_start_time"]) == (None, None)
     )
@@ -70,6 +75,8 @@ def test_drawn_jobs_start_exactly_if_waiting_is_enough(cluster):
         if counts.total() >= CASES:
             break
         drawn = waiting.Round(cluster, 1000 * SEED + number, ROUND)
+        # At a moment of its own, Slurm deletes a reservation that has ended, and changes its jobs.
+        before = once(env=cluster.env)
         told = reports(cluster, [case.job_id for case in drawn.waiting])
         series = once(env=cluster.env)
         started = drawn.let_time_pass()
@@ -79,13 +86,14 @@ def test_drawn_jobs_start_exactly_if_waiting_is_enough(cluster):
             outcome = {None: "unknown", did_start: "wrong"}.get(report["needs_action"], "right")
             # Only `job` sees --exclude where squeue cannot list it.
             is_listed = cluster.release > "22.05" or " -x " not in " ".join(case.story)
-            if is_listed and not series_agree(series, case.job_id, report):
+            if is_listed and not any(series_agree(s, case, report) for s in (before, series)):
                 outcome = "series differ"
             counts[outcome] += 1
             if outcome != "right":
                 reason = cluster.run("squeue", "-ah", "-t", "all", "-j", case.job_id, "-o", "%r")
                 lines = [f"{outcome}: job {case.job_id}, started: {did_start}, now {reason}"]
                 lines += [f"{report['job']['reason']}: {report['verdict']} {report['evidence']}"]
+                lines += [f"series: {series.select(TOTALS, partition=case.name)}"]
                 print("\n  ".join([*lines, *case.story, *(each[:75] for each in drawn.story)]))
                 wrong += [case.job_id] * (outcome != "unknown")
         print(f"Slurm {cluster.release}, seed {SEED}: {dict(counts)} {dict(causes)}")
@@ -254,6 +262,32 @@ def test_a_smaller_job_starts_where_the_report_says_that_it_fits(cluster):
     cluster.run("scancel", holder)
 
 
+def test_the_components_of_a_heterogeneous_job_are_judged_together(cluster):
+    def submit(partition, user=1):
+        part = ("-p", partition, "-t", 5, "--hold")
+        return cluster.submit(*part, "--wrap", "true", ":", *part, user=user)
+
+    cluster.run("scontrol", "create", "PartitionName=pair", "Nodes=c6,g1")
+    cluster.run("scontrol", "create", "PartitionName=trio", "Nodes=c6,g1,g2")
+    crowded, limited, free = submit("pair"), submit("trio", user=8), submit("trio")
+    after = cluster.submit("-d", f"afterok:{crowded}", "-w", "c1", "--wrap", "true")
+    cluster.run("scontrol", "update", "NodeName=g1", "State=DRAIN", "Reason=broken")
+    cluster.run("scontrol", "update", f"JobId={free}", "StartTime=now+1hour")
+    cluster.run("sacctmgr", "-i", "modify", "account", "account8", "set", "GrpJobs=1")
+    waiting.wait_for_accounting(cluster, "componentlimits")
+    cluster.run("scontrol", "release", f"{crowded},{limited},{free}")
+    now = waiting.settle(cluster)
+    assert [now[f"{each}+0"] for each in (crowded, limited, free)] == ["PENDING"] * 3
+    told = reports(cluster, [crowded, after, limited, free])
+    assert [each["needs_action"] for each in told.values()] == [True, True, None, False]
+    assert "need 2 different nodes, and 1 can be used" in told[crowded]["evidence"]
+    cluster.run("scancel", limited)
+    cluster.run("scontrol", "update", "NodeName=g1", "State=RESUME")
+    cluster.run("scontrol", "update", f"JobId={free}", "StartTime=now")
+    for each in (after, f"{free}+0"):
+        cluster.wait_state(each, "COMPLETED")
+
+
 def test_its_owner_is_told_of_a_job_that_can_never_start(cluster):
     cluster.run("sacctmgr", "-i", "modify", "account", "account7", "set", "GrpTRES=cpu=4")
     waiting.wait_for_accounting(cluster, "ownerlimits")
@@ -262,6 +296,44 @@ def test_its_owner_is_told_of_a_job_that_can_never_start(cluster):
     [finding] = status["findings"]
     assert (finding["cause"], finding["jobs"]) == ("request_over_limit", [job_id])
     assert "account7 is 4 CPUs. It asks for 8 CPUs." in finding["evidence"]
+
+
+def test_preemption_and_a_network_in_parts():
+    conf = """
+        SchedulerParameters=bf_interval=1,sched_interval=1
+        MinJobAge=3600
+        PreemptType=preempt/partition_prio
+        PreemptMode=REQUEUE
+        PartitionName=urgent Nodes=g1 PriorityTier=10
+    """
+    with Cluster(conf=conf) as cluster:
+        cluster.stop_controller()
+        switches = {"a": "c[1-3]", "b": "c[4-5]", "d": "c6,g[1-2]"}
+        lines = (f"SwitchName={name} Nodes={nodes}\n" for name, nodes in switches.items())
+        (cluster.folder / "topology.conf").write_text("".join(lines))
+        cluster.add_lines("slurm.conf", "TopologyPlugin=topology/tree")
+        cluster.start_controller()
+        whole = ("-w", "g1", "-c", 128, "--mem=1G", "--wrap")
+        low = cluster.submit("-p", "gpu", "--requeue", *whole, "sleep 600")
+        cluster.wait_state(low, "RUNNING")
+        urgent = cluster.submit("-p", "urgent", *whole, "sleep 600")
+        cluster.wait_state(urgent, "RUNNING")
+        cluster.wait_state(low, "PENDING")
+        cluster.run("scontrol", "update", f"JobId={low}", "StartTime=now+1hour")
+        behind = [cluster.submit("-p", each, *whole, "true") for each in ("gpu", "urgent")]
+        apart = cluster.submit("-p", "cpu", "-N", 3, "--hold", "--wrap", "true")
+        cluster.run("scontrol", "update", "NodeName=c1", "State=DRAIN", "Reason=broken")
+        cluster.run("scontrol", "release", apart)
+        waiting.settle(cluster, ("RUNNING", *waiting.AT_REST))
+        told = reports(cluster, [low, *behind, apart])
+        assert [each["needs_action"] for each in told.values()] == [False, False, False, None]
+        assert "lie together in the network" in told[apart]["evidence"]
+        cluster.run("scancel", urgent)
+        for each in behind:
+            cluster.wait_state(each, "COMPLETED")
+        cluster.run("scontrol", "update", f"JobId={low}", "StartTime=now")
+        cluster.wait_state(low, "RUNNING")
+        assert cluster.states(apart) == ["PENDING"]
 
 
 def test_its_owner_can_release_a_job_whose_prolog_failed():

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster import Node
 from exporter.slurm.collectors import job
 from exporter.slurm.model import ENDED_STATES, Job
@@ -45,7 +46,7 @@ def _job_ending(series):
     for labels, values in series["slurm_job_state"]:
         if labels["state"] in ENDED_STATES:
             ran = Job(0, labels["state"], start_time=1, node_list="c1", **status)
-            samples = job.build_causes([ran], {}, Surroundings(0), {})
+            samples = job.build_causes([ran], {}, Obstacles(Surroundings(0)), {})
             for _, cause in () if series["slurm_job_cause_info"] else samples[job.CAUSE]:
                 yield f"slurm_job_cause_info cause={cause}", values
             for (_, kind), number in samples[job.FATAL_SIGNAL].items():

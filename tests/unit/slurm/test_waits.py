@@ -3,10 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+from exporter.pilots.runs import batch_job
 from exporter.slurm.causes import waits
 from exporter.slurm.causes.room import has_features
 from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster import License, Limit, Limits, Node, Partition, Qos, Reservation
+from exporter.slurm.collectors import waiting
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.model import Details, Job, Needs, Queue, Resources, Wait
 from exporter.slurm.parse import cluster, values
@@ -33,17 +35,21 @@ def job(job_id=7, state="pending", reason="Priority", dependency="", needs=None,
     return Job(job_id, state, reason, wait=wait if state == "pending" else None, **fields)
 
 
-def judge(one, *limits, others=(), **changes):
+def obstacles_of(jobs, *limits, **changes):
     around = {
         "nodes": [G1, G2],
         "reservations": [],
         "partitions": [Partition("cpu", "up")],
         "limits": replace(TREE, counted=list(limits)),
         "qos": [Qos("normal")],
-        "queue": Queue([*others, one], NOW),
+        "queue": Queue(jobs, NOW),
         "config": CONFIG,
     }
-    obstacles = Obstacles(Surroundings(NOW, **around | changes))
+    return Obstacles(Surroundings(NOW, **around | changes))
+
+
+def judge(one, *limits, others=(), **changes):
+    obstacles = obstacles_of([*others, one], *limits, **changes)
     return obstacles.verdict(one).needs_action, obstacles.cause(one)
 
 
@@ -259,6 +265,65 @@ def test_a_held_task_in_the_row_of_its_array_is_not_told_to_wait(listed, expecte
     assert ("`squeue --array --jobs=7`" in cause.next_step) == (expected is None)
     after = job(8, reason="Dependency", dependency="afterok:7_*(unfulfilled)")
     assert judge(after, others=[row])[0] is expected
+
+
+def totals(counter, jobs, *limits):
+    obstacles = obstacles_of(jobs, *limits)
+    return counter.build(obstacles.around.queue, obstacles)[waiting.WAITING_BY_CAUSE]
+
+
+def test_totals_count_verdicts_as_jobs_and_limits_change():
+    counter, limit = waiting.WaitingJobs(), of_account("lab", "GrpTRES", "gres/gpu", 2)
+    first, array = job(1, resources=GPUS), job(2, resources=GPUS, array_job_id=2, tasks=9)
+    rest = [job(3), job(4, reason="Dependency", dependency="afterok:1(unfulfilled)")]
+    assert totals(counter, [first, array, *rest], limit) == {
+        ("cpu", "request_over_limit", "true"): 10,
+        ("cpu", "priority", "false"): 1,
+        ("cpu", "dependency_stuck", "true"): 1,
+    }
+    assert totals(counter, [job(1, "running"), array, *rest]) == {
+        ("cpu", "priority", "false"): 10,
+        ("cpu", "dependency", "false"): 1,
+    }
+    assert totals(counter, []) == {}
+
+
+def test_one_users_many_requests_leave_the_others_their_verdicts(monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_VERDICTS", 3)
+    jobs = [job(n, time_limit=60 * n) for n in range(1, 11)]
+    jobs.append(job(11, reason="JobHeldUser", user="bob"))
+    assert totals(waiting.WaitingJobs(), jobs) == {
+        ("cpu", "priority", "false"): 2,
+        ("cpu", "held_by_user", "true"): 1,
+        ("cpu", "", ""): 8,
+    }
+
+
+def test_a_worker_job_that_can_never_start_does_not_wait_its_turn():
+    worker = job(resources=GPUS)
+    assert batch_job(worker, obstacles_of([worker])).waits_its_turn
+    found = batch_job(worker, obstacles_of([worker], of_account("lab", "GrpTRES", "gres/gpu", 2)))
+    assert not found.waits_its_turn
+    assert "It asks for 4 GPUs." in found.obstacle
+    assert found.next_step.startswith("Submit it again with at most 2 GPUs.")
+
+
+def test_the_cause_stays_when_slurm_deletes_the_reservation_that_ended():
+    ended = Reservation("gone", start_time=NOW - 90, end_time=NOW - 9, node_list="g1")
+    limit = of_account("lab", "GrpTRES", "cpu", 2)
+    before = job(reason="Reservation", needs=Needs(reservation="gone"))
+    assert judge(before, limit, reservations=[ended])[1].code == "reservation_gone"
+    assert judge(job(reason="ReservationDeleted"), limit)[1].code == "reservation_gone"
+
+
+@pytest.mark.parametrize(
+    ("has_topology", "start", "expected"),
+    [(True, None, None), (True, NOW + 600, False), (False, None, False)],
+)
+def test_a_topology_may_part_the_nodes_that_are_left(has_topology, start, expected):
+    one = replace(job(resources=replace(SIZE, nodes=2)), wait=Wait(start))
+    nodes = [G1, G2, replace(NODE, name="g3", state="down")]
+    assert judge(one, nodes=nodes, config=replace(CONFIG, has_topology=has_topology))[0] is expected
 
 
 def test_a_long_chain_leads_to_the_job_that_failed():

@@ -3,7 +3,9 @@
 import pytest
 
 from exporter.pilots.runs import batch_job
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.model import Job
+from exporter.slurm.story import Surroundings
 from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.roster import Merger
 from tests.lab.exporter import once
@@ -22,7 +24,11 @@ DEAD = FACTORY | {"lastheardfrom": NOW - 600}
 def job(state, project="", job_id=7, **changes):
     times = {"start_time": NOW - 1000} if state != "pending" else {}
     times |= {"end_time": NOW - 100} if state not in ("pending", "running") else {}
-    return batch_job(Job(job_id, state, **{"user": "root"} | times | changes), project)
+    return batch_job(
+        Job(job_id, state, **{"user": "root"} | times | changes),
+        Obstacles(Surroundings(0)),
+        project,
+    )
 
 
 def report(jobs=(), others=(), explainer=None, **changes):

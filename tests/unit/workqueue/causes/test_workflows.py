@@ -4,7 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from exporter.pilots.runs import batch_job
+from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.model import Job
+from exporter.slurm.story import Surroundings
 from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
 from exporter.workqueue.logs.makeflow import MakeflowLog
 from tests.support.workqueue_runs import START, codes, explained, listed
@@ -30,7 +32,10 @@ def report(workflow, at, jobs=(), explainer=None):
 
 
 def job(state, **changes):
-    return batch_job(Job(139, state, **{"user": "root", "submit_time": START + 390} | changes))
+    return batch_job(
+        Job(139, state, **{"user": "root", "submit_time": START + 390} | changes),
+        Obstacles(Surroundings(0)),
+    )
 
 
 def test_the_time_to_finish_has_all_the_rules():
