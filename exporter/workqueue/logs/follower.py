@@ -218,7 +218,7 @@ class FollowedFile:
         """False if that needs more time. The debug log is long, so it waits for a lost worker."""
         if not (isinstance(parser, TransactionsLog) and self.path.endswith("/transactions")):
             return True
-        if not self._recovery and _WORKER_LOST.search(text):
+        if not self._recovery and " DISCONNECTION " in text and _WORKER_LOST.search(text):
             self._recovery = RecoveryTasks(self.path)
         return not self._recovery or self._recovery.add_to(parser.recovery_tasks, until)
 

@@ -143,17 +143,18 @@ _LONGEST_REQUEST = 500
 _SUBMISSION = re.compile(r"(.*)\s(FIRST|MAX)_RESOURCES\s+([0-9]{0,9})")
 _WALL_TIME = re.compile(r'.*"wall_time":\[([0-9]{1,9}\.?[0-9]{0,20}(?:e-[0-9]{1,3}|)),"s"')
 # The lines of a task that succeeds at once, exactly as CCTools writes them. Its last two or three
-# lines mostly follow each other, and one match for them all is quicker.
+# lines mostly follow each other, and one match for them all is quicker. So is a repeat with `+`
+# after it, which keeps no state for going back.
 _COMMON_LINES = r"""(?x)
-    ([0-9]{{16}})\ {pid}\ TASK\ ([0-9]{{1,10}})\ (?:
-        (?:WAITING|READY)\ ([^ \n]+\ FIRST_RESOURCES\ .*)
-        | RUNNING\ ([^ \n]+)\ \ FIRST_RESOURCES\ (.*)
-        | (?: (?P<reported>WAITING_RETRIEVAL)\ .* | RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
+    ([0-9]{{16}}+)\ {pid}\ TASK\ ([0-9]{{1,10}}+)\ (?:
+        (?:WAITING|READY)\ ([^ \n]++\ FIRST_RESOURCES\ .*+)
+        | RUNNING\ ([^ ]++)\ \ FIRST_RESOURCES\ (.*+)
+        | (?: (?P<reported>WAITING_RETRIEVAL)\ .*+ | RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
           (?:
-            (?(reported) \n[0-9]{{16}}\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
-            \n([0-9]{{16}})\ {pid}\ TASK\ \2\ DONE\ SUCCESS\ \ 0\ .*
+            (?(reported) \n[0-9]{{16}}+\ {pid}\ TASK\ \2\ RETRIEVED\ SUCCESS\ \ 0\ {wall_time} )
+            \n([0-9]{{16}}+)\ {pid}\ TASK\ \2\ DONE\ SUCCESS\ \ 0\ .*+
           |)
-        | (DONE)\ SUCCESS\ \ 0\ .*
+        | (DONE)\ SUCCESS\ \ 0\ .*+
     )\n
     # Any other line. One about the manager can end the run, so it takes all that follows with it.
     | (.*MANAGER(?s:.*) | .*)\n
@@ -228,7 +229,7 @@ class RunTracker:
         is_measured = self._engine == "taskvine" or _WALL_TIME.match(
             text, max(text.find(" RETRIEVED SUCCESS "), 0)
         )
-        wall_time = f"(?:{_WALL_TIME.pattern}|).*" if is_measured else "().*"
+        wall_time = f"(?:{_WALL_TIME.pattern}|).*+" if is_measured else "().*+"
         lines = re.findall(_COMMON_LINES.format(pid=self.pid, wall_time=wall_time), text)
         for (
             stamp, number, asked, word, allocation, is_reported, wall, later_wall, done,

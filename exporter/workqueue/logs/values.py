@@ -68,27 +68,28 @@ class Tail:
 
     def blocks(self, file: BinaryIO, size: float) -> Iterator[str]:
         """Whole lines, up to about `size`. A last line without its end waits for the next call."""
-        rest = b""
+        # Reading the cut line again costs less than copying each block, unless it must be unpacked.
+        rest, keeps_rest = b"", isinstance(file, gzip.GzipFile)
         while self.offset < size:
             data = rest + read_at(file, self.offset + len(rest), BLOCK_BYTES - len(rest))
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
             if not end and len(data) < BLOCK_BYTES:
                 return
-            rest = data[end:] if end else b""
+            rest = data[end:] if end and keeps_rest else b""
             if not end:
                 self.overlong += not self._is_in_long_line
                 self._is_in_long_line = True
                 self._pass(data)
                 continue
-            self._pass(data := data[:end])
-            text = data.decode("utf-8-sig", "replace")
+            self._pass(lines := memoryview(data)[:end])
+            text = str(lines, "utf-8", "replace").removeprefix("\N{BYTE ORDER MARK}")
             if "\r" in text:
                 text = text.replace("\r\n", "\n").replace("\r", "\n")
             if self._is_in_long_line:
                 text, self._is_in_long_line = text.partition("\n")[2], False
             yield text
 
-    def _pass(self, data: bytes) -> None:
+    def _pass(self, data: bytes | memoryview) -> None:
         self.offset += len(data)
         self._last_bytes = (self._last_bytes + data[-_KEPT_BYTES:])[-_KEPT_BYTES:]
 
