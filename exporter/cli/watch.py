@@ -89,8 +89,9 @@ def _other_problems(report: Report) -> Iterator[_Event]:
     """Those of jobs, nodes and sources. The tasks of an array that fail alike are one problem."""
     if not report.state:  # else the report is about a run
         for each in report.findings:
-            if each.cause.severity != "info" and all(link.kind == "job" for link in each.links):
-                subjects = [link.name.partition("_")[0] for link in each.links] or [each.title]
+            if each.cause.severity != "info" and all(link.kind != "manager" for link in each.links):
+                jobs = [link.name.partition("_")[0] for link in each.links if link.kind == "job"]
+                subjects = jobs or [each.title]
                 yield from (_Event([(name, each.cause.code)], each.title) for name in subjects)
 
 

@@ -8,11 +8,11 @@ from exporter.reports.model import (
     Finding,
     Grid,
     NoReportError,
+    Problems,
     Quotation,
     Report,
     Row,
     Script,
-    Section,
     Table,
 )
 
@@ -30,7 +30,7 @@ def render(report: Report) -> str:
         "evidence": report.evidence or None,
         "next_step": report.next_step or None,
         "findings": [_finding(each) for each in report.findings],
-        **{each.key: _section(each) for each in report.sections},
+        **{each.key: _section(each) for each in report.sections if not isinstance(each, Problems)},
         "omitted": {
             each.key: each.omitted
             for each in report.sections
@@ -63,10 +63,11 @@ def _finding(finding: Finding) -> dict[str, object]:
         "next_step": cause.next_step,
         "jobs": [each.name for each in finding.links if each.kind == "job"],
         "managers": [each.name for each in finding.links if each.kind == "manager"],
+        "alert": finding.alert or None,
     }
 
 
-def _section(section: Section) -> object:
+def _section(section: Facts | Table | Grid | Script | Quotation) -> object:
     match section:
         case Facts():
             return _values(section.row)
@@ -81,4 +82,4 @@ def _section(section: Section) -> object:
 
 
 def _values(row: Row) -> dict[str, object]:
-    return {name.key: cell.value for name, cell in row.items()}
+    return {name.key: cell.value for name, cell in row.items() if name.key}

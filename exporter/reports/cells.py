@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from exporter.core import words
-from exporter.reports.model import Cell, Link, Tone
+from exporter.reports.model import Cell, Link, Listing, Tone
 
 UNKNOWN = Cell(None, "")
 
 _LONGEST_TEXT = 200
+_LONGEST_IN_ADDRESS = 2000
 _LAST_INSTANT = 253402214400  # the year 9999; records from the network can claim anything
 
 
@@ -29,9 +31,31 @@ def link(target: Link, shown: str = "") -> Cell:
     return Cell(target.name, shortened(shown or target.name), link=target)
 
 
-def named(kind: Literal["node", "user", "account", "partition"], name: str) -> Cell:
-    """A link, unless the name is a list such as `c[1-3]` or `cpu,gpu`."""
-    return link(Link(kind, name)) if name and {*name}.isdisjoint("[,") else text(name)
+def named(kind: Literal["node", "user", "account", "partition", "runs"], name: str) -> Cell:
+    """A link. The name can also be a list, such as `c[1-3]` or `cpu,gpu`."""
+    if not name or len(name) > _LONGEST_IN_ADDRESS:
+        return text(name)
+    if {*name}.isdisjoint("[,"):
+        return link(Link(kind, name))
+    if kind == "node":
+        return link(Link("nodes", name))
+    return replace(joined([link(Link(kind, each)) for each in name.split(",")], ","), value=name)
+
+
+def joined(parts: Iterable[Cell | str], separator: str = "") -> Cell:
+    """One text, in which each part keeps its link."""
+    pieces: list[Cell] = []
+    for part in parts:
+        cell = Cell(part, part) if isinstance(part, str) else part
+        pieces += [Cell(separator, separator)] if pieces and separator else []
+        pieces += cell.pieces or [cell]
+    whole = "".join(each.text for each in pieces)
+    return Cell(whole, whole, pieces=pieces)
+
+
+def leading_to(listing: Listing, cell: Cell) -> Cell:
+    """For a figure that counts these things."""
+    return replace(cell, link=listing.link) if listing else cell
 
 
 def number(value: float | None) -> Cell:

@@ -4,20 +4,33 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
 from exporter.core.thresholds import Thresholds
 from exporter.core.withholding import Withheld
 from exporter.reports import cells
-from exporter.reports.model import Cell, Field, Finding, Grid, Link, Part, Row, Square, Table
+from exporter.reports.model import (
+    Cell,
+    Field,
+    Finding,
+    Grid,
+    Link,
+    Listing,
+    Part,
+    Row,
+    Square,
+    Table,
+)
 from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.nodes import closure
-from exporter.slurm.cluster import NODE_STATUSES, Node, Partition
+from exporter.slurm.cluster import NODE_STATUSES, Node, NodeStatus, Partition
 from exporter.slurm.model import RUNNING_STATES, WAITING_STATES, Queue
 
-MAX_SQUARES = 2000
+MAX_SQUARES = 1000
 MAX_REASONS = 20
+MAX_NAMES = 8
 
 IN_SERVICE = Field("nodes_in_service", "Nodes in service")
 
@@ -56,21 +69,70 @@ def use_of(nodes: Sequence[Node]) -> Row:
     }
 
 
+def node_row(node: Node) -> Row:
+    use = use_of([node])
+    return {
+        Field("node", "Node"): cells.named("node", node.name),
+        Field("status", "Status"): cells.state(
+            node.status.code, "" if node.status.takes_jobs else node.status.severity
+        ),
+        **{name: cell for name, cell in use.items() if name != IN_SERVICE},
+        Field("reason", "Reason"): cells.text(node.reason),
+        Field("since_time", "Since"): cells.instant(node.reason_time if node.reason else None),
+        Field("partitions", "Partitions"): cells.named("partition", ",".join(node.partitions)),
+    }
+
+
+def _listing(key: str, title: str, nodes: Sequence[Node]) -> Listing:
+    return Listing.of(key, title, nodes, node_row)
+
+
 def _losses(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Finding]:
     """One finding for each kind of loss, because many partitions may share the same nodes."""
     found = list(node_causes.losses(nodes, limits))
     for kind in node_causes.LOSSES:
         for alike in _by_severity(found, kind):
-            yield Finding(kind.meaning.removesuffix("."), _as_one(alike))
+            title = kind.meaning.removesuffix(".")
+            if kind is node_causes.PARTITION_CAPACITY_LOST:
+                yield about("partition", title, alike)
+            else:
+                evidence = " ".join(each.evidence for each in alike)
+                yield Finding(title, replace(alike[0], evidence=evidence, subject=""))
 
 
 def failing_part(users: Mapping[str, int], nodes: Sequence[Node], limits: Thresholds) -> Part:
-    found, findings = list(node_causes.failing(users, nodes, limits)), []
-    for alike in _by_severity(found, node_causes.FAILS_JOBS):
-        title = f"{words.count(len(alike), 'node fails', 'nodes fail')} jobs"
-        links = [Link("node", each.subject) for each in alike[:MAX_REASONS]]
-        findings.append(Finding(title, _as_one(alike), links))
-    return Part(findings)
+    found = list(node_causes.failing(users, nodes, limits))
+    return Part(
+        [
+            about("node", f"{words.count(len(alike), 'node fails', 'nodes fail')} jobs", alike)
+            for alike in _by_severity(found, node_causes.FAILS_JOBS)
+        ]
+    )
+
+
+def about(
+    kind: Literal["node", "partition", "account"], title: str, alike: Sequence[Cause]
+) -> Finding:
+    """One finding for causes of the same kind. Their subjects are its links."""
+    first, names = alike[0], list(dict.fromkeys(each.subject for each in alike if each.subject))
+    evidence = " ".join(each.evidence for each in alike[:3])
+    if others := list(dict.fromkeys(each.subject for each in alike[3:])):
+        evidence += f" The same holds for {', '.join(others[: MAX_NAMES - 3])}"
+        evidence += " and others." if len(others) > MAX_NAMES - 3 else "."
+
+    def row(cause: Cause) -> Row:
+        return {
+            Field(kind, kind.title()): cells.named(kind, cause.subject),
+            Field("evidence", "Evidence"): cells.text(cause.evidence),
+        }
+
+    rest = [each for each in alike if each.subject and each.subject not in names[:MAX_NAMES]]
+    return Finding(
+        title,
+        replace(first, evidence=evidence, subject=""),
+        [Link(kind, name) for name in names[:MAX_NAMES]],
+        more=Listing.of(f"{first.code}-{first.severity}", title, rest, row),
+    )
 
 
 def _by_severity(found: Sequence[Cause], kind: Kind) -> list[list[Cause]]:
@@ -82,13 +144,6 @@ def _by_severity(found: Sequence[Cause], kind: Kind) -> list[list[Cause]]:
     return list(groups.values())
 
 
-def _as_one(alike: Sequence[Cause]) -> Cause:
-    evidence = " ".join(each.evidence for each in alike[:3])
-    if len(alike) > 3:
-        evidence += f" The same holds for {words.some([each.subject for each in alike[3:]])}."
-    return replace(alike[0], evidence=evidence, subject="")
-
-
 def _outages(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Finding]:
     out = [(kind, node) for node in nodes if (kind := node_causes.outage(node, limits))]
     scopes = node_causes.limits_by_node(nodes, limits)
@@ -97,15 +152,26 @@ def _outages(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Finding]:
         for node in (node for each, node in out if each is usual):
             by_kind[node_causes.as_tuned(usual, scopes[node.name])].append(node)
         for kind, own in by_kind.items():
-            groups = _by_reason(own)
-            evidence = " ".join(
-                f'{_names(alike)}: "{reason}".' if reason else f"{_names(alike)}: no reason given."
-                for reason, alike in groups[:3]
-            )
-            if len(groups) > 3:
-                evidence += f" The others have {words.count(len(groups) - 3, 'other reason')}."
-            title = f"{words.count(len(own), 'node is', 'nodes are')} {kind.phrase}"
-            yield Finding(title, kind.because(evidence))
+            yield _outage(kind, own)
+
+
+def _outage(kind: node_causes.OutageKind, nodes: Sequence[Node]) -> Finding:
+    title = f"{words.count(len(nodes), 'node is', 'nodes are')} {kind.phrase}"
+    key, groups = f"{kind.code}-{kind.severity}", _by_reason(nodes)
+    sentences = [
+        cells.joined(
+            [_names(key, reason, alike), f': "{reason}".' if reason else ": no reason given."]
+        )
+        for reason, alike in groups[:3]
+    ]
+    if others := [node for _, alike in groups[3:] for node in alike]:
+        more = cells.leading_to(_listing(key, title, others), cells.text(f"{len(others):,} more"))
+        verb = "has" if len(others) == 1 else "have"
+        reasons = f" {verb} {words.count(len(groups) - 3, 'other reason')}."
+        sentences.append(cells.joined([more, reasons]))
+    evidence = cells.joined(sentences, " ")
+    links = [Link("node", nodes[0].name)] if len(nodes) == 1 else []
+    return Finding(title, kind.because(evidence.text), links, pieces=evidence.pieces)
 
 
 def _by_reason(nodes: Sequence[Node]) -> list[tuple[str, list[Node]]]:
@@ -116,8 +182,14 @@ def _by_reason(nodes: Sequence[Node]) -> list[tuple[str, list[Node]]]:
     return sorted(groups.items(), key=lambda group: -len(group[1]))
 
 
-def _names(nodes: Sequence[Node]) -> str:
-    return words.some([node.name for node in nodes])
+def _names(key: str, reason: str, nodes: Sequence[Node]) -> Cell:
+    """Such as `c1, c2 and 12 more`. These nodes have the same reason."""
+    shown = cells.joined([cells.named("node", each.name) for each in nodes[:MAX_NAMES]], ", ")
+    title = f'Nodes with the reason "{reason}"' if reason else "Nodes without a reason"
+    if rest := _listing(f"{key}-{reason}", title, nodes[MAX_NAMES:]):
+        more = cells.leading_to(rest, cells.text(f"{rest.count:,} more"))
+        shown = cells.joined([shown, " and ", more])
+    return replace(shown, value=[each.name for each in nodes])
 
 
 def _reasons(by_status: Mapping[str, Sequence[Node]], limits: Thresholds) -> Table:
@@ -127,9 +199,11 @@ def _reasons(by_status: Mapping[str, Sequence[Node]], limits: Thresholds) -> Tab
         if status.unavailable_state
         for reason, nodes in _by_reason(by_status.get(status.code, ()))
     ]
-    rows = [
-        {
-            Field("nodes", "Nodes"): cells.names([node.name for node in nodes]),
+
+    def row(group: tuple[NodeStatus, str, list[Node]]) -> Row:
+        status, reason, nodes = group
+        return {
+            Field("nodes", "Nodes"): _names(status.code, reason, nodes),
             Field("status", "Status"): cells.state(
                 status.code, (node_causes.outage(nodes[0], limits) or status).severity
             ),
@@ -138,30 +212,36 @@ def _reasons(by_status: Mapping[str, Sequence[Node]], limits: Thresholds) -> Tab
                 min((node.reason_time for node in nodes if node.reason_time), default=None)
             ),
         }
-        for status, reason, nodes in groups[:MAX_REASONS]
-    ]
-    return Table("nodes_out_of_service", "Nodes out of service", rows, len(groups) - len(rows))
+
+    return Table.of("nodes_out_of_service", "Nodes out of service", groups, row, MAX_REASONS)
 
 
 def _grid(nodes: Sequence[Node], by_status: Mapping[str, Sequence[Node]]) -> Grid:
     """In a large cluster a square stands for several nodes, which all have the same status."""
-    order = [status for status in NODE_STATUSES if status in by_status]
+    lists = {
+        status: _listing(status, f"Nodes with the status {words.label(status)}", by_status[status])
+        for status in NODE_STATUSES
+        if status in by_status
+    }
     step = math.ceil(len(nodes) / MAX_SQUARES)
     if step <= 1:
-        squares = [_square([node]) for node in nodes]
+        squares = [_square([node], 0) for node in nodes]
     else:
         squares = [
-            _square(by_status[status][start : start + step])
-            for status in order
+            _square(by_status[status][start : start + step], start)
+            for status in lists
             for start in range(0, len(by_status[status]), step)
         ]
-    return Grid("nodes", "Nodes", {each: len(by_status[each]) for each in order}, squares, step)
+    return Grid("nodes", "Nodes", lists, squares, step)
 
 
-def _square(nodes: Sequence[Node]) -> Square:
-    status = nodes[0].status.code
-    others = f" and {len(nodes) - 1} more" if len(nodes) > 1 else ""
-    return Square(status, f"{nodes[0].name[:40]}{others}: {status.replace('_', ' ')}")
+def _square(nodes: Sequence[Node], start: int) -> Square:
+    """`start` is the place of the first among the nodes of its status."""
+    status, name = nodes[0].status.code, nodes[0].name
+    if len(nodes) == 1:
+        return Square(status, f"{name[:40]}: {words.label(status)}", Link("node", name))
+    link = Link("list", status, (("rows", f"{start + 1}-{start + len(nodes)}"),))
+    return Square(status, f"{name[:40]} and {len(nodes) - 1} more: {words.label(status)}", link)
 
 
 MAX_PARTITIONS = 100
@@ -180,25 +260,28 @@ def partitions_part(
             members[name].append(node)
     partitions = partitions or [Partition(name, "") for name in sorted(members)]
     counts = _jobs(queue) if queue and not queue.is_partial else None
-    rows = [
-        {
-            Field("partition", "Partition"): cells.text(each.name),
+
+    def row(partition: Partition) -> Row:
+        name, use = partition.name, use_of(members[partition.name])
+        own = _listing(f"partition-{name}", f"Nodes of the partition {name}", members[name])
+        return {
+            Field("partition", "Partition"): cells.named("partition", name),
             Field("state", "State"): cells.state(
-                each.state, "good" if each.state == "up" else "warning"
+                partition.state, "good" if partition.state == "up" else "warning"
             ),
-            **use_of(members[each.name]),
-            Field("running_jobs", "Running"): _count(counts, each.name, "running"),
-            Field("waiting_jobs", "Waiting"): _count(counts, each.name, "waiting"),
-            Field("time_limit_seconds", "Time limit"): cells.duration(each.time_limit),
+            **use,
+            IN_SERVICE: cells.leading_to(own, use[IN_SERVICE]),
+            Field("running_jobs", "Running"): _count(counts, name, "running"),
+            Field("waiting_jobs", "Waiting"): _count(counts, name, "waiting"),
+            Field("time_limit_seconds", "Time limit"): cells.duration(partition.time_limit),
         }
-        for each in partitions[:MAX_PARTITIONS]
-    ]
+
     closed = defaultdict(list)
     for each in partitions:
         if kind := closure(each, members[each.name], limits):
             closed[kind].append(each)
     findings = [_closed(kind, alike, counts or Counter()) for kind, alike in closed.items()]
-    return Part(findings, [Table("partitions", "Partitions", rows, len(partitions) - len(rows))])
+    return Part(findings, [Table.of("partitions", "Partitions", partitions, row, MAX_PARTITIONS)])
 
 
 def _jobs(queue: Queue) -> Counter[tuple[str, str]]:
@@ -221,4 +304,7 @@ def _closed(kind: Kind, alike: Sequence[Partition], counts: Counter[tuple[str, s
     has_jobs = state != "drain" and any(counts[name, "waiting"] for name in names)
     evidence = kind.meaning + (" Jobs are waiting in it." if has_jobs else "")
     cause = kind.because(evidence, next_step=kind.next_step.format(name=names[0]))
-    return Finding(f"Partition {words.some(names)} has the state {state}", cause)
+    who = f"Partition {names[0]} has" if len(names) == 1 else f"{len(names)} partitions have"
+    if len(names) > 1:
+        cause = replace(cause, evidence=f"{', '.join(names)}: {evidence}")
+    return Finding(f"{who} the state {state}", cause, [Link("partition", each) for each in names])

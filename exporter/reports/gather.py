@@ -19,31 +19,36 @@ from exporter.core.thresholds import THRESHOLDS
 from exporter.core.withholding import Withheld
 from exporter.pilots.jobs import FOUND, Found
 from exporter.pilots.runs import RUN_REPORTS, WITH_SLURM
+from exporter.reports import health, job_output, queue, sources
 from exporter.reports import job as job_report
-from exporter.reports import job_output, queue, sources
 from exporter.reports import run as run_report
 from exporter.reports import status as status_report
 from exporter.reports.cluster import failing_part, nodes_part, partitions_part
 from exporter.reports.model import Finding, NoReportError, Part, Report
-from exporter.reports.run import RunView, runs_of, status_part
+from exporter.reports.run import RunView, runs_of, runs_table, status_part
 from exporter.service import Service, SlurmTarget
 from exporter.slurm import inputs, lookup, privacy
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.causes import endings
+from exporter.slurm.cluster import Reservation
 from exporter.slurm.collectors.endings import FAILING_USERS_BY_NODE
+from exporter.slurm.collectors.queue import COLLECTOR as QUEUE_COLLECTOR
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG
 from exporter.slurm.jobs import DETAILED_QUEUE, QUEUE
 from exporter.slurm.lookup import StoryRefusedError, unless_hidden
 from exporter.slurm.model import JobId, Queue
 from exporter.slurm.settings import SlurmSettings
+from exporter.slurm.sources import PINGS
 from exporter.slurm.story import JobStory
 from exporter.workqueue.model import Roster
 from exporter.workqueue.settings import Selection
 from exporter.workqueue.system import CONTACTS, HAS_SOURCES, ROSTER, SELECTION
 
 ID_EXAMPLES = "A job id looks like 123, an array task like 10_4, and a component like 12+1."
+_LINK_PATIENCE = 0.5
+PRIVATE_JOBS = "this cluster keeps jobs private (PrivateData), and this page is open to others"
 
 
 class StatusPart(NamedTuple):
@@ -70,6 +75,18 @@ def _hidden(config: SlurmConfig) -> Part:
 
 async def _queue_by_partition(scrape: Scrape, withheld: Withheld) -> Queue | None:
     return None if "partition" in withheld.labels else await scrape.get(QUEUE)
+
+
+async def _whole_queue(scrape: Scrape, _: bool) -> Queue | None:
+    listed = await scrape.get(QUEUE)
+    return listed if listed and not listed.is_partial else None
+
+
+async def _maintenance(
+    _: Scrape, reservations: Sequence[Reservation], config: SlurmConfig | None
+) -> Part:
+    sees_all = not config or config.hides("reservations") is False
+    return health.maintenance_part(reservations, time.time(), sees_all=sees_all)
 
 
 def _job_totals(listed: Queue, withheld: Withheld) -> Part:
@@ -107,6 +124,33 @@ _PARTITIONS = derived(
     also=[inputs.WHOLE_CLUSTER],
 )
 _FAILING_NODES = derived(failing_part, FAILING_USERS_BY_NODE, lookup.NODES, THRESHOLDS)
+_WHOLE_QUEUE = step(_whole_queue, inputs.WHOLE_CLUSTER, also=[QUEUE])
+_FREE = derived(
+    health.free_part,
+    unless_hidden("nodes", inputs.NODES),
+    optional(unless_hidden("partitions", inputs.PARTITIONS)),
+    optional(CONFIG),
+    optional(_WHOLE_QUEUE),
+)
+_MAINTENANCE = step(
+    _maintenance, lookup.RESERVATIONS, optional(CONFIG), also=[inputs.WHOLE_CLUSTER]
+)
+_CONTROLLER = derived(
+    health.controller_part,
+    optional(inputs.STATISTICS),
+    optional(PINGS),
+    THRESHOLDS,
+    also=[inputs.WHOLE_CLUSTER, inputs.STATISTICS],
+)
+_ACCOUNTS = derived(health.accounts_part, lookup.LIMITS, THRESHOLDS, also=[inputs.WHOLE_CLUSTER])
+_QUEUE_HEALTH = derived(
+    health.queue_part,
+    _WHOLE_QUEUE,
+    QUEUE_COLLECTOR.series,
+    privacy.JOBS,
+    THRESHOLDS,
+    also=[inputs.IS_LIVE],
+)
 _JOB_TOTALS = derived(_job_totals, QUEUE, privacy.JOBS)
 _JOBS = step(_jobs, DETAILED_QUEUE, optional(lookup.NEWEST_LAST_RUNS), also=lookup.SURROUNDINGS)
 _OWN_WORKERS = step(_own_workers, inputs.SETTINGS, also=[privacy.JOBS, FOUND])
@@ -116,6 +160,11 @@ ALL_RUNS = derived(runs_of, RUN_REPORTS)
 _SLURM_PARTS = (
     StatusPart("node", PUBLIC, _HIDDEN),
     StatusPart("node", privacy.NODES, _NODES, public=_NODES),
+    StatusPart("node", PUBLIC, _FREE),
+    StatusPart("reservation", privacy.RESERVATIONS, _MAINTENANCE),
+    StatusPart("scheduler", PUBLIC, _CONTROLLER),
+    StatusPart("queue", privacy.JOBS, _QUEUE_HEALTH, public=_QUEUE_HEALTH),
+    StatusPart("limit", privacy.ASSOCIATIONS, _ACCOUNTS),
     StatusPart("queue", privacy.NODES, _FAILING_NODES),
     StatusPart("node", privacy.PARTITIONS, _PARTITIONS),
     StatusPart("queue", privacy.JOBS, _JOB_TOTALS, public=_JOB_TOTALS),
@@ -162,7 +211,9 @@ async def status(
     present = list(filter(None, parts))
     if past:
         present = [past, *map(_without_endings, present)]
-    return status_report.report(title, [own, *present])
+    has_nodes = any(name.key == "cpus_in_use" for each in present for name in each.totals)
+    is_of_cluster = has_nodes or (target.has(inputs.WHOLE_CLUSTER) and target.has(inputs.IS_LIVE))
+    return status_report.report(title, [own, *present], is_of_cluster=is_of_cluster)
 
 
 def _without_ended_managers(statuses: list[Status], found: list[RunView]) -> list[Status]:
@@ -194,6 +245,9 @@ async def job(
         # What cannot be read counts as private, but the reader must hear that Slurm is down.
         if refusal.outage:
             raise _unanswered(f"Job {wanted}", sources.failures(refusal.outage)) from None
+        if refusal.status == 403:
+            message = f"Job {wanted} cannot be shown: {PRIVATE_JOBS}."
+            raise private(message, f"hpc-exporter job {wanted}") from None
         message = f"Job {wanted} cannot be shown: {refusal}."
         raise NoReportError(refusal.status, message, refusal.retry_seconds) from None
     failures = sources.failures(found.statuses)
@@ -244,11 +298,22 @@ async def run(service: Service, name: str | None, deadline: float) -> Report:
         notes.append(f"This is {which} of {len(found):,} runs. Others: {words.some(names)}.")
     rest = status_part(others, [], [])
     report = run_report.report(chosen, [*notes, *rest.notes])
-    return dataclasses.replace(report, findings=[*report.findings, *rest.findings])
+    table = dataclasses.replace(runs_table(others), key="other_runs", title="Other runs")
+    return dataclasses.replace(
+        report, findings=[*report.findings, *rest.findings], sections=[*report.sections, table]
+    )
 
 
 async def runs(service: Service, deadline: float) -> list[RunView]:
     return (await _all_runs(service, deadline))[0] if _reads_runs(service) else []
+
+
+async def runs_of_user(service: Service, user: str, deadline: float) -> Report:
+    """Everybody's, if no user is named."""
+    found = [each for each in await runs(service, deadline) if user in ("", each.user)]
+    title = f"Runs of {user[:100]}" if user else "Runs"
+    report = status_report.report(title, [status_part(found, [], [])])
+    return report if found else dataclasses.replace(report, verdict="No run was found.")
 
 
 async def _all_runs(service: Service, deadline: float) -> tuple[list[RunView], list[str], bool]:
@@ -260,10 +325,41 @@ async def _all_runs(service: Service, deadline: float) -> tuple[list[RunView], l
     return found or [], sources.failures([*scrape.statuses(), *probed]), is_complete
 
 
+async def closed_links(service: Service, cluster: str) -> frozenset[str]:
+    """The kinds of link whose pages would refuse this reader. They are shown as plain text."""
+    has_jobs = has_nodes = False
+    if chosen := service.slurm.get(cluster):
+        scrape = chosen.target.begin(time.monotonic() + _LINK_PATIENCE)
+        has_jobs, has_nodes, config = await asyncio.gather(
+            privacy.allows(scrape, privacy.JOBS),
+            privacy.allows(scrape, privacy.NODES),
+            scrape.get(CONFIG),
+        )
+        has_nodes = has_nodes and not (config and config.hides("nodes"))
+    return frozenset(
+        [
+            *(() if has_jobs else ("job", "jobs", "user", "account", "partition")),
+            *(() if has_nodes else ("node", "nodes")),
+            *(() if _reads_runs(service) else ("runs",)),
+        ]
+    )
+
+
 def with_sources(report: Report, service: Service) -> Report:
     by_path = {path: each.sources.by_name.values() for path, each in service.by_path().items()}
-    table = sources.table(by_path, time.time())
+    table = sources.table(by_path)
     return dataclasses.replace(report, sections=[*report.sections, table])
+
+
+def private(message: str, command: str) -> NoReportError:
+    """A command has its user's own rights, so it shows what a page must not."""
+    return NoReportError(
+        403,
+        message,
+        next_step=f"Log in to the cluster and run `{command}`. It shows all that Slurm shows to "
+        "you. An operator can show it here too: with a password for these pages "
+        "(--web.config.file), or to everybody (--slurm.publish-private).",
+    )
 
 
 def _unanswered(what: str, failures: list[str]) -> NoReportError:

@@ -1,6 +1,7 @@
 """The report on one job: its verdict, and then its figures."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -9,7 +10,18 @@ from exporter.core import words
 from exporter.core.causes import Cause
 from exporter.reports import array, cells, job_cells, queue
 from exporter.reports.job_output import Outputs
-from exporter.reports.model import Cell, Facts, Field, Finding, Report, Row, Section, Table
+from exporter.reports.model import (
+    Cell,
+    Facts,
+    Field,
+    Finding,
+    Link,
+    Listing,
+    Report,
+    Row,
+    Section,
+    Table,
+)
 from exporter.slurm import arrays, request
 from exporter.slurm.accounting import Accounted, Step
 from exporter.slurm.causes import advice, endings, jobs, waste
@@ -255,8 +267,7 @@ def other_sections(story: JobStory, outputs: Outputs) -> Iterator[Section]:
             if points
         ]
         yield Table("priority_factors", "What its priority is made of", rows)
-    shown = [_allocation(each) for each in job.allocations[:MAX_ROWS]]
-    yield Table("nodes", "Nodes and GPUs", shown, len(job.allocations) - len(shown))
+    yield Table.of("nodes", "Nodes and GPUs", job.allocations, _allocation, MAX_ROWS)
     yield _runs(story)
     yield _steps(story)
     private = outputs.details(job, has_files=bool(job.start_time) and has_output(story))
@@ -268,7 +279,7 @@ def _allocation(held: Allocation) -> Row:
     gpus += [f"part of {kind or 'GPU'} (index {index})" for kind, index in held.shared_gpus]
     indices = [index for _, index in (*held.gpus, *held.shared_gpus)]
     return {
-        Field("nodes", "Nodes"): cells.text(held.node_list),
+        Field("nodes", "Nodes"): cells.named("node", held.node_list),
         Field("cpus", "CPUs on each"): cells.number(held.cpus),
         Field("memory_bytes", "Memory on each"): cells.size(held.memory_bytes),
         Field("gpu_indices", "GPUs"): Cell(indices, ", ".join(gpus)),
@@ -282,31 +293,39 @@ def _runs(story: JobStory) -> Table:
         {
             Field("run", "Run"): Cell(str(number), f"Run {number}"),
             Field("state", "State"): job_cells.state(job),
-            Field("nodes", "Nodes"): cells.text(job.node_list),
+            Field("nodes", "Nodes"): cells.named("node", job.node_list),
             Field("start_time", "Started"): cells.instant(job.start_time),
             Field("run_seconds", "Run time"): cells.duration(job.run_time),
         }
-        for number, job in numbered[-MAX_ROWS:]
+        for number, job in numbered
     ]
-    return Table("runs", "Runs", rows, len(numbered) - len(rows))
+    earlier = Listing.of("runs", "Earlier runs", rows[:-MAX_ROWS], dict)
+    return Table("runs", "Runs", rows[-MAX_ROWS:], earlier.count, more=earlier)
 
 
 def _steps(story: JobStory) -> Table:
     run = story.last_run
     failed = endings.failed_steps(run) if run else []
     steps = list({id(each): each for each in (*failed, *(run.steps if run else ()))}.values())
-    rows = [
-        {
-            Field("step", "Step"): cells.text(step.name),
-            Field("state", "State"): cells.state(step.state, job_cells.tone_of(step.state)),
-            Field("exit", "Exit"): job_cells.exit_status(step),
-            Field("run_seconds", "Run time"): cells.duration(step.run_time),
-            Field("memory_peak_bytes", "Most memory seen"): cells.size(step.memory_peak_bytes),
-        }
-        for step in steps[:MAX_ROWS]
-    ]
     title = "Steps" if story.job.state in ENDED_STATES else "Steps of the last finished run"
-    return Table("steps", title, rows, len(steps) - len(rows))
+    return Table.of("steps", title, steps, _step, MAX_ROWS)
+
+
+def _step(step: Step) -> Row:
+    return {
+        Field("step", "Step"): cells.text(step.name),
+        Field("state", "State"): cells.state(step.state, job_cells.tone_of(step.state)),
+        Field("exit", "Exit"): job_cells.exit_status(step),
+        Field("run_seconds", "Run time"): cells.duration(step.run_time),
+        Field("memory_peak_bytes", "Most memory seen"): cells.size(step.memory_peak_bytes),
+    }
+
+
+def _dependency(text: str) -> Cell:
+    """Each job in `afterok:12_*(unfulfilled),afterany:13+5` is a link. `+5` is a delay."""
+    parts = re.split(r"(?<=:)([0-9]+(?:_[0-9]+)?)", text)
+    pieces = (cells.link(Link("job", each)) if n % 2 else each for n, each in enumerate(parts))
+    return cells.joined(pieces) if text else cells.UNKNOWN
 
 
 def _exit(job: Job, run: Accounted) -> Cell:
@@ -326,18 +345,23 @@ def _details(story: JobStory) -> Row:
     run = story.last_run if job.state in ENDED_STATES else None
     return {
         Field("name", "Name"): cells.text(job.name),
-        Field("user", "User"): cells.text(job.user),
-        Field("account", "Account"): cells.text(job.account),
-        Field("partition", "Partition"): cells.text(job.partition),
+        Field("user", "User"): cells.named("user", job.user),
+        Field("account", "Account"): cells.named("account", job.account),
+        Field("partition", "Partition"): cells.named("partition", job.partition),
         Field("qos", "QOS"): cells.text(job.qos),
-        # These four have no words, because the summary tells them. JSON has their values.
-        Field("node_list", "Nodes"): Cell(job.node_list or None, ""),
+        Field("node_list", "Nodes"): cells.named("node", job.node_list),
+        Field("array_job_id", "Array"): cells.link(Link("job", str(job.array_job_id)))
+        if job.array_job_id
+        else cells.UNKNOWN,
+        # These three have no words, because the summary tells them. JSON has their values.
         Field("cpus", "CPUs"): Cell(job.resources.cpus, ""),
         Field("memory_bytes", "Memory"): Cell(job.resources.memory_bytes, ""),
         Field("gpus", "GPUs"): Cell(dict(job.resources.gpus), ""),
         Field("reason", "Slurm's reason"): cells.text(job.reason),
         Field("exit", "Exit"): _exit(job, run) if run else cells.UNKNOWN,
-        Field("failed_node", "Failed node"): cells.text(run.job.failed_node if run else None),
+        Field("failed_node", "Failed node"): cells.named(
+            "node", run.job.failed_node if run else ""
+        ),
         Field("cancelled_by", "Cancelled by"): cells.text(run.cancelled_by if run else None),
         Field("submit_time", "Submitted"): cells.instant(job.submit_time),
         Field("start_time", "Started"): cells.instant(job.start_time),
@@ -345,7 +369,9 @@ def _details(story: JobStory) -> Row:
         **queue.outlook(job, Obstacles(story.around)),
         Field("priority", "Priority"): cells.number(job.priority),
         Field("time_limit_seconds", "Time limit"): cells.duration(job.time_limit),
-        Field("dependency", "Dependency"): cells.text(details.dependency),
+        Field("dependency", "Dependency"): _dependency(
+            details.dependency or (job.wait.dependency if job.wait else "")
+        ),
         Field("features", "Features"): cells.text(details.features),
         Field("licenses", "Licenses"): cells.text(details.licenses),
         Field("cpu_seconds", "CPU time" if run else "CPU time of running steps"): cells.duration(

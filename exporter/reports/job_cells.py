@@ -1,10 +1,11 @@
 """How any report shows a job."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from exporter.core import words
 from exporter.reports import cells
-from exporter.reports.model import Cell, Field, Link, Row, Script, Table, Tone
+from exporter.reports.model import Cell, Field, Link, Listing, Row, Script, Table, Tone
 from exporter.slurm import accounting
 from exporter.slurm.accounting import Step
 from exporter.slurm.causes.advice import Change
@@ -20,6 +21,7 @@ from exporter.slurm.model import (
 )
 
 MAX_JOBS = 50
+JOB_ID = Field("job_id", "Job")
 _LONGEST_RANGE = 16
 
 
@@ -90,12 +92,18 @@ def next_request(changes: Sequence[Change]) -> Script:
 
 
 def table(key: str, title: str, jobs: Sequence[TimedJob], omitted: int = 0) -> Table:
-    """The first jobs, which must have their run time."""
-    rows = [_row(job) for job in jobs[:MAX_JOBS]]
-    return Table(key, title, rows, omitted + len(jobs) - len(rows))
+    shown = Table.of(key, title, jobs, row, MAX_JOBS)
+    return replace(shown, omitted=shown.omitted + omitted)
 
 
-def _row(job: Job) -> Row:
+def listing(
+    key: str, title: str, jobs: Sequence[Job], current: Callable[[Sequence[Job]], list[TimedJob]]
+) -> Listing:
+    """`current` gives listed jobs their run time."""
+    return Listing(key, title, len(jobs), lambda part: list(map(row, current(jobs[part]))))
+
+
+def row(job: Job) -> Row:
     is_range = job.array_task_id and not job.array_task_id.isdecimal()
     tasks = job.array_task_id
     if len(tasks) > _LONGEST_RANGE:  # a cut inside a number would show another task
@@ -104,13 +112,13 @@ def _row(job: Job) -> Row:
         tasks = f"{whole},..." if comma else first + (more and ",...")
     shown = f"{id_of(job)}_[{tasks}]" if is_range else ""
     return {
-        Field("job_id", "Job"): cells.link(link_to(job), shown),
+        JOB_ID: cells.link(link_to(job), shown),
         Field("name", "Name"): cells.text(job.name),
         Field("state", "State"): state(job),
         Field("run_seconds", "Run time"): cells.duration(job.run_time),
         Field("time_limit_seconds", "Time limit"): cells.duration(job.time_limit),
         Field("reason", "Reason"): cells.text(job.reason),
-        Field("nodes", "Nodes"): cells.text(job.node_list),
-        Field("partition", "Partition"): cells.text(job.partition),
-        Field("user", "User"): cells.text(job.user),
+        Field("nodes", "Nodes"): cells.named("node", job.node_list),
+        Field("partition", "Partition"): cells.named("partition", job.partition),
+        Field("user", "User"): cells.named("user", job.user),
     }

@@ -269,12 +269,16 @@ def table(
     key: str, title: str, found: Outcomes, command: str, wait_causes: Mapping[int, str] = {}
 ) -> Table:
     """The newest jobs. `command` is the one that lists them all, and causes are by `_row_id`."""
-    rows = [_row(each, wait_causes, len(found.users) > 1) for each in found.entries]
-    omitted = found.entry_count - len(rows)
+    entries, shows_user = found.entries, len(found.users) > 1
+    shown = Table.of(
+        key, title, entries, lambda each: _row(each, wait_causes, shows_user), job_cells.MAX_JOBS
+    )
+    omitted = found.entry_count - len(shown.rows)
+    more = shown.more and replace(shown.more, lost=found.entry_count - len(entries))
     note = "CPUs, memory, GPUs and time are the shares used of what a job asked for."
     if omitted:
         note += f" For every job, run hpc-exporter {command} with --csv."
-    return Table(key, title, rows, omitted, note)
+    return replace(shown, omitted=omitted, note=note, more=more)
 
 
 def _row(entry: Entry, wait_causes: Mapping[int, str], shows_user: bool) -> Row:
@@ -364,7 +368,7 @@ def _limits(only: Filter, limits: Limits, found: Outcomes) -> Table:
     counted = sorted(filter(applies, limits.counted), key=_fullest_first)
     rows = [_limit(each, is_counted=True) for each in counted]
     rows += [_limit(each, is_counted=False) for each in filter(applies, limits.of_one_job)]
-    return Table("limits", "Limits", rows[:MAX_LIMITS], len(rows[MAX_LIMITS:]))
+    return Table.of("limits", "Limits", rows, dict, MAX_LIMITS)
 
 
 def _fullest_first(limit: Limit) -> float:

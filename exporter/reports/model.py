@@ -4,22 +4,45 @@ All text is plain, and may hold what users typed: whoever renders it must escape
 values are what JSON shows, so they are public names; values are in base units.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from exporter.core import words
 from exporter.core.causes import Cause, Severity
+
+T = TypeVar("T")
 
 Tone = Severity | Literal["good", ""]
 Value = str | float | None | Sequence[str | float] | Mapping[str, float | None]
 
 
-class Link(NamedTuple):
-    """Leads to another report. A user, an account and a partition lead to their jobs."""
+LinkKind = Literal[
+    "job",
+    "manager",
+    "node",
+    "user",
+    "account",
+    "partition",
+    "nodes",
+    "jobs",
+    "runs",
+    "list",
+    "alert",
+]
 
-    kind: Literal["job", "manager", "node", "user", "account", "partition"]
+
+class Link(NamedTuple):
+    """Leads to another report. A user, an account and a partition lead to their jobs.
+
+    The name of `nodes` is a host list, that of `jobs` a job's name, and that of `runs` their owner.
+    A `list` is part of the same report. `options` are further parameters of a page's address.
+    """
+
+    kind: LinkKind
     name: str
+    options: tuple[tuple[str, str], ...] = ()
+    listing: "Listing | None" = None
 
     @property
     def is_filter(self) -> bool:
@@ -35,7 +58,10 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """One value and its words. The value None is unknown. `share` is drawn as a bar."""
+    """One value and its words. The value None is unknown. `share` is drawn as a bar.
+
+    Where several words are links, `pieces` has the same text in parts.
+    """
 
     value: Value
     text: str
@@ -43,14 +69,45 @@ class Cell:
     link: Link | None = None
     share: float | None = None
     is_amount: bool = False  # a column of these is aligned to the right
+    pieces: Sequence["Cell"] = ()
 
 
 class Field(NamedTuple):
+    """JSON leaves out a field that has no key."""
+
     key: str
     title: str
 
 
 Row = Mapping[Field, Cell]
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    """Things that a report only counts. Their rows are made when a reader follows its link.
+
+    `key` is unique in the report, and the same in the next one. `lost` were not kept.
+    """
+
+    key: str
+    title: str
+    count: int
+    rows: Callable[[slice], Sequence[Row]]
+    lost: int = 0
+    options: tuple[tuple[str, str], ...] = ()  # of its link
+
+    @classmethod
+    def of(
+        cls, key: str, title: str, items: Sequence[T], row: Callable[[T], Row], lost: int = 0
+    ) -> Self:
+        return cls(key, title, len(items), lambda part: [row(each) for each in items[part]], lost)
+
+    @property
+    def link(self) -> Link:
+        return Link("list", self.key, self.options, self)
+
+    def __bool__(self) -> bool:
+        return bool(self.count)
 
 
 @dataclass(frozen=True)
@@ -62,6 +119,7 @@ class Facts:
     row: Row
     prominent: bool = False
     note: str = ""
+    is_first: bool = False  # it stands above the findings
     kind = "facts"
 
     @property
@@ -74,14 +132,26 @@ class Facts:
 
 @dataclass(frozen=True)
 class Table:
-    """Every row has the same fields. `omitted` rows were left out to keep the report short."""
+    """Every row has the same fields. `omitted` rows were left out to keep the report short.
+
+    `more` has those rows.
+    """
 
     key: str
     title: str
     rows: Sequence[Row]
     omitted: int = 0
     note: str = ""
+    more: Listing | None = field(default=None, compare=False)
     kind = "table"
+
+    @classmethod
+    def of(
+        cls, key: str, title: str, items: Sequence[T], row: Callable[[T], Row], most: int
+    ) -> Self:
+        """Shows the first `most` items."""
+        more = Listing.of(key, title, items[most:], row)
+        return cls(key, title, [row(each) for each in items[:most]], more.count, more=more)
 
     @property
     def columns(self) -> list[Field]:
@@ -99,19 +169,24 @@ class Table:
 class Square(NamedTuple):
     status: str
     text: str
+    link: Link
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grid:
     """Nodes as coloured squares. Only a page draws them; all views show the `counts` by status."""
 
     key: str
     title: str
-    counts: Mapping[str, int]
+    by_status: Mapping[str, Listing]
     squares: Sequence[Square]
     nodes_a_square: int = 1
     note: str = ""
     kind = "grid"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {status: nodes.count for status, nodes in self.by_status.items()}
 
     def __bool__(self) -> bool:
         return bool(self.counts)
@@ -142,23 +217,49 @@ class Quotation:
     note: str = ""
 
 
-Section = Facts | Table | Grid | Script | Quotation
-
-
 @dataclass(frozen=True)
 class Finding:
-    """A cause, under a few words on what it is about."""
+    """A cause, under a few words on what it is about.
+
+    `links` leads to the first things that it is about, and `more` has the others. Where the
+    evidence itself has links, `pieces` has it in parts. `alert` names the alert that tells of it.
+    """
 
     title: str
     cause: Cause
     links: Sequence[Link] = ()
     summary: str = ""
+    more: Listing | None = field(default=None, compare=False)
+    pieces: Sequence[Cell] = ()
+    alert: str = ""
+
+    @property
+    def is_of_users(self) -> bool:
+        """It is about jobs or a run, and so their owner's to solve."""
+        return any(link.kind in ("job", "manager") for link in self.links[:1])
 
     @classmethod
     def of(cls, cause: Cause) -> "Finding":
         """One more cause of what the whole report is about."""
         title = words.label(cause.code)
         return cls(title[0].upper() + title[1:], cause)
+
+
+@dataclass(frozen=True)
+class Problems:
+    """The place of those of a report's findings that do not stand at its top."""
+
+    key: str
+    title: str
+    findings: Sequence[Finding]
+    note: str = ""
+    kind = "problems"
+
+    def __bool__(self) -> bool:
+        return bool(self.findings)
+
+
+Section = Facts | Table | Grid | Script | Quotation | Problems
 
 
 @dataclass(frozen=True)
@@ -191,11 +292,46 @@ class Report:
     sections: Sequence[Section] = ()
     notes: Sequence[str] = ()
     answers: Mapping[str, bool | None] = field(default_factory=dict)  # for JSON, beside `cause`
+    is_live: bool = False  # it is about something that goes on, so its page refreshes
+
+    @property
+    def blocks(self) -> list[Section]:
+        """All that follows the verdict, in the order in which a person reads it."""
+        sections = [each for each in self.sections if each]
+        first = [each for each in sections if isinstance(each, Facts) and each.is_first]
+        lower = {id(f) for each in sections if isinstance(each, Problems) for f in each.findings}
+        top = Problems("findings", "", [each for each in self.findings if id(each) not in lower])
+        return [*first, *filter(None, [top]), *(each for each in sections if each not in first)]
+
+    def links(self) -> Iterator[Link]:
+        """All but those of a grid's squares."""
+        cells: list[Cell] = []
+        listings: list[Listing | None] = []
+        for finding in self.findings:
+            yield from finding.links
+            listings.append(finding.more)
+            cells += finding.pieces
+        for section in self.sections:
+            match section:
+                case Facts():
+                    cells += section.row.values()
+                case Table():
+                    listings.append(section.more)
+                    cells += (cell for row in section.rows for cell in row.values())
+                case Grid():
+                    listings += section.by_status.values()
+        yield from (each.link for each in listings if each)
+        yield from (each.link for cell in cells for each in (cell, *cell.pieces) if each.link)
 
 
 class NoReportError(Exception):
-    """Its message says why there is no report. `status` is that of an HTTP response."""
+    """Its message says why there is no report. `status` is that of an HTTP response.
 
-    def __init__(self, status: int, message: str, retry_seconds: float = 0) -> None:
+    `next_step` says what the reader of a page can do.
+    """
+
+    def __init__(
+        self, status: int, message: str, retry_seconds: float = 0, *, next_step: str = ""
+    ) -> None:
         super().__init__(message)
-        self.status, self.retry_seconds = status, retry_seconds
+        self.status, self.retry_seconds, self.next_step = status, retry_seconds, next_step

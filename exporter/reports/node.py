@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import heapq
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,18 @@ from dataclasses import replace
 from exporter.core import words
 from exporter.core.causes import Cause
 from exporter.core.errors import SourceError
+from exporter.core.inputs import Scrape
 from exporter.core.span import Span
 from exporter.core.thresholds import THRESHOLDS, Thresholds
 from exporter.reports import cells, gather, job_cells, jobs, sources
+from exporter.reports.cluster import node_row
 from exporter.reports.model import (
     Cell,
     Facts,
     Field,
     Finding,
     Link,
+    Listing,
     NoReportError,
     Part,
     Report,
@@ -38,14 +40,51 @@ from exporter.slurm.causes.endings import FAILED_STATES
 from exporter.slurm.causes.failing_nodes import QuickFailures, node_names, nodes_of
 from exporter.slurm.cluster import Node
 from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Queue, TimedJob
+from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.past import EVERYTHING, Filter, Progress
 from exporter.slurm.story import Surroundings
 
 MAX_EVENTS = 30
+MAX_NODES = 200
 _STILL_NOW_SECONDS = 120  # a range that ended so recently says how the node is now
 _STILL = Cell(None, "now")
 _ENDED = Filter(states=tuple(sorted(FINAL_STATES)))
 _NODES = lookup.unless_hidden("nodes", inputs.NODE_RECORDS)
+
+
+async def read_several(service: Service, cluster: str, host_list: str, deadline: float) -> Report:
+    """The nodes of a list such as `c[1-4],g1`, as they are now."""
+    try:
+        names = dict.fromkeys(expand_hosts(host_list.lower()))
+    except ValueError as error:
+        raise NoReportError(400, f"Write nodes like c5 or c[1-4],g1: {error}.") from None
+    title = f"Nodes {cells.shortened(host_list)}".strip()
+    scrape, nodes = await _public_nodes(service, cluster, host_list, deadline)
+    if nodes is None and (failures := sources.failures(scrape.statuses())):
+        raise _unanswered(host_list, failures)
+    found = [each for each in nodes or () if each.name.lower() in names or not names]
+    states = Counter(each.status.code for each in found)
+    counts = [f"{count:,} {words.label(status)}" for status, count in states.most_common()]
+    counts += [f"{len(names) - len(found):,} not known to Slurm"] if len(names) > len(found) else []
+    return Report(
+        title,
+        f"{words.count(len(names or found), 'node')}: {', '.join(counts) or 'none is shown'}.",
+        "warning" if any(each.status.is_lost for each in found) else "good" if found else "info",
+        sections=[Table.of("nodes", "Nodes", found, node_row, MAX_NODES)],
+    )
+
+
+async def _public_nodes(
+    service: Service, cluster: str, name: str, deadline: float
+) -> tuple[Scrape, list[Node] | None]:
+    scrape = gather.cluster_named(service, cluster).target.begin(deadline, _NODES)
+    withheld, config = await asyncio.gather(scrape.get(privacy.NODES), scrape.get(inputs.CONFIG))
+    if withheld and withheld.labels:
+        if not config:
+            raise _unanswered(name, sources.failures(scrape.statuses()))
+        message = f"Nodes are not shown, because {withheld.reason}."
+        raise gather.private(message, "hpc-exporter node NAME")
+    return scrape, await scrape.get(_NODES)
 
 
 async def read(
@@ -62,22 +101,22 @@ async def read(
     name = name.strip()
     if node_names(name) != (name,):
         raise NoReportError(400, f'"{name[:40]}" is not the name of one node.')
-    scrape = gather.cluster_named(service, cluster).target.begin(deadline, _NODES)
-    withheld, config = await asyncio.gather(scrape.get(privacy.NODES), scrape.get(inputs.CONFIG))
-    if withheld and withheld.labels:
-        if not config:
-            raise _unanswered(name, sources.failures(scrape.statuses()))
-        raise NoReportError(403, f"Nodes are not shown, because {withheld.reason}.")
-    nodes = await scrape.get(_NODES)
+    scrape, nodes = await _public_nodes(service, cluster, name, deadline)
+    config = await scrape.get(inputs.CONFIG)
     node = next((each for each in nodes or () if each.name == name), None)
     try:
         opened = await open_past(service, cluster, deadline, with_queue=True)
     except NoReportError as refusal:
         past, placed = Part(notes=[str(refusal)]), []
     else:
-        past = await opened.shared(
-            ("node", key, name), lambda opened: _past_of(name, node, opened, span, progress)
-        )
+        try:
+            past = await opened.shared(
+                ("node", key, name), lambda opened: _past_of(name, node, opened, span, progress)
+            )
+        except NoReportError as refusal:
+            if not (node and refusal.status in (400, 429)):
+                raise
+            past = Part(notes=[f"Its past is not shown. {refusal}"])
         placed = await asyncio.to_thread(_on, name, opened.queue) if opened.queue else []
     failures = sources.failures(scrape.statuses())
     if not (node or placed or any(past.sections)):
@@ -158,7 +197,10 @@ def _details(node: Node) -> Facts:
         Field("reason", "Reason"): Cell(node.reason or None, ""),
         Field("reason_time", "Since"): Cell(node.reason_time, ""),
         Field("state", "Slurm's state"): cells.text("+".join((node.state, *node.flags))),
-        Field("partitions", "Partitions"): Cell(node.partitions, ", ".join(node.partitions)),
+        Field("partitions", "Partitions"): replace(
+            cells.joined([cells.named("partition", each) for each in node.partitions], ", "),
+            value=node.partitions,
+        ),
         Field("gpu_types", "GPU types"): cells.names([kind for kind, _ in node.gpus if kind]),
         Field("features", "Features"): Cell(node.features, ", ".join(node.features)),
         Field("load", "Load"): Cell(load, "" if load is None else f"{load:.1f}"),
@@ -315,9 +357,9 @@ def _events_table(events: Sequence[NodeEvent]) -> Table:
             Field("end_time", "To"): cells.instant(each.end_time) if each.end_time else _STILL,
             Field("set_by", "Set by"): cells.text(each.set_by),
         }
-        for each in heapq.nlargest(MAX_EVENTS, events, key=lambda each: each.start_time)
+        for each in sorted(events, key=lambda each: -each.start_time)
     ]
-    return Table("events", "Slurm's events", rows, len(events) - len(rows))
+    return Table.of("events", "Slurm's events", rows, dict, MAX_EVENTS)
 
 
 def _past_outages(events: Sequence[NodeEvent], limits: Thresholds) -> Iterator[Finding]:
@@ -335,11 +377,17 @@ def _past_outages(events: Sequence[NodeEvent], limits: Thresholds) -> Iterator[F
             for each in by_kind[kind][:3]
         )
         next_step = "Find out why, because it can happen again." if kind.severity != "info" else ""
+        title = f"{words.count(len(names), 'node was', 'nodes were')} {kind.phrase} for a time"
         yield Finding(
-            f"{words.count(len(names), 'node was', 'nodes were')} {kind.phrase} for a time",
+            title,
             Cause(kind.code, evidence, next_step, kind.severity),
             [Link("node", name) for name in names[:MAX_LINKS]],
+            more=Listing.of(f"past-{kind.code}", title, names[MAX_LINKS:], _name_row),
         )
+
+
+def _name_row(name: str) -> Row:
+    return {Field("node", "Node"): cells.named("node", name)}
 
 
 def _as_node(event: NodeEvent) -> Node:

@@ -19,7 +19,7 @@ from exporter.core import words
 from exporter.core.causes import MOST_SEVERE_FIRST, Cause
 from exporter.core.span import Span
 from exporter.reports import job_cells, queue
-from exporter.reports.model import Finding
+from exporter.reports.model import Finding, Listing
 from exporter.reports.past import OpenPast
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.causes import endings, waste
@@ -30,6 +30,7 @@ from exporter.slurm.story import JobStory, Surroundings, efficiency
 HOUR = 3600
 ALL_MEASURED_UP_TO = 1500  # ended runs; past it, only the following
 NEWEST_MEASURED, LARGEST_MEASURED, FAILED_MEASURED = 200, 600, 200
+MOST_ENTRIES = 1000  # a page can list so many, of which a report shows the first
 # Accounting closes a run in one of these, also where Slurm then starts the job again.
 _MAY_RUN_AGAIN = frozenset({"requeued", "node_fail", "preempted", "boot_fail"})
 
@@ -154,7 +155,8 @@ class Outcomes:
         self._add_jobs(list(self._interrupted.values()))
         self._interrupted = {}
         self._plain_entries = {run_key(run.job): self._entry(run) for run in self._newest_plain}
-        shown = [each.run for each in self.entries if each.run.job.end_time and each.run.parts]
+        first = self.entries[: job_cells.MAX_JOBS]
+        shown = [each.run for each in first if each.run.job.end_time and each.run.parts]
         if self.ended_runs <= ALL_MEASURED_UP_TO:
             wanted = self._newest
         elif only_failed:
@@ -187,7 +189,7 @@ class Outcomes:
     def entries(self) -> list[Entry]:
         """The newest, after those that still run or wait."""
         every = [*self._arrays.values(), *self._plain_entries.values()]
-        return heapq.nlargest(job_cells.MAX_JOBS, every, key=lambda each: oldest_first(each.run))
+        return heapq.nlargest(MOST_ENTRIES, every, key=lambda each: oldest_first(each.run))
 
     @property
     def entry_count(self) -> int:
@@ -230,7 +232,7 @@ class Outcomes:
                 self._arrays[_array(job)] = _extend(Entry(run), run, causes)
         self._plain_jobs += len(plain)
         self._newest_plain = heapq.nlargest(
-            job_cells.MAX_JOBS, [*self._newest_plain, *plain], key=oldest_first
+            MOST_ENTRIES, [*plain[::-1], *self._newest_plain], key=oldest_first
         )
 
     def _entry(self, run: Accounted) -> Entry:
@@ -282,11 +284,11 @@ def _weight(run: Accounted) -> int:
 
 def _finding(group: _Group) -> Finding:
     users, count = +group.users, group.users.total()
-    newest = heapq.nlargest(
-        queue.MAX_LINKS, group.examples.values(), key=lambda each: (each[0].end_time, each[0].id)
+    newest = sorted(
+        group.examples.values(), key=lambda each: (each[0].end_time, each[0].id), reverse=True
     )
-    job, cause = newest[0]
-    links = list(dict.fromkeys(job_cells.link_to(each) for each, _ in newest))
+    (job, cause), jobs = newest[0], [each for each, _ in newest]
+    links = list(dict.fromkeys(map(job_cells.link_to, jobs[: queue.MAX_LINKS])))
     (first, most), label = users.most_common(1)[0], words.label(cause.code)
     if count == 1:
         title = f"Job {job_cells.id_of(job)} of {first}: {label}"
@@ -304,4 +306,6 @@ def _finding(group: _Group) -> Finding:
     owner = first if len(users) == 1 else words.count(len(users), "user")
     example = f"For example, job {job_cells.id_of(job)}: {cause.evidence}"
     title = f"{words.count(count, 'job')} of {owner}: {label}"
-    return Finding(title, replace(cause, evidence=example), links, " ".join(summary))
+    key, lost = f"past-{cause.code}-{cause.severity}", max(count - job_cells.count_of(jobs), 0)
+    more = Listing.of(key, title, jobs[queue.MAX_LINKS :], job_cells.row, lost)
+    return Finding(title, replace(cause, evidence=example), links, " ".join(summary), more)

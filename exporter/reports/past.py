@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 LONGEST_ON_A_PAGE = 7 * DAY
 MOST_RECORDS_FOR_A_PAGE = 200_000
-RECORDS_FOR_ONE_PROBE = 5000  # so many count as one job against --slurm.probes-per-minute
+RECORDS_FOR_ONE_PROBE = 2000  # so many count as one job against --slurm.probes-per-minute
 STILL_READING = 202  # the status of a page whose reading goes on
 _ACCESS_PATIENCE = 2.0
 
@@ -168,8 +168,7 @@ async def open_past(
         scrape.get(CONFIG), privacy.allows(scrape, privacy.JOBS)
     )
     if not is_allowed and config:
-        reason = "PrivateData hides jobs, or could not be read: see --slurm.publish-private"
-        raise NoReportError(403, f"Jobs cannot be shown: {reason}.")
+        raise gather.private(f"Jobs cannot be shown: {gather.PRIVATE_JOBS}.", "hpc-exporter jobs")
     archive, lack = await _archive(scrape, config) if is_allowed else (None, "")
     needs_queue = is_allowed and (with_queue or not archive)
     queue = await scrape.get(DETAILED_QUEUE) if needs_queue else None

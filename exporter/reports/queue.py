@@ -1,6 +1,5 @@
 """The jobs' part of the status."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from exporter.core.causes import Cause
 from exporter.core.withholding import Withheld
 from exporter.reports import cells, job_cells
 from exporter.reports.job_cells import count_of, id_of, link_to
-from exporter.reports.model import Field, Finding, Part, Row, Section, Table
+from exporter.reports.model import Field, Finding, Listing, Part, Row, Section, Table
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.causes import jobs as job_causes
 from exporter.slurm.causes.waits import Obstacles
@@ -35,12 +34,14 @@ def totals(queue: Queue, withheld: Withheld) -> Part:
     if queue.is_partial:
         notes.append("Slurm shows this account only its own jobs (PrivateData).")
     own = " of this account" if queue.is_partial else ""
-    row = {
-        Field(f"{name}_jobs", f"{name.title()} jobs{own}"): cells.number(
-            cells.total(job.tasks for job in queue.jobs if job.state in states)
-        )
-        for name, states in (("running", RUNNING_STATES), ("waiting", WAITING_STATES))
-    }
+    row = {}
+    for name, states in (("running", RUNNING_STATES), ("waiting", WAITING_STATES)):
+        title = f"{name.title()} jobs{own}"
+        jobs = [job for job in queue.jobs if job.state in states]
+        count = cells.number(cells.total(job.tasks for job in jobs))
+        if queue.has_details and not withheld.labels:
+            count = cells.leading_to(job_cells.listing(name, title, jobs, queue.current), count)
+        row[Field(f"{name}_jobs", title)] = count
     return Part(totals=row, notes=notes)
 
 
@@ -64,10 +65,15 @@ def part(queue: Queue, runs: Mapping[int, Accounted], around: Surroundings) -> P
     if len(users) > 1:
         sections.append(_users(users))
     if len(users) <= 1 or len(queue.jobs) <= MAX_USERS:
-        shown = heapq.nsmallest(job_cells.MAX_JOBS, queue.jobs, key=_running_first)
-        omitted = len(queue.jobs) - len(shown)
-        sections.append(job_cells.table("jobs", "Jobs", queue.current(shown), omitted))
+        sections.append(_jobs(queue))
     return Part(findings, sections)
+
+
+def _jobs(queue: Queue) -> Table:
+    jobs, most = sorted(queue.jobs, key=_running_first), job_cells.MAX_JOBS
+    more = job_cells.listing("jobs", "Jobs", jobs[most:], queue.current)
+    shown = job_cells.table("jobs", "Jobs", queue.current(jobs[:most]))
+    return replace(shown, omitted=more.count, more=more)
 
 
 def by_cause(
@@ -98,7 +104,9 @@ def finding(group: Group, noun: str = "job") -> Finding:
     title = f"{who}{owner if noun == 'job' else ''}: {words.label(cause.code)}"
     links = list(dict.fromkeys(map(link_to, group.jobs[:MAX_LINKS])))
     is_alone = count == 1 and noun == "job"
-    return Finding(title, cause, links, job_cells.summary(first) if is_alone else "")
+    key = f"{cause.code}-{first.user if len(users) == 1 else 'all'}"
+    more = Listing.of(key, title, group.jobs[MAX_LINKS:], job_cells.row)
+    return Finding(title, cause, links, job_cells.summary(first) if is_alone else "", more)
 
 
 def needs_action(jobs: Iterable[Job], obstacles: Obstacles) -> dict[str, bool | None]:
@@ -142,10 +150,12 @@ def _waits(groups: Sequence[Group], now: float) -> Table:
     rows = []
     for cause, jobs in groups:
         oldest = min(jobs, key=lambda job: job.submit_time or now)
+        title = f"Jobs that wait: {words.label(cause.code)}"
+        every = Listing.of(f"waiting-{cause.code}", title, jobs, job_cells.row)
         rows.append(
             {
                 Field("cause", "Cause"): cells.state(cause.code),
-                Field("jobs", "Jobs"): cells.number(count_of(jobs)),
+                Field("jobs", "Jobs"): cells.leading_to(every, cells.number(count_of(jobs))),
                 Field("users", "Users"): cells.number(len({job.user for job in jobs})),
                 Field("oldest_job_id", "Oldest job"): cells.link(link_to(oldest)),
                 Field("oldest_submit_time", "Submitted"): cells.instant(oldest.submit_time),
@@ -165,13 +175,12 @@ def _users(users: Sequence[Sequence[Job]]) -> Table:
         waiting = (job.tasks for job in jobs if job.state in WAITING_STATES)
         gpus = sum(job.resources.gpu_count for job in running(jobs))
         return {
-            Field("user", "User"): cells.text(jobs[0].user),
+            Field("user", "User"): cells.named("user", jobs[0].user),
             Field("running_jobs", "Running"): cells.number(len(list(running(jobs)))),
             Field("waiting_jobs", "Waiting"): cells.number(cells.total(waiting)),
             Field("cpus", "CPUs held"): cells.number(cpus(jobs)),
             Field("gpus", "GPUs held"): cells.number(gpus),
         }
 
-    largest = heapq.nlargest(MAX_USERS, users, key=lambda jobs: (cpus(jobs) or 0, len(jobs)))
-    rows = [row(jobs) for jobs in largest]
-    return Table("users", "Users who hold the most CPUs", rows, len(users) - len(rows))
+    largest = sorted(users, key=lambda jobs: (cpus(jobs) or 0, len(jobs)), reverse=True)
+    return Table.of("users", "Users who hold the most CPUs", largest, row, MAX_USERS)

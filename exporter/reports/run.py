@@ -198,6 +198,7 @@ def report(run: RunView, notes: Sequence[str] = ()) -> Report:
             *(of_manager(run.managed.run, run.slurm_records) if run.managed else ()),
         ],
         notes=[*notes, *_doubts(run)],
+        is_live=not run.is_over,
     )
 
 
@@ -343,7 +344,7 @@ def of_manager(run: ManagerRun, slurm_records: Mapping[BatchJob, Job]) -> Iterat
 
 def factory_table(records: Sequence[Factory]) -> Table:
     rows = []
-    for each in records[:MAX_ROWS]:
+    for each in records:
         own = each.figures if each.reporting else _UNKNOWN
         state = (
             cells.state("reporting", "good") if each.reporting else cells.state("silent", "info")
@@ -352,14 +353,14 @@ def factory_table(records: Sequence[Factory]) -> Table:
             {
                 Field("factory", "Factory"): cells.text(each.name or each.host),
                 Field("project", "Project"): cells.text(each.project),
-                Field("user", "User"): cells.text(each.user),
+                Field("user", "User"): cells.named("runs", each.user),
                 Field("state", "State"): state,
                 Field("workers_needed", "Workers needed"): cells.number(own.workers_needed),
                 Field("workers_submitted", "Submitted"): cells.number(own.workers_submitted),
                 Field("workers_to_connect", "Yet to connect"): cells.number(own.workers_to_connect),
             }
         )
-    return Table("factories", "Factories", rows, len(records) - len(rows))
+    return Table.of("factories", "Factories", rows, dict, MAX_ROWS)
 
 
 def _categories(run: ManagerRun) -> Table:
@@ -369,7 +370,7 @@ def _categories(run: ManagerRun) -> Table:
     names = sorted(logged, key=lambda name: not logged[name].failed) or list(listed)
     is_exact = _has_exact_run_times(run, list(logs.values()))
     rows = []
-    for name in names[:MAX_ROWS]:
+    for name in names:
         own, log = listed.get(name, _UNKNOWN), logs.get(name)
         counts = logged.get(name) or _NO_COUNTS._replace(succeeded=own.tasks_done)
         if counts.waiting is None:
@@ -398,8 +399,10 @@ def _categories(run: ManagerRun) -> Table:
                 ): cells.duration(_mean_run_seconds(run, log)),
             }
         )
-    omitted = len(names) - len(rows) + (0 if logged else run.omitted_categories)
-    return Table("categories", "Apps" if run.apps else "Categories", rows, omitted)
+    shown = Table.of("categories", "Apps" if run.apps else "Categories", rows, dict, MAX_ROWS)
+    unread = 0 if logged else run.omitted_categories
+    more = shown.more and dataclasses.replace(shown.more, lost=unread)
+    return dataclasses.replace(shown, omitted=shown.omitted + unread, more=more)
 
 
 def _failures(log: CategoryLog | None) -> Cell:
@@ -446,9 +449,9 @@ def _exceptions(run: ManagerRun) -> Table:
                 [*map(str, app.task_ids.get(name, ()))]
             ),
         }
-        for app, name, failed, retried in sorted(found, key=lambda each: -each[2])[:MAX_ROWS]
+        for app, name, failed, retried in sorted(found, key=lambda each: -each[2])
     ]
-    return Table("exceptions", "Exceptions", rows, len(found) - len(rows))
+    return Table.of("exceptions", "Exceptions", rows, dict, MAX_ROWS)
 
 
 def _hosts(run: ManagerRun) -> Table:
@@ -466,9 +469,9 @@ def _hosts(run: ManagerRun) -> Table:
                 ),
                 Field("killed", "Killed with their worker"): cells.number(killed or None),
             }
-            for host, succeeded, failed, killed in logged[:MAX_ROWS]
+            for host, succeeded, failed, killed in logged
         ]
-        return Table("hosts", "Hosts", rows, len(logged) - len(rows))
+        return Table.of("hosts", "Hosts", rows, dict, MAX_ROWS)
     rows = [
         {
             Field("host", "Host"): cells.text(host),
@@ -477,9 +480,9 @@ def _hosts(run: ManagerRun) -> Table:
             Field("total_tasks_complete", "Attempts done"): cells.number(own.total_tasks_complete),
             Field("cores_in_use", "Cores in use"): cells.part_of(own.cores_inuse, own.cores_total),
         }
-        for host, own in ((each.host, each.figures) for each in run.worker_hosts[:MAX_ROWS])
+        for host, own in ((each.host, each.figures) for each in run.worker_hosts)
     ]
-    return Table("hosts", "Hosts", rows, len(run.worker_hosts) - len(rows))
+    return Table.of("hosts", "Hosts", rows, dict, MAX_ROWS)
 
 
 def _workers(run: ManagerRun) -> Row:
@@ -503,7 +506,7 @@ def _details(run: ManagerRun) -> Row:
     return {
         Field("manager", "Name"): cells.text(run.name),
         Field("project", "Project"): cells.text(run.project),
-        Field("user", "User"): cells.text(run.user),
+        Field("user", "User"): cells.named("runs", run.user),
         Field("version", "Version"): cells.text(run.version),
         Field("start_time", "Started"): cells.instant(run.start_time),
         Field("end_time", "Ended"): cells.instant(run.end_time),
@@ -523,22 +526,29 @@ def status_part(
     troubled = [run for run in runs if run.causes]
     troubled.sort(key=lambda run: (run.tone == "info", run.is_over, run.state != "stalled"))
     ordered = [*troubled, *sorted((r for r in runs if not r.causes), key=lambda run: run.is_over)]
-    rows = [_row(run) for run in ordered[:MAX_RUNS]]
     omitted = len(troubled) - MAX_FINDINGS
     jobs = sorted(worker_jobs, key=lambda job: job.state in ENDED_STATES)
     active = sum(not (run.is_over or run.may_repeat) for run in runs)
-    notes = [f"{omitted:,} more runs have a problem."] if omitted > 0 else []
+    notes = (
+        [f"{omitted:,} more runs have a problem. They are next in the table of runs."]
+        if omitted > 0
+        else []
+    )
     notes += [_NO_EXIT_CODES] if any(run.lacks_exit_codes for run in runs) else []
     return Part(
         [_finding(run) for run in troubled[:MAX_FINDINGS]],
         [
-            Table("runs", "Runs", rows, len(runs) - len(rows)),
+            runs_table(ordered),
             job_cells.table("worker_jobs", "Worker jobs", list(map(timed, jobs))),
             factory_table(factories),
         ],
         {Field("active_runs", "Active runs"): cells.number(active)},
         notes,
     )
+
+
+def runs_table(runs: Sequence[RunView]) -> Table:
+    return Table.of("runs", "Runs", runs, _row, MAX_RUNS)
 
 
 def _finding(run: RunView) -> Finding:
@@ -554,7 +564,7 @@ def _finding(run: RunView) -> Finding:
 def _row(run: RunView) -> Row:
     return {
         Field("manager", "Run"): cells.link(run.link, run.title),
-        Field("user", "User"): cells.text(run.user),
+        Field("user", "User"): cells.named("runs", run.user),
         Field("state", "State"): cells.state(run.state, run.tone),
         Field("done", "Progress"): progress_cell(run),
         Field("failed", "Failed"): _failed_cell(run) if run.failed else cells.UNKNOWN,

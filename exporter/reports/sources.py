@@ -9,6 +9,7 @@ from exporter.reports import cells
 from exporter.reports.model import Cell, Field, Finding, Row, Table
 
 SOURCE_DOWN = "source_down"
+ALERTS = {SOURCE_DOWN: "HpcExporterSourceDown", "source_partial": "HpcExporterPartialView"}
 _CHECK = "Run `hpc-exporter check`, which names the fix."
 _MAX_TOLD = 3
 _UP = cells.state("up", "good")
@@ -46,10 +47,10 @@ def findings(statuses: list[Status]) -> Iterator[Finding]:
             yield Finding("A source leaves something out", cause)
 
 
-def table(by_path: Mapping[str, Iterable[Monitored]], now: float) -> Table:
+def table(by_path: Mapping[str, Iterable[Monitored]]) -> Table:
     """`by_path` has the sources of each address that Prometheus can scrape."""
     rows = [
-        _row(source, path if len(by_path) > 1 else "", now)
+        _row(source, path if len(by_path) > 1 else "")
         for path, sources in by_path.items()
         for source in sources
     ]
@@ -57,7 +58,7 @@ def table(by_path: Mapping[str, Iterable[Monitored]], now: float) -> Table:
     return Table("sources", "Sources", rows, note=note)
 
 
-def _row(source: Monitored, path: str, now: float) -> Row:
+def _row(source: Monitored, path: str) -> Row:
     last, took = source.last_success_time, source.duration
     if source.error:
         state = cells.state("down", "critical")
@@ -69,9 +70,7 @@ def _row(source: Monitored, path: str, now: float) -> Row:
         Field("source", "Source"): cells.text(source.name),
         Field("path", "Served at"): cells.text(path),
         Field("state", "State"): state,
-        Field("last_success_time", "Last good reading"): (
-            Cell(last, f"{words.duration(now - last)} ago") if last else cells.UNKNOWN
-        ),
+        Field("last_success_time", "Last good reading"): cells.instant(last),
         Field("seconds", "Took"): cells.UNKNOWN
         if took is None
         else Cell(took, f"{took:.2f} s", is_amount=True),

@@ -16,6 +16,7 @@ from exporter.reports.model import (
     Facts,
     Finding,
     Grid,
+    Problems,
     Quotation,
     Report,
     Script,
@@ -67,11 +68,12 @@ def _blocks(report: Report, screen: _Screen) -> Iterator[RenderableType]:
     if report.summary:
         yield Text()
         yield _text(report.summary)
-    for finding in report.findings:
-        yield from _finding(finding)
-    for section in filter(None, report.sections):
-        yield Text()
-        yield _text(section.title, "bold")
+    for section in report.blocks:
+        if section.title:
+            yield Text()
+            yield _text(section.title, "bold")
+        for finding in section.findings if isinstance(section, Problems) else ():
+            yield from _finding(finding)
         if isinstance(section, Script):  # sbatch passes over a line that is indented
             yield from map(_text, section.lines)
         yield from map(_indented, _section(section, screen))

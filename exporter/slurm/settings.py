@@ -149,7 +149,7 @@ class SlurmSettings(Section, frozen=True):
             "ask Slurm for.",
             ge=1,
         ),
-    ] = 30
+    ] = 90
     new_counter_hold: Annotated[
         Duration,
         Meta(

@@ -11,7 +11,6 @@ from exporter.core.encoding import Encoder
 from exporter.core.metrics import Samples
 from exporter.service import Service, choose_collectors
 from exporter.slurm.lookup import StoryRefusedError
-from exporter.web import pages
 from exporter.web.connections import SEND_BUFFER_BYTES, Limits, Turns, retry_after
 from exporter.web.pages import Pages
 
@@ -55,7 +54,6 @@ def make_app(service: Service) -> web.Application:
     app = web.Application()
     app[SERVICE] = service
     Pages(service).add_to(app)
-    app.router.add_get("/runbook", pages.page)
     app.router.add_get("/metrics", _metrics)
     app.router.add_get("/probe", _probe)
     app.router.add_get("/sd", _discovery)

@@ -11,7 +11,7 @@ def test_a_large_grid_keeps_its_proportions():
     cluster = [Node(f"c{n}", "idle" if n % 10 else "down") for n in range(10_000)]
     grid = nodes_part(cluster, Withheld(), Thresholds()).sections[0]
     assert grid.counts == {"idle": 9000, "down": 1000}
-    assert Counter(each.status for each in grid.squares) == {"idle": 1800, "down": 200}
+    assert Counter(each.status for each in grid.squares) == {"idle": 900, "down": 100}
 
 
 def test_a_sum_with_an_unknown_part_is_unknown():

@@ -2,6 +2,7 @@
 
 import html
 import re
+from urllib.parse import quote
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_the_address_in_the_first_line_shows_both_reference_incidents(demo):
 
 def test_every_link_is_relative_and_leads_to_a_page(demo):
     _, headers, body = demo.get("/")
-    links = set(re.findall(r'href="([^"]*)"', body.decode()))
+    links = set(re.findall(r'href="([^"#]*)', html.unescape(body.decode())))
     assert {"./job/133753", "./metrics"} <= links
     assert {each: demo.get(each.removeprefix("."))[0] for each in links} == dict.fromkeys(
         links, 200
@@ -44,14 +45,105 @@ def test_every_link_is_relative_and_leads_to_a_page(demo):
     assert 'action="../../find"' in demo.get("/job/1/2")[2].decode()
 
 
+def led_to(serving, typed):
+    connection = deploy.connect(serving.port)
+    answer = deploy.ask(connection, f"/find?name={quote(typed)}")
+    connection.close()
+    return answer.headers.get("Location")
+
+
 @pytest.mark.parametrize(
     ("typed", "location"),
-    [("12%2B1", "./job/12%2B1"), ("//x%0D%0Ay", "./manager/%2F%2Fx%0D%0Ay"), ("+", "./")],
+    {
+        " 20 ": "job/20",
+        "20.batch": "job/20",
+        "20.0": "job/20",
+        "20;north": "job/20",
+        "9_[1-99:2]": "job/9",
+        "9_[1-99:2,101%4": "job/9",
+        "9_3.extern": "job/9_3",
+        "12+1": "job/12%2B1",
+        "12+1.0": "job/12%2B1",
+        "Submitted batch job 5": "job/5",
+        "salloc: Granted job allocation 7": "job/7",
+        "JobId=15 JobName=x": "job/15",
+        "slurm-9_3.out": "job/9_3",
+        "15  cpu  wrap  user10  R  0:05  1 c3": "job/15",
+        "USER3": "jobs?user=user3",
+        "user=user3": "jobs?user=user3",
+        "Account1": "jobs?account=account1",
+        "GPU": "jobs?partition=gpu",
+        "C6": "node/c6",
+        "c6.example.org": "node/c6",
+        "c[1-3],g1": "nodes?name=c%5B1-3%5D,g1",
+        "c1 c2": "nodes?name=c1,c2",
+        "WQ-demo": "manager/login1.example.org:9123",
+        "slurmnodedown": "runbook#slurmnodedown",
+    }.items(),
 )
-def test_the_box_stays_on_the_site(demo, typed, location):
-    connection = deploy.connect(demo.port)
-    assert deploy.ask(connection, f"/find?name={typed}").headers["Location"] == location
-    connection.close()
+def test_the_box_takes_what_a_person_would_type(demo, typed, location):
+    assert led_to(demo, typed) == f"./{location}"
+
+
+def test_the_box_keeps_its_text_and_offers_a_choice(demo):
+    assert led_to(demo, "//x\r\ny") is None
+    status, _, page = demo.get("/find?name=%22%3Cnobody")
+    assert (status, b'value="&#34;&lt;nobody"' in page) == (404, True)
+    assert re.search("Choose one .* 15 Job 16 Job", text_of(demo, "/find?name=15,16"))
+    choice = text_of(demo, "/find?name=forcebalance")
+    assert re.search("ForceBalance Run of user02: stalled.* Jobs of this name", choice)
+    assert re.search("vine-demo Run .* wq-demo Run", text_of(demo, "/find?name=-DEMO"))
+
+
+def test_the_box_does_not_tell_whether_a_private_name_exists(slurm):
+    slurm.config["PrivateData"] = "jobs,nodes"
+    slurm.add_job(user="user71", name="hidden2", account="hidden3")
+    slurm.add_node("hidden4")
+    with Exporter(env=slurm.env) as serving:
+        texts = {
+            re.sub(f"{name}|Made [^.]*", "", text_of(serving, f"/find?name={name}", 404))
+            for name in ("user71", "user72", "hidden", "hidden2", "hidden3", "hidden4")
+        }
+        assert "run hpc-exporter job 8" in text_of(serving, "/job/8", 403)
+    assert len(texts) == 1
+
+
+def test_a_page_that_refreshes_has_nothing_to_type_into(demo):
+    for path in ("/", "/manager/wq-demo"):
+        _, headers, page = demo.get(path)
+        assert (headers["Refresh"], b"<input" in page) == ("60", False)
+        _, headers, page = demo.get(f"{path}?refresh=off")
+        assert (headers.get("Refresh"), b"<input" in page) == (None, True)
+    for path in ("/", "/job/133753", "/runbook", "/nowhere"):
+        assert re.search(rb"Made \d{4}-\d\d-\d\d \d\d:\d\d", demo.get(path)[2])
+
+
+def test_a_wrong_address_leads_home(demo):
+    assert b'<a href="../">Go to the status' in demo.get("/job/")[2]
+    assert "no page at this address" in text_of(demo, "/a/b/c", 404)
+    assert "At a glance" in text_of(demo, "/status")
+
+
+def test_more_leads_to_exactly_those(slurm):
+    down = [f"d{n}" for n in range(600)]
+    for name in down:
+        slurm.add_node(name, State="DOWN", Reason="no power")
+    for n in range(22):
+        slurm.add_job(user=f"user{n}")
+
+    def follow(page, words):
+        [address] = set(re.findall(f'href="\\.([^"]*)">{words}<', page.split('id="nodes"')[-1]))
+        return serving.get(html.unescape(address))[2].decode()
+
+    def named(page, pattern):
+        return re.findall(f'">({pattern})</a>', page.split('id="nodes"')[-1])
+
+    with Exporter(env=slurm.env) as serving:
+        status = serving.get("/")[2].decode()
+        nodes, users = follow(status, "592 more"), follow(status, "12 more")
+        last = follow(nodes, "92 more")
+    assert [name for page in (status, nodes, last) for name in named(page, r"d\d+")] == down
+    assert sorted(named(status + users, r"user\d+")) == sorted(f"user{n}" for n in range(22))
 
 
 def test_what_is_not_there_gets_a_sentence(demo):

@@ -17,4 +17,7 @@ def test_each_alerts_default_runbook_url_leads_to_its_section():
             page = response.read().decode()
     sections = set(re.findall(r'<h\d id="([^"]+)"', page))
     assert {url.partition("#")[2] for url in urls} <= sections
-    assert set(re.findall(r'href="#?([^"]+)"', page)) <= sections
+    index, text = page.split('aria-label="Index"')[1].split("</article>")[0].split("<article>")
+    assert {url.partition("#")[2] for url in urls} <= set(re.findall('href="#([^"]+)"', index))
+    assert set(re.findall(r'<a(?: href="#?([^"]+))?', text)) <= sections
+    assert 'href="./">Status' in page
