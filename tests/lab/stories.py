@@ -2,8 +2,10 @@
 
 from tests.lab.processes import wait_for
 
+# With the lab's ReturnToService=2, a node that was set down would come back at any moment.
 CONF = """
     MinJobAge=3600
+    ReturnToService=1
     AccountingStorageEnforce=limits
     PriorityType=priority/multifactor
     PriorityWeightAge=1000

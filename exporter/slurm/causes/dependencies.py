@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 from exporter.slurm.model import ENDED_STATES, WAITING_STATES, Job, JobId, Queue
 
 # Slurm lists only the conditions that are not fulfilled, as in `afterok:12_*(unfulfilled)`.
-_CONDITION = re.compile(r"([a-z]+)(?::([0-9]{1,10})(?:_(\*|[0-9]{1,7}))?)?(?:\+[0-9]+)?(\(failed)?")
+_CONDITION = re.compile(
+    r"([a-z]+)(?::([0-9]{1,10})(?:_(\*|[0-9]{1,7}))?)?(?:\+([0-9]{1,10}))?(\(failed)?"
+)
 
 Outlook = Literal["waits", "unsure", "stuck", "failed"]
 _BEST_FIRST: tuple[Outlook, ...] = ("waits", "unsure", "stuck", "failed")
@@ -26,6 +28,7 @@ class Chain(NamedTuple):
     condition: str  # such as `afterok`
     target: str
     holder: Job | None = None
+    delay: int = 0  # seconds from the target's start, for `after`
 
 
 class Dependencies:
@@ -57,22 +60,22 @@ class Dependencies:
         return choose(chains, key=_rank, default=None)
 
     def _follow(self, job: Job, condition: re.Match[str]) -> Chain:
-        kind, number, task, has_failed = condition.groups("")
+        kind, number, task, minutes, has_failed = condition.groups("")
         target = f"{number}_{task}" if task.isdecimal() else number
         holders = self._targets(job, condition)
-        chains = [self._through(job, kind, holder) for holder in holders]
+        chains = [self._through(job, kind, holder, 60 * int(minutes or 0)) for holder in holders]
         worst = max(chains, key=_rank, default=Chain("waits", job, kind, target))
         if has_failed and not (worst.outlook == "failed" and worst.dependent is job):
             return Chain("failed", job, kind, target, holders[0] if len(holders) == 1 else None)
         sees_all = self._queue and self._queue.is_partial is False
         return worst if holders or (sees_all and not number) else worst._replace(outlook="unsure")
 
-    def _through(self, job: Job, kind: str, holder: Job) -> Chain:
+    def _through(self, job: Job, kind: str, holder: Job, delay: int) -> Chain:
         outlook: Outlook = "waits"
         if holder.state in ENDED_STATES:
             succeeded = holder.state == "completed"
             is_whole = not holder.array_job_id  # one task does not decide these two for an array
-            if kind == "afterok" or (kind == "aftercorr" and is_whole):
+            if kind == "afterok" or (kind == "aftercorr" and (is_whole or _is_one(job))):
                 outlook = "waits" if succeeded else "failed"
             elif kind == "afternotok" and succeeded and is_whole:
                 outlook = "failed"
@@ -83,19 +86,20 @@ class Dependencies:
             further, needs_action = self._chains.get(holder.id), self._needs_action(holder)
             if needs_action is not False:
                 outlook = "stuck" if needs_action else "unsure"
-        own = Chain(outlook, job, kind, str(JobId.of(holder)), holder)
+        own = Chain(outlook, job, kind, str(JobId.of(holder)), holder, delay)
         return max(further, own, key=_rank) if further else own
 
     def _targets(self, job: Job, condition: re.Match[str]) -> list[Job]:
-        kind, number, task, _ = condition.groups("")
+        kind, number, task, *_ = condition.groups("")
         if kind == "singleton":
             return self._namesakes.get(job.id, [])
-        if kind == "aftercorr" and job.array_task_id.isdecimal():
-            task = job.array_task_id
         family = self._by_id.get(int(number or 0), [])
-        if task.isdecimal() and family and family[0].array_job_id:
-            return JobId(int(number), "_", int(task)).select(family)
-        return family
+        if not (family and family[0].array_job_id):
+            return family
+        if kind == "aftercorr" and job.array_task_id.isdecimal():
+            # Without a task of its own number, it needs the whole array to succeed.
+            return JobId(int(number), "_", int(job.array_task_id)).select(family) or family
+        return JobId(int(number), "_", int(task)).select(family) if task.isdecimal() else family
 
     @functools.cached_property
     def _by_id(self) -> dict[int, list[Job]]:
@@ -118,6 +122,33 @@ class Dependencies:
             if job.state not in ENDED_STATES:
                 earlier[job.user, job.name].append(job)
         return found
+
+
+def repaired(chain: Chain) -> str:
+    """The dependent's new list. It replaces the old one, so it keeps all else that is awaited."""
+    listed = [f"{chain.condition}:NEW_ID"]
+    if chain.dependent.wait and "?" in chain.dependent.wait.dependency:
+        return listed[0]
+    for condition in _conditions(chain.dependent):
+        kind, number, task, _, has_failed = condition.groups("")
+        own = f"{number}_{task}" if task.isdecimal() else number
+        if kind == chain.condition and own == chain.target:
+            continue
+        if kind == chain.condition and own == chain.target.partition("_")[0]:
+            if not (
+                kind == "aftercorr" and chain.target == f"{own}_{chain.dependent.array_task_id}"
+            ):
+                listed.append(f"afterany:{own}")  # the array's other tasks
+        elif has_failed:
+            listed.append(f"{kind}:NEW_ID_OF_{own}")
+        else:
+            listed.append(condition[0].replace("_*", ""))
+    return ",".join(listed)
+
+
+def _is_one(job: Job) -> bool:
+    """It is not the record of several waiting tasks."""
+    return not job.array_job_id or job.array_task_id.isdecimal()
 
 
 def _conditions(job: Job) -> Iterator[re.Match[str]]:

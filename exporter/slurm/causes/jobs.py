@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter
 
 from exporter.core.causes import Cause
@@ -24,6 +25,9 @@ def listed_causes(job: Job, accounted: Accounted | None, obstacles: Obstacles) -
     run = last_run(job, accounted)
     waiting = obstacles.cause(job) if job.state in WAITING_STATES else None
     ended = endings.cause(job, run, obstacles.around) if run else None
+    is_stuck = waiting and obstacles.verdict(job).needs_action
+    if ended and is_stuck and endings.BY_CODE[ended.code].rerun_is_enough:
+        ended = replace(ended, next_step="If it starts again, it starts from the beginning.")
     return [cause for cause in (waiting, ended) if cause]
 
 

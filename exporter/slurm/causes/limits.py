@@ -109,6 +109,10 @@ class LimitsByHolder:
         else:
             yield from self._exceeded(job, partition, qos, self._order(partition, qos))
 
+    def longest_time(self, partition: str) -> float:
+        found = self._partitions.get(partition)
+        return (found.time_limit if found else None) or math.inf
+
     def limits_of(self, job: Job) -> list[Limit]:
         """Those that hold for a job that has its partition and QOS."""
         order = self._order(job.partition, job.qos)
@@ -156,7 +160,7 @@ class LimitsByHolder:
         if qos and not partition.job_qos.admits(qos):
             yield _not_admitted(name, "QOS", qos)
         time = job.needs.shortest_time or job.time_limit or 0
-        if time > (longest := partition.time_limit or math.inf):
+        if time > (longest := self.longest_time(name)):
             yield from self._unless_exempt(
                 *(job, qos, "PartitionTimeLimit", "PartitionTimeLimit"),
                 f"The partition {name} allows {words.duration(longest)}, and it asks for "

@@ -24,6 +24,7 @@ _UNLIMITED = 365 * _DAY  # what Slurm makes of a reservation with Duration=UNLIM
 _PERIODS = {"hourly": 3600, "daily": _DAY, "weekly": 7 * _DAY}
 _TIME_TO_ACT = 300  # a --time that we suggest still fits after so many seconds
 _FEATURE_TOKEN = re.compile(r"\*[0-9]+|[&|,()\[\]]|[^&|,()\[\]*]+")
+_COUNTED_FEATURE = re.compile(r"(\([^()]*\)|[^&|,()\[\]*]+)\*([0-9]{1,7})")
 
 
 class _Request(NamedTuple):
@@ -48,6 +49,7 @@ class Outlook(NamedTuple):
 
     obstacles: tuple[Obstacle, ...]  # those that last until a person acts, and what is unseen
     meets_maintenance: bool  # without it, enough nodes would be open for its whole time limit
+    lacks_licenses: bool  # at present
     may_lie_apart: bool  # the nodes that are left may be in different parts of the network
 
 
@@ -73,6 +75,7 @@ class Room:
             self._outlooks[key] = Outlook(
                 tuple(self._obstacles(job, partition)),
                 any("maint" in each.flags for each in self._in_the_way(job, partition)),
+                any(self._busy_licenses(job)),
                 self._may_lie_apart(job, partition),
             )
         return self._outlooks[key]
@@ -174,8 +177,22 @@ class Room:
             usable = usable.difference(*map(self._reserved, self._overlapping(job)))
         if len(request.required) == request.nodes:
             usable = request.required
+        counted = [
+            (feature, int(count), usable & self._fitting(partition, features=feature))
+            for feature, count in _COUNTED_FEATURE.findall(job.needs.features)
+        ]
+        if sum(count for _, count, _ in counted) >= request.nodes:
+            usable = frozenset().union(*(names for *_, names in counted)) or usable
         free = {name: self._free(name) for name in sorted(usable)}
         ready = frozenset(name for name in free if _covers(free[name], request.share))
+        for feature, count, names in counted:
+            if len(ready & names) < count <= len(names):
+                total = {name: each * count for name, each in request.share.items()}
+                theirs = {name: free[name] for name in sorted(names)}
+                busy = self._busy(_Request(count, count, total, frozenset()), theirs, ready & names)
+                evidence = f"Nodes with the feature {feature} are short. {busy.evidence}"
+                yield busy._replace(evidence=evidence, next_step="")
+                return
         if not _is_enough(request, ready):
             busy = self._busy(request, free, ready)
             if is_exclusive and not ready:  # it would take whole nodes however little it asked for
@@ -498,7 +515,8 @@ class Room:
         """By partition, the start of the first job that waits only for nodes, and that job."""
         found: dict[str, tuple[float, Job | None]] = {}
         for job in self._around.queue.jobs if self._around.queue else ():
-            if job.reason == "Resources" and job.wait and (start := job.wait.expected_start):
+            is_first = job.reason == "Resources" and not job.het_job_id  # planned for one part only
+            if is_first and job.wait and (start := job.wait.expected_start):
                 for partition in job.partition.split(","):
                     if start < found.get(partition, (math.inf,))[0]:
                         found[partition] = start, job

@@ -6,6 +6,7 @@ with all that can stop it, and uses the reason for what the numbers cannot show.
 
 import functools
 import itertools
+import math
 import re
 import shlex
 from collections import defaultdict
@@ -17,7 +18,7 @@ from typing import NamedTuple
 from exporter.core import words
 from exporter.core.causes import Cause, Kind
 from exporter.slurm.causes import limits
-from exporter.slurm.causes.dependencies import Chain, Dependencies
+from exporter.slurm.causes.dependencies import Chain, Dependencies, repaired
 from exporter.slurm.causes.room import Room
 from exporter.slurm.model import WAITING_STATES, Job, JobId, Wait
 from exporter.slurm.story import Obstacle, Surroundings
@@ -72,7 +73,7 @@ WAITS = (
     WaitKind(
         "dependency",
         "It waits for other jobs.",
-        "Wait until they have ended.",
+        "Wait for them.",
         "info",
         reasons=("Dependency",),
         is_eligible=False,
@@ -374,12 +375,14 @@ class Obstacles:
     def verdict(self, job: Job) -> Verdict:
         """On a waiting job."""
         verdict = self._without_chain(job)
-        others = self._components[job.het_job_id] if job.het_job_id else ()
-        for each in (job, *others):
-            if chain := each.wait and each.wait.dependency and self._dependencies.chain(each):
+        for each in self._with_components(job):
+            chain = each.wait and each.wait.dependency and self._dependencies.chain(each)
+            if chain and not (verdict.chain and chain.outlook == "waits"):
                 verdict = self._with_chain(each, verdict, chain)
             if verdict.needs_action:
-                break
+                return verdict
+        if (latest := _latest_start(job)) and (self._planned(job) or math.inf) > latest:
+            return _doubted(verdict, "whether it can start in time for its --deadline")
         return verdict
 
     def cause(self, job: Job) -> Cause | None:
@@ -398,6 +401,8 @@ class Obstacles:
         else:
             steps = [found.next_step, *(each.next_step for each in told)]
             sentences += self._forecast(job, verdict)
+            if (self._planned(job) or 0) > (_latest_start(job) or math.inf):
+                steps = ["Submit it again with a later --deadline, or none.", *steps[1:]]
             if _stopping_other_tasks(job):
                 listing = f"squeue --array --jobs={job.array_job_id}"
                 steps.insert(0, f"Some tasks do not start by waiting: `{listing}` shows which.")
@@ -413,8 +418,20 @@ class Obstacles:
 
     def expected_start(self, job: Job) -> int | None:
         """Slurm's forecast. Slurm also makes one for jobs that cannot start."""
-        start = job.wait and job.wait.expected_start
+        start = self._planned(job)
         return start if start and not self.verdict(job).needs_action else None
+
+    def _planned(self, job: Job) -> int | None:
+        """Slurm plans each component by itself, but starts none before the last."""
+        starts = [
+            (each.wait or _NOTHING_MORE).expected_start for each in self._with_components(job)
+        ]
+        return max(filter(None, starts)) if all(starts) else None
+
+    def _with_components(self, job: Job) -> list[Job]:
+        """The job itself comes first."""
+        others = self._components[job.het_job_id] if job.het_job_id else ()
+        return [job, *(each for each in others if each.id != job.id)]
 
     def _without_chain(self, job: Job) -> Verdict:
         verdict = self._of_request(job)
@@ -434,7 +451,7 @@ class Obstacles:
     def _judge(self, job: Job) -> Verdict:
         choices = itertools.product(job.partition.split(","), job.qos.split(","))
         verdicts = [self._by_numbers(job, *choice) for choice in choices]
-        best = min(verdicts, key=lambda each: (len(each.blockers), len(each.unseen)))
+        best = min(verdicts, key=self._distance)
         said = self._said(job, best, some_are_blocked=any(each.blockers for each in verdicts))
         blockers = list(best.blockers)
         if said and said.needs_action:
@@ -455,6 +472,11 @@ class Obstacles:
             unseen = (f"which of its tasks have the reason {' or '.join(stopping)}", *unseen)
         return best._replace(kind=said, needs_action=None if unseen else False, unseen=unseen)
 
+    def _distance(self, verdict: Verdict) -> tuple[float, ...]:
+        """Of partitions that stop it alike, advice is about the one that allows the most time."""
+        longest = self._policy.longest_time(verdict.partition) if verdict.blockers else 0
+        return len(verdict.blockers), len(verdict.unseen), -longest
+
     def _by_numbers(self, job: Job, partition: str, qos: str) -> Verdict:
         found = [
             *self._policy.obstacles(job, partition, qos),
@@ -467,6 +489,8 @@ class Obstacles:
     def _said(self, job: Job, best: Verdict, *, some_are_blocked: bool) -> WaitKind | None:
         """Slurm's reason, put right where the numbers show more."""
         said = kind(job)
+        if not said and job.wait and job.wait.expected_start:  # as with several partitions
+            said = BY_CODE["resources"]
         if not said or best.blockers or said.is_held or not said.is_eligible:
             return said
         if said.needs_action and some_are_blocked:  # it speaks of another of the job's partitions
@@ -475,9 +499,12 @@ class Obstacles:
             return BY_CODE["account_limit" if job.reason.startswith("Assoc") else "qos_limit"]
         elif said.code == "node_unavailable" and self.around.nodes:
             said = BY_CODE["nodes_reserved"]  # Slurm also names nodes that the job does not need
-        is_general = said.code in (*_FOR_NODES, "node_unavailable")
-        if is_general and self._room.outlook(job, best.partition).meets_maintenance:
-            return BY_CODE["maintenance"]
+        if said.code in (*_FOR_NODES, "node_unavailable"):
+            outlook = self._room.outlook(job, best.partition)
+            if outlook.meets_maintenance:
+                return BY_CODE["maintenance"]
+            if outlook.lacks_licenses and said.code == "priority":
+                return BY_CODE["licenses"]
         return said
 
     def _doubts(self, job: Job, said: WaitKind | None, best: Verdict) -> Iterator[str]:
@@ -524,9 +551,7 @@ class Obstacles:
 
     def _shortages(self, job: Job, verdict: Verdict) -> tuple[Obstacle, ...]:
         if (chain := verdict.chain) and chain.target:
-            state = f", which is {words.label(chain.holder.state)}" if chain.holder else ""
-            evidence = f"{_waits_for(job, chain)} job {chain.target} ({chain.condition}){state}."
-            return (Obstacle("dependency", evidence, job=chain.holder),)
+            return (_awaited(job, chain),)
         if job.reason == "BeginTime" and job.eligible_time:
             return (Obstacle("begin_time", f"That is {words.moment(job.eligible_time)}."),)
         if not (verdict.kind and verdict.kind.is_eligible):
@@ -535,6 +560,9 @@ class Obstacles:
             *self._policy.full(job, verdict.partition, verdict.qos),
             *self._room.shortages(job, verdict.partition),
         ]
+        for other in self._with_components(job)[1:]:
+            if all(each.code == "priority" for each in found) and (theirs := self._holding(other)):
+                found = theirs
         code = verdict.kind.code
         if code not in _FOR_NODES:  # free nodes are news only for a job that waits its turn
             found = [each for each in found if each.code != "priority"]
@@ -542,11 +570,23 @@ class Obstacles:
             found = [each._replace(next_step="") for each in found]
         return tuple(sorted(found, key=lambda each: each.code != code))
 
+    def _holding(self, component: Job) -> list[Obstacle]:
+        """What keeps another component from starting now."""
+        lead = f"It starts together with job {JobId.of(component)}. About that job:"
+        found = self._room.shortages(component, self._of_request(component).partition)
+        return [
+            each._replace(evidence=f"{lead} {each.evidence}", next_step="")
+            for each in found
+            if each.code != "priority"
+        ]
+
     def _forecast(self, job: Job, verdict: Verdict) -> Iterator[str]:
         if position := self.around.position:
             yield f"It is number {position} in its partition's queue."
         if start := self.expected_start(job):
             yield f"Slurm expects it to start at {words.moment(start)}."
+        if latest := _latest_start(job):
+            yield f"Slurm removes it unless it starts by {words.moment(latest)}, for its deadline."
         if verdict.unseen:
             unseen = words.some(verdict.unseen, _MOST_TOLD)
             yield f"It is not known whether waiting is enough, because we could not see {unseen}."
@@ -611,14 +651,33 @@ def _waits_for(job: Job, chain: Chain) -> str:
     return f"Its chain of dependencies leads to job {JobId.of(chain.dependent)}, which waits for"
 
 
+def _awaited(job: Job, chain: Chain) -> Obstacle:
+    holder = chain.holder
+    state = f", which is {words.label(holder.state)}" if holder else ""
+    evidence = f"{_waits_for(job, chain)} job {chain.target} ({chain.condition}){state}."
+    if chain.delay:
+        start = holder and holder.start_time
+        when = f", at {words.moment(start + chain.delay)}" if start else ""
+        evidence += f" That wait ends {words.duration(chain.delay)} after that job's start{when}."
+    return Obstacle("dependency", evidence, job=holder)
+
+
+def _latest_start(job: Job) -> int | None:
+    """Slurm removes the job when it can no longer end before its --deadline."""
+    deadline = job.details and job.details.deadline_time
+    return deadline - (job.needs.shortest_time or job.time_limit or 0) if deadline else None
+
+
 def _failed(job: Job, chain: Chain) -> Obstacle:
-    state = f"ended as {words.label(chain.holder.state)}" if chain.holder else "did not end so"
+    state = (
+        f"ended as {words.label(chain.holder.state)}" if chain.holder else "did not end as required"
+    )
     if chain.condition == "afternotok":
         next_step = f"It is no longer needed. Cancel it with `scancel {_for_scontrol(job)}`."
     else:
         next_step = (
             f"Fix job {chain.target} and submit it again. Then run `scontrol update "
-            f"JobId={_for_scontrol(chain.dependent)} Dependency={chain.condition}:NEW_ID`."
+            f"JobId={_for_scontrol(chain.dependent)} Dependency={repaired(chain)}`."
         )
     evidence = f"{_waits_for(job, chain)} job {chain.target} ({chain.condition}), which {state}."
     return Obstacle("dependency_failed", evidence, next_step, chain.holder)

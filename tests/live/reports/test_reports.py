@@ -17,7 +17,7 @@ ODD_NAME = "<b>x</b>\x1b[31m[red]"
 VERDICTS = {
     "memory": ("out_of_memory", "It ran out of memory", "--mem"),
     "timeout": ("time_limit", "Slurm stopped it at its time limit", "--time"),
-    "node-failure": ("node_failure", "The node c2 failed", "Nothing needs to be done"),
+    "node-failure": ("node_unavailable", "out of service", "without --nodelist"),
     "preempted": ("preempted", "It was preempted on c3", "without preemption"),
     "cancelled": ("cancelled_by_admin", "root, who is not its owner, cancelled it", "Ask"),
     "no-folder": ("output_not_writable", "could not open its input or output file", "--output"),
@@ -36,8 +36,6 @@ def cluster():
         wasteful = cluster.submit("-p", "gpu", "-w", "g2", "-c", 64, "--wrap", one_thread)
         odd = cluster.submit("-J", ODD_NAME, "--hold", "--wrap", "true", user=3)
         cluster.ids = stories.submit(cluster) | {"one-of-64": wasteful, "odd": odd}
-        # A node that is only down comes back by itself, and jobs would start on it.
-        cluster.run("scontrol", "update", "nodename=c[2,4]", "state=drain", "reason=bad DIMM")
         accounted = ("sacct", "-nP", "-o", "State", "-j", wasteful)
         wait_for(lambda: cluster.run(*accounted).split() == ["COMPLETED"] * 2, interval=0.5)
         yield cluster
@@ -56,6 +54,13 @@ def test_the_verdict(cluster, key):
     assert report["cause"] == cause
     assert verdict in report["verdict"]
     assert next_step in report["next_step"]
+
+
+def test_a_requeued_job_that_waits_for_its_failed_node(cluster):
+    [failure] = ask(cluster, "job", cluster.ids["node-failure"])["findings"]
+    assert failure["cause"] == "node_failure"
+    assert "The node c2 failed" in failure["evidence"]
+    assert failure["next_step"] == "If it starts again, it starts from the beginning."
 
 
 def test_use_agrees_with_sacct(cluster):

@@ -150,7 +150,7 @@ def test_start_place_and_factors(cluster):
 def test_forgotten_jobs_give_the_figures_of_sacct(cluster):
     """The last test, because it makes the controller forget."""
     ids = cluster.ids
-    cluster.run("scontrol", "update", "nodename=c2", "state=resume", check=False)  # it may be back
+    cluster.run("scontrol", "update", "nodename=c2", "state=resume")
     cluster.run("scontrol", "update", f"jobid={ids['node-failure']}", "StartTime=now")
     cluster.wait_state(ids["node-failure"], "RUNNING")
     cluster.run("scancel", ids["node-failure"], user=1)

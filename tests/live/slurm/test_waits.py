@@ -221,6 +221,21 @@ def test_a_chain_runs_when_its_first_job_is_replaced(cluster):
     cluster.wait_state(chain[-1], "COMPLETED")
 
 
+def test_a_repaired_dependency_still_waits_for_the_other_tasks(cluster):
+    script = "test $SLURM_ARRAY_TASK_ID = 2 && sleep 600"
+    array = cluster.submit("--array=1-2", "-w", "c1", "--wrap", script)
+    last = cluster.submit("-d", f"afterok:{array}", "-w", "c1", "--wrap", "true")
+    cluster.wait_state(f"{array}_1", "FAILED")
+    cluster.wait_state(f"{array}_2", "RUNNING")
+    [command] = _commands(reports(cluster, [last])[last])
+    _follow(
+        cluster, command.replace("NEW_ID", cluster.submit("--wrap", "true", "-w", "c1")), user=1
+    )
+    assert waiting.settle(cluster, ("RUNNING", *waiting.AT_REST))[last] == "PENDING"
+    cluster.run("scancel", f"{array}_2")
+    cluster.wait_state(last, "COMPLETED")
+
+
 def test_a_job_runs_without_its_reservation_that_has_ended(cluster):
     reserve = ("ReservationName=brief", "Users=user1", "Nodes=g1", "StartTime=now", "Duration=99")
     cluster.run("scontrol", "create", *reserve)

@@ -326,6 +326,74 @@ def test_a_topology_may_part_the_nodes_that_are_left(has_topology, start, expect
     assert judge(one, nodes=nodes, config=replace(CONFIG, has_topology=has_topology))[0] is expected
 
 
+@pytest.mark.parametrize(("deadline", "expected"), [(7200 + 300, None), (7200 + 900, False)])
+def test_a_job_that_is_planned_too_late_for_its_deadline(deadline, expected):
+    needs_action, cause = judge(job(details=Details(deadline_time=NOW + deadline)))
+    assert needs_action is expected
+    assert "Slurm removes it unless it starts by" in cause.evidence
+    assert ("a later --deadline" in cause.next_step) == (expected is None)
+
+
+def test_a_component_is_told_which_other_holds_it():
+    first = job(1, reason="Resources", het_job_id=1, needs=Needs(required_nodes="g1"))
+    second = job(2, reason="Resources", het_job_id=1)
+    second.wait = Wait(NOW + 5000, needs=Needs(required_nodes="g2"))
+    obstacles = obstacles_of([first, second], nodes=[G1, replace(G2, allocated_cpus=64)])
+    assert obstacles.expected_start(first) == NOW + 5000
+    evidence = obstacles.cause(first).evidence
+    assert "together with job 1+1" in evidence
+    assert "0 CPUs on g2" in evidence
+    assert "room on g1" not in evidence
+
+
+@pytest.mark.parametrize(("held", "words"), [(64, "feature a are short"), (0, "on g1, g2.")])
+def test_counts_in_a_constraint_choose_the_nodes(held, words):
+    nodes = [replace(G1, features=("a",), allocated_cpus=held), replace(G2, features=("b",))]
+    one = job(resources=replace(SIZE, nodes=2), needs=Needs(features="[a*1&b*1]"))
+    assert words in judge(one, nodes=[*nodes, replace(NODE, name="g3")])[1].evidence
+
+
+def test_the_numbers_tell_the_cause_where_slurms_reason_does_not():
+    assert judge(job(reason=""))[1].code == "resources"
+    licensed = job(needs=Needs(licenses=((("matlab", 10),),)))
+    assert judge(licensed, licenses=[License("matlab", total=20, free=5)])[1].code == "licenses"
+
+
+def test_advice_is_about_the_partition_that_allows_the_most_time():
+    partitions = [Partition("short", "up", 600), Partition("cpu", "up", 3600)]
+    nodes = [replace(G1, partitions=("short", "cpu"))]
+    _, cause = judge(job(partition="short,cpu"), partitions=partitions, nodes=nodes)
+    assert "TimeLimit=60`" in cause.next_step
+
+
+def test_a_delay_counts_from_the_start_of_the_other_job():
+    one = job(reason="Dependency", dependency="after:1+600(unfulfilled)")
+    evidence = judge(one, others=[job(1, "running", start_time=NOW)])[1].evidence
+    assert "ends 10 h after that job's start, at 1970-01-12" in evidence
+
+
+@pytest.mark.parametrize(
+    ("task", "listed", "expected"),
+    [
+        ("", "afterok:10_*(unfulfilled)", "afterok:NEW_ID,afterany:10"),
+        ("", "afterok:10_1(failed),after:12+5(unfulfilled)", "afterok:NEW_ID,after:12+5"),
+        ("", "afterok:10_1(failed),afterok:9(failed)", "afterok:NEW_ID,afterok:NEW_ID_OF_9"),
+        ("", "afterok:10_1(failed)?afterok:9(failed)", "afterok:NEW_ID"),
+        ("1", "aftercorr:10_*(failed)", "aftercorr:NEW_ID"),
+        ("4", "aftercorr:10_*(unfulfilled)", "aftercorr:NEW_ID,afterany:10"),
+    ],
+)
+def test_a_new_dependency_keeps_all_else_that_is_awaited(task, listed, expected):
+    failed = job(11, "failed", array_job_id=10, array_task_id="1")
+    running = job(12, "running", array_job_id=10, array_task_id="3")
+    own = {"array_job_id": 20, "array_task_id": task} if task else {}
+    one = job(21, reason="Dependency", dependency=listed, **own)
+    needs_action, cause = judge(one, others=[failed, running])
+    assert needs_action
+    assert cause.next_step.startswith("Fix job 10_1 ")
+    assert f"Dependency={expected}`" in cause.next_step
+
+
 def test_a_long_chain_leads_to_the_job_that_failed():
     chain = [job(1, "failed"), job(2, dependency="afterok:1(failed)")]
     chain += [job(n, dependency=f"afterany:{n - 1}(unfulfilled)") for n in range(3, 5000)]
