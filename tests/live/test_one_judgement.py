@@ -5,7 +5,6 @@ The stand-in plays the cluster. What the exporter serves goes through the shippe
 
 import json
 import math
-import time
 from typing import NamedTuple
 
 import pytest
@@ -57,7 +56,7 @@ JOBS = [
     Row(ended("FAILED", "141:0"), "nonzero_exit", "warning"),
     Row(ended("OUT_OF_MEMORY"), "out_of_memory", "warning", "SlurmJobOutOfMemory"),
     Row(ended("NODE_FAIL"), "node_failure", "warning", "SlurmJobNodeFailure"),
-    Row(ended("TIMEOUT"), "time_limit", "warning"),
+    Row(ended("TIMEOUT") | {"time_limit": 7200}, "time_limit", "warning"),
     Row(ended("COMPLETED"), None),
     Row(waiting("QOSMaxJobsPerUserLimit"), "qos_limit", "info"),
     Row(waiting("Dependency"), "dependency", "info"),
@@ -69,6 +68,7 @@ JOBS = [
     Row(running(cpus=16, gpus=1, gpu_percent=3), None),
     Row(running(cpus=8), "idle_cpus", "info", "SlurmJobCpusIdle"),
     Row(running(cpus=7), None),
+    Row(ended("TIMEOUT"), "stopped_early", "warning"),
 ]
 
 
@@ -132,28 +132,29 @@ def add_job(slurm, given, **attributes):
     elif state == "RUNNING":
         slurm.add_job(start=start, **attributes)
     else:
-        slurm.end_job(slurm.add_job(**attributes), state)
+        slurm.end_job(slurm.add_job(start=start, **attributes), state)
 
 
 def manager(number):
     return f"host1:{9000 + number}"
 
 
-def stalled_managers():
+def stalled_managers(clock):
+    """A catalog's reply. The managers go on reporting while the clock is moved."""
     stalled = {"workers_connected": 0, "workers_joined": 0, "workers_lost": 0, "tasks_waiting": 9}
-    start = {
-        "time_when_started": int(time.time() - 3600) * 10**6,
-        "starttime": int(time.time()) - 3600,
-    }
-    return [
-        record(**stalled, **start, owner=f"user{10 + n}", port=9000 + n, project=f"run{n}")
-        for n in range(len(RUNS))
+    start = clock.now() - 3 * 3600  # before their worker jobs
+    stalled |= {"tasks_failed": 0, "time_when_started": start * 10**6, "starttime": start}
+    own = [
+        {"owner": f"user{10 + n}", "port": 9000 + n, "project": f"run{n}"} for n in range(len(RUNS))
     ]
+    return lambda _: (
+        HEADERS + listing(*(record(**stalled, **each, lastheardfrom=clock.now()) for each in own))
+    )
 
 
 @pytest.fixture(scope="module")
 def site():
-    with StandIn() as slurm, Server(HEADERS + listing(*stalled_managers())) as server:
+    with StandIn() as slurm, Server(stalled_managers(slurm.clock)) as server:
         catalog = f"--workqueue.catalog={server.address}"
         for row in JOBS:
             add_job(slurm, row.given)
@@ -299,7 +300,8 @@ def test_alerts_have_the_words_of_their_causes():
         (each.name, each.severity): each.summary for each in files.all_alerts(Tuning().thresholds)
     }
     for row in (*JOBS, *NODES, *LOSSES):
-        if row.alert and row.cause != "node_planned_work":  # it shares the alert of any drain
+        # Planned work shares the alert of any drain, and all causes of waits share one.
+        if row.alert and row.cause not in ("node_planned_work", *waits.BY_CODE):
             assert summaries[row.alert, row.severity] == KINDS[row.cause].meaning
 
 

@@ -149,12 +149,16 @@ def test_reply_past_the_limit_points_to_the_commands():
 
 
 def test_endings_are_counted_without_sacct(busy_26, rest):
-    flags = ("--refresh.min-interval=0s", "--slurm.new-counter-hold=0s")
-    with Exporter(*rest.flags, *flags) as exporter:
-        exporter.scrape()
+    """slurmrestd does not tell slurmdbd's PrivateData, so an open endpoint names no account."""
+    flags = (*rest.flags, "--refresh.min-interval=0s", "--slurm.new-counter-hold=0s")
+    with Exporter(*flags, OPEN) as named, Exporter(*flags) as nameless:
+        accounts = {named: "account0", nameless: ""}
+        for exporter in accounts:
+            exporter.scrape()
         busy_26.wait_state(busy_26.submit("--wrap", "exit 1", user=0), "FAILED")
-        got = exporter.scrape()
-    assert got.value("slurm_jobs_ended_total", state="failed", account="account0") == 1
+        for exporter, account in accounts.items():
+            got = exporter.scrape()
+            assert got.total("slurm_jobs_ended_total", state="failed", account=account) == 1
 
 
 def test_slurm_22_is_too_old(busy_22):
