@@ -171,7 +171,7 @@ def status(
 
     if notify is not None and not notify.strip():
         raise click.UsageError("--notify needs a command, such as 'mail -s runs me'")
-    settings = _status_settings(me=me)
+    settings = _status_settings(me=me, manager=manager)
     is_one_run = manager is not None or ("workqueue.log" in given_flags() and not me)
 
     span = _status_span(since, until, is_alone=not (watch or notify or manager))
@@ -223,18 +223,20 @@ async def _status_of_range(service: Service, cluster: str, span: Span, deadline:
     return await gather.status(service, cluster, time.monotonic() + timeout, past)
 
 
-def _status_settings(*, me: bool) -> Settings:
+def _status_settings(*, me: bool, manager: str | None) -> Settings:
     """Whoever points at logs wants to see their runs, however old."""
     settings, given = load_settings(), given_flags()
     runs = settings.workqueue
-    if (me or "workqueue.log" in given) and "workqueue.log-retention" not in given:
+    # Only a log gives a run such a name, and a report of --me suggests to ask for it.
+    is_nearby = me or (manager or "").startswith(("run-", "makeflow-"))
+    if is_nearby and given.keys().isdisjoint({"workqueue.log", "workqueue.nearby-logs"}):
+        runs = replace(runs, nearby_logs=True)
+    if (is_nearby or "workqueue.log" in given) and "workqueue.log-retention" not in given:
         runs = replace(runs, log_retention=Duration(math.inf))
     if not me:
         return replace(settings, workqueue=runs)
     if given.get("slurm.user", "me") != "me":
         raise click.UsageError("give --me or --slurm.user, not both")
-    if given.keys().isdisjoint({"workqueue.log", "workqueue.nearby-logs"}):
-        runs = replace(runs, nearby_logs=True)
     return replace(
         settings,
         slurm=replace(settings.slurm, user="me"),

@@ -72,8 +72,8 @@ class News:
             yield _Event(keys("active"), "")
         for cause in problems:
             # Each source learns of a death in its own time, and may name another cause for it.
-            what = "ended badly" if run.is_over else cause.code
-            yield _Event(keys(what), f"{run.heading}: {words.label(cause.code)}")
+            own = keys(cause.code) + (keys("ended badly") if run.is_over else [])
+            yield _Event(own, f"{run.heading}: {words.label(cause.code)}")
 
 
 def _identities(run: RunView) -> Iterator[Hashable]:

@@ -178,6 +178,7 @@ def report(run: RunView, notes: Sequence[str] = ()) -> Report:
     told = [first.evidence] if first else []
     if headline := _headline(run):
         verdict = headline
+        told = [each for each in told if each not in headline]
         told += [] if run.is_over or run.state == "stalled" else [course]
     else:
         verdict = told.pop() if first and first.severity != "info" else course

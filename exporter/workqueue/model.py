@@ -272,6 +272,7 @@ class ManagerRun(Manager, frozen=True, eq=False, dict=True):
     straggler_after: float = 0  # no task is a straggler before it has run this long
     stall_after: float = STALL_SECONDS  # tasks may wait this long while nothing moves
     limits: Thresholds = Thresholds()
+    runs_rules: bool = False  # of a Makeflow, which submits a new task for each try
     silent_seconds: float = 0  # from its last report until it was first seen not to report
 
     @property

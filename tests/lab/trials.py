@@ -181,8 +181,10 @@ class Trial(contextlib.ExitStack):
             },
             **changes,
         )
-        if library and not self.fault:
-            # TaskVine 7.16.4's worker can hang when it drops a library to make room for a task.
+        # TaskVine 7.16.4's worker can hang when it drops a library to make room for a task. And a
+        # catalog's record of calls that are left after other tasks can be that of a healthy run.
+        is_unproven = self.fault == "library too large" and self.sources == {"catalog"}
+        if library and (is_unproven or not self.fault):
             tasks = [each | changes for each in tasks]
         self._write_plan(
             tasks,
@@ -210,7 +212,10 @@ class Trial(contextlib.ExitStack):
         apps = self._tasks(lambda seconds: {"seconds": seconds}, **faulty)
         if retries and not self.fault:
             apps[0] |= {"raises": True, "marker": str(self.folder / "tried")}
-        provider = {"worker_init": "exit 127"} if self.fault == "no worker" else {}
+        provider = {}
+        if self.fault == "no worker":
+            hangs = f"while test -d {self.folder}; do sleep 2; done; exit"
+            provider = {"worker_init": self.random.choice(["exit 127", hangs])}
         self._write_plan(apps, executor=self.engine, retries=retries, provider=provider)
         copy_script("parsl_apps.py", self.folder)
         script = copy_script("parsl_trial.py", self.folder)

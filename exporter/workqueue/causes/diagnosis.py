@@ -294,6 +294,7 @@ def _state(run: ManagerRun, causes: Sequence[Cause]) -> State:
 def _diagnose(run: ManagerRun, flow: WorkflowDiagnosis | None) -> Diagnosis:
     if run.parent is not None:  # a foreman's tasks are judged at its parent
         return Diagnosis(run, _state(run, ()), (), None)
+    run = replace(run, runs_rules=True) if flow else run
     causes = table.causes_of(run, table.OF_MANAGERS, _situations(run))
     state = _state(run, causes)
     if flow:

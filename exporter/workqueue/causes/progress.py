@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from exporter.core import words
 from exporter.workqueue.causes import Sign
 from exporter.workqueue.causes.workers import is_overdue, waited
-from exporter.workqueue.logs.model import Connection, Request, Tasks
-from exporter.workqueue.model import Figures, ManagerRun
+from exporter.workqueue.logs.model import RELEASED, Connection, Request, Tasks
+from exporter.workqueue.model import SILENCE_SECONDS, Figures, ManagerRun, RunTotals
 
 FEWEST_RETURNS = 5
 _ACCEPTED_SECONDS = 30  # a worker that gives a task back does so at once
 _LAST_WORKERS = 20
+_RELEASE_SECONDS = 10  # from a manager's release of its workers to its end
+_ONE_RECORD = "One record of a catalog does not tell for how long: --watch or the run's log does."
 _MARGIN = 3  # on the time that the remaining tasks would have needed
+_TIMES_LONGEST = 10  # tasks that were on workers for so long have probably ended unnoticed
 
 
 def died(run: ManagerRun) -> Iterator[Sign]:
@@ -90,6 +95,8 @@ def _unfit_requests(run: ManagerRun, tasks: Tasks) -> Iterator[Sign]:
     workers = [each for each in tasks.workers or tasks.departures[-_LAST_WORKERS:] if each.provides]
     if not workers:
         return
+    if _has_no_gpus(run):
+        workers = [replace(each, provides=each.provides | {"gpus": 0}) for each in workers]
     joined = min(each.start_time or 0 for each in workers)
     # Large workers may follow the small ones, or take turns with them.
     recent = [w for w in tasks.departures if not is_overdue(run, run.now - (w.end_time or 0))]
@@ -105,6 +112,13 @@ def _unfit_requests(run: ManagerRun, tasks: Tasks) -> Iterator[Sign]:
             by_category.setdefault(each.category, []).append(each)
     for name, requests in by_category.items():
         yield _unfit(name, requests, workers)
+
+
+def _has_no_gpus(run: ManagerRun) -> bool:
+    """Only the performance log tells it, if its last row has the workers that are there now."""
+    own, row = run.figures, Figures.of(run.log.last_numbers if run.log else {})
+    is_same = (row.workers_joined, row.cores_total) == (own.workers_joined, own.cores_total)
+    return is_same and bool(row.cores_total) and row.gpus_total == 0
 
 
 def _is_function_call(request: Request) -> bool:
@@ -199,32 +213,94 @@ def _unfit_totals(run: ManagerRun) -> Iterator[Sign]:
             return
 
 
-def no_progress(run: ManagerRun) -> Iterator[Sign]:
-    seconds, workers = _still_seconds(run), run.figures.workers_connected
+def no_progress(run: ManagerRun) -> list[Sign]:
+    return list(_all_idle(run)) or list(_room_unused(run)) or list(_never_started(run))
+
+
+def _all_idle(run: ManagerRun) -> Iterator[Sign]:
+    seconds = _still_seconds(run)
+    workers = run.figures.workers_connected or len(_last_workers(run))
     if seconds is None or not (workers and is_overdue(run, seconds, is_final=False)):
         return
-    evidence = (
-        f"For {words.duration(seconds)}, no task has started or ended, although "
-        f"{words.count(workers, 'worker is', 'workers are')} idle. The cause is not known."
-    )
+    if run.end_time:
+        idle = f"started or ended, although {words.count(workers, 'worker was', 'workers were')}"
+    else:
+        idle = f"has started or ended, although {words.count(workers, 'worker is', 'workers are')}"
+    evidence = f"For {words.duration(seconds)}, no task {idle} idle. The cause is not known."
     if run.tasks and any(each.waiting and each.needs.get("gpus") for each in run.tasks.requests):
         evidence += " Tasks ask for GPUs, and the log does not tell whether a worker has any."
     yield Sign(evidence)
+
+
+def _last_workers(run: ManagerRun) -> Sequence[Connection]:
+    """Those that are connected, or that the manager released when it ended."""
+    if not (tasks := run.tasks):
+        return ()
+    if not run.end_time or tasks.workers:
+        return tasks.workers
+    since = run.end_time - _RELEASE_SECONDS
+    return [w for w in tasks.departures if w.reason == RELEASED and (w.end_time or 0) >= since]
 
 
 def _still_seconds(run: ManagerRun) -> float | None:
     """For how long workers have been there, and no task on them. None if that is not so."""
     own, tasks = run.figures, run.tasks
     if tasks and tasks.is_whole:
-        libraries = tasks.libraries
+        libraries, workers = tasks.libraries, _last_workers(run)
         is_starting = libraries.running and libraries.started + libraries.failed < libraries.sent
-        if tasks.idle_since is None or is_starting or not tasks.workers:
+        if tasks.idle_since is None or is_starting or not workers:
             return None
-        return run.now - max(tasks.idle_since, min(w.start_time or 0 for w in tasks.workers))
-    totals = run.totals
-    if not totals or own.tasks_unfinished != own.tasks_waiting or not own.cores_total:
+        return run.now - max(tasks.idle_since, min(w.start_time or 0 for w in workers))
+    if not (totals := _idle_totals(run)):
         return None
-    if len(run.history) < 2 and own.tasks_dispatched == 0:
-        return waited(run)  # a first reading, in which nothing has ever moved
+    # A catalog's next record comes only in a minute.
+    if own.tasks_dispatched == 0 and (len(run.history) < 2 or not run.is_queried):
+        return waited(run)
     last = run.history[-1] if run.history else totals
     return run.now - last.time if last[1:] == totals[1:] else None
+
+
+def _idle_totals(run: ManagerRun) -> RunTotals | None:
+    """If all its unfinished tasks wait, and workers have told their size."""
+    own = run.figures
+    return run.totals if own.tasks_unfinished == own.tasks_waiting and own.cores_total else None
+
+
+def _room_unused(run: ManagerRun) -> Iterator[Sign]:
+    """Outside `wait`, a manager learns of no result, so its log still has tasks on workers."""
+    log, tasks = run.log, run.tasks
+    if not (log and tasks and tasks.is_whole and tasks.progress) or run.end_time:
+        return
+    # TaskVine's tasks also wait for the files of others, but in `wait` it logs keepalives.
+    if run.engine == "taskvine" and run.now - log.last_time < SILENCE_SECONDS:
+        return
+    seconds = run.now - max([tasks.progress[-1].time, *(each.since for each in tasks.requests)])
+    longest = max((s for each in tasks.categories for s in each.recent_run_seconds), default=0)
+    has_room = any(each.waiting and each.has_room for each in tasks.requests)
+    if has_room and seconds > _TIMES_LONGEST * longest and is_overdue(run, seconds):
+        yield Sign(
+            f"For {words.duration(seconds)}, no task has started or ended, although a worker has "
+            f"room for one. Earlier tasks took up to {words.duration(max(longest, 1))}.",
+            next_step="Check that the application still calls wait.",
+        )
+
+
+def _never_started(run: ManagerRun) -> Iterator[Sign]:
+    """From one report, after other tasks have run.
+
+    A manager hands out tasks before it takes a query. But it can write to the catalog between the
+    end of one task and the start of the next, so there only the next record is proof.
+    """
+    own, waiting = run.figures, [each for each in run.categories if each.figures.tasks_waiting]
+    if run.tasks or not (_idle_totals(run) and waiting and own.workers_connected):
+        return
+    if run.omitted_categories or any(each.figures.tasks_done != 0 for each in waiting):
+        return
+    worked = (own.time_workers_execute or 0) / (own.cores_total or 1)
+    if is_overdue(run, (own.time_polling or 0) - worked, is_final=False):
+        yield Sign(
+            f'No task of category "{waiting[0].name}" has run yet, although '
+            f"{words.count(own.workers_connected, 'worker is', 'workers are')} idle. "
+            + ("The cause is not known." if run.is_queried else _ONE_RECORD),
+            is_passing=not run.is_queried,
+        )

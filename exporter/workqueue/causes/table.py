@@ -253,8 +253,10 @@ OF_MANAGERS: tuple[RunKind[ManagerRun], ...] = (
         meaning="Tasks wait and workers are idle, but nothing moves.",
         next_step="Check that the application calls wait, and that a worker has the GPUs, "
         "features and libraries that the tasks ask for.",
-        manual="For the stall time, tasks have waited and every worker has been idle. Nothing more "
-        "is known.",
+        manual="For the stall time, tasks have waited and every worker has been idle. Or a worker "
+        "has had room for one, and nothing has moved for 10 times the longest recent task; "
+        "TaskVine must also have written nothing for 5 minutes. From one record of a catalog, "
+        "after other tasks have run, it is only `info`.",
         unless=("manager_died", "library_failing", "task_handed_back", "no_worker_fits"),
         quoted_in=("no progress",),
         at_probe="without log",

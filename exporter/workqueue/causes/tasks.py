@@ -130,7 +130,10 @@ def _blame(run: ManagerRun) -> _Blame:
     for attempts in (whole, _less(whole, run.earlier_attempts)):
         hosts = hosts or list(_bad_hosts(attempts, run)) or list(_bad_worker(attempts, tasks, run))
     bad = {each.subject for each in hosts}
-    final = list(_failed_tasks(run, tasks, [f for f in tasks.failures if f.host not in bad]))
+    failures = [each for each in tasks.failures if each.host not in bad]
+    if run.runs_rules and failures and not any(each.limits for each in tasks.categories):
+        return _Blame(hosts, [_failed_tries(tasks, failures)])
+    final = list(_failed_tasks(run, tasks, failures))
     told = {sign.subject for _, sign in final}
     retried = [each for each in whole if each.host not in bad and each.category not in told]
     return _Blame(hosts, [*final, *_failed_attempts(run, tasks, retried)])
@@ -244,6 +247,13 @@ def _failed_tasks(
             yield way, Sign(f"{share} failed{example}, {how}.", name)
 
 
+def _failed_tries(tasks: Tasks, failures: Sequence[FailedTasks]) -> tuple[str, Sign]:
+    """Of a Makeflow. Its first tasks have no category, and each later try is another task."""
+    way, how = _way(tasks, failures[0].category, failures)
+    tries = words.count(_total(failures), "try", "tries")
+    return way, Sign(f"{tries} of its rules failed, {how}.", _by_category(failures)[0][0])
+
+
 def _failed_attempts(
     run: ManagerRun, tasks: Tasks, attempts: Sequence[Attempts]
 ) -> Iterator[tuple[str, Sign]]:
@@ -289,9 +299,12 @@ def _commonest(failures: _Failures) -> str:
 
 
 def ending_in_words(result: str, code: int | None) -> str:
-    if result == NONZERO_EXIT and code is not None:
-        return f"with exit code {code}{_EXIT_CODES.get(code, '')}"
-    return f"by signal {code}" if code else f"with the result {result}"
+    if not code:
+        return f"with the result {result}"
+    if result == "signal":
+        return f"by signal {code}"
+    also = "" if result == NONZERO_EXIT else f" and the result {result}"
+    return f"with exit code {code}{_EXIT_CODES.get(code, '')}{also}"
 
 
 def _at_limit(limit: ExceededLimit) -> str:

@@ -28,7 +28,14 @@ def waited(run: ManagerRun) -> float:
     """For how long tasks have waited. Without a log, that is at most the manager's time in wait."""
     if run.tasks and run.tasks.is_whole and run.tasks.idle_since:
         return run.now - run.tasks.idle_since
+    if since := _unserved_since(run):
+        return run.now - since
     return run.age - (run.figures.time_application or 0)
+
+
+def _unserved_since(run: ManagerRun) -> float | None:
+    parsl = run.log.parsl if run.log and run.engine == PARSL else None
+    return parsl.unserved_since if parsl else None
 
 
 def is_overdue(run: ManagerRun, seconds: float, *, is_final: bool = True) -> bool:
@@ -40,8 +47,9 @@ def is_overdue(run: ManagerRun, seconds: float, *, is_final: bool = True) -> boo
 
 def are_missing(run: ManagerRun) -> bool:
     """Not if the manager has just released them, because it ended."""
-    if run.engine == PARSL:  # its log tells nothing of workers
-        return bool(run.jobs.waiting or run.jobs.ended) and not run.jobs.running
+    if run.engine == PARSL:  # its logs do not count workers
+        has_no_job = bool(run.jobs.waiting or run.jobs.ended) and not run.jobs.running
+        return has_no_job or bool(_unserved_since(run))
     if run.tasks and run.tasks.is_whole:
         last = run.tasks.departures[-1:]
         is_released = any(each.reason == RELEASED for each in last)
@@ -53,7 +61,10 @@ def are_missing(run: ManagerRun) -> bool:
 def unless_replaced(
     find: Callable[[ManagerRun], Iterator[Sign]],
 ) -> Callable[[ManagerRun], Iterator[Sign]]:
-    """Workers that have left need no action while new ones are submitted."""
+    """Workers that have left need no action while new ones are submitted.
+
+    A factory, Parsl or another batch system can replace them unseen, so the stall time holds too.
+    """
 
     def signs(run: ManagerRun) -> Iterator[Sign]:
         for sign in find(run):
@@ -62,7 +73,8 @@ def unless_replaced(
             elif run.jobs.waiting and not run.has_ended:
                 yield sign._replace(next_step="Get the pending worker jobs started.")
             else:
-                yield sign
+                is_early = run.reporting and not (run.has_ended or is_overdue(run, waited(run)))
+                yield sign._replace(is_passing=is_early)
 
     return signs
 
@@ -111,7 +123,8 @@ def not_connecting(run: ManagerRun) -> Iterator[Sign]:
     if (late := _late_jobs(run)) and is_overdue(run, waited(run), is_final=False):
         yield Sign(
             f"No worker is connected, although Slurm runs {words.count(len(late), 'worker job')}, "
-            f"such as job {late[0].id}."
+            f"such as job {late[0].id}.",
+            next_step=_how_to_connect(run),
         )
 
 
@@ -162,15 +175,27 @@ def left(run: ManagerRun) -> Iterator[Sign]:
 
 def none_yet(run: ManagerRun) -> Iterator[Sign]:
     own = run.figures
-    if run.engine == PARSL or _are_coming(run) or not is_overdue(run, waited(run)):
+    is_unknown = run.engine == PARSL and not _unserved_since(run)
+    if is_unknown or _are_coming(run) or not is_overdue(run, waited(run)):
         return
-    if own.workers_joined == 0:
-        yield Sign(f"No worker has connected in {words.duration(run.age)}, and {_waiting(run)}.")
+    if own.workers_joined == 0 or run.engine == PARSL:
+        evidence = f"No worker has connected in {words.duration(run.age)}, and {_waiting(run)}."
+        yield Sign(evidence, next_step=_how_to_connect(run))
     elif own.workers_joined is None and not own.tasks_done:
         yield Sign(
             f"No worker is connected, no task is known to have ended in "
             f"{words.duration(run.age)}, and {_waiting(run)}."
         )
+
+
+def _how_to_connect(run: ManagerRun) -> str:
+    """Parsl starts its workers itself. For other runs, the table has the step."""
+    if not (run.log and run.log.parsl):
+        return ""
+    return (
+        "Check the executor's address, and the provider's worker_init and max_blocks. The output "
+        "of its blocks is in the folder submit_scripts, beside parsl.log."
+    )
 
 
 def _most_ended(run: ManagerRun, verbs: dict[str, str], remark: str = "") -> Iterator[Sign]:

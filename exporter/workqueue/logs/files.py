@@ -22,7 +22,7 @@ from exporter.workqueue.logs.makeflow import MakeflowLog
 from exporter.workqueue.logs.parsl import ParslLog
 from exporter.workqueue.logs.performance import PerformanceLog
 from exporter.workqueue.logs.transactions import TransactionsLog
-from exporter.workqueue.logs.values import Parser, Tail, read_at, text_start
+from exporter.workqueue.logs.values import BLOCK_BYTES, Parser, Tail, read_at, text_start
 
 HEAD_BYTES = 4096
 MAX_COMPRESSED_PIECES = 60
@@ -282,6 +282,16 @@ class RecoveryTasks:
                 if time.monotonic() > until:
                     return self._tail.offset >= size
         return True
+
+
+def has_had_no_worker(parsl_log: str, executor: str) -> bool:
+    """Only the interchange of a HighThroughputExecutor logs its workers. False if it is unknown."""
+    path = os.path.join(os.path.dirname(parsl_log), executor, "interchange.log")
+    with contextlib.suppress(OSError), open_plain(path) as file:
+        text = read_at(file, 0, BLOCK_BYTES)
+        is_whole = b"Bound to port" in text and len(text) < BLOCK_BYTES
+        return is_whole and b"Registration info for manager" not in text
+    return False
 
 
 def _debug_log(beside: str) -> str:

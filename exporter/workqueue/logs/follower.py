@@ -23,6 +23,7 @@ from exporter.workqueue.logs.files import (
     before_rotation,
     first_time,
     has_beginning,
+    has_had_no_worker,
     head,
     is_compressed,
     lacks_next,
@@ -251,6 +252,11 @@ class FollowedFile:
         run = replace(run, write_delay=abs(self.changed - run.last_time))
         if run.pid is None:
             return run
+        if parsl := run.parsl:
+            unserved = (
+                t for each, t in parsl.in_need.items() if has_had_no_worker(self.path, each)
+            )
+            run = replace(run, parsl=replace(parsl, unserved_since=min(unserved, default=None)))
         writer = self._writer(run.start_time, run.pid)
         end_time = run.end_time or self._gone.get(run.start_time)
         return replace(

@@ -29,7 +29,7 @@ class Attempts(Struct, frozen=True, gc=False):
     category: str
     host: str
     result: str
-    exit_code: int | None  # for `nonzero_exit`; for `signal` it is the signal's number
+    exit_code: int | None  # for `nonzero_exit` and a missing output, or the number of a `signal`
     count: int
     last_time: float
     is_killed: bool = False  # together with their worker, which is no fault of the host
@@ -54,6 +54,7 @@ class Request(Struct, frozen=True, gc=False):
     waiting: int
     since: float  # when one last started, or when they began to wait
     given: dict[str, float]  # to the last one that started
+    has_room: bool = False  # the worker of that one has as much free again
 
 
 class HandedBack(Struct, frozen=True, gc=False):
@@ -220,6 +221,8 @@ class Parsl(Struct, frozen=True, gc=False):
     # Private: the folders in which its executors' managers write logs, and when each was started.
     manager_folders: tuple[tuple[str, float], ...] = ()
     host: str = ""  # on which the application runs
+    in_need: dict[str, float] = {}  # private: since when each executor has had work for workers
+    unserved_since: float | None = None  # the same, of one to which no worker has ever connected
 
 
 class RunLog(Struct, frozen=True, gc=False):

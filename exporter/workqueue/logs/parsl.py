@@ -7,6 +7,7 @@ TaskVine see exit code 0.
 import os
 import re
 from collections import Counter, deque
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -35,7 +36,8 @@ _MANAGER_START_SECONDS = 300  # TaskVine's manager is a new process, which impor
 _START = re.compile(r"^([0-9]{10})\.([0-9]{6}) \S+ \S+ .{1,100}?-([0-9]{1,9}) ", re.MULTILINE)
 # It begins with the logger's name, because a search for fixed text passes other lines quickly.
 _EVENT = re.compile(
-    r"""(?x)\ parsl\.(?:dataflow\.dflow|executors\.[a-z_.]+):[0-9]+\ \w+\ [A-Z]+:\ (?:
+    r"""(?x)\ parsl\.(?:dataflow\.dflow|executors\.[a-z_.]+|jobs\.strategy)
+    :[0-9]+\ \w+\ [A-Z]+:\ (?:
         Task\ (?P<task>[0-9]{1,10})\ (?:
             submitted\ for\ App\ (?P<app>.{0,500}?),\ (?:not\ )?waiting\ on
             | try\ [0-9]+\ failed\ with\ exception\ of\ type\ (?P<exception>\w+)
@@ -47,6 +49,9 @@ _EVENT = re.compile(
         | (?P<block>
             (?:\[Scaling\ executor\ (?P<label>.{1,99})\]\ )?Launched\ block\ (?P<number>[0-9]{1,9})
             (?:\ on\ executor\ (?P<earlier_label>.{1,99}))?\ with\ job\ ID\ (?P<job>\S{1,64}))
+        | (?P<load>\[Scaling\ executor\ (?P<executor>\w[\w\ .-]{0,99})\]
+            \ Executor\ (?P<active>[0-9]+)\ active\ tasks,\ [0-9.]+\ active\ slots,
+            \ and\ (?P<running>[0-9]+)/(?P<pending>[0-9]+))
         | TaskVine\ manager\ log\ directory:\ (?P<folder>.{1,999}),\ factory\ log
         | Workflow\ startup\ information:\ .*'host':\ '(?P<host>[\w.-]{1,255})'
         | (?P<start>Starting\ DataFlowKernel)
@@ -63,6 +68,11 @@ _STATE_BY_WORD = {
 }
 # Parsl raises these for a task that gave no output. The manager's log has the reason.
 _TASK_FAILURES = ("WorkQueueTaskFailure", "TaskVineTaskFailure")
+
+
+class _Need(NamedTuple):
+    since: float
+    has_blocks: bool  # that run
 
 
 class _AppTally:
@@ -96,6 +106,7 @@ class ParslLog(Parser):
         self._steps = Steps()
         self._blocks: deque[Block] = deque(maxlen=_BLOCKS)
         self._folders: deque[tuple[str, float]] = deque(maxlen=_MANAGERS)
+        self._in_need: dict[str, _Need] = {}  # by executor
 
     @property
     def size(self) -> int:
@@ -135,6 +146,7 @@ class ParslLog(Parser):
             progress=self._steps.up_to(self._finish_stamp, self._finished, self._submitted),
             is_whole=False,  # this log does not tell an app that waits from one that runs
         )
+        in_need = {executor: need.since for executor, need in self._in_need.items()}
         run = RunLog(
             ENGINE,
             self._start_time,
@@ -143,7 +155,7 @@ class ParslLog(Parser):
             tasks,
             end_time=self._end_time,
             pid=int(self._pid),
-            parsl=Parsl(apps, tuple(self._blocks), tuple(self._folders), self._host),
+            parsl=Parsl(apps, tuple(self._blocks), tuple(self._folders), self._host, in_need),
         )
         return [run]
 
@@ -170,6 +182,8 @@ class ParslLog(Parser):
             case "block":
                 name = f"parsl.{event['label'] or event['earlier_label']}.block-{event['number']}"
                 self._blocks.append(Block(name, event["job"], self._last_time))
+            case "load":
+                self._note_load(event)
             case "folder":
                 self._folders.append((event["folder"], self._last_time))
             case "host":
@@ -179,6 +193,14 @@ class ParslLog(Parser):
                 self._is_superseded, self._is_whole = self._is_whole, True
             case "end":
                 self._end_time = self._end_time or self._last_time
+
+    def _note_load(self, event: re.Match[str]) -> None:
+        """Parsl tells it every 5 seconds. No worker is due while all blocks wait in a queue."""
+        has_blocks, known = event["running"] != "0", self._in_need.pop(event["executor"], None)
+        is_due = event["active"] != "0" and (has_blocks or event["pending"] == "0")
+        if is_due and len(self._in_need) < _MANAGERS:
+            since = known.since if known and known.has_blocks == has_blocks else self._last_time
+            self._in_need[event["executor"]] = _Need(since, has_blocks)
 
     def _keep_traceback(self, event: re.Match[str]) -> None:
         """It fills the lines up to the next one that has a time."""

@@ -3,10 +3,11 @@
 import array
 import bisect
 import heapq
+import math
 import operator
 import re
 from collections import Counter, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -118,12 +119,16 @@ class RequestTally(Struct, gc=False):
     since: str = ""  # the stamp at which `waiting` last rose from 0
     last: Attempt | None = None  # to be started
 
-    def record(self) -> Request:
+    def record(self, free: Mapping[WorkerTally, Mapping[str, float]]) -> Request:
+        """`free` is what each connected worker has left."""
         last = self.last
         since = seconds(max(self.since, last.start if last else ""))
         needs = (resources(self.text) or [{}])[-1]
         given = last.allocated() if last else {}
-        return Request(self.category.name, needs, self.waiting, since, given)
+        left = free.get(last.worker, {}) if last and last.worker else {}
+        fits = (given.get(name, math.inf) <= n for name, n in left.items())
+        has_room = bool(left) and all(fits) and not given.get("gpus")
+        return Request(self.category.name, needs, self.waiting, since, given, has_room)
 
 
 class CountBudget:

@@ -82,6 +82,15 @@ class Workers:
             self.departures.append(worker)
             self.departure_counts[worker.reason] += 1
 
+    def free(self, holders: list[Attempt]) -> dict[WorkerTally, dict[str, float]]:
+        """What each worker has left, beside the tasks and libraries that are on it."""
+        free = {worker: dict(worker.provides) for worker in self.connected.values()}
+        for each in holders:
+            if each.worker in free:
+                left, taken = free[each.worker], each.allocated()
+                left.update({name: n - taken.get(name, 0) for name, n in left.items()})
+        return free
+
     def numbers(self, holders: list[Attempt]) -> dict[str, float]:
         """The manager's figures, given the tasks and libraries that are on workers."""
         workers, left = self.connected.values(), self.departure_counts
@@ -307,11 +316,13 @@ class RunTracker:
         categories = self._categories.values()
         numbers = self._numbers(waiting.total()) if self.is_whole else {}
         handed_back = self._handed_back.values()
-        busy = {each.worker for each in self._attempts.values() if not each.is_fetched}
+        sent = [each for each in self._attempts.values() if not each.is_fetched]
+        busy = {each.worker for each in sent}
+        free = self._workers.free([*sent, *self._libraries.running()]) if self._waiting else {}
         tasks = Tasks(
             categories=tuple(c.record(waiting[c], running[c], uncollected[c]) for c in categories),
             failures=tuple(failed for each in categories for failed in each.failed_tasks()),
-            requests=tuple(each.record() for each in self._requests.values()),
+            requests=tuple(each.record(free) for each in self._requests.values()),
             handed_back=tuple(heapq.nlargest(_MOST_HANDED_BACK, handed_back, lambda t: t.count)),
             idle_since=self._idle_since(requests),
             attempts=tuple(attempts for each in categories for attempts in each.attempts()),
@@ -523,6 +534,8 @@ def _result(word: str, exit_code: str) -> tuple[str, int | None]:
         return UNKNOWN, None  # Work Queue writes (null) for a result that has no name
     if word == "SUCCESS":
         return (NONZERO_EXIT, code) if code else (SUCCESS, None)
+    if word.startswith("OUTPUT_MISS"):  # most often because the command failed
+        return word.lower(), code if code > 0 else None
     return word.lower(), code if word == "SIGNAL" else None
 
 

@@ -123,6 +123,7 @@ def site(cluster):
             manager.wait_stats(tasks_on_workers=1)
         manager.wait_stats(workers_connected=0)
         flags = ("--slurm.publish-private", f"--workqueue.manager=localhost:{manager.port}")
+        flags += ("--workqueue.stall-after=1s",)
         with (
             Exporter(*flags, env=cluster.env) as exporter,
             prefix_proxy("/hpc", exporter.port) as address,

@@ -62,6 +62,13 @@ def test_me_shows_the_runs_near_the_current_folder(tmp_path):
     assert [each["state"] for each in found["runs"]] == ["stalled"]
 
 
+def test_the_command_that_a_finding_suggests_finds_its_run(tmp_path):
+    stuck(tmp_path / "my.tr", age=90 * 86400)
+    (row,) = status(tmp_path, "--me")[1]["runs"]
+    code, found = status(tmp_path, "--manager", row["manager"])
+    assert (code, found["cause"]) == (0, "workers_lost")
+
+
 def test_an_empty_folder_is_not_called_fine(tmp_path):
     assert status(tmp_path, "--me")[1]["verdict"] == "No job or run was found."
 
@@ -121,13 +128,16 @@ def test_each_problem_and_each_end_is_told_once(tmp_path):
     healthy = Log(tmp_path / "healthy.tr", start=time.time() - 9).begin().write(*task(1)[:2])
     with watching(tmp_path, "--me", "--notify", "cat >> .mail; exit 4") as watch:
         wait_for(lambda: "No problem was found" in watch.log)
-        stuck(tmp_path / "stuck.tr")
+        lost = stuck(tmp_path / "stuck.tr")
         assert told(1)[0].endswith(": workers lost.")
         healthy.write(*task(1)[2:], "MANAGER END")
         assert told(2)[1].endswith(" has ended.")
         finished(tmp_path / "short.tr", age=0)  # it begins and ends between two reports
         assert len(set(told(3))) == len(lines()) == 3
-        wait_for(lambda: watch.log.count("The command of --notify exited with status 4.") == 3)
+        lost.write("MANAGER END")
+        assert "work undone" in told(4)[3]
+        assert "workers lost" not in lines()[3]
+        wait_for(lambda: watch.log.count("The command of --notify exited with status 4.") == 4)
         watch.signal(signal.SIGINT)
         assert watch.wait() == 130
 

@@ -14,7 +14,7 @@ from exporter.reports import as_json, run
 from exporter.workqueue.causes.diagnosis import Explainer
 from tests.support.workflow_logs import LOGS, Log, app, parsl_line, read, roster_of, task
 from tests.support.workqueue import record
-from tests.support.workqueue_runs import START, Play, codes, explained, listed
+from tests.support.workqueue_runs import OK, START, Play, codes, explained, listed
 
 SMALL = '{"memory":[500,"MB"],"disk":[500,"MB"],"cores":[2,"cores"]}'
 LARGE = SMALL.replace("[2,", "[32,")
@@ -73,6 +73,7 @@ def test_a_run_that_ends_early_has_each_task_in_one_cell():
     got = play.report(9000)
     assert (got.state, codes(got)) == ("aborted", ["work_undone"])
     assert shown(got)["verdict"] == "The run ended with 95 of 100 tasks unfinished."
+    assert not shown(got)["evidence"]  # which would say the same
 
 
 def test_tasks_that_fit_no_worker_until_a_large_one_comes():
@@ -94,6 +95,137 @@ def test_a_standstill_without_a_known_cause_is_a_problem():
     got = play.report(140)
     assert (got.state, codes(got)) == ("stalled", ["no_progress"])
     assert "The cause is not known." in got.causes[0].evidence
+
+
+def test_a_standstill_stays_after_the_end():
+    play = Play()
+    asking(play, 1, 1)
+    play.leave(with_worker(play), 150, "EXPLICIT")
+    play.note(150, "MANAGER END")
+    got = play.report(9000)
+    assert codes(got) == ["no_progress", "work_undone"]
+    assert got.causes[0].evidence.startswith("For 2 min 30 s, no task started or ended")
+
+
+def test_lost_workers_may_be_replaced_within_the_stall_time():
+    play = Play()
+    worker, (first, _) = play.connect(), play.submit(2)
+    play.run(first, worker, 1)
+    play.leave(worker, 500)
+    play.requeue(first, 500)
+    found = [(got.state, got.causes[0].severity) for got in map(play.report, (520, 590))]
+    assert found == [("waiting", "info"), ("stalled", "warning")]
+
+
+@pytest.mark.parametrize(
+    ("running", "first_seconds", "expected"), [(1, 2, ["no_progress"]), (2, 2, []), (1, 30, [])]
+)
+def test_an_application_that_stops_calling_wait_leaves_room_unused(
+    running, first_seconds, expected
+):
+    play, half = Play(), SMALL.replace("[500,", "[250,").replace("[2,", "[1,")
+    worker, (first, *others) = with_worker(play), play.submit(9)
+    for each in (first, *others[:running]):
+        play.note(0, f"TASK {each} RUNNING {worker}  FIRST_RESOURCES {half}")
+    play.note(first_seconds, f"TASK {first} RETRIEVED {OK}")
+    play.note(first_seconds, f"TASK {first} DONE {OK}")
+    assert (codes(play.report(60)), codes(play.report(120))) == ([], expected)
+
+
+@pytest.mark.parametrize(
+    ("joined", "gpus", "ending"),
+    [
+        (1, 0, "needs 1 GPU, and the largest worker has 0 GPUs."),
+        (1, 1, "whether a worker has any."),
+        (0, 0, "whether a worker has any."),
+    ],
+)
+def test_the_performance_log_tells_that_no_worker_has_a_gpu(tmp_path, joined, gpus, ending):
+    log = Log(tmp_path / "my.tr", start=(start := time.time() - 100)).begin()
+    log.write(f"WORKER worker-1 RESOURCES {SMALL}")
+    log.write('TASK 1 WAITING fit FIRST_RESOURCES {"gpus":[1,"gpus"]}')
+    header = "# timestamp workers_connected workers_joined total_cores total_gpus tasks_waiting"
+    rows = [f"{start * 1e6:.0f} 0 0 0 0 0", f"{log.time * 1e6:.0f} {joined} {joined} 2 {gpus} 1"]
+    (tmp_path / "my.stats").write_text("\n".join([header, *rows, ""]))
+    assert of_logs(tmp_path).causes[0].evidence.endswith(ending)
+
+
+def test_a_task_without_its_output_keeps_its_exit_code():
+    play = Play()
+    play.work(play.submit(1), [play.connect()], 1, result="OUTPUT_MISS  7  {} {}")
+    evidence = play.report(5).causes[0].evidence
+    assert evidence.endswith("with exit code 7 and the result output_miss.")
+
+
+def test_the_tries_of_a_rule_are_not_told_as_tasks(tmp_path):
+    log = Log(tmp_path / "flow.wqlog.tr").begin()
+    at, failed = f"{log.time * 1e6:.0f}", "OUTPUT_MISS  7  {} {}"
+    log.write(*task(1, result=failed)[1:], *task(2, result=failed), *task(3, result=failed))
+    (tmp_path / "flow.makeflowlog").write_text(f"# STARTED {at}\n{at} 0 3 3 0 0 0 1 0 1\n")
+    (tmp_path / "flow.wqlog").write_text(f"# timestamp workers_connected tasks_waiting\n{at} 0 1\n")
+    (cause,) = of_logs(tmp_path).causes
+    assert cause.evidence.startswith("3 tries of its rules failed, all with exit code 7")
+
+
+def calls_left(**changes):
+    """Four tasks have ended, and a function call waits for a library that fits no worker."""
+    counts = dict.fromkeys(("tasks_on_workers", "tasks_running", "tasks_failed"), 0)
+    counts |= dict.fromkeys(("tasks_cancelled", "tasks_total_cores", "tasks_total_memory"), 0)
+    counts |= {"tasks_submitted": 5, "tasks_waiting": 1, "tasks_dispatched": 4, "tasks_done": 4}
+    counts |= {"time_polling": 90 * 10**6, "time_workers_execute": 4 * 10**6}
+    rows = [{"category": "fit", "tasks_done": 4}, {"category": "calls", "tasks_done": 0}]
+    rows[1] |= {"tasks_waiting": 1}
+    whole = record(type="vine_manager", categories=rows, lastheardfrom=START, **counts)
+    return listed(whole | changes)
+
+
+@pytest.mark.parametrize(
+    ("is_queried", "changes", "expected"),
+    [
+        (True, {}, ["warning"]),
+        (False, {}, ["info"]),
+        (True, {"time_polling": 20 * 10**6}, []),
+        (True, {"categories": [{"category": "fit", "tasks_done": 4, "tasks_waiting": 1}]}, []),
+    ],
+)
+def test_one_report_of_tasks_that_are_left_behind(is_queried, changes, expected):
+    roster = calls_left(**changes)
+    roster = replace(roster, managers=[replace(roster.managers[0], is_queried=is_queried)])
+    assert [each.severity for each in explained(roster, START).managers[0].causes] == expected
+
+
+def test_a_watch_needs_no_more_records_than_a_new_command():
+    explainer, nothing = Explainer(), {"tasks_dispatched": 0, "tasks_done": 0, "tasks_waiting": 5}
+    nothing |= {"categories": [], "starttime": START - 60, "time_application": 0}
+    alone = {"lastheardfrom": START - 60, "workers_connected": 0, "workers_joined": 0}
+    first = calls_left(**nothing, **alone)
+    assert codes(explained(first, START - 60, explainer).managers[0]) == []
+    (got,) = explained(calls_left(**nothing), START, explainer).managers
+    assert (got.state, codes(got)) == ("stalled", ["no_progress"])
+
+
+@pytest.mark.parametrize(
+    ("loads", "interchange", "expected"),
+    [
+        ({0: (3, "1/0")}, "Bound to port 54404", ["no_worker_yet"]),
+        ({0: (3, "0/0"), 95: (3, "0/0")}, "Bound to port 54404", ["no_worker_yet"]),
+        ({0: (3, "1/0")}, "Bound to port 54404\nRegistration info for manager b'57'", []),
+        ({0: (3, "1/0")}, "", []),
+        ({0: (3, "0/1")}, "Bound to port 54404", []),
+        ({0: (3, "0/0"), 95: (3, "1/0")}, "Bound to port 54404", []),
+        ({0: (3, "1/0"), 95: (0, "1/0")}, "Bound to port 54404", []),
+    ],
+)
+def test_no_worker_connects_to_parsls_own_executor(tmp_path, loads, interchange, expected):
+    start, messages = time.time() - 100, ["Starting DataFlowKernel with config", *app(0, end="")]
+    lines = [parsl_line(start, each) for each in messages]
+    for at, (tasks, blocks) in loads.items():
+        load = f"Executor {tasks} active tasks, 2 active slots, and {blocks} running/pending blocks"
+        lines.append(parsl_line(start + at, f"[Scaling executor htex] {load}", "jobs.strategy"))
+    (tmp_path / "parsl.log").write_text("".join(lines))
+    (tmp_path / "htex").mkdir()
+    (tmp_path / "htex" / "interchange.log").write_text(interchange)
+    assert codes(of_logs(tmp_path)) == expected
 
 
 def test_a_standstill_shows_in_reports_alone():
