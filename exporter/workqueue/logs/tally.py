@@ -156,9 +156,8 @@ class CategoryTally:
         self._failures: dict[_Ending, Count] = {}
         self._failed_tasks: dict[_Ending, tuple[Count, list[int]]] = {}
         self._limits: dict[str, ExceededLimit] = {}
-        self._new_stamps: list[
-            str
-        ] = []  # the start, end and wall time of successes, until `sum_up`
+        self._new_stamps: list[str] = []  # each success's start, end and wall time, until `sum_up`
+        self._new_workers: list[WorkerTally] = []  # likewise
         self._recent = array.array("q")  # microseconds
         self._run_time_counts = [0] * (len(RUN_TIME_BOUNDS) + 1)
         self._run_microseconds = 0
@@ -174,17 +173,9 @@ class CategoryTally:
 
     def add_success(self, attempt: Attempt, wall_time: str) -> None:
         """`wall_time` is in seconds, as the worker measured it. It may be empty."""
-        worker = attempt.worker
-        if worker is None or attempt.is_fetched:
-            return
-        worker.succeeded += 1
-        self._new_stamps += attempt.start, attempt.end, wall_time
-        count = self._successes.get(worker.host)
-        if count is None:
-            host = worker.host if self._room.take() else OTHER
-            count = self._successes.setdefault(host, Count())
-        count.count += 1
-        count.last = attempt.end
+        if attempt.worker and not attempt.is_fetched:
+            self._new_workers.append(attempt.worker)
+            self._new_stamps += attempt.start, attempt.end, wall_time
 
     def add_failure(self, attempt: Attempt, result: str, code: int | None, use: str) -> None:
         """`use` is the line's end: the limits that were passed, and what was measured."""
@@ -228,10 +219,11 @@ class CategoryTally:
             examples.append(task)
 
     def sum_up(self, at_least: int = 1) -> None:
-        """Takes in the new run times together, which is much faster than one by one."""
+        """Takes in the new successes together, which is much faster than one by one."""
         if len(self._new_stamps) < at_least:
             return
         starts, ends, measured = (self._new_stamps[place::3] for place in range(3))
+        self._count_successes(ends)
         times: Sequence[float]
         if all(measured):
             self._recent.extend(_spans(starts[-RECENT_RUNS:], ends[-RECENT_RUNS:]))
@@ -251,8 +243,19 @@ class CategoryTally:
         self._run_microseconds += round(total * (MICROSECONDS // per_second))
         self._new_stamps.clear()
 
+    def _count_successes(self, ends: Sequence[str]) -> None:
+        last_ends = dict(zip(self._new_workers, ends, strict=True))
+        for worker, number in Counter(self._new_workers).items():
+            worker.succeeded += number
+            count = self._successes.get(worker.host)
+            if count is None:
+                host = worker.host if self._room.take() else OTHER
+                count = self._successes.setdefault(host, Count())
+            count.count += number
+            count.last = max(count.last, last_ends[worker])
+        self._new_workers.clear()
+
     def record(self, waiting: int, running: Sequence[RunningTask], uncollected: int) -> CategoryLog:
-        self.sum_up()
         last_success = max((each.last for each in self._successes.values()), default="")
         return CategoryLog(
             name=self.name,

@@ -54,6 +54,7 @@ class Workers:
         self.connected: dict[str, WorkerTally] = {}
         self.departures: deque[WorkerTally] = deque(maxlen=_DEPARTURES)
         self.departure_counts: Counter[str] = Counter()
+        self.changes = 0  # workers that came or left, since the caller last reset it
         self._words: dict[str, str] = {}  # by id
 
     def named(self, word: str) -> WorkerTally:
@@ -71,6 +72,7 @@ class Workers:
             return
         is_vine = fields[0].endswith("CONNECTION")
         word, event = (name, fields) if is_vine else (fields[0], fields[1:])
+        self.changes += 1
         if event[0] == "CONNECTION":
             self.connected[word] = WorkerTally(_host(event[1] if is_vine else word), seconds(stamp))
             self._words[name] = word
@@ -291,11 +293,14 @@ class RunTracker:
         last = next((each[8] or each[0] for each in reversed(lines) if each[0]), "")
         self._last_stamp = max(last, self._last_stamp)
 
-    def sum_up(self) -> None:
+    def sum_up(self, at_least: int = _BATCH) -> None:
+        if self._workers.changes > _DEPARTURES:  # new successes keep their workers in memory
+            self._workers.changes, at_least = 0, 1
         for category in self._categories.values():
-            category.sum_up(at_least=_BATCH)
+            category.sum_up(at_least)
 
     def record(self) -> RunLog:
+        self.sum_up(at_least=1)
         requests = [*self._requests.values(), *self._unknown_requests.values()]
         waiting: Counter[CategoryTally] = Counter()
         for request in requests:
