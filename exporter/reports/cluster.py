@@ -90,14 +90,23 @@ def _listing(key: str, title: str, nodes: Sequence[Node]) -> Listing:
 def _losses(nodes: Sequence[Node], limits: Thresholds) -> Iterator[Finding]:
     """One finding for each kind of loss, because many partitions may share the same nodes."""
     found = list(node_causes.losses(nodes, limits))
+    lost = [n for n in nodes if (out := node_causes.outage(n, limits)) and out.is_lost_capacity]
     for kind in node_causes.LOSSES:
         for alike in _by_severity(found, kind):
             title = kind.meaning.removesuffix(".")
-            if kind is node_causes.PARTITION_CAPACITY_LOST:
-                yield about("partition", title, alike)
-            else:
-                evidence = " ".join(each.evidence for each in alike)
-                yield Finding(title, replace(alike[0], evidence=evidence, subject=""))
+            names = {each.subject for each in alike}
+            own = [node for node in lost if _is_in(node, kind, names)]
+            evidence = " ".join(each.evidence for each in alike[:MAX_NAMES])
+            if others := [each.subject for each in alike[MAX_NAMES:]]:
+                evidence += f" The same holds for {cells.shortened(', '.join(others))}."
+            cause = replace(alike[0], evidence=evidence, subject="")
+            yield Finding(title, cause, every=_listing(f"{kind.code}-{cause.severity}", title, own))
+
+
+def _is_in(node: Node, loss: Kind, subjects: set[str]) -> bool:
+    if loss is node_causes.PARTITION_CAPACITY_LOST:
+        return not subjects.isdisjoint(node.partitions)
+    return loss is node_causes.MANY_NODES_LOST or not subjects.isdisjoint(dict(node.gpus))
 
 
 def failing_part(users: Mapping[str, int], nodes: Sequence[Node], limits: Thresholds) -> Part:
@@ -171,7 +180,8 @@ def _outage(kind: node_causes.OutageKind, nodes: Sequence[Node]) -> Finding:
         sentences.append(cells.joined([more, reasons]))
     evidence = cells.joined(sentences, " ")
     links = [Link("node", nodes[0].name)] if len(nodes) == 1 else []
-    return Finding(title, kind.because(evidence.text), links, pieces=evidence.pieces)
+    every = None if links else _listing(f"all-{key}", title, nodes)
+    return Finding(title, kind.because(evidence.text), links, pieces=evidence.pieces, every=every)
 
 
 def _by_reason(nodes: Sequence[Node]) -> list[tuple[str, list[Node]]]:

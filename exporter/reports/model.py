@@ -221,8 +221,9 @@ class Quotation:
 class Finding:
     """A cause, under a few words on what it is about.
 
-    `links` leads to the first things that it is about, and `more` has the others. Where the
-    evidence itself has links, `pieces` has it in parts. `alert` names the alert that tells of it.
+    `links` leads to the first things that it is about, and `more` has the others. Its title
+    leads to `every`. Where the evidence itself has links, `pieces` has it in parts.
+    `alert` names the alert that tells of it.
     """
 
     title: str
@@ -232,6 +233,7 @@ class Finding:
     more: Listing | None = field(default=None, compare=False)
     pieces: Sequence[Cell] = ()
     alert: str = ""
+    every: Listing | None = field(default=None, compare=False)
 
     @property
     def is_of_users(self) -> bool:
@@ -309,7 +311,7 @@ class Report:
         listings: list[Listing | None] = []
         for finding in self.findings:
             yield from finding.links
-            listings.append(finding.more)
+            listings += finding.more, finding.every
             cells += finding.pieces
         for section in self.sections:
             match section:

@@ -19,7 +19,7 @@ from exporter.core import words
 from exporter.core.causes import MOST_SEVERE_FIRST, Cause
 from exporter.core.span import Span
 from exporter.reports import job_cells, queue
-from exporter.reports.model import Finding, Listing
+from exporter.reports.model import Finding
 from exporter.reports.past import OpenPast
 from exporter.slurm.accounting import Accounted
 from exporter.slurm.causes import endings, waste
@@ -307,5 +307,5 @@ def _finding(group: _Group) -> Finding:
     example = f"For example, job {job_cells.id_of(job)}: {cause.evidence}"
     title = f"{words.count(count, 'job')} of {owner}: {label}"
     key, lost = f"past-{cause.code}-{cause.severity}", max(count - job_cells.count_of(jobs), 0)
-    more = Listing.of(key, title, jobs[queue.MAX_LINKS :], job_cells.row, lost)
-    return Finding(title, replace(cause, evidence=example), links, " ".join(summary), more)
+    found = Finding(title, replace(cause, evidence=example), links, " ".join(summary))
+    return queue.with_lists(found, key, jobs, lost)

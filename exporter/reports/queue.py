@@ -105,8 +105,19 @@ def finding(group: Group, noun: str = "job") -> Finding:
     links = list(dict.fromkeys(map(link_to, group.jobs[:MAX_LINKS])))
     is_alone = count == 1 and noun == "job"
     key = f"{cause.code}-{first.user if len(users) == 1 else 'all'}"
-    more = Listing.of(key, title, group.jobs[MAX_LINKS:], job_cells.row)
-    return Finding(title, cause, links, job_cells.summary(first) if is_alone else "", more)
+    summary = job_cells.summary(first) if is_alone else ""
+    return with_lists(Finding(title, cause, links, summary), key, group.jobs)
+
+
+def with_lists(found: Finding, key: str, jobs: Sequence[Job], lost: int = 0) -> Finding:
+    """Makes it lead to all of its jobs. `lost` more were only counted."""
+    if len(jobs) == 1:
+        return found
+    return replace(
+        found,
+        every=Listing.of(key, found.title, jobs, job_cells.row, lost),
+        more=Listing.of(f"more-{key}", found.title, jobs[MAX_LINKS:], job_cells.row, lost),
+    )
 
 
 def needs_action(jobs: Iterable[Job], obstacles: Obstacles) -> dict[str, bool | None]:
