@@ -72,7 +72,7 @@ class MakeflowLog(Parser):
     def feed(self, text: str) -> None:
         for line in text.split("\n"):
             if line.startswith("# FILE "):
-                self._file_line = line
+                self._file_line = line.rstrip()
                 continue
             if not (fields := line.split(None, 10)):
                 continue

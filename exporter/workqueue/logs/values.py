@@ -19,6 +19,10 @@ from exporter.workqueue.logs.model import Progress, RunLog, Workflow
 BLOCK_BYTES = 1 << 18  # small enough for the processor's cache; also the limit of a line
 MAX_UNPACKED_BYTES = 256 << 20  # of one compressed piece
 _KEPT_BYTES = 512
+_LAST_LINE = re.compile(
+    rb"(?:[0-9]{16} [0-9]+ MANAGER (?:[0-9]+ END [0-9]+|END)"
+    rb"|# (?:COMPLETED|FAILED|ABORTED) [0-9]{16})\s*"
+)
 
 
 def read_at(file: BinaryIO, offset: int, count: int) -> bytes:
@@ -67,13 +71,17 @@ class Tail:
         return self.has_begun and found == self._last_bytes
 
     def blocks(self, file: BinaryIO, size: float) -> Iterator[str]:
-        """Whole lines, up to about `size`. A last line without its end waits for the next call."""
+        """Whole lines, up to about `size`. A last line without its end waits for the next call,
+        unless it is the one that ends a run."""
         # Reading the cut line again costs less than copying each block, unless it must be unpacked.
         rest, keeps_rest = b"", isinstance(file, gzip.GzipFile)
         while self.offset < size:
             data = rest + read_at(file, self.offset + len(rest), BLOCK_BYTES - len(rest))
             end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
             if not end and len(data) < BLOCK_BYTES:
+                if _LAST_LINE.fullmatch(data):
+                    self._pass(data)
+                    yield f"{data.decode()}\n"
                 return
             rest = data[end:] if end and keeps_rest else b""
             if not end:

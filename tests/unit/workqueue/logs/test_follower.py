@@ -184,3 +184,14 @@ def test_a_damaged_log_gives_series_and_no_fault(tmp_path):
         got = figures(series_of(path))
         assert got
         assert all(value >= 0 for found in got.values() for _, value in found)
+
+
+@pytest.mark.parametrize("last", ["MANAGER END", "MANAGER 999999999 END 20"])
+def test_the_last_line_of_a_run_needs_no_line_end(tmp_path, last):
+    log = Log(tmp_path / "log").begin()
+    log.append(log.text(last).rstrip())
+    follower = Follower(str(log.path))
+    assert follower.read().value.runs[0].end_time
+    log.append("\n").begin()
+    reading = follower.read()
+    assert (len(reading.value.runs), reading.skipped) == (2, 0)

@@ -65,3 +65,13 @@ def test_the_cap_on_workflows_is_shared_out_by_user():
     got = series_of(listings=listed(*many, {"owner": "user6"}), max_managers=3)
     assert got.labels("workqueue_workflow_info", "user") == ["user5", "user5", "user6"]
     assert got.value("hpc_exporter_omitted") == 6
+
+
+@pytest.mark.parametrize(("line_end", "file_end"), [("\n", ""), ("  \n", "\n"), (" \r\n", " ")])
+def test_a_log_that_an_editor_has_saved(tmp_path, line_end, file_end):
+    at = "1799102794361915"
+    lines = [f"# STARTED {at}", f"# FILE {at} my output 1 0", f"{at} 0 1 7 0 1 0 0 0 1"]
+    lines += [f"{at} 0 3 7 0 0 0 1 0 1", f"# FAILED {at}"]
+    (tmp_path / "log").write_text(line_end.join(lines) + file_end)
+    (workflow,) = read(tmp_path / "log").workflows
+    assert (workflow.outcome, workflow.failed_rules[0].output) == ("failed", "my output")
