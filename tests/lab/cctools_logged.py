@@ -13,6 +13,7 @@ if is_vine:
     from ndcctools.taskvine import FunctionCall, Manager, Task
 
     manager = Manager(port=0)
+    manager.tune("transient-error-interval", 1)  # else each failure idles its worker for 15 s
 else:
     from ndcctools.work_queue import Task, WorkQueue
 

@@ -58,7 +58,7 @@ def kill_with_tasks(worker):
 
 
 class Trial(contextlib.ExitStack):
-    """One run. Half of all seeds have no fault. `broken_since` is on the monotonic clock."""
+    """One run. Half of all seeds have no fault. Its times are on the monotonic clock."""
 
     def __init__(self, seed):
         super().__init__()
@@ -69,7 +69,7 @@ class Trial(contextlib.ExitStack):
         self.engine = self._choose_engine()
         self.sources = self._choose_sources()
         self.total = self.random.randint(4, 6 if self.kind == "parsl" else 16)
-        self.broken_since = self.process = self.catalog = None
+        self.begun_at = self.broken_since = self.process = self.catalog = None
         self.folder, self.port = cctools.new_folder(), reserve_ports(1)
         self.callback(shutil.rmtree, self.folder, ignore_errors=True)
         self._workers = []
@@ -117,6 +117,13 @@ class Trial(contextlib.ExitStack):
             return Counter(success=len(list(self.folder.glob("out*"))))
         return Counter(path.read_text().split() if path.exists() else ())
 
+    @property
+    def _has_begun(self):
+        """The application is about to submit. On a busy machine, Parsl takes long to get there."""
+        return (
+            self.folder / ("flow.makeflowlog" if self.kind == "makeflow" else "received")
+        ).exists()
+
     async def play(self):
         """Starts the application and its workers, and lets the fault strike."""
         start = {"makeflow": self._makeflow, "parsl": self._parsl}.get(self.kind, self._manager)
@@ -125,6 +132,9 @@ class Trial(contextlib.ExitStack):
         self.process = self.enter_context(Process(command, 600, env=env, cwd=self.folder))
         if self.fault and self.fault not in _STRIKES_LATER:
             self.broken_since = time.monotonic()
+        while not self._has_begun:  # noqa: ASYNC110 - another process writes it
+            await asyncio.sleep(0.2)
+        self.begun_at = time.monotonic()
         if self.kind != "parsl" and self.engine != "local" and self.fault != "no worker":
             is_late = not self.fault and self.random.random() < 0.3
             await asyncio.sleep(self.random.uniform(10, 25) if is_late else 2)

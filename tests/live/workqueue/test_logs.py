@@ -159,6 +159,11 @@ def test_makeflows_rules_follow_its_progress(batch_system, engine):
     assert "secret" not in got.text
 
 
+def has_one_task_left(got):
+    received = got.total("workqueue_task_results_total")
+    return received and received + 1 == got.value("workqueue_tasks_submitted_total")
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_logs_that_are_rotated_by_copytruncate_stay_one_run(engine):
     folder = cctools.new_folder()
@@ -169,7 +174,8 @@ def test_logs_that_are_rotated_by_copytruncate_stay_one_run(engine):
     ):
         port = wait_for((folder / "port").read_text)
         with Worker(SimpleNamespace(engine=engine, port=port), cores=8, user=1):
-            exporter.scrape_until(lambda got: got.value("workqueue_tasks_unfinished") == 1)
+            # A line that is written between the copy and the cut is lost, so all else must be over.
+            exporter.scrape_until(has_one_task_left)
             for name in ("my.tr", "my.stats", "transactions", "performance"):
                 for log in list(folder.rglob(name)):
                     shutil.copy(log, f"{log}.1")

@@ -67,13 +67,14 @@ async def follow(trial, observer, history):
         problems = problems_in(report, may_be_down=may_be_down)
         is_up = all(each["cause"] != "source_down" for each in report["findings"])
         has_answered |= observer.is_watching and is_up
+        due_from = max(trial.broken_since or 0, trial.begun_at or asked)
         if not trial.broken_since:
             assert not problems, f"a problem too early: {problems[0]}"
         elif problems:
-            found_after = found_after or asked - trial.broken_since
+            found_after = found_after or max(asked - due_from, 0.1)
         else:
             assert not found_after, "the problem was taken back"
-            assert asked < trial.broken_since + NOTICE_SECONDS, report["verdict"]
+            assert asked < due_from + NOTICE_SECONDS, report["verdict"]
         for row in report.get("runs", ()):
             done = row["done"] or {"count": 0, "of": 0}
             assert done["count"] <= done["of"], done
