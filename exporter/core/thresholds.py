@@ -1,4 +1,8 @@
-"""Every value that decides whether something is a problem, for alerts and reports alike."""
+"""Every value that decides whether something is a problem, for alerts and reports alike.
+
+A site can change each by its name, in the file of `--rules.config`. Each kind of value has a JSON
+Schema, with which the Helm chart refuses what `parse` refuses.
+"""
 
 import re
 from collections.abc import Mapping
@@ -7,11 +11,6 @@ from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
 from exporter.core.inputs import Input
 from exporter.core.settings import Duration
-
-# Kinds of value that a threshold can have.
-#
-# Each has a JSON Schema, with which the Helm chart refuses what `parse` refuses.
-
 
 MAX_COUNT = 10**9
 MAX_SECONDS = 365 * 86400
@@ -97,11 +96,6 @@ def text_schema(pattern: str) -> dict[str, Any]:
 class WordsValue(Text):
     schema = text_schema(r"[\w :/-]+(\|[\w :/-]+)*")
     expected = "a list of words separated by |, such as maint|upgrade"
-
-
-# Every value that decides whether something is a problem, for alerts and reports alike.
-#
-# A site can change each by its name, in the file of `--rules.config`.
 
 
 Count = Annotated[int, CountValue]

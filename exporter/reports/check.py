@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from exporter.core import withholding
+from exporter.core import withholding, words
 from exporter.core.errors import SourceError
 from exporter.core.inputs import Scrape
 from exporter.core.source import Status
@@ -39,16 +39,7 @@ class Check(NamedTuple):
     def __str__(self) -> str:
         lines = [f"  {self.verdict:<6}{self.subject:<23} {self.text}"]
         lines += [f"{'fix:':>31} {self.fix}"] if self.fix else []
-        return "\n".join(map(_printable, lines))
-
-
-def counted(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def _printable(text: str) -> str:
-    """Anyone can write a catalog's records, and a terminal obeys control characters."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+        return "\n".join(map(words.printable, lines))  # anyone can write a catalog's records
 
 
 @dataclass
@@ -134,7 +125,7 @@ def _describe_source(source: Status, found: Measurement) -> Iterator[Check]:
             "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
         )
     if (skipped := reading.skipped) and not reading.faults:
-        yield Check("note", source.name, f"{counted(skipped, 'record')} could not be read")
+        yield Check("note", source.name, f"{words.count(skipped, 'record')} could not be read")
 
 
 def _fix(source: Status) -> str:
@@ -145,20 +136,21 @@ def _fix(source: Status) -> str:
 def _contents(value: Any) -> str:
     match value:
         case Queue():
-            return counted(len(value.jobs), "job record")
+            return words.count(len(value.jobs), "job record")
         case [Job(), *_]:
-            return counted(len(value), "job record")
+            return words.count(len(value), "job record")
         case Manager():
             return _versions([value])
         case Logs():
-            return f"{counted(len(value.runs), 'run')}, {counted(len(value.workflows), 'workflow')}"
+            runs = words.count(len(value.runs), "run")
+            return f"{runs}, {words.count(len(value.workflows), 'workflow')}"
         case [Listing(), *_]:
             managers = [manager for listing in value for manager in listing.managers]
             factories = sum(len(listing.factories) for listing in value)
             versions = f" ({_versions(managers)})" if managers else ""
             return (
-                f"{counted(len(managers), 'manager')}{versions}, "
-                f"{counted(factories, 'factory', 'factories')}"
+                f"{words.count(len(managers), 'manager')}{versions}, "
+                f"{words.count(factories, 'factory', 'factories')}"
             )
     return ""
 

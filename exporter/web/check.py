@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Callable, Iterator
 
+from exporter.core import words
 from exporter.core.settings import Address
 from exporter.core.target import Target
 from exporter.reports import check
-from exporter.reports.check import Check, counted, deadline, measure
+from exporter.reports.check import Check, deadline, measure
 from exporter.service import Service
 from exporter.settings.schema import Settings, WebSettings
 from exporter.slurm.backends.base import Ability
@@ -39,7 +40,7 @@ async def examine(settings: Settings, say: Callable[[str], None]) -> bool:
             for finding in await _findings(target, slurm, time_limit):
                 faults += finding.verdict == "FAULT"
                 say(str(finding))
-    say(f"\n{counted(faults, 'fault')}" if faults else "\nNo faults")
+    say(f"\n{words.count(faults, 'fault')}" if faults else "\nNo faults")
     return not faults
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import logging
 import os
 import pwd
@@ -23,7 +22,6 @@ log = logging.getLogger(__name__)
 MAX_OUTPUT_BYTES = 1 << 30
 _RELEASE_KEPT_SECONDS = 600  # Slurm can be upgraded while we run
 _KEPT_STDERR_BYTES = 1 << 16
-_PIPE_BYTES = 1 << 20  # so that a command keeps printing while we parse
 
 # What a site needs to reach Slurm. Others, such as SQUEUE_USERS, silently change the output.
 _INHERITED = (
@@ -184,7 +182,6 @@ class Commands:
             extra_groups=[] if other_id else None,
         )
         try:
-            _widen_pipe(transport)
             await watcher.finished
         except ValueError as error:
             raise SourceError(f"{program}: {error}") from None
@@ -203,13 +200,6 @@ class Commands:
         if self._token_file:
             return await self._thread.run(read_token, self._token_file)
         return self._environment["SLURM_JWT"]
-
-
-def _widen_pipe(command: asyncio.SubprocessTransport) -> None:
-    """The kernel refuses once the account's quota of pipes is used up. A narrow pipe works too."""
-    if (output := command.get_pipe_transport(1)) and not output.is_closing():
-        with contextlib.suppress(OSError):
-            fcntl.fcntl(output.get_extra_info("pipe"), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 class _Watcher(asyncio.SubprocessProtocol):

@@ -15,6 +15,7 @@ from exporter import sstat_helper
 from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.slurm import job_texts
+from exporter.slurm.accounting import selector
 from exporter.slurm.backends.commands import CommandOutput, Commands, explain_exit
 from exporter.slurm.inputs import SHOW
 from exporter.slurm.job_texts import JobTexts
@@ -73,12 +74,6 @@ async def _exchange(path: Path, job_or_step: str) -> bytes:
 
 MAX_NAMED_STEPS = 8  # each costs slurmctld a request
 _MAX_OUTPUT_BYTES = 64 << 20
-
-
-def selector(job: Job) -> str:
-    """What names this record alone: the plain id of an array's last task names the whole array."""
-    is_task = job.array_job_id and job.array_task_id.isdecimal()
-    return f"{job.array_job_id}_{job.array_task_id}" if is_task else str(job.id)
 
 
 async def steps(job: Job, commands: Commands | None, helper: Path | None) -> list[sstat.StepUsage]:

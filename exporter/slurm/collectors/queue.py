@@ -1,6 +1,5 @@
 """Totals over every job that has not ended."""
 
-import functools
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -126,7 +125,6 @@ def _totals_of(kinds: Counter[Any]) -> Samples:
     return samples
 
 
-@functools.lru_cache(maxsize=1 << 14)
 def _labels(state: str, partitions: str, account: str, user: str, qos: str) -> Labels:
     return state, partitions.partition(",")[0], account, user, qos.partition(",")[0]
 

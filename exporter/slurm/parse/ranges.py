@@ -43,7 +43,7 @@ def array_tasks(full_id: str) -> tuple[int | None, str, int | None]:
     return int(array_id[:19]), task_id, count_tasks(task_id)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=4096)  # see `resources._held_on_node`
 def count_hosts(text: str) -> int:
     """ValueError if the text is no host list, or names more than MAX_HOSTS."""
     hosts = _HOST.findall(text)

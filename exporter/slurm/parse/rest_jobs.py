@@ -1,6 +1,5 @@
 """slurmrestd's list of jobs. Fields that are not named here are passed over, never built."""
 
-import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -103,12 +102,12 @@ def _job(raw: _Job, now: int, with_comments: bool) -> Job:
     job = Job(
         id=job_id,
         state=values.state(next((flag for flag in _SHOWN_FLAGS if flag in states), states[0])),
-        reason=_reason(raw.state_description or raw.state_reason),
+        reason=values.reason(raw.state_description or raw.state_reason),
         user=values.text(raw.user_name or str(whole(raw.user_id))),
         account=values.text(raw.account),
         partition=values.name_list(raw.partition),
         qos=values.name_list(raw.qos),
-        resources=_resources(raw.tres_alloc_str or raw.tres_req_str, request),
+        resources=resources(raw.tres_alloc_str or raw.tres_req_str, request),
         restarts=whole(raw.restart_cnt),
         submit_time=rest.instant(raw.submit_time),
         eligible_time=rest.instant(raw.eligible_time),
@@ -158,10 +157,6 @@ def _run_time(raw: _Job, base_state: str, job: Job, now: int) -> int:
     end = now if base_state == "RUNNING" else job.end_time or now
     resumed = rest.instant(raw.suspend_time)
     return max(end - resumed + before_suspension if resumed else end - job.start_time, 0)
-
-
-_reason = functools.lru_cache(maxsize=1024)(values.reason)
-_resources = functools.lru_cache(maxsize=1 << 12)(resources)
 
 
 MAX_ARRAYS = 500  # in one request

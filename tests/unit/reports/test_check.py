@@ -15,7 +15,7 @@ def test_series_are_counted_as_they_are_served():
 
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
     (tmp_path / "\x1b[2Jjobs").write_text("not a job")
-    assert "?[2Jjobs" in check(f"--slurm.jobs-file={tmp_path}", faults=1)
+    assert r"\x1b[2Jjobs" in check(f"--slurm.jobs-file={tmp_path}", faults=1)
 
 
 def test_an_open_or_unencrypted_endpoint_is_noted(certificates):
