@@ -149,21 +149,25 @@ def test_from_the_status_to_a_failed_job_and_a_stalled_run(cluster, site, chromi
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
     def follow(link, verdict):
-        page.get_by_role("link", name="hpc-exporter").click()
-        arrives_at("need attention")
-        page.locator("#findings").get_by_role("link", name=link).click()
+        page.get_by_role("link", name="Status", exact=True).click()
+        arrives_at("of the cluster need attention")
+        for closed in page.locator("#of_users summary").all():
+            closed.click()
+        page.locator("#of_users").get_by_role("link", name=link).click()
         arrives_at(verdict)
 
     def search(text, verdict):
+        if page.locator("a.box").count():  # the page refreshes
+            page.locator("a.box").click()
         page.get_by_role("textbox").fill(text)
-        page.get_by_role("button", name="Open").click()
+        page.get_by_role("button", name="Find").click()
         arrives_at(verdict)
 
     page.goto(site)
     follow(re.compile(rf"^(Job )?{cluster.ids['memory']}( of|$)"), "It ran out of memory")
     follow("Run fit", "3 tasks wait with no workers")
     search(f" {cluster.ids['array']}_4 ", "It exited with code 4")
-    search("fit", "3 tasks wait with no workers")
+    search("FIT", "3 tasks wait with no workers")
     search(cluster.ids["het"], "It exited with code 5")
     page.get_by_role("link", name=f"{cluster.ids['het']}+1").first.click()
     page.get_by_role("heading", name=f"Job {cluster.ids['het']}+1").wait_for()
