@@ -104,10 +104,8 @@ def _of_cluster(
     known = [Match(each.name, "Node", Link("node", each.name)) for each in nodes or ()]
     names = {name for node in nodes or () for name in node.partitions}
     if queue is None:
-        lists = (Link("list", f"partition-{name}") for name in sorted(names))
-        return known + [
-            Match(name, "Partition", link) for name, link in zip(sorted(names), lists, strict=True)
-        ]
+        links = {name: Link("list", f"partition-{name}") for name in sorted(names)}
+        return known + [Match(name, "Partition", link) for name, link in links.items()]
     names |= {each.name for each in partitions or ()}
     names |= {name for each in {job.partition for job in queue.jobs} for name in each.split(",")}
     known += [Match(name, "Partition", Link("partition", name)) for name in sorted(names)]
@@ -164,6 +162,8 @@ def _similar(text: str, known: Sequence[Match]) -> list[Match]:
 
 async def _in_accounting(service: Service, cluster: str, text: str, deadline: float) -> Link | None:
     """A job's name or a user of whom the controller has no job any more."""
+    if not re.fullmatch(r"[\w.@+-]+", text, re.ASCII):  # Slurm could not do the search itself
+        return None
     typed = (_A_WEEK[0][1], None)
     for field, link in (
         ("name", Link("jobs", text, _A_WEEK)),
@@ -173,7 +173,7 @@ async def _in_accounting(service: Service, cluster: str, text: str, deadline: fl
             only, span = jobs.filter_of({field: [link.name]}), past.span_of_page(*typed)
             report = await jobs.read(service, cluster, span, only, deadline, key=typed)
         except NoReportError as refusal:
-            if refusal.status == past.STILL_READING:
+            if refusal.status in (past.STILL_READING, 429):
                 raise
         else:
             if any(each and each.key == "jobs" for each in report.sections):

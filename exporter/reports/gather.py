@@ -310,9 +310,16 @@ async def runs(service: Service, deadline: float) -> list[RunView]:
 
 async def runs_of_user(service: Service, user: str, deadline: float) -> Report:
     """Everybody's, if no user is named."""
-    found = [each for each in await runs(service, deadline) if user in ("", each.user)]
+    every, failures, _ = (
+        await _all_runs(service, deadline) if _reads_runs(service) else ([], [], True)
+    )
+    found = [each for each in every if user in ("", each.user)]
+    if failures and not found:
+        raise _unanswered("The runs", failures)
     title = f"Runs of {user[:100]}" if user else "Runs"
-    report = status_report.report(title, [status_part(found, [], [])])
+    report = status_report.report(
+        title, [status_part(found, [], []), Part(notes=sources.notes(failures))]
+    )
     return report if found else dataclasses.replace(report, verdict="No run was found.")
 
 

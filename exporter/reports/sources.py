@@ -1,6 +1,7 @@
 """What reports say about their sources."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from exporter.core import words
 from exporter.core.causes import Cause
@@ -12,6 +13,7 @@ SOURCE_DOWN = "source_down"
 ALERTS = {SOURCE_DOWN: "HpcExporterSourceDown", "source_partial": "HpcExporterPartialView"}
 _CHECK = "Run `hpc-exporter check`, which names the fix."
 _MAX_TOLD = 3
+_OF_THE_CONTROLLER = (("squeue", "scontrol-config"), ("slurmrestd-jobs", "slurmrestd-nodes"))
 _UP = cells.state("up", "good")
 
 
@@ -39,7 +41,9 @@ def down(told: list[str]) -> Finding:
 
 def findings(statuses: list[Status]) -> Iterator[Finding]:
     if told := failures(statuses):
-        yield down(told)
+        silent = {each.name for each in statuses if each.reading is None}
+        is_controller = any(silent.issuperset(names) for names in _OF_THE_CONTROLLER)
+        yield replace(down(told), title="Slurm gives no answer") if is_controller else down(told)
     for each in statuses:
         if each.reading and each.reading.faults:
             fault, _, fix = each.reading.faults[0].partition("; fix: ")

@@ -175,7 +175,14 @@ class Pages:
         title, usual_step = _REFUSALS.get(refusal.status, _REFUSALS[503])
         is_waiting = refusal.status == past.STILL_READING
         tone: Tone = "info" if is_waiting else "warning"
-        report = Report(title, str(refusal), tone, next_step=refusal.next_step or usual_step)
+        lead, *rest = str(refusal).split(". ", 1) if refusal.status == 503 else [str(refusal)]
+        report = Report(
+            title,
+            lead + "." * len(rest),
+            tone,
+            evidence="".join(rest),
+            next_step=refusal.next_step or usual_step,
+        )
         typed = request.match_info.get("id") or request.match_info.get("name", "")
         seconds = math.ceil(refusal.retry_seconds)
         response = self._page(

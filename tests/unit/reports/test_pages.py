@@ -191,6 +191,7 @@ def test_a_controller_that_is_down_is_not_called_private(slurm):
         slurm.fail(program, "Unable to contact slurm controller")
     with Exporter(env=slurm.env) as serving:
         assert "Unable to contact slurm controller" in text_of(serving, "/job/1", 503)
+        assert "Slurm gives no answer" in text_of(serving, "/")
 
 
 def test_reloading_asks_slurm_nothing_more(slurm):
