@@ -140,9 +140,9 @@ class Watch:
                     return report
                 await asyncio.sleep(pause)
 
-    async def _look(self, service: Service, patience: float) -> tuple[Report, Sequence[RunView]]:
+    async def _look(self, service: Service, time_limit: float) -> tuple[Report, Sequence[RunView]]:
         """The runs come first, so that the report is never older than the news about them."""
-        deadline, runs = time.monotonic() + patience, list[RunView]()
+        deadline, runs = time.monotonic() + time_limit, list[RunView]()
         if self.command and not self.cluster:
             runs = await gather.runs(service, deadline)
         named = gather.named(runs, self.manager)

@@ -1,4 +1,7 @@
-"""Which Slurm jobs are workers, and in which job each manager runs."""
+"""Which Slurm jobs are workers, and in which job each manager runs.
+
+Neither system records it, so it is worked out. A wrong answer is worse than none.
+"""
 
 import asyncio
 import functools
@@ -23,11 +26,6 @@ from exporter.slurm.parse.ranges import expand_hosts
 from exporter.workqueue.model import Figures, Manager, Roster
 from exporter.workqueue.settings import Selection, WorkQueueSettings
 from exporter.workqueue.system import ROSTER, SELECTION, SETTINGS
-
-# Which Slurm jobs are workers, and in which job each manager runs.
-#
-# Neither system records it, so it is worked out. A wrong answer is worse than none.
-
 
 _STOCK_PREFIXES = ("wqWorker", "vineWorker", "makeflow", "parsl.")
 _STOCK_NAME = re.compile(r"(?:wq|vine)Worker(?:[-_:.](.+))?")

@@ -15,12 +15,8 @@ from typing import Any, NamedTuple
 from exporter.core.background import SerialThread
 from exporter.settings.schema import Settings
 
-# Who is at the other end of a connection: an account of this host, or another host.
-#
-# Linux answers both questions over netlink, each with one look-up, however many sockets the host
-# has. See sock_diag(7) and rtnetlink(7).
-
-
+# Linux tells whether a peer is local, and its account, over netlink. Each takes one look-up,
+# however many sockets the host has. See sock_diag(7) and rtnetlink(7).
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
 _RTM_GETROUTE, _RTA_DST, _RTN_LOCAL = 26, 1, 2
 _NLM_F_REQUEST, _NLMSG_ERROR = 1, 2

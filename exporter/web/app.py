@@ -11,11 +11,11 @@ from exporter.core.encoding import Encoder
 from exporter.core.metrics import Samples
 from exporter.service import Service, choose_collectors
 from exporter.slurm.lookup import StoryRefusedError
-from exporter.web.connections import SEND_BUFFER_BYTES, Limits, Turns, retry_after
+from exporter.web.connections import SEND_BUFFER_BYTES, ConnectionLimits, Turns, retry_after
 from exporter.web.pages import Pages
 
 # Else one client's scrapes could fill the queue of the threads that all scrapes need.
-_ENCODING = Turns("scrapes", at_once=1, most=Limits.connections // 2)
+_ENCODING = Turns("scrapes", at_once=1, most=ConnectionLimits.connections // 2)
 
 
 async def respond(request: web.Request, encoder: Encoder, parts: Sequence[Samples]) -> web.Response:
@@ -125,12 +125,14 @@ def _plan(request: web.Request) -> tuple[float, frozenset[str]]:
     query = request.query
     try:
         collectors = choose_collectors(query.getall("collect[]", []), query.getall("exclude[]", []))
-        return time.monotonic() + _patience(request), collectors & request.app[SERVICE].enabled
+        return time.monotonic() + _scrape_timeout(request), collectors & request.app[
+            SERVICE
+        ].enabled
     except ValueError as error:
         raise web.HTTPBadRequest(text=f"{error}\n") from None
 
 
-def _patience(request: web.Request) -> float:
+def _scrape_timeout(request: web.Request) -> float:
     header = "X-Prometheus-Scrape-Timeout-Seconds"
     try:
         timeout = float(request.headers.get(header, DEFAULT_SCRAPE_TIMEOUT))

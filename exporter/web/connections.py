@@ -68,7 +68,7 @@ _ACCEPT_RETRY_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
-class Limits:
+class ConnectionLimits:
     """One client may hold half of the connections."""
 
     connections: int = 512
@@ -92,7 +92,7 @@ class Connections:
     Prometheus that comes through the same proxy.
     """
 
-    def __init__(self, limits: Limits, context: ssl.SSLContext | None) -> None:
+    def __init__(self, limits: ConnectionLimits, context: ssl.SSLContext | None) -> None:
         self._limits = limits
         self._context = context
         self._by_client: dict[Client, set[_Connection]] = defaultdict(set)
@@ -179,7 +179,7 @@ class _Connection(asyncio.Protocol):
         accepted: socket.socket,
         client: Client,
         http: asyncio.Protocol,
-        limits: Limits,
+        limits: ConnectionLimits,
         forget: Callable[["_Connection"], None],
     ) -> None:
         self.client = client

@@ -25,7 +25,7 @@ from exporter.web.runbook import anchor, runbook
 if TYPE_CHECKING:
     from jinja2 import Template
 
-PATIENCE = 4.0  # then a person gets what is known, and the readings go on for the next request
+PAGE_WAIT = 4.0  # then a person gets what is known, and the readings go on for the next request
 PAGES_AT_ONCE, MAX_PAGES = 8, 64  # of one client
 REFRESH_SECONDS = 60
 FEW_SQUARES = 64
@@ -230,7 +230,7 @@ class Pages:
 
 
 def _deadline() -> float:
-    return time.monotonic() + PATIENCE
+    return time.monotonic() + PAGE_WAIT
 
 
 def _range(request: web.Request) -> tuple[str | None, str | None]:

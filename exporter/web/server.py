@@ -34,7 +34,7 @@ from exporter.web.accounts import (
     can_tell_accounts,
 )
 from exporter.web.app import make_app
-from exporter.web.connections import Connections, Limits, track_request
+from exporter.web.connections import ConnectionLimits, Connections, track_request
 from exporter.web.guard import Guard
 from exporter.web.security import Security
 
@@ -93,7 +93,9 @@ async def serve(settings: Settings) -> None:
         signal.SIGHUP, log.info, "SIGHUP is ignored: new settings need a restart"
     )
     # Half of the open files stay free for Slurm's commands and for managers.
-    limits = Limits(connections=min(Limits.connections, _allow_open_files() // 2))
+    limits = ConnectionLimits(
+        connections=min(ConnectionLimits.connections, _allow_open_files() // 2)
+    )
     address = settings.web.listen_address
     security = Security(settings.web.config_file)
     security.follow_changes()
@@ -116,7 +118,7 @@ async def serving(
     app: web.Application,
     listeners: Iterable[socket.socket],
     context: ssl.SSLContext | None,
-    limits: Limits,
+    limits: ConnectionLimits,
 ) -> AsyncIterator[None]:
     """Serves `app` on listening sockets, within `limits`, and closes the sockets at the end."""
     log.addFilter(_is_not_about_a_malformed_request)

@@ -14,7 +14,7 @@ from exporter.workqueue.settings import Selection
 from tests.support.workqueue import listing, listings
 
 START = 1_800_000_000
-PATIENCE = 900
+STRAGGLER_AFTER = 900
 OK = "SUCCESS  0  {} {}"
 
 
@@ -73,7 +73,9 @@ class Play:
 
 
 def explained(roster, now, explainer=None, slurm=None):
-    return (explainer or Explainer()).explain(roster, roster, slurm or BatchJobs(), now, PATIENCE)
+    return (explainer or Explainer()).explain(
+        roster, roster, slurm or BatchJobs(), now, STRAGGLER_AFTER
+    )
 
 
 def listed(*records):

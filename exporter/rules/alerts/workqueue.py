@@ -1,4 +1,7 @@
-"""Alerts about one user's Work Queue or TaskVine manager, and its Slurm jobs."""
+"""Alerts about one user's Work Queue or TaskVine manager, and its Slurm jobs.
+
+The exporter works the causes out. These rules only decide when to notify.
+"""
 
 from collections.abc import Sequence
 
@@ -17,11 +20,6 @@ from exporter.rules.promql import (
 )
 from exporter.workqueue.causes import table
 from exporter.workqueue.logs.model import APP_FAILED, NONZERO_EXIT
-
-# Alerts that one cause raises, and the text with which other alerts quote a manager's causes.
-#
-# The exporter works the causes out. These rules only decide when to notify.
-
 
 _OWNER = '(project {{ $labels.project | printf "%q" }}) of {{ $labels.user | printf "%q" }}'
 MANAGER = 'Manager {{ $labels.manager | printf "%q" }} ' + _OWNER
@@ -126,11 +124,7 @@ def _stuck_workflow(limits: Thresholds) -> Alert:
     )
 
 
-# Alerts about one user's Work Queue or TaskVine manager, and its Slurm jobs.
-#
 # A probed manager and its Slurm job come from different targets, so they are joined on `manager`.
-
-
 _LABELS = "manager project user"
 _SAME = "on (cluster, instance, manager)"
 

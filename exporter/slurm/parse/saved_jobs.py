@@ -1,4 +1,10 @@
-"""Saved `scontrol show job` text and job pages. Several snapshots become one listing."""
+"""Saved `scontrol show job` text and job pages. Several snapshots become one listing.
+
+Slurm prints names, comments and paths as they are, so they can hold lines that read as another
+record. A record is therefore followed through all its parts, from `JobId=` to its last path, and
+is skipped unless exactly one reading of that text is possible. Only where a part is missing from
+the whole text, which no job's owner can bring about, are records taken without it.
+"""
 
 import calendar
 import itertools
@@ -16,14 +22,6 @@ from exporter.core.source import Reading
 from exporter.slurm.model import WAITING_STATES, Job, Queue, Usage
 from exporter.slurm.parse import records, saved_text, values
 from exporter.slurm.parse.scontrol_job import Fields, key_pattern, parse_record
-
-# Saved `scontrol show job` text, and job pages, which put a heading and usage above a record.
-#
-# Slurm prints names, comments and paths as they are, so they can hold lines that read as another
-# record. A record is therefore followed through all its parts, from `JobId=` to its last path, and
-# is skipped unless exactly one reading of that text is possible. Only where a part is missing from
-# the whole text, which no job's owner can bring about, are records taken without it.
-
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _HEAD = re.compile(r"^[^\S\n]*+(JobId=[0-9]++\s++(?:\w++=\S++\s++){0,6}?)(?:Job)?Name=", _FLAGS)

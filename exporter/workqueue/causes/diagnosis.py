@@ -99,20 +99,22 @@ class Explainer:
         shown: Roster,
         jobs: BatchJobs,
         now: float,
-        patience: float,
+        straggler_after: float,
         limits: Thresholds = Thresholds(),  # noqa: B008 (it is frozen)
         stall_after: float = STALL_SECONDS,
     ) -> Diagnoses:
         """`shown` is what the filters and caps leave of `roster`; only its runs are diagnosed.
 
-        Nothing is a straggler, or stuck, for less than `patience` seconds.
+        Nothing is a straggler, or stuck, for less than `straggler_after` seconds.
         """
         by_id = {str(job.id): job for job in jobs.makeflow_named}
         with self._lock:
             self._forget(now)
-            workflows = [self._workflow_run(each, by_id, now, patience) for each in shown.workflows]
+            workflows = [
+                self._workflow_run(each, by_id, now, straggler_after) for each in shown.workflows
+            ]
             judged = [
-                replace(m, straggler_after=patience, stall_after=stall_after, limits=limits)
+                replace(m, straggler_after=straggler_after, stall_after=stall_after, limits=limits)
                 for m in shown.managers
             ]
             runs = list(self._manager_runs(roster, judged, jobs.workers, now))
@@ -156,7 +158,7 @@ class Explainer:
             )
 
     def _workflow_run(
-        self, workflow: Workflow, jobs: Mapping[str, BatchJob], now: float, patience: float
+        self, workflow: Workflow, jobs: Mapping[str, BatchJob], now: float, straggler_after: float
     ) -> WorkflowRun:
         past = self._past((workflow.name, workflow.user), now)
         if rules := workflow.rules:
@@ -165,7 +167,7 @@ class Explainer:
         past.rule_jobs = _rule_jobs(workflow, jobs, past.rule_jobs)
         now = workflow.report_time if workflow.last_progress_time is None else now
         own = list(past.rule_jobs.values())
-        return WorkflowRun(workflow, now, own, tuple(past.totals), patience)
+        return WorkflowRun(workflow, now, own, tuple(past.totals), straggler_after)
 
     def _past(self, key: Hashable, now: float) -> _Past:
         past = self._pasts.pop(key) if key in self._pasts else _Past()

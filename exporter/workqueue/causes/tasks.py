@@ -38,7 +38,7 @@ FEWEST_PEERS = 10
 # A straggler has run this many times as long as its category's usual and longest task.
 TIMES_USUAL, TIMES_LONGEST = 10, 3
 # A task without peers is compared with the whole run. That says less, so it needs more.
-LONE_TIMES_USUAL, LONE_TIMES_PATIENCE = 100, 4
+LONE_TIMES_USUAL, LONE_TIMES_THRESHOLD = 100, 4
 
 _WHOLE_LIFE = 0.8  # an attempt that took this share of its worker's time had no chance to end
 _QUEUE_SECONDS = 3600  # the next workers may wait this long in the batch system
@@ -420,8 +420,8 @@ def _redone(run: ManagerRun) -> Iterator[Sign]:
 
 
 def stragglers(run: ManagerRun) -> Iterator[Sign]:
-    patience = run.straggler_after
-    old = {n: t for n, t in run.oldest_running.items() if run.now - t.start_time > patience}
+    threshold = run.straggler_after
+    old = {n: t for n, t in run.oldest_running.items() if run.now - t.start_time > threshold}
     if not old:
         return
     by_category, of_all = _logged_times(run.tasks) if run.tasks else _counted_times(run)
@@ -431,7 +431,7 @@ def stragglers(run: ManagerRun) -> Iterator[Sign]:
             least, others = TIMES_USUAL * usual.seconds, "The other tasks of that category"
         elif of_all.tasks >= FEWEST_PEERS and run.figures.tasks_waiting == 0:
             usual, others = of_all, "The run's other tasks"
-            least = max(LONE_TIMES_USUAL * usual.seconds, LONE_TIMES_PATIENCE * patience)
+            least = max(LONE_TIMES_USUAL * usual.seconds, LONE_TIMES_THRESHOLD * threshold)
         else:
             continue
         if age > max(least, TIMES_LONGEST * usual.longest):

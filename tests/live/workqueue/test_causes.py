@@ -25,14 +25,14 @@ from tests.support.workqueue import HEADERS, Server, listing
 
 BAD, GOOD = "10.0.0.2", "10.0.0.3"
 HEALTHY = ("user0", "user9")
-PATIENCE = 180
+TIMEOUT = 180
 
 
 def bad_host(site):
     """As Parsl starts it: no project name, and a port that the exporter is not told."""
     manager = site.start(Manager(tasks=[{"command": "$TOOL 1", "count": 400}], user=1))
     submit_worker(site.cluster, manager, host=GOOD, cores=4, variables=["TOOL=sleep"])
-    manager.wait_stats(tasks_on_workers=4, timeout=PATIENCE)
+    manager.wait_stats(tasks_on_workers=4, timeout=TIMEOUT)
     submit_worker(site.cluster, manager, host=BAD, variables=["TOOL=not-installed"])
 
 
@@ -58,7 +58,7 @@ def dead_factory(site):
     manager = site.start(Manager("taskvine", "fed", site.catalog, tasks=sleeping(9), user=5))
     options = ("-B", "-A account5")
     with Factory("taskvine", "fed", site.catalog, *options, cluster=site.cluster, user=5):
-        manager.wait_stats(workers_connected=1, timeout=PATIENCE)
+        manager.wait_stats(workers_connected=1, timeout=TIMEOUT)
     site.has_dead_factory = True
     site.cluster.run("scancel", "-u", "user5")
 
@@ -84,10 +84,10 @@ def unlisted_makeflow_beside_a_factory(site):
     where = {"cluster": site.cluster, "user": 10}
     manager = site.start(Manager("taskvine", "beside", site.catalog, tasks=sleeping(1), user=10))
     site.start(Factory("taskvine", "beside", site.catalog, "-B", "-A account10", **where))
-    manager.wait_stats(workers_connected=1, timeout=PATIENCE)
+    manager.wait_stats(workers_connected=1, timeout=TIMEOUT)
     site.start(Makeflow(["sleep 900"] * 3, "-T", "slurm", "-B", "-A account10", **where))
     running = ("squeue", "-h", "-u", "user10", "-t", "R", "-n", "makeflow2", "-o", "%i")
-    job_id = wait_for(lambda: site.cluster.run(*running), PATIENCE, interval=1)
+    job_id = wait_for(lambda: site.cluster.run(*running), TIMEOUT, interval=1)
     site.cluster.run("scancel", job_id)
 
 
@@ -115,10 +115,10 @@ def sleeping(count):
 def time_out(site, manager, user):
     """Slurm's shortest limit is a minute, so the job's end is moved forward."""
     job_id = submit_worker(site.cluster, manager, user=user)
-    manager.wait_stats(tasks_running=1, timeout=PATIENCE)
+    manager.wait_stats(tasks_running=1, timeout=TIMEOUT)
     time.sleep(5)
     site.cluster.run("scontrol", "update", f"jobid={job_id}", "EndTime=now+2")
-    manager.wait_stats(workers_connected=0, timeout=PATIENCE)
+    manager.wait_stats(workers_connected=0, timeout=TIMEOUT)
     return job_id
 
 
@@ -168,7 +168,7 @@ def alert_text(site, name, user, cause):
         texts = (alert["annotations"]["description"] for _, alert in sent)
         return next((text for text in texts if f" Cause {cause}: " in text), None)
 
-    return wait_for(with_cause, PATIENCE, interval=0.5)
+    return wait_for(with_cause, TIMEOUT, interval=0.5)
 
 
 def causes(site, user):
@@ -204,7 +204,7 @@ def test_a_dead_factory_has_an_alert_of_its_own(site):
 
 
 def test_the_cause_stays_when_slurm_has_forgotten_the_worker_job(site):
-    wait_for(lambda: not site.cluster.states(site.timed_out), PATIENCE, interval=1)
+    wait_for(lambda: not site.cluster.states(site.timed_out), TIMEOUT, interval=1)
     site.exporter.scrape_until(
         lambda got: not got.select("workqueue_pilot_recently_ended_jobs", user="user3")
     )
@@ -223,7 +223,7 @@ def test_a_task_that_hangs(site, user):
 
 
 def test_the_time_to_finish_is_that_of_the_whole_makeflow(site):
-    site.steady.wait(PATIENCE)
+    site.steady.wait(TIMEOUT)
     log = (site.steady.folder / "flow.makeflowlog").read_text()
     end = int(re.search(r"# COMPLETED (\d+)", log)[1]) / 1e6
     query = 'workqueue_time_to_finish_seconds{user="user9"}[10m]'
@@ -268,7 +268,7 @@ def test_the_dashboard_shows_causes_and_workflows(site):
 
 
 def test_healthy_and_finished_runs_never_had_a_cause_or_a_warning(site):
-    site.healthy.wait_stats(tasks_done=62, timeout=PATIENCE)
+    site.healthy.wait_stats(tasks_done=62, timeout=TIMEOUT)
     site.exporter.scrape_until(lambda got: got.value("workqueue_end_time_seconds", user="user9"))
     for kind in ("manager", "workflow"):
         series = f'workqueue_{kind}_cause_info{{user=~"{"|".join(HEALTHY)}"}}'

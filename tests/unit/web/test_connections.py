@@ -15,7 +15,7 @@ from exporter.core.encoding import Encoder
 from exporter.core.metrics import Metric, Samples
 from exporter.web import accounts
 from exporter.web import app as exposition
-from exporter.web.connections import Limits
+from exporter.web.connections import ConnectionLimits
 from exporter.web.server import serving
 
 BRIEF, NEVER = 0.05, 600
@@ -88,7 +88,7 @@ def play(request, caplog):
             site, app = Site(request.param == "tls"), web.Application()
             app.router.add_get("/{path:.*}", site.answer)
             patient = dict.fromkeys(("request_seconds", "send_seconds", "idle_seconds"), NEVER)
-            chosen = Limits(**patient | limits)
+            chosen = ConnectionLimits(**patient | limits)
             async with serving(app, [site.listener], site.server_context, chosen):
                 await asyncio.wait_for(scene(site), TIMEOUT)
                 for writer in site.writers:
