@@ -11,7 +11,7 @@ import re
 import stat
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,7 +43,8 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         "out_of_memory",
-        r"MemoryError\b|std::bad_alloc|[Cc]annot allocate (?:memory|vector)|[Oo]ut of memory",
+        r"MemoryError\b|std::bad_alloc|[Cc]annot allocate (?:memory|vector)|[Oo]ut of memory"
+        r"|exceeded memory limit|Exceeded job memory limit|oom[-_]kill event",
         "Give it more memory, or make the program use less.",
     ),
     KnownError(
@@ -59,6 +60,17 @@ KNOWN_ERRORS = (
     ),
     KnownError(
         "disk_full", r"No space left on device", "Free some space, or write to another file system."
+    ),
+    KnownError(
+        "bad_script",
+        r"bad interpreter|cannot execute: required file not found|\\r': command not found",
+        "Check the program that the script's first line names. If the script was saved on Windows, "
+        "change its line ends with dos2unix.",
+    ),
+    KnownError(
+        "step_too_large",
+        r"Unable to create step .*(?:More processors requested|Memory required by task)",
+        "Make that srun ask for no more than the job has, or ask for more in the job.",
     ),
     KnownError(
         "command_not_found",
@@ -115,11 +127,20 @@ _MISSING_FOLDER = next(each for each in KNOWN_ERRORS if each.code == "missing_fo
 # A launcher says that its program failed. The program's own line, above it, says why.
 _ECHO = re.compile(
     r"CalledProcessError|ChildFailedError|Exited with exit code|\*\*\* .*Error \d|\(exitcode: "
+    r"|BAD TERMINATION|mpi(?:run|exec) (?:detected|noticed)|MPI_ABORT|MPI_Abort"
 )
+# When one task fails, the launcher stops the others.
+_AFTERMATH = re.compile(r": Terminated$|error: \*\*\* (?:JOB|STEP) .* CANCELLED AT")
 _WARNING = re.compile(r"(?i:warning)\b|\bWARN\b|^W\d{4} |: W ")
 # It follows a progress bar on the same line. After `[rank1]: `, its lines do not seem indented.
 _TRACEBACK = re.compile(r"(?:^|\S)Traceback \(most recent call last\)")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_GROUP_MARGIN = re.compile(r"^ +\| ", re.MULTILINE)  # of the tracebacks in an ExceptionGroup
+_FRAME = re.compile(r' File ".*", line \d')
+_DIRECT_CAUSE = "was the direct cause of the following exception"
+_IGNORED = "Exception ignored "  # as in a destructor, while Python ends
+_TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-9;?]*[A-Za-z]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)")
+_CONTROL = re.compile(r"[\x00-\x06\x0e-\x1a]")
+_NOT_TEXT = "(bytes that are not text)"
 _PATH_OR_NUMBER = re.compile(r"\S*/\S*|0x[0-9a-f]+|[0-9][0-9.,]*")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 
@@ -135,6 +156,9 @@ class Quote:
     error_line: str = field(default="", repr=False)  # empty if no line is known as an error
     error: KnownError | None = None
     modified: float | None = None
+    frame: str = field(default="", repr=False)  # where a Python exception was raised
+    root_line: str = field(default="", repr=False)  # the exception that it was raised from
+    went_on: bool = False  # much followed the error, so it may not be what ended the program
     unread: str = ""  # why the file was not read, such as "it does not exist"
 
     @property
@@ -144,46 +168,86 @@ class Quote:
 
     @property
     def lines(self) -> tuple[str, ...]:
-        """The error and what follows it. Without a known error, the last few lines."""
-        if self.error_line in self.last_lines:
-            return self.last_lines[self.last_lines.index(self.error_line) :]
-        return (self.error_line, "...", *self.last_lines[-2:]) if self.error else self.last_lines
+        """The error, where it came from and what follows it. Without one, the last few lines."""
+        if not self.error:
+            return self.last_lines
+        origin = (*(self.root_line, "...") * bool(self.root_line), *filter(None, [self.frame]))
+        for place, line in enumerate(self.last_lines):
+            if self.error_line.startswith(line):
+                return (*origin, *self.last_lines[place:])
+        return (*origin, self.error_line, "...", *self.last_lines[-2:])
+
+    @property
+    def is_echo(self) -> bool:
+        """Whether it has only a launcher's word that its program failed."""
+        return bool(_ECHO.search(self.error_line))
 
     @property
     def rank(self) -> tuple[bool, bool, bool]:
         """Of the files of one program, that with the highest tells the most."""
-        is_exact, is_own = (
-            _is_exact((self.error_line, self.error)) if self.error else (False, False)
-        )
+        is_exact, is_own = _is_exact(self.error_line, self.error) if self.error else (False, False)
         return is_exact, is_own, bool(self.line)
 
     @property
     def signature(self) -> str:
         """The same for errors that differ only in their numbers, paths and values."""
-        shape = _PATH_OR_NUMBER.sub("#", self.line)
+        shape = _PATH_OR_NUMBER.sub("#", self.root_line or self.line)
         return shape if self.error and self.error.names_differ else _QUOTED.sub("#", shape)
+
+
+class _Raised(NamedTuple):
+    """The traceback of one exception."""
+
+    frame: str
+    root_line: str
+    is_ignored: bool
 
 
 def quote(text: str, modified: float | None = None) -> Quote:
     """The last line that names an error wins. One that only says that there was one comes next."""
+    if "Exception Group Traceback" in text:
+        text = _GROUP_MARGIN.sub("", text)
     written = text.rstrip().rsplit("\n", SEARCHED_LINES)[-SEARCHED_LINES:]
     # A progress bar draws itself again after a carriage return. Only its last state is shown, but
     # it may have drawn over an error.
     states = [line.rstrip().split("\r")[-SEARCHED_LINES:] for line in written]
     last_lines = tuple(_cleaned(each[-1] for each in states)[-LAST_LINES:])
     lines = _cleaned(state for each in states for state in each)
-    if not (errors := list(_errors_from_last(lines))):
+    exceptions = _exceptions(lines)
+    if not (errors := list(_errors_from_last(lines, exceptions))):
         return Quote(last_lines, modified=modified)
-    line, kind = max(errors, key=_is_exact)
+    place, kind = max(errors, key=lambda each: _is_exact(lines[each[0]], each[1]))
+    line, later = lines[place], lines[place + 1 :]
     if kind.code in ("command_not_found", "missing_file"):  # as they are from the wrong folder
-        earlier = (each for each in lines if re.search(_MISSING_FOLDER.pattern, each))
-        line, kind = next(((each, _MISSING_FOLDER) for each in earlier), (line, kind))
-    return Quote(last_lines, line, kind, modified)
+        for each in lines:
+            if re.search(_MISSING_FOLDER.pattern, each):
+                return Quote(last_lines, each, _MISSING_FOLDER, modified)
+    if line.rstrip().endswith(":") and later[:1] and later[0].startswith(" "):
+        line = f"{line.rstrip()} {later[0].strip()}"  # R and others go on in the next line
+    frame, root_line, _ = exceptions.get(place, ("", "", False))
+    if not kind.next_step:
+        kind = max(kind, _kind_of(root_line), _kind_of(line), key=lambda each: bool(each.next_step))
+    return Quote(last_lines, line, kind, modified, frame, root_line, _went_on(later))
+
+
+def _went_on(later: list[str]) -> bool:
+    """A stack and a launcher's summary follow a fatal error too."""
+    own = [line for line in later if not line.startswith(" ") and not _ANY_KNOWN.search(line)]
+    return len(own) > LAST_LINES and not any(map(_ECHO.search, later))
 
 
 def _cleaned(lines: Iterable[str]) -> list[str]:
-    plain = (_COLOUR.sub("", line) for line in lines)
-    return [_shortened(line.expandtabs()) for line in plain if line.strip()]
+    plain = (_TERMINAL_CODE.sub("", line) for line in lines)
+    return [
+        _NOT_TEXT if _is_binary(line) else _shortened(line.expandtabs())
+        for line in plain
+        if line.strip()
+    ]
+
+
+def _is_binary(line: str) -> bool:
+    """Text in another encoding has no control characters. A message can follow binary data."""
+    return "\ufffd" in line and bool(_CONTROL.search(line)) and not _ANY_KNOWN.search(line)
 
 
 def _shortened(line: str) -> str:
@@ -192,31 +256,42 @@ def _shortened(line: str) -> str:
     return line if len(line) <= LONGEST_LINE else f"{line[:half]} ... {line[-half:]}"
 
 
-def _errors_from_last(lines: list[str]) -> Iterator[tuple[str, KnownError]]:
-    exceptions = _ends_of_tracebacks(lines)
-    for line in reversed(lines):
-        if line in exceptions or (_ANY_KNOWN.search(line) and not _WARNING.search(line)):
-            kind = next((kind for pattern, kind in _PATTERNS if pattern.search(line)), _VAGUE)
-            found = line, _EXCEPTION if kind is _VAGUE and line in exceptions else kind
-            yield found
-            if _is_exact(found)[0]:
-                return
+def _errors_from_last(
+    lines: list[str], exceptions: Mapping[int, _Raised]
+) -> Iterator[tuple[int, KnownError]]:
+    for place, line in reversed(list(enumerate(lines))):
+        if raised := exceptions.get(place):
+            if raised.is_ignored:
+                continue
+        elif not _ANY_KNOWN.search(line) or _WARNING.search(line) or _AFTERMATH.search(line):
+            continue
+        kind = _kind_of(line)
+        kind = _EXCEPTION if raised and kind is _VAGUE else kind
+        yield place, kind
+        if _is_exact(line, kind)[0]:
+            return
 
 
-def _ends_of_tracebacks(lines: list[str]) -> set[str]:
-    """A Python exception can have any name. It is the first line that is not indented."""
-    ends, is_inside = set(), False
-    for line in lines:
+def _kind_of(line: str) -> KnownError:
+    return next((kind for pattern, kind in _PATTERNS if pattern.search(line)), _VAGUE)
+
+
+def _exceptions(lines: list[str]) -> dict[int, _Raised]:
+    """By place. A Python exception can have any name: it is the first line that is not indented."""
+    found, begin, root_line = {}, None, ""
+    for place, line in enumerate(lines):
         if _TRACEBACK.search(line):
-            is_inside = True
-        elif is_inside and not line.startswith(" "):
-            ends.add(line)
-            is_inside = False
-    return ends
+            begin = place
+        elif begin is not None and not line.startswith(" "):
+            before = lines[begin - 1] if begin else ""
+            root_line = root_line if _DIRECT_CAUSE in before else ""
+            frames = [each for each in lines[begin:place] if _FRAME.search(each)]
+            found[place] = _Raised("".join(frames[-1:]), root_line, _IGNORED in before)
+            begin, root_line = None, root_line or line
+    return found
 
 
-def _is_exact(found: tuple[str, KnownError]) -> tuple[bool, bool]:
-    line, kind = found
+def _is_exact(line: str, kind: KnownError) -> tuple[bool, bool]:
     is_own = not _ECHO.search(line)
     return is_own and kind is not _VAGUE, is_own
 

@@ -107,6 +107,8 @@ def _is_bad(group: queue.Group) -> bool:
 
 def _finding(group: queue.Group) -> Finding:
     finding = queue.finding(group, "task")
+    if not group.jobs[0].array_task_id.isdecimal():  # its link would lead to this report
+        finding = dataclasses.replace(finding, links=[])
     ids = _ids(group.jobs)
     if not (_is_bad(group) and ids.text):
         return finding

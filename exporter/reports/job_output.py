@@ -52,13 +52,14 @@ class Outputs:
             why, step = _why_silent(files[0]), cause.next_step
             if files[0].path == _DISCARDED:
                 step = "Submit it again with --output=FILE."
+            elif files[0].quote.unread and not self.texts[job.id].is_guess:
+                step = (
+                    f"Read the end of `{files[0].path}`, which it wrote on {job.node_list[:200]}."
+                )
             elif not any(each.quote.line or each.quote.unread for each in files):
                 step = "Submit it again with `set -x` in its script, to see which command fails."
             return dataclasses.replace(cause, evidence=f"{cause.evidence} {why}", next_step=step)
-        error = found.quote.error
-        lead = "Its output says" if error else "The last line of its output is"
-        evidence = f'{cause.evidence} {lead}: "{found.quote.line.strip()}"'
-        step = (error and error.next_step) or f"Read the end of the file `{found.path}`."
+        evidence, step = f"{cause.evidence} {_said(found.quote)}", _next_step(found)
         is_failure = cause.code != "stopped_early"
         return dataclasses.replace(
             cause, evidence=evidence, next_step=step if is_failure else cause.next_step
@@ -82,6 +83,23 @@ class Outputs:
             Field("admin_comment", "Administrator's comment"): texts.admin_comment,
         }
         return {name: Cell(text or None, text) for name, text in named.items()}
+
+
+def _said(quote: Quote) -> str:
+    line, last = quote.line.strip(), "The last line of its output is"
+    if not quote.error:
+        return f'{last}: "{line}"'
+    if quote.went_on:
+        return f'{last}: "{quote.last_lines[-1].strip()}" It had gone on after this error: "{line}"'
+    root = f' That came from: "{quote.root_line}"' if quote.root_line else ""
+    return f'Its output says: "{line}"{root}'
+
+
+def _next_step(found: Output) -> str:
+    quote, read = found.quote, f"Read the end of the file `{found.path}`"
+    if quote.is_echo:
+        return f"{read}. The program's own words may be in its log, or in the --output of srun."
+    return (quote.error and not quote.went_on and quote.error.next_step) or f"{read}."
 
 
 def is_in_output(cause: Cause) -> bool:

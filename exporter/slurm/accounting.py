@@ -1,5 +1,6 @@
 """Runs as accounting has them, and how a backend is asked for them."""
 
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -81,7 +82,7 @@ class Accounted(Struct, frozen=True, gc=False):
     het_offset: int | None = None
     has_ambiguous_gpu_zero: bool = False  # its GPUs were idle, unless they are MIG slices
     is_closing: bool = False  # a step has not told its usage yet
-    request: Details | None = None  # what was asked for, if the query was `with_request`
+    request: Details | None = None  # what was asked for, if `with_request` or stopped early
 
     @property
     def held(self) -> Amounts:
@@ -233,7 +234,24 @@ class Archive(NamedTuple):
 
     async def records(self, query: RunQuery) -> Reading[list[Accounted]]:
         """A resized run has a record for each size: see `join_resized`. SourceError on a fault."""
-        return await self.ask(query._replace(user=self.user or query.user))
+        query = query._replace(user=self.user or query.user)
+        reading = await self.ask(query)
+        if query.with_request or not (requests := await self._requests(reading.value, query)):
+            return reading
+        runs = [replace(run, request=requests.get(run_key(run.job))) for run in reading.value]
+        return dataclasses.replace(reading, value=runs)
+
+    async def _requests(
+        self, runs: Sequence[Accounted], query: RunQuery
+    ) -> dict[RunKey, Details | None]:
+        """Of the rare runs that Slurm stopped early. Only their request tells the cause."""
+        ids = tuple(dict.fromkeys(selector(run.job) for run in runs if run.job.was_stopped_early))
+        again = RunQuery(query.begin, query.end, user=query.user, with_request=True)
+        found: dict[RunKey, Details | None] = {}
+        for first in range(0, len(ids), JOBS_A_CALL):
+            reading = await self.ask(again._replace(jobs=ids[first : first + JOBS_A_CALL]))
+            found |= {run_key(run.job): run.request for run in reading.value}
+        return found
 
 
 def selector(job: Job) -> str:

@@ -29,6 +29,8 @@ class JobTexts:
 
     def paths(self, job: Job) -> dict[str, str]:
         """Of `stderr`, if that has a file of its own, and of `stdout`."""
+        if job.is_later_component:  # Slurm has names for it, but writes no such files
+            return {}
         stdout, stderr = (
             # Up to 23.11, squeue gives a task of an array the default name of a plain job.
             _expanded(each, job) if each and each != f"{self.work_dir}/slurm-{job.id}.out" else ""

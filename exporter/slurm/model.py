@@ -1,6 +1,7 @@
 """Records of jobs, their ids and the queue. Units are base units, and None is unknown."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -115,9 +116,13 @@ class Details(Struct, frozen=True, gc=False):
     requested: Resources | None = None
     memory_option: str = ""  # one of MEMORY_OPTIONS, also where the site's default gave the memory
     is_exclusive: bool | None = None
+    time_limit: int | None = None  # as it was asked for, which Slurm or a person may have changed
+    may_get_less_time: bool | None = None  # it has --time-min
     warning_seconds: int | None = None  # how long before its time limit --signal is sent
     used_reservation: str | None = None  # the one that it ran in; empty if its name is lost
 
+
+MINUTE = 60  # a time limit is whole minutes
 
 Licenses = tuple[tuple[str, int], ...]  # (name, count)
 
@@ -189,6 +194,20 @@ class Job(Struct, gc=False):
         if not (self.start_time and self.eligible_time):
             return None
         return max(0, self.start_time - self.eligible_time)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.time_limit - (self.run_time or 0) if self.time_limit else math.inf
+
+    @property
+    def was_stopped_early(self) -> bool:
+        """Slurm gives the state TIMEOUT to more than the jobs that reach their time limit."""
+        return self.state == "timeout" and self.run_time is not None and self.seconds_left > MINUTE
+
+    @property
+    def is_later_component(self) -> bool:
+        """Only the first component of a heterogeneous job runs the script."""
+        return self.het_job_id not in (None, self.id)
 
     @property
     def needs(self) -> Needs:

@@ -5,6 +5,7 @@ but keeps the command line. The `#SBATCH` lines of a script are not in that, so 
 missing there may still have been given.
 """
 
+import operator
 import re
 
 from msgspec.structs import asdict, replace
@@ -12,7 +13,8 @@ from msgspec.structs import asdict, replace
 from exporter.slurm.model import MEMORY_OPTIONS, Details, Job, Resources
 from exporter.slurm.parse import values
 
-_SHORT = {"c": "cpus-per-task", "n": "ntasks", "o": "output", "e": "error"}
+_SHORT = {"c": "cpus-per-task", "n": "ntasks", "o": "output", "e": "error", "t": "time"}
+_IS_BATCH = {"sbatch": True, "salloc": False, "srun": False}
 _WITHOUT_VALUE = frozenset(
     {
         *("contiguous", "exclusive", "get-user-env", "hold", "ignore-pbs", "nice", "no-kill"),
@@ -22,6 +24,7 @@ _WITHOUT_VALUE = frozenset(
     }
 )
 _OPTION = re.compile(r"--([\w-]+)(?:=(.*))?|-(\w)(.+)?")
+_TIME = re.compile(r"(?:([0-9]{1,9})-)?([0-9]{1,9}(?::[0-9]{1,9}){0,2})")
 _MAX_WORDS = 200
 _THREADS_OF_A_CORE = 2
 _USUAL_WARNING_SECONDS = 60
@@ -43,7 +46,10 @@ def of_accounting(line: str, requested: Resources, reservation: str | None) -> D
     lead = values.count(given.get("signal", "").partition("@")[2])
     lead = _USUAL_WARNING_SECONDS if lead is None else lead
     return Details(
+        is_batch=_IS_BATCH.get(line.partition(" ")[0].rpartition("/")[2]),
         requested=requested,
+        time_limit=_seconds(given.get("time", "")),
+        may_get_less_time="time-min" in given or None,
         tasks=values.count(given.get("ntasks", "")),
         cpus_per_task=values.count(given.get("cpus-per-task", "")),
         can_requeue=True if "requeue" in given else False if "no-requeue" in given else None,
@@ -52,6 +58,15 @@ def of_accounting(line: str, requested: Resources, reservation: str | None) -> D
         warning_seconds=lead if "signal" in given else None,
         used_reservation=reservation or values.text(given.get("reservation", "")) or reservation,
     )
+
+
+def _seconds(text: str) -> int | None:
+    """As --time takes it: `90` is minutes, `1:30` is minutes and seconds, `1-2` days and hours."""
+    if not (found := _TIME.fullmatch(text)):
+        return None
+    parts = found[2].split(":")
+    units = (3600, 60, 1) if found[1] or len(parts) > 2 else (60, 1)
+    return int(found[1] or 0) * 86400 + sum(map(operator.mul, map(int, parts), units))
 
 
 def merged(listed: Details | None, accounted: Details | None) -> Details:

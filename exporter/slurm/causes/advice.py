@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from exporter.core import words
 from exporter.core.causes import Cause
 from exporter.slurm import request
@@ -20,11 +22,17 @@ from exporter.slurm.model import RUNNING_STATES, Details, Job
 from exporter.slurm.story import JobStory, Surroundings
 
 _HEADROOM = 1.25  # above the memory that was seen
-_SAMPLE_HEADROOM = 2  # where other tasks of the array may have used more
+_SAMPLE_HEADROOM = 2  # where other tasks of the array, or the rest of the work, may use more
 _GROWTH = 2  # a job that ran out does not tell how much more it needed
 _MEBIBYTE, _GIBIBYTE = 1 << 20, 1 << 30
 _LEAST_SPARE_SECONDS = 1800
 _TIME_STEP = 600
+_IDLE_UNIT = {"mem-per-cpu": "idle_cpus", "mem-per-gpu": "idle_gpus"}
+_WITHOUT_GPUS = (
+    "If the program cannot use a GPU, remove --gres and each option with gpu in its name, and ask "
+    "for CPUs and memory with --cpus-per-task and --mem."
+)
+_NO_LESS_TIME = "# Remove --time-min, with which Slurm may give less time."
 _OTHER_MEMORY_OPTIONS = "# Remove any --mem-per-cpu or --mem-per-gpu."
 
 
@@ -70,7 +78,8 @@ def for_job(story: JobStory, codes: Collection[str]) -> list[Change]:
     seconds = (job.run_time or 0) if job.state == "completed" and not _has_failed(codes) else 0
     use = waste.Use() if _has_failed(set(codes) - {"time_limit"}) else waste.use_of(story)
     runs = [run] if run else []
-    return _changes(_Case(job, story.request, story.around, codes, use, runs, seconds))
+    headroom = _HEADROOM if job.state == "completed" else _SAMPLE_HEADROOM
+    return _changes(_Case(job, story.request, story.around, codes, use, runs, seconds, headroom))
 
 
 def for_array(story: JobStory, codes: Collection[str], *, is_sample: bool) -> list[Change]:
@@ -108,7 +117,15 @@ def _has_failed(codes: Collection[str]) -> bool:
 def _changes(case: _Case) -> list[Change]:
     cpus, fewer_cpus = _fewer_cpus(case) or (None, None)
     changes = (fewer_cpus, _memory(case, cpus), _time(case, has_fewer_cpus=bool(cpus)))
-    return [each for each in changes if each]
+    return [each for each in (*changes, _without_gpus(case)) if each]
+
+
+def _without_gpus(case: _Case) -> Change | None:
+    """sbatch refuses an option such as --mem-per-gpu once the GPUs are gone."""
+    if "idle_gpus" not in case.codes:
+        return None
+    step = f"Check that the program uses a GPU. {_WITHOUT_GPUS}"
+    return Change(("idle_gpus",), (f"# {_WITHOUT_GPUS}",), step)
 
 
 def _change(codes: tuple[str, ...], why: str, *options: str, more: Sequence[str] = ()) -> Change:
@@ -165,7 +182,8 @@ def _memory(case: _Case, new_cpus: int | None) -> Change | None:
         return Change(_MEMORY_CODES, (), step + "or use a partition with larger nodes.")
     enough = _rounded(peak * case.headroom) if peak else held
     if peak and enough <= held / 2 and held - enough >= _GIBIBYTE:
-        return _memory_change(case, enough, f"the peak was {words.size(peak)}", new_cpus)
+        so_far = " so far" if case.job.state in RUNNING_STATES else ""
+        return _memory_change(case, enough, f"the peak{so_far} was {words.size(peak)}", new_cpus)
     if new_cpus and case.request.memory_option != "mem":
         return _memory_change(case, held, "fewer CPUs would bring less memory", new_cpus)
     return None
@@ -176,6 +194,8 @@ _MEMORY_CODES = ("out_of_memory", "near_memory_limit", "unused_memory", "rejecte
 
 def _memory_change(case: _Case, amount: float, why: str, new_cpus: int | None = None) -> Change:
     job, option = case.job, case.request.memory_option
+    if _IDLE_UNIT.get(option) in case.codes and not new_cpus:
+        option = ""  # its owner may now ask for fewer of these, which would bring less memory
     cpus = new_cpus or request.usable_cpus(job, case.request) or request.asked_cpus(case.request)
     count = {"mem-per-cpu": cpus, "mem-per-gpu": job.resources.gpu_count}.get(option)
     mebibytes = max(1, int(amount * (case.nodes / count if count else 1) / _MEBIBYTE))
@@ -190,7 +210,7 @@ def _rounded(byte_count: float) -> int:
 
 
 def _is_near_time_limit(job: Job, around: Surroundings) -> bool:
-    limits, left = around.thresholds.of(job.partition), endings.seconds_left(job)
+    limits, left = around.thresholds.of(job.partition), job.seconds_left
     last_part = (1 - limits.job_time_used_share) * (job.time_limit or 0)
     return job.state in RUNNING_STATES and left < min(limits.job_time_left, last_part)
 
@@ -201,11 +221,17 @@ def _time(case: _Case, *, has_fewer_cpus: bool) -> Change | None:
         return None
     if "time_limit" in case.codes or _is_near_time_limit(job, case.around):
         most = ceilings.time(job, case.around)
-        if not most or _GROWTH * limit <= most.amount:
+        asked = case.request.time_limit or 0
+        wanted = max(_GROWTH * limit, asked)
+        more = [_NO_LESS_TIME] if case.request.may_get_less_time else []
+        if not most or wanted <= most.amount:
             how = "is nearly used up" if job.state in RUNNING_STATES else "was not enough"
-            return _change(codes, f"{words.duration(limit)} {how}", _time_option(_GROWTH * limit))
+            why = f"{words.duration(limit)} {how}"
+            if asked > limit:
+                why += f", and Slurm or a person had lowered it from {words.duration(asked)}"
+            return _change(codes, why, _time_option(wanted), more=more)
         if most.amount > limit:
-            return _change(codes, most.why, _time_option(most.amount))
+            return _change(codes, most.why, _time_option(most.amount), more=more)
         step = f"It cannot ask for more time here: {most.why}. Save checkpoints and go on in "
         return Change(codes, (), step + "another job, or use another partition or QOS.")
     # With only as many CPUs as were busy on average, the same work takes at most twice as long.

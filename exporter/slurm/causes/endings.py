@@ -3,7 +3,6 @@
 A new cause is an entry in `ENDINGS`, and a function that finds it.
 """
 
-import math
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from exporter.slurm import accounting, request
 from exporter.slurm.accounting import Accounted, Step
 from exporter.slurm.causes import ceilings
 from exporter.slurm.cluster import Limit
-from exporter.slurm.model import ENDED_STATES, Details, Job
+from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, Details, Job
 from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.story import Surroundings
 
@@ -27,8 +26,9 @@ _OUTPUT_FAILED = 4021 & 0x7F
 # ILL, TRAP, ABRT, BUS, FPE, KILL, SEGV, XFSZ and SYS. People send the other signals themselves,
 # with `scancel --signal` or `sbatch --signal`.
 CRASH_SIGNALS = frozenset({4, 5, 6, 7, 8, 9, 11, 25, 31, _OUTPUT_FAILED})
+_USUAL_CRASHES = (signal.SIGABRT, signal.SIGKILL, signal.SIGSEGV)
 _WARNING_SIGNALS = (signal.SIGUSR1, signal.SIGUSR2)
-# A limit is whole minutes, and Slurm may send the signal of --signal up to a minute early.
+# Slurm may send the signal of --signal up to a minute early.
 _MINUTE = 60
 _LONGEST_USUAL_WARNING = 1800
 _STILL_DRAINED_SECONDS = 300
@@ -47,15 +47,6 @@ def is_rejected(job: Job) -> bool:
     has_run = job.node_list or job.run_time
     is_marked = 1 in (job.exit_signal, job.exit_code, job.cut_exit_code)
     return job.state == "failed" and is_marked and not has_run
-
-
-def seconds_left(job: Job) -> float:
-    return job.time_limit - (job.run_time or 0) if job.time_limit else math.inf
-
-
-def was_stopped_early(job: Job) -> bool:
-    """Slurm gives the state TIMEOUT to more than the jobs that reach their time limit."""
-    return job.state == "timeout" and job.run_time is not None and seconds_left(job) > _MINUTE
 
 
 def failed_steps(run: Accounted) -> list[Step]:
@@ -140,7 +131,7 @@ def _out_of_memory(ended: Ended) -> str | None:
     job, steps = ended.job, ended.run.steps
     peak, held = ended.run.memory_peak_bytes, job.resources.memory_bytes
     signals = (fatal_signal(job), *(step.exit_signal for step in steps))
-    was_killed = job.state == "failed" and signal.SIGKILL in signals
+    was_killed = signal.SIGKILL in signals
     was_above = ended.around.peak_shows_need and peak and held and peak > held
     if "out_of_memory" in (job.state, *(step.state for step in steps)) or (
         was_killed and was_above
@@ -150,7 +141,7 @@ def _out_of_memory(ended: Ended) -> str | None:
 
 
 def _stopped_early(ended: Ended, why: str) -> str | None:
-    if not was_stopped_early(ended.job):
+    if not ended.job.was_stopped_early:
         return None
     limit = "did not reach its time limit" if ended.job.time_limit else "had no time limit"
     return f"Slurm stopped it{ended.after}{ended.of_limit}{why}. It {limit}."
@@ -181,7 +172,8 @@ def _budget_spent(ended: Ended) -> str | None:
         budget = f"{limit.name} of {whose} ({limit.maximum / unit:,.0f} {limit.resource} minutes)"
         return _stopped_early(ended, f", because the budget {budget} was spent")
     # Only accounting tells that it had no reservation. Only a batch job cannot be inactive.
-    is_left = ended.run.request and any(step.name == "batch" for step in ended.run.steps)
+    has_script = ended.request.is_batch or any(step.name == "batch" for step in ended.run.steps)
+    is_left = ended.run.request and has_script
     names = {each.name for each in ceilings.limits_of(ended.job, ended.around)}
     if is_left and (not ended.around.limits or names & {*_BUDGETS, "MaxTRESMinsPerJob"}):
         kinds = "GrpTRESMins, GrpWall or MaxTRESMinsPerJob"
@@ -209,7 +201,7 @@ def _time_limit(ended: Ended) -> str | None:
     job = ended.job
     if job.state == "timeout":
         return f"Slurm stopped it at its time limit{ended.of_limit}."
-    number, left = fatal_signal(job), seconds_left(job)
+    number, left = fatal_signal(job), job.seconds_left
     if not (number and job.time_limit) or number in CRASH_SIGNALS:
         return None
     if (lead := ended.request.warning_seconds) is None:  # it may be in the script
@@ -244,8 +236,11 @@ def _rejected(ended: Ended) -> str | None:
 
 
 def _node_failure(ended: Ended) -> str:
-    node = f"The node {ended.job.failed_node}" if ended.job.failed_node else "A node"
-    return f"{node} failed{ended.after} while it ran{ended.where}."
+    job = ended.job
+    if job.failed_node and job.failed_node == job.node_list:
+        return f"The node {job.failed_node} failed{ended.after}."
+    node = f"The node {job.failed_node}" if job.failed_node else "A node"
+    return f"{node} failed{ended.after} while the job ran{ended.where}."
 
 
 def _boot_failure(ended: Ended) -> str:
@@ -340,6 +335,9 @@ def _nonzero_exit(ended: Ended) -> str | None:
     # Where sacct leaves the choice between 127 and 255, the lower one is the usual one.
     usual = exits.meaning(ended.job.exit_code or ended.job.cut_exit_code)
     text = f"It exited with code {accounting.exit_code_text(ended.job)}{ended.after}. {usual}"
+    if (number := ended.job.cut_exit_code) in _USUAL_CRASHES:
+        text += f"The code {exits.code_of(number)} would mean {exits.signal_name(number)}. "
+        text += exits.meaning(signal_number=number) or "A lack of memory is one cause of that."
     return text.strip() + ended.steps
 
 
@@ -544,8 +542,21 @@ def cause(job: Job, run: Accounted, around: Surroundings) -> Cause | None:
     ended, state = Ended(run, job, around), run.job.state
     for kind in ENDINGS:
         if state in kind.states and (evidence := kind.find(ended)):
-            return kind.because(evidence) if job.state in ENDED_STATES else _rerun(kind, evidence)
+            if job.state not in ENDED_STATES:
+                return _rerun(kind, evidence, job)
+            return kind.because(evidence, next_step=_elsewhere(ended) if kind.is_in_output else "")
     return None
+
+
+def _elsewhere(ended: Ended) -> str:
+    """Where to read, if the job has no file of its own."""
+    if ended.job.state == "timeout":
+        return ""
+    if ended.job.is_later_component:
+        return f"Read the output of job {ended.job.het_job_id}+0, which started it."
+    if ended.request.is_batch is False:
+        return "Its output went to the terminal of its srun or salloc. Look for the error there."
+    return ""
 
 
 def needs_cluster(run: Accounted, around: Surroundings) -> bool:
@@ -554,8 +565,9 @@ def needs_cluster(run: Accounted, around: Surroundings) -> bool:
     return run.job.state == "timeout" or (found is not None and found.code in _TOLD_BY_CLUSTER)
 
 
-def _rerun(kind: EndingKind, evidence: str) -> Cause:
-    nothing = "Nothing needs to be done. The next run starts from the beginning."
+def _rerun(kind: EndingKind, evidence: str, job: Job) -> Cause:
+    again = "This run started" if job.state in RUNNING_STATES else "The next run starts"
+    nothing = f"Nothing needs to be done. {again} from the beginning."
     found = kind.because(
         f"The job was requeued after its last run. {evidence}",
         next_step=nothing if kind.rerun_is_enough else "",

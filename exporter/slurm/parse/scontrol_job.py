@@ -226,6 +226,7 @@ def parse_record(
         captured_time=captured_time or saved_time,
         requested=resources(field["reqtres"], request) if "=" in field["reqtres"] else None,
         memory_option=_memory_option(field, tail),
+        may_get_less_time=bool(values.seconds(field["timemin"])) or None,
         is_exclusive=_is_exclusive(field),
         used_reservation=values.text(field["reservation"]) or None,
     )

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -43,12 +45,87 @@ def read(path, owner=ME):
             "/spool/script: 4: ./run.sh: not found\n",
             "missing_folder",
         ),
+        (
+            TRACEBACK,
+            "ZeroDivisionError: division by zero",
+            f"Exception ignored in: <function A.__del__>\n{TRACEBACK}AttributeError: x\n",
+            "exception",
+        ),
+        (
+            "",
+            "srun: error: c6: task 1: Exited with exit code 3",
+            "slurmstepd: error: *** STEP 44.0 ON c6 CANCELLED AT 2027-01-04T22:45:31 ***\n"
+            "srun: error: c6: tasks 0,2: Terminated\n",
+            "error",
+        ),
+        (
+            "",
+            "slurmstepd: error: StepId=9.0 exceeded memory limit (158 > 104), being killed",
+            "srun: error: c1: task 0: Killed\n",
+            "out_of_memory",
+        ),
+        ("", "line 3: ./a.sh: cannot execute: required file not found", "", "bad_script"),
+        ("", "a.sh: line 2: $'\\r': command not found", "", "bad_script"),
+        (
+            "",
+            "error: Unable to create step for job 4: More processors requested than permitted",
+            "",
+            "step_too_large",
+        ),
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_the_line_that_tells_the_error_is_found(before, line, after, code, line_end):
     found = quote(f"starting\n{before}{line}\n{after}".replace("\n", line_end))
-    assert (found.error_line, found.error.code, found.lines[0]) == (line, code, line)
+    assert (found.error_line, found.error.code) == (line, code)
+    assert line in found.lines[:2]
+
+
+def python_fails(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
+    return quote(done.stderr)
+
+
+def test_an_exception_comes_with_its_place_and_with_what_it_was_raised_from():
+    code = "try: open('/no/a.csv')\nexcept OSError as e: raise RuntimeError('no input') from e"
+    found = python_fails(code)
+    assert found.lines == (
+        "FileNotFoundError: [Errno 2] No such file or directory: '/no/a.csv'",
+        "...",
+        '  File "<string>", line 2, in <module>',
+        "RuntimeError: no input",
+    )
+    assert found.error.code == "missing_file"
+    assert python_fails(code.removesuffix(" from e")).root_line == ""
+
+
+def test_of_a_group_of_exceptions_a_member_is_quoted():
+    code = (
+        "import asyncio\nasync def one(): raise KeyError('id')\nasync def main():\n"
+        " async with asyncio.TaskGroup() as group: group.create_task(one())\nasyncio.run(main())"
+    )
+    assert python_fails(code).line == "KeyError: 'id'"
+
+
+def test_a_message_that_goes_on_in_the_next_line_is_whole():
+    lines = ("Error in eval(predvars, data, env) :", "  object 'y' not found", "Execution halted")
+    found = quote("\n".join(lines))
+    assert found.line == "Error in eval(predvars, data, env) : object 'y' not found"
+    assert found.lines == lines
+
+
+@pytest.mark.parametrize(
+    ("after", "went_on"),
+    [("step\n" * 50, True), ("step\n" * 50 + SRUN, False), ("\tat Main.run\n" * 50, False)],
+)
+def test_an_error_that_much_output_followed_may_not_be_the_cause(after, went_on):
+    assert quote(f"line 3: module: command not found\n{after}").went_on == went_on
+
+
+def test_binary_data_and_the_codes_of_terminals_are_not_quoted():
+    assert quote("\ufffd\x03(\ufffdJ\x11").line == "(bytes that are not text)"
+    assert quote("Gr\ufffd\ufffde").line == "Gr\ufffd\ufffde"
+    assert quote("\x1b[?25l\x1b]0;title\x07Error: bad\x1b(B").line == "Error: bad"
 
 
 def test_an_error_that_a_progress_bar_drew_over_is_found():

@@ -1,15 +1,18 @@
 """An ending is checked against its figures, and advice fits what the job asked for."""
 
+import asyncio
 import json
 import random
 
 import pytest
 from msgspec.structs import replace
 
+from exporter.core.source import Reading
 from exporter.reports import as_json, job_cells
 from exporter.reports import job as job_report
 from exporter.slurm import arrays, job_texts, request
-from exporter.slurm.accounting import Accounted, Amounts, RunPart, Step
+from exporter.slurm.accounting import Accounted, Amounts, Archive, RunPart, RunQuery, Step
+from exporter.slurm.causes import endings
 from exporter.slurm.cluster import Limit, Limits, Node, Partition
 from exporter.slurm.model import Details, Job, JobId, Resources, Usage
 from exporter.slurm.parse.ranges import index_ranges
@@ -181,3 +184,74 @@ def test_an_arrays_time_to_finish():
     assert arrays.seconds_to_finish(tasks) == 500
     assert arrays.seconds_to_finish([*tasks, replace(task(5, "pending"), tasks=3)]) == 200 + 1200
     assert arrays.seconds_to_finish(tasks[1:]) is None
+
+
+def test_a_step_that_was_killed_above_the_memory_ran_out_although_the_script_went_on():
+    steps = (Step("batch", "completed", 0), Step("0", "cancelled", 0, 9))
+    around = replace(CLUSTER, peak_shows_need=True)
+    causes = [
+        told(job("completed"), around, steps=steps, memory_peak_bytes=peak * GIB)["cause"]
+        for peak in (65, 60)
+    ]
+    assert causes == ["out_of_memory", None]
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 5400), ("1:30", 90), ("1:30:00", 5400), ("1-2", 26 * HOUR), ("UNLIMITED", None)],
+)
+def test_the_time_on_the_command_line_is_read_as_sbatch_reads_it(text, seconds):
+    assert request.of_accounting(f"sbatch -t {text} a.sh", SIZE, None).time_limit == seconds
+
+
+def test_a_job_whose_limit_was_lowered_is_not_told_to_ask_for_less_than_it_did():
+    asked = request.of_accounting("sbatch -t 30:00:00 --time-min=60 a.sh", SIZE, None)
+    report = told(job("timeout", HOUR, time_limit=HOUR), request=asked)
+    assert report["next_request"]["lines"] == [
+        "#SBATCH --time=30:00:00",
+        "# Remove --time-min, with which Slurm may give less time.",
+    ]
+    assert "lowered it from 30 h" in report["next_step"]
+
+
+@pytest.mark.parametrize(("state", "memory"), [("completed", "10G"), ("timeout", "16G")])
+def test_work_that_did_not_come_to_its_end_keeps_more_memory(state, memory):
+    asked = Details(memory_option="mem")
+    report = told(job(state, 24 * HOUR), memory_peak_bytes=8 * GIB, request=asked)
+    assert report["next_request"]["lines"][0] == f"#SBATCH --mem={memory}"
+
+
+def test_memory_does_not_depend_on_a_number_of_cpus_that_the_owner_must_choose():
+    ended = job("completed", 20 * HOUR, resources=replace(SIZE, nodes=2))
+    asked = Details(tasks=16, cpus_per_task=1, memory_option="mem-per-cpu")
+    report = told(ended, cpu_seconds=1, memory_peak_bytes=4 * GIB, request=asked)
+    assert report["next_step"].startswith("Ask for fewer CPUs")
+    assert report["next_request"]["lines"][0] == "#SBATCH --mem=5G"
+
+
+def test_a_job_without_a_file_is_told_where_its_output_went():
+    interactive = request.of_accounting("/usr/bin/salloc -n1 ./a", SIZE, None)
+    assert "terminal" in told(job("failed", exit_code=1), request=interactive)["next_step"]
+    component = job("failed", exit_code=1, het_job_id=6)
+    assert "output of job 6+0" in told(component)["next_step"]
+    assert job_texts.JobTexts("/work", "out-%j", "", "").paths(component) == {}
+
+
+def test_a_cut_exit_code_that_may_be_a_crash_says_so():
+    assert "139 would mean signal 11" in told(job("failed", cut_exit_code=11))["evidence"]
+    assert told(job("failed", cut_exit_code=1))["evidence"] is None
+
+
+def test_every_reader_of_accounting_gets_the_request_of_a_run_that_was_stopped_early():
+    early, whole = job("timeout"), replace(job("timeout", 24 * HOUR), id=8)
+    queries = []
+
+    async def ask(query):
+        queries.append(query.jobs)
+        asked = Details(used_reservation="course") if query.with_request else None
+        jobs = [each for each in (early, whole) if str(each.id) in (query.jobs or ("7", "8"))]
+        return Reading([Accounted(each, request=asked) for each in jobs])
+
+    runs = asyncio.run(Archive(ask, None).records(RunQuery(0, NOW))).value
+    causes = [endings.cause(run.job, run, Surroundings(NOW)).code for run in runs]
+    assert (causes, queries) == (["reservation_ended", "time_limit"], [(), ("7",)])
