@@ -11,8 +11,6 @@ from collections.abc import Collection, Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from exporter.core import words
 from exporter.core.causes import Cause
 from exporter.slurm import request

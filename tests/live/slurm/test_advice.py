@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from tests.lab import sandbox
+from tests.lab import history, sandbox
 from tests.lab.exporter import Exporter, run
 from tests.lab.processes import reserve_ports, wait_for
 from tests.lab.rest import Rest
@@ -14,6 +14,7 @@ from tests.lab.slurm import Cluster
 
 CONF = """
     MinJobAge=3600
+    InactiveLimit=5
     AccountingStorageEnforce=limits
     JobAcctGatherParams=OverMemoryKill
     JobAcctGatherFrequency=1
@@ -43,6 +44,8 @@ def hold(mebibytes, seconds=12):
 
 # It works only with a limit above 2 minutes. Slurm warns it at its first check, within 30 seconds.
 NEEDS_TIME = '[ "$(squeue -hj $SLURM_JOB_ID -o %l)" != 2:00 ] || sleep 300'
+STEP_NEEDS_TIME = "squeue -hs -j $SLURM_JOB_ID -o %l | grep -qx 1:00 || exit 0; sleep 300"
+LONG_WITH_MANY_CPUS = "$((SLURM_CPUS_PER_TASK > 1 ? 3000 : 3))"
 # By name: the script's options and its body.
 JOBS = {
     "oom": ("--mem=100M", hold(150, 6)),
@@ -64,7 +67,10 @@ JOBS = {
     "prolog": ("--no-requeue --nodelist=c4 --account=account7", "true"),
     "traceback": ("--output=%x-%5j.out --error=%u-%j.err", ERRORS),
     "errors": ("--array=1-8", ERRORS),
-    "running": ("--mem=200G --cpus-per-task=8 --nodelist=c6", "sleep 3000"),
+    "running": ("--mem=200G --cpus-per-task=8 --nodelist=c6", hold(100, LONG_WITH_MANY_CPUS)),
+    "step": ("", f"srun --time=1 sh -c '{STEP_NEEDS_TIME}'"),
+    "idle-gpus": ("--partition=gpu --gres=gpu:a100:1 --cpus-per-gpu=2 --mem-per-gpu=8G", hold(20)),
+    "kept-open": ("", "until [ -e go-on ]; do sleep 1; done"),
     "cancelled": ("", "sleep 3000"),
 }
 USERS = {"budget": 2, "prolog": 7}
@@ -125,6 +131,10 @@ def lab(request):
         cluster.run("scontrol", "create", "reservation", *course, "users=user1")
         for name, (options, body) in JOBS.items():
             ids[name] = lab.submit(name, options.split(), body)
+        # Its salloc dies without a word, as when a laptop's connection is lost.
+        lost = ("salloc", "-J", "inactive", "-t", "30", "sh", "-c", "kill -9 $PPID")
+        cluster.run(*lost, user=1, check=False)
+        ids["inactive"] = cluster.run("squeue", "-ht", "all", "-n", "inactive", "-o", "%i")
         after = [f"--dependency=afterok:{ids['traceback']}", "--kill-on-invalid-dep=yes"]
         ids["dependent"] = lab.submit("dependent", after, "true")
         with pytest.raises(RuntimeError, match="not available"):
@@ -253,6 +263,51 @@ def test_the_error_is_quoted_by_the_command_and_by_no_server(lab):
 def test_a_running_job_gets_advice(lab):
     lines = wait_for(lambda: lab.report("running")["next_request"]["lines"], interval=1)
     assert lines == ["#SBATCH --cpus-per-task=1", "#SBATCH --mem=256M"]
+    assert lab.ended(lab.follow("running", lab.report("running"))) == {"COMPLETED"}
+
+
+def test_work_that_is_submitted_with_sbatch_outlives_its_connection(lab):
+    report = lab.report("inactive")
+    assert (report["cause"], "with sbatch" in report["next_step"]) == ("inactive", True)
+    (lab.folder / "go-on").touch()  # this job began earlier, and no client has answered for it
+    assert lab.ended(lab.ids["kept-open"]) == {"COMPLETED"}
+
+
+def test_every_view_tells_the_same_cause_of_a_job_that_was_stopped_early(lab):
+    causes = {"reserved": "reservation_ended", "budget": "budget_spent", "inactive": "inactive"}
+    assert {name: lab.report(name)["cause"] for name in causes} == causes
+    for command in (["status"], ["jobs", "--user=user1", "--user=user2"]):
+        findings = json.loads(run(*command, "--json", env=lab.cluster.env).stdout)["findings"]
+        assert {each["cause"] for each in findings} >= {*causes.values()}, command
+
+    def series(got):
+        return {
+            name: "".join(got.labels("slurm_job_cause_info", "cause", job_id=lab.ids[name]))
+            for name in causes
+        }
+
+    with Exporter("--slurm.publish-private", env=lab.cluster.env) as served:
+        served.scrape_until(lambda got: series(got) == causes)
+
+
+def test_a_job_that_left_its_gpus_idle_runs_without_them(lab):
+    """The lab has no GPU to measure, so the figure of an idle one is put into accounting."""
+    cluster, job = lab.cluster, lab.ids["idle-gpus"]
+    if cluster.release < "23.02":
+        pytest.skip("this Slurm does not measure GPUs")
+    lab.ended(job)
+    [[gpu_use]] = history.sql(cluster, "select id from tres_table where name='gpuutil'")
+    history.sql(
+        cluster,
+        f"update {cluster.name}_step_table join {cluster.name}_job_table using (job_db_inx) "
+        f"set tres_usage_in_tot=concat(tres_usage_in_tot, ',{gpu_use}=0') where id_job={job}",
+    )
+    report = lab.report("idle-gpus")
+    assert (report["cause"], "remove --gres" in report["next_step"]) == ("idle_gpus", True)
+    lines = [each.split()[1] for each in report["next_request"]["lines"] if "#SBATCH" in each]
+    assert lines == ["--mem=256M"]
+    again = lab.submit("idle-gpus", ["--cpus-per-task=2", *lines], hold(20, 3))
+    assert lab.ended(again) == {"COMPLETED"}
 
 
 def test_the_second_thread_of_a_core_is_no_waste(lab):
@@ -260,6 +315,15 @@ def test_the_second_thread_of_a_core_is_no_waste(lab):
     (cpus,) = (each for each in report["use"] if each["resource"] == "cpus")
     assert (report["job"]["cpus"], cpus["requested"]) == (2, 1)
     assert cpus["share"] == pytest.approx(cpus["used"])
+
+
+def test_a_step_succeeds_without_its_own_time_limit(lab):
+    """Late among the tests, because the shortest limit is a minute."""
+    report, body = lab.report("step"), JOBS["step"][1]
+    assert (report["cause"], report["next_request"]["lines"]) == ("step_time_limit", [])
+    assert "remove the --time of that srun" in report["next_step"]
+    again = lab.submit("step", [], f"{SETTLE}; {body.replace('--time=1 ', '')}")
+    assert lab.ended(again) == {"COMPLETED"}
 
 
 def test_the_answers_stay_when_the_controller_has_forgotten(lab):

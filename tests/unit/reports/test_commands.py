@@ -97,7 +97,7 @@ def test_output_is_shown_as_text_and_only_if_it_is_of_this_run(slurm, tmp_path, 
     slurm.end_job(job, "FAILED", exit_code="1:0")
     os.utime(path, (job.end - age,) * 2)
     text = run("job", job.id, env=slurm.env).stdout
-    assert "| OSError: \\x1b]0;title\\x07 [red]x" in text
+    assert "| OSError: \\x1b]0;title [red]x" in text
     assert ("Its output says" in text, "from another run" in text) == (is_quoted, not is_quoted)
 
 
