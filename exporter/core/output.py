@@ -178,6 +178,12 @@ class Quote:
         return (*origin, self.error_line, "...", *self.last_lines[-2:])
 
     @property
+    def ends_with_error(self) -> bool:
+        """Whether a line that is surely an error is among the last."""
+        is_late = any(map(self.error_line.startswith, self.last_lines))
+        return is_late and self.rank[0]
+
+    @property
     def is_echo(self) -> bool:
         """Whether it has only a launcher's word that its program failed."""
         return bool(_ECHO.search(self.error_line))

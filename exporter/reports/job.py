@@ -61,6 +61,8 @@ def report(
         for each in causes
     ]
     findings = [Finding.of(each) for each in causes[1:]]
+    if not ending:
+        findings += outputs.unnoticed(job)
     first = causes[0] if causes else None
     verdict, evidence = _verdict(story, first, is_ending=is_ending)
     unmeasured = _unmeasured(story)
@@ -102,7 +104,8 @@ def runs_to_quote(wanted: JobId, story: JobStory) -> list[Job]:
         runs = [run.job for job, run in sampled if run and endings.cause(job, run, story.around)]
     else:
         is_over = story.job.state not in RUNNING_STATES  # else the next run has the file
-        run = story.last_run if is_over and _ending(story) and has_output(story) else None
+        may_tell = _ending(story) or story.job.state == "completed"
+        run = story.last_run if is_over and may_tell and has_output(story) else None
         runs = [replace(run.job, restarts=story.job.restarts)] if run else []
     return [job for job in runs if job.node_list]
 
@@ -148,6 +151,11 @@ def _course(story: JobStory) -> str:
         return f"It has run for {elapsed}{limit}." if elapsed else "It is running."
     if job.state == "completed":
         return f"It completed{after}{limit}."
+    if job.state == "suspended":
+        return (
+            f"It is suspended{after}, by an administrator or for a job with a higher priority. It "
+            "keeps its memory, and this time does not count against its limit."
+        )
     if job.state == "cancelled":
         when = after if job.start_time else " before it started"
         is_known = run and run.cancelled_by

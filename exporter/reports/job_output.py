@@ -13,7 +13,7 @@ from typing import NamedTuple
 from exporter.core import words
 from exporter.core.causes import Cause
 from exporter.core.output import OutputFile, OutputReader, Quote
-from exporter.reports.model import Cell, Field, Quotation, Row
+from exporter.reports.model import Cell, Field, Finding, Quotation, Row
 from exporter.slurm.causes import endings
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Job
@@ -34,7 +34,7 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Outputs:
-    """By job id. `read` has the files of runs that ended badly, the most telling first."""
+    """By job id. `read` has the files of finished runs, the most telling first."""
 
     texts: Mapping[int, JobTexts] = field(default_factory=dict)
     read: Mapping[int, Sequence[Output]] = field(default_factory=dict, repr=False)
@@ -65,8 +65,17 @@ class Outputs:
             cause, evidence=evidence, next_step=step if is_failure else cause.next_step
         )
 
+    def unnoticed(self, job: Job) -> list[Finding]:
+        """Of a job that completed: a script has the exit code of its last command."""
+        found = self.telling(job)
+        if not (found and found.quote.ends_with_error):
+            return []
+        evidence = f"Its script exited with 0, but a command may have failed. {_said(found.quote)}"
+        step = f"{_next_step(found)} With `set -e`, a script stops at the first failure."
+        return [Finding.of(Cause("error_in_output", evidence, step, "info"))]
+
     def sections(self, job: Job, cause: Cause | None) -> Iterator[Quotation]:
-        for each in self.read.get(job.id, ()):
+        for each in self.read.get(job.id, ()) if cause else ():
             # Of a job that Slurm stopped, an old error would mislead.
             lines = each.quote.lines if cause and is_in_output(cause) else each.quote.last_lines
             note = each.doubt if lines else _why_silent(each)

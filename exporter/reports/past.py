@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+from msgspec import structs
+
 from exporter.core import words
 from exporter.core.errors import SourceError
 from exporter.core.inputs import Input, Scrape
@@ -163,7 +165,9 @@ async def open_past(
     are private, and if neither the controller nor accounting can be asked.
     """
     chosen = gather.cluster_named(service, cluster)
-    scrape = chosen.target.begin(deadline, DETAILED_QUEUE, lookup.ARCHIVE, *wanted)
+    scrape = chosen.target.begin(
+        deadline, DETAILED_QUEUE, lookup.ARCHIVE, lookup.RESERVATIONS, *wanted
+    )
     config, is_allowed = await asyncio.gather(
         scrape.get(CONFIG), privacy.allows(scrape, privacy.JOBS)
     )
@@ -178,6 +182,8 @@ async def open_past(
     if archive and not chosen.target.sources.once:
         archive = _metered(archive, chosen.slurm.stories.accounting.spend_more)
     around = await lookup.surroundings(scrape, queue.time if queue else time.time(), ())
+    if with_queue:  # a job that was stopped in a reservation that goes on had another cause
+        around = structs.replace(around, reservations=await scrape.get(lookup.RESERVATIONS))
     past = Past(archive, chosen.target.sources.settings.timeout, queue)
     return OpenPast(past, chosen, scrape, config, queue, around, lack)
 

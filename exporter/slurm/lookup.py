@@ -117,8 +117,12 @@ def _waiting_jobs(jobs: Sequence[Job]) -> list[Job]:
     return [job for job in jobs if job.state in WAITING_STATES]
 
 
+def _has_early_stop(jobs: Sequence[Job]) -> bool:
+    return any(job.was_stopped_early for job in jobs)
+
+
 async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surroundings:
-    """The cluster around these jobs. It is read only if one of them waits."""
+    """The cluster around these jobs. It is read only if one waits, or was stopped early."""
     config = await scrape.get(CONFIG)
     around = Surroundings(
         now,
@@ -127,7 +131,8 @@ async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surro
         used_shows_need=bool(config and config.memory_kinds.used.shows_need),
         thresholds=await scrape.get(THRESHOLDS) or Thresholds(),
     )
-    if not (waiting := await scrape.build(_waiting_jobs, jobs)):
+    waiting = await scrape.build(_waiting_jobs, jobs)
+    if not waiting and not await scrape.build(_has_early_stop, jobs):
         return around
     if DETAILED_QUEUE in scrape.inputs:
         around = replace(around, queue=await scrape.get(DETAILED_QUEUE))
@@ -521,11 +526,14 @@ MAX_ROWS = 20_000
 async def _newest_last_runs(scrape: Scrape, queue: Queue) -> Mapping[int, Accounted] | None:
     """A server has them in its ledger. A command has no ledger, and asks once for the newest.
 
-    Only accounting tells who cancelled a job, or that a killed job was over its memory.
+    Only accounting tells who cancelled a job, why Slurm stopped one early, or that a killed job
+    was over its memory.
     """
     if scrape.has(SERVING):
         return await scrape.get(LAST_RUNS)
-    unclear = [job for job in queue.jobs if job.state in ("failed", "cancelled")]
+    unclear = [
+        job for job in queue.jobs if job.state in ("failed", "cancelled") or job.was_stopped_early
+    ]
     sources = await scrape.get(SOURCES)
     if not (unclear and sources and (archive := await scrape.get(ARCHIVE))):
         return None

@@ -333,7 +333,10 @@ def _without(jobs: list[Job], others: list[Job]) -> list[Job]:
     return [job for job in jobs if id(job) not in identities]
 
 
-_JOB_ID = re.compile(r"([0-9]{1,10})(?:([_+ ])([0-9]{1,7}))?")
+# As squeue and sacct print them, `12_[3-9%2]` names its array and the step `12.0` its job.
+_JOB_ID = re.compile(
+    r"([0-9]{1,10})(?:([_+ ])([0-9]{1,7}))?(?:_\[[0-9,:%.-]+\]?|\.(?:[0-9]+|batch|extern))?"
+)
 _LARGEST = 0xFFFFFFFD  # Slurm's commands would read a larger number as another job's
 
 

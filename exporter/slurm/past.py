@@ -30,6 +30,7 @@ from exporter.slurm.accounting import (
     TooManyRowsError,
     join_resized,
     selector,
+    with_job_code,
 )
 from exporter.slurm.model import WAITING_STATES, Job, Queue, RunKey, run_key
 from exporter.slurm.parse.ranges import expand_hosts
@@ -140,8 +141,9 @@ class Past:
                 last[key] = _newer(run, last.get(key))
             async with contextlib.aclosing(reading.ended()) as windows:
                 async for batch, end in windows:
-                    for run in batch if last else ():
-                        last.pop(run_key(run.job), None)
+                    for place, run in enumerate(batch) if last else ():
+                        if listed := last.pop(run_key(run.job), None):
+                            batch[place] = _with_listed_ending(run, listed.job)
                     yield [run for run in batch if only.has(run.job, span)]
                     progress((end - span.begin) / span.seconds)
         yield [run for run in last.values() if only.has(run.job, span)]
@@ -335,6 +337,13 @@ def _fits(job: Job, span: Span, only: Filter) -> bool:
 
 def _listed_run(job: Job) -> Accounted:
     return RecordBuilder(replace(job), None, None, "", None).finish()
+
+
+def _with_listed_ending(run: Accounted, listed: Job) -> Accounted:
+    """Only the controller has the whole exit code, and the reason InactiveLimit."""
+    if run.job.was_stopped_early:
+        return replace(run, job=replace(run.job, reason=listed.reason))
+    return with_job_code(run, listed.exit_code)
 
 
 def _newer(accounted: Accounted, listed: Accounted | None) -> Accounted:

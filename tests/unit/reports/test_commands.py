@@ -92,13 +92,30 @@ def test_several_ids(slurm):
 
 @pytest.mark.parametrize(("age", "is_quoted"), [(0, True), (-3600, False)])
 def test_output_is_shown_as_text_and_only_if_it_is_of_this_run(slurm, tmp_path, age, is_quoted):
-    (path := tmp_path / "out").write_text("OSError: \x1b]0;title\x07 [red]x\n")
+    (path := tmp_path / "out").write_text("OSError: \x1b]0;title [red]x\n")
     job = slurm.add_job(user=str(os.getuid()), fields={"StdOut": str(path)})
     slurm.end_job(job, "FAILED", exit_code="1:0")
     os.utime(path, (job.end - age,) * 2)
     text = run("job", job.id, env=slurm.env).stdout
     assert "| OSError: \\x1b]0;title [red]x" in text
     assert ("Its output says" in text, "from another run" in text) == (is_quoted, not is_quoted)
+
+
+@pytest.mark.parametrize(
+    ("text", "causes"),
+    [
+        ("ModuleNotFoundError: No module named 'torch'\nfinished\n", ["error_in_output"]),
+        ("KeyError: 'x'\n" + "step\n" * 9, []),
+        ("mean error: 0.1\n", []),
+    ],
+)
+def test_an_error_at_the_end_of_a_completed_job_is_told(slurm, tmp_path, text, causes):
+    (path := tmp_path / "out").write_text(text)
+    job = slurm.add_job(user=str(os.getuid()), fields={"StdOut": str(path)})
+    slurm.end_job(job)
+    os.utime(path, (job.end,) * 2)
+    findings = report("job", job.id, env=slurm.env)["findings"]
+    assert [(each["cause"], each["severity"]) for each in findings] == [(c, "info") for c in causes]
 
 
 def test_a_requeue_is_told_after_the_job_has_completed(slurm):

@@ -255,3 +255,10 @@ def test_every_reader_of_accounting_gets_the_request_of_a_run_that_was_stopped_e
     runs = asyncio.run(Archive(ask, None).records(RunQuery(0, NOW))).value
     causes = [endings.cause(run.job, run, Surroundings(NOW)).code for run in runs]
     assert (causes, queries) == (["reservation_ended", "time_limit"], [(), ("7",)])
+
+
+@pytest.mark.parametrize(
+    ("printed", "named"), [("12_[3-9%2]", "12"), ("12.0", "12"), ("12_3.batch", "12_3")]
+)
+def test_an_id_can_be_pasted_from_squeue_and_sacct(printed, named):
+    assert str(JobId.parse(printed)) == named
