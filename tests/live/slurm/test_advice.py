@@ -286,7 +286,9 @@ def test_every_view_tells_the_same_cause_of_a_job_that_was_stopped_early(lab):
             for name in causes
         }
 
-    with Exporter("--slurm.publish-private", env=lab.cluster.env) as served:
+    # Runs that ended before the server began come with its second reading of accounting.
+    flags = ("--slurm.publish-private", "--refresh.min-interval=1s")
+    with Exporter(*flags, env=lab.cluster.env) as served:
         served.scrape_until(lambda got: series(got) == causes)
 
 
