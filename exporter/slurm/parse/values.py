@@ -186,7 +186,6 @@ _ADDED_REASON = re.compile(r",([A-Z][A-Za-z]+)(?=,|$)")
 _MAINTENANCE = re.compile(r"ReqNodeNotAvail,[ _]Reserved[ _]for[ _]maintenance")
 
 
-@functools.lru_cache(maxsize=1 << 12)
 def wait(reason: str, expected_start: int | None, dependency: str, needs: Needs) -> Wait:
     unavailable = _UNAVAILABLE.match(reason)
     return Wait(
@@ -205,7 +204,6 @@ def license_counts(listed: str) -> Licenses:
     return tuple((label_text(name), int(count or 1)) for name, count in found)
 
 
-@functools.lru_cache(maxsize=1 << 12)
 def needs(
     required_nodes: str,
     excluded_nodes: str,
