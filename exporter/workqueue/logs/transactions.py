@@ -127,11 +127,12 @@ class LibraryInstances:
         self.by_task[task] = attempt
         self._sent += 1
 
-    def exited(self, task: int, stamp: str) -> None:
-        """Its worker reported that. An instance that the manager removes is not reported."""
-        self._failure_times.append(seconds(stamp))
-        self._failed += 1
-        self.by_task[task].end = stamp
+    def fetched(self, library: Attempt, result: str) -> None:
+        """One that the manager removes has no `end`, and one that is forsaken has never run."""
+        if library.end and not library.is_fetched and result != "forsaken":
+            self._failure_times.append(seconds(library.end))
+            self._failed += 1
+        library.is_fetched = True
 
     def running(self) -> list[Attempt]:
         return [each for each in self.by_task.values() if not (each.end or each.is_fetched)]
@@ -470,12 +471,12 @@ class RunTracker:
         if task in self._attempts:
             self._attempts[task].end = stamp
         elif task in self._libraries.by_task:
-            self._libraries.exited(task, stamp)
+            self._libraries.by_task[task].end = stamp
 
     def _retrieved(self, task: int, stamp: str, result: str, code: int | None, use: str) -> None:
         """`use` is the end of the line. Of a success it is only the wall time, if there is one."""
         if library := self._libraries.by_task.get(task):
-            library.is_fetched = True
+            self._libraries.fetched(library, result)
             return
         attempt = self._take(task)
         attempt.end = attempt.end or stamp

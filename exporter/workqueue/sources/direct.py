@@ -211,6 +211,7 @@ MAX_PASSWORD_BYTES = 1024
 MAX_REMEMBERED_HOSTS = 10_000
 
 _SHORT_WAIT, _LONG_WAIT = 0.1, 1.0
+_ENDING_SECONDS = 0.5  # a manager closes its connections first, and then its port
 
 
 class _Harm(NamedTuple):
@@ -369,9 +370,11 @@ class DirectManager:
             reply = self._line.ask("resources_status", password)
         except QueryError as error:
             is_prompt = time.monotonic() - self._asked < _LONG_WAIT
-            if error.state != "refusing" or is_prompt or isinstance(error, PasswordError):
+            may_be_ending = self._outcome == "answering" or not is_prompt
+            if error.state != "refusing" or not may_be_ending or isinstance(error, PasswordError):
                 raise
             # A manager that ends also hangs up on those who wait. Asking again tells which it is.
+            time.sleep(_ENDING_SECONDS)
             reply = self._line.ask("resources_status", password)
         manager = replace(
             parse_manager(reply, time.time()),

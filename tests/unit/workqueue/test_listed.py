@@ -29,6 +29,17 @@ def test_a_manager_that_wants_a_password_is_asked_once_in_a_run():
         exporter.scrape_until(lambda got: got.value("workqueue_manager_state", state="answering"))
 
 
+def test_a_manager_that_has_answered_and_then_hangs_up_is_asked_again():
+    answer = json.dumps([record(workers_connected=0, tasks_on_workers=0)])
+    replies = iter([answer, ""])
+    with (
+        Server(lambda _: next(replies, answer)) as manager,
+        Exporter(*FLAGS[:2], "--workqueue.manager", manager.address) as exporter,
+    ):
+        while len(manager.requests) < 3:
+            assert not exporter.scrape().value("workqueue_manager_state", state="refusing")
+
+
 def test_the_cap_on_queries_is_shared_out_by_user():
     with Server("") as first, Server("") as second, Server("") as theirs:
         records = [listed(first), listed(second), listed(theirs, owner="other")]

@@ -58,6 +58,13 @@ def test_libraries_are_no_tasks():
     assert not got.select("workqueue_task_limits_exceeded_total")
 
 
+@pytest.mark.parametrize(("result", "failed"), [("FORSAKEN", 0), ("LIBRARY_EXIT", 1)])
+def test_a_library_whose_files_did_not_arrive_has_not_exited(log, result, failed):
+    log.write(f"MANAGER {log.pid} START 0", "WORKER w1 CONNECTION 10.0.0.7:1")
+    log.write(*task(1, result=f"{result}  -1  {{}} {{}}", worker="w1")[1:])
+    assert series_of(log.path).value("workqueue_libraries_failed_total") == failed
+
+
 def test_a_retried_task_has_one_result_and_tells_its_limit(log):
     exhausted = 'RESOURCE_EXHAUSTION  147 {"memory":[500,"MB"]} {"memory":[612,"MB"]}'
     log.begin().write(*task(1, result=exhausted)[:4], "TASK 1 WAITING fit MAX_RESOURCES {}")
