@@ -28,9 +28,11 @@ _UNITS = {
     **dict.fromkeys(("y", "year", "years"), 365 * DAY),
 }
 _AMOUNT = r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?([a-z]+) ?"
+_NAMED_HOURS = {"midnight": 0, "elevenses": 11, "noon": 12, "fika": 15, "teatime": 16}  # Slurm's
 _CLOCK = re.compile(
     r"(?:^|[ t-]|(?<=[0-9])_)"
-    r"(?:([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?([ap]m)?|([0-9]{1,2}) ?([ap]m)|(noon|midnight))$"
+    r"(?:([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))? ?([ap]m)?|([0-9]{1,2}) ?([ap]m)"
+    rf"|({'|'.join(_NAMED_HOURS)}))$"
 )
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _WITH_YEAR = (
@@ -78,7 +80,7 @@ def parse_span(since: str | None, until: str | None, now: float, usual_seconds: 
     if end == begin < present:
         raise ValueError(
             f"The range begins and ends at {words.moment(begin)}. A date means the start of that "
-            "day, so for one whole day, end the range at the next date."
+            "day or month, so for the whole of it, end the range at the next date."
         )
     return Span(begin, present + 1 if end >= present else end)
 
@@ -90,6 +92,7 @@ def _last(moments: list[int], present: int) -> int:
 def _moments(name: str, text: str, present: int) -> list[int]:
     """What the text can mean, in order. `18:00` is yesterday's or today's, and so is a year."""
     plain = " ".join(text[:100].lower().replace(",", " ").split())
+    plain = re.sub(r"^an? ", "1 ", plain)
     try:
         moments = _exact(plain, present) or _on_the_calendar(plain, date.fromtimestamp(present))
     except ValueError as error:
@@ -103,6 +106,9 @@ def _exact(text: str, present: int) -> list[int]:
     """The forms that need no time zone: `7d`, `now-2hours`, epoch seconds, and ISO with a zone."""
     if text == "now":
         return [present]
+    if found := re.fullmatch(r"([0-9]{1,3})-([0-9]{2}):([0-9]{2}):([0-9]{2})", text):  # Slurm's
+        days, hours, minutes, seconds = map(int, found.groups())
+        return [present - days * DAY - hours * 3600 - minutes * 60 - seconds]
     if found := re.fullmatch(r"now ?- ?([0-9]{1,9})", text):
         return [present - int(found[1])]
     if found := re.fullmatch(r"(?:@|uts)?([0-9]{10})", text):
@@ -128,6 +134,8 @@ def _with_offset(text: str, present: int) -> str:
 
 
 def _on_the_calendar(text: str, today: date) -> list[int]:
+    if re.search(r"\b(night|tonight|overnight|morning|afternoon|evening)$", text):
+        raise ValueError("names no hour. Write it like 18:00, or like yesterday 6pm.")
     clock = _CLOCK.search(text)
     day = text[: clock.start()].removesuffix(" at") if clock else text
     days = _days(day, today) if day or not clock else [today - timedelta(1), today]
@@ -138,7 +146,7 @@ def _on_the_calendar(text: str, today: date) -> list[int]:
 
 def _time(clock: re.Match[str] | None) -> time:
     if not clock or clock[7]:
-        return time(12 if clock and clock[7] == "noon" else 0)
+        return time(_NAMED_HOURS[clock[7]] if clock else 0)
     hour, half = int(clock[1] or clock[5]), clock[4] or clock[6]
     with contextlib.suppress(ValueError):
         if not half or 1 <= hour <= 12:

@@ -31,6 +31,8 @@ def local(moment):
     [
         ("2027-01-05 17:30", ["16h", "16 hours", "now-16hours", "16 hours ago", "960m", "-16H"]),
         ("2026-12-30 09:30", ["7d", "1w", "1 week ago", "now-7days", "last 7 days", "6d24h"]),
+        ("2027-01-05 09:30", ["a day ago", "1-00:00:00", "0-23:59:60"]),
+        ("2027-01-05 16:00", ["teatime", "yesterday teatime", "4pm"]),
         ("2027-01-05 00:00", ["yesterday", " Yesterday ", "tuesday", "Tue", "last tuesday"]),
         ("2027-01-06 00:00", ["today", "midnight", "wednesday", "00:00", "12am"]),
         ("2027-01-05 18:00", ["18:00", "6pm", "6:00 PM", "yesterday 18:00", "yesterday at 6pm"]),
@@ -80,6 +82,8 @@ def test_the_present_second_is_in_the_range_and_a_day_can_have_25_hours():
         ("1d", "2d", "reversed"),
         ("2026-12-01", "2026-12-01", "end the range at the next date"),
         ("tomorrow", None, "in the future"),
+        ("last night", None, "names no hour"),
+        ("yesterday evening", None, "names no hour"),
         ("7", None, "is not a date"),
         ("2026-02-30", None, "is not a date"),
         ("25:00", None, "no such time"),
