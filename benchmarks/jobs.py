@@ -1,12 +1,14 @@
 """`jobs` beside reportseff, at a site of 72,000 jobs a day. Install reportseff somewhere else."""
 
 import argparse
+import contextlib
 import os
 import statistics
 import subprocess
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ class Cost(NamedTuple):
     cpu_seconds: float  # with those of slurmdbd and MariaDB. A busy machine changes them less
     megabytes: float  # of the largest process
     lines: int
+    daemon_seconds: float  # the part of `cpu_seconds` that slurmdbd and MariaDB took
 
 
 def cpu_seconds(pids: list[int]) -> float:
@@ -38,8 +41,47 @@ def cost(command: list[str], env: dict[str, str], daemons: list[int]) -> Cost:
         seconds, process.returncode = time.perf_counter() - started, status
         assert status == 0, command
         output.seek(0)
-        cpu = cpu_seconds(daemons) - before + usage.ru_utime + usage.ru_stime
-        return Cost(seconds, cpu, usage.ru_maxrss / 1000, sum(1 for _ in output))
+        of_daemons = cpu_seconds(daemons) - before
+        cpu = of_daemons + usage.ru_utime + usage.ru_stime
+        return Cost(seconds, cpu, usage.ru_maxrss / 1000, sum(1 for _ in output), of_daemons)
+
+
+def median_costs(
+    commands: dict[str, list[str]], env: dict[str, str], daemons: list[int], rounds: int
+) -> dict[str, Cost]:
+    """The commands take turns, so that a slow minute of the machine hits them all."""
+    costs = defaultdict(list)
+    for name, command in [*commands.items()] * rounds:
+        costs[name].append(cost(command, environment(env) | {"LC_ALL": "C.UTF-8"}, daemons))
+    return {
+        name: Cost(*map(statistics.median, zip(*own, strict=True))) for name, own in costs.items()
+    }
+
+
+def print_costs(costs: dict[str, Cost], measure: str, goals: dict[str, float]) -> None:
+    """Each time is also given as a multiple of that of the command `measure`, if it was run."""
+    for name, each in costs.items():
+        line = (
+            f"  {name:<24}{each.seconds:6.1f} s, CPU{each.cpu_seconds:6.1f} s (daemons"
+            f"{each.daemon_seconds:5.1f}),{each.megabytes:5.0f} MB,{each.lines:8,.0f} lines"
+        )
+        if measure in costs and name != measure:
+            ratio = each.seconds / costs[measure].seconds
+            line += f", {ratio:.2f} x {measure}"
+            if name in goals:
+                line += f" (goal {goals[name]:.2f}: {'met' if ratio <= goals[name] else 'MISSED'})"
+        print(line, flush=True)
+
+
+@contextlib.contextmanager
+def busy_site(days: int, jobs_a_day: int) -> Iterator[tuple[dict[str, str], list[int], int]]:
+    """Its commands' environment, its daemons of accounting, and the end of its past."""
+    sandbox.enter()
+    started = time.perf_counter()
+    with Cluster(nodes=64, accounting=True, conf=history.CONF, lifetime=7200) as cluster:
+        until = history.write(cluster, days, jobs_a_day, users=400).until
+        print(f"{days * jobs_a_day:,} jobs took {time.perf_counter() - started:.0f} s to set up")
+        yield cluster.env, cluster.processes("^(slurmdbd|mariadbd)"), until
 
 
 def compare(
@@ -59,23 +101,8 @@ def compare(
             "jobs": [*COMMAND, "jobs", *span, *(who or ["--all"])],
             "jobs --csv": [*COMMAND, "jobs", "--csv", *span, *(who or ["--all"])],
         }
-        costs = defaultdict(list)
-        for name, command in [*commands.items()] * rounds:
-            costs[name].append(cost(command, environment(env) | {"LC_ALL": "C.UTF-8"}, daemons))
-        medians = {
-            name: Cost(*map(statistics.median, zip(*own, strict=True)))
-            for name, own in costs.items()
-        }
-        theirs = medians["reportseff"]
-        print(f"{title}, with each time also as a share of reportseff's")
-        for name, each in medians.items():
-            goal = f" (goal: {GOALS[name]:.2f})" if name in GOALS else ""
-            print(
-                f"  {name:<11}{each.seconds:6.1f} s {each.seconds / theirs.seconds:.2f}, CPU"
-                f"{each.cpu_seconds:6.1f} s {each.cpu_seconds / theirs.cpu_seconds:.2f},"
-                f"{each.megabytes:5.0f} MB,{each.lines:8,.0f} lines{goal}",
-                flush=True,
-            )
+        print(title)
+        print_costs(median_costs(commands, env, daemons, rounds), "reportseff", GOALS)
 
 
 def main() -> None:
@@ -84,11 +111,8 @@ def main() -> None:
     parser.add_argument("--jobs-a-day", type=int, default=72_000)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    sandbox.enter()
-    with Cluster(nodes=64, accounting=True, conf=history.CONF, lifetime=3600) as cluster:
-        past = history.write(cluster, 7, options.jobs_a_day, users=400)
-        daemons = cluster.processes("^(slurmdbd|mariadbd)")
-        compare(cluster.env, daemons, past.until, options.reportseff, options.rounds)
+    with busy_site(7, options.jobs_a_day) as (env, daemons, until):
+        compare(env, daemons, until, options.reportseff, options.rounds)
 
 
 if __name__ == "__main__":

@@ -3,48 +3,43 @@
 import argparse
 import time
 
-from benchmarks.jobs import cost
-from tests.lab import history, sandbox
-from tests.lab.exporter import COMMAND, environment
-from tests.lab.slurm import Cluster
+from benchmarks.jobs import busy_site, median_costs, print_costs
+from tests.lab import history
+from tests.lab.exporter import COMMAND
 
-GOALS = "goals for a week's hours: 1.5 x sacct -X, and 300 MB whatever the range"
+FLOOR, HOURS = "sacct -X", "usage --efficiency=none"
+GOALS = {HOURS: 1.5}
 
 
-def compare(
-    env: dict[str, str], daemons: list[int], until: int, days: int, commands: list[str]
-) -> None:
+def commands_for(until: int, days: int, names: list[str]) -> dict[str, list[str]]:
     since, end = (
         time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(each))
         for each in (until - days * history.DAY, until)
     )
-    print(f"{days} days")
-    floor = None
-    for name in commands:
-        command = [*COMMAND, *name.split(), f"--since={since}", f"--until={end}"]
-        if name == "sacct -X":
-            command = ["sacct", "-nPX", "--allusers", "-S", since, "-E", end]
-        own = cost(command, environment(env), daemons)
-        floor = own if name == "sacct -X" else floor
-        figures = f"{own.seconds:7.1f} s{own.cpu_seconds:7.1f} CPU s{own.megabytes:6.0f} MB"
-        ratio = f"{own.seconds / floor.seconds:7.2f} x sacct -X" if floor else ""
-        print(f"  {name:<26}{figures}{own.lines:12,} lines{ratio}", flush=True)
+    return {
+        name: ["sacct", "-nPX", "--allusers", "-S", since, "-E", end]
+        if name == FLOOR
+        else [*COMMAND, *name.split(), f"--since={since}", f"--until={end}"]
+        for name in names
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs-a-day", type=int, default=72_000)
     parser.add_argument("--days", type=int, default=7, help="30 also times a month")
+    parser.add_argument("--rounds", type=int, default=3, help="of the week; the others have one")
     options = parser.parse_args()
-    sandbox.enter()
-    with Cluster(nodes=64, accounting=True, conf=history.CONF, lifetime=7200) as cluster:
-        until = history.write(cluster, options.days, options.jobs_a_day, users=400).until
-        daemons = cluster.processes("^(slurmdbd|mariadbd)")
-        print(GOALS)
-        compare(cluster.env, daemons, until, 7, ["sacct -X", "usage --efficiency=none", "usage"])
-        if options.days > 7:  # sacct alone would need about 12 GB for a month
-            compare(cluster.env, daemons, until, options.days, ["usage"])
-        compare(cluster.env, daemons, until, 1, ["usage", "usage --efficiency=all", "backfill"])
+    ranges = [(7, [FLOOR, HOURS, "usage"], options.rounds)]
+    if options.days > 7:  # sacct alone would need about 12 GB for a month
+        ranges.append((options.days, ["usage"], 1))
+    ranges.append((1, ["usage", "usage --efficiency=all", "backfill"], 1))
+    with busy_site(options.days, options.jobs_a_day) as (env, daemons, until):
+        print("No process of ours may need more than 300 MB, whatever the range.")
+        for days, names, rounds in ranges:
+            print(f"{days * 24} hours")
+            costs = median_costs(commands_for(until, days, names), env, daemons, rounds)
+            print_costs(costs, FLOOR, GOALS)
 
 
 if __name__ == "__main__":
