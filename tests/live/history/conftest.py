@@ -1,6 +1,14 @@
 import pytest
 
-from tests.lab import history
+from tests.lab import exporter, history, sandbox
+
+
+@pytest.fixture(scope="package", autouse=True)
+def _quick_starts():
+    """These tests start the command more than a hundred times."""
+    sandbox.enter()
+    with exporter.quick_starts():
+        yield
 
 
 @pytest.fixture(scope="package", params=["26.05", "22.05"])

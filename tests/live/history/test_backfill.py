@@ -59,10 +59,7 @@ def test_reports_equal_sreport_across_the_join_and_a_mended_gap(past, tmp_path):
     file = StateFile(tmp_path / "ledger.json.gz", past.name, None)
     assert file.save(Position.at(began))
     file.close()
-    load(backfill(past, state, f"--since={since}", f"--until={gap[0]}"), data)
-    load(backfill(past, state, f"--since={gap[1]}"), data)
 
-    truth = sreport(past, f"uts{since}", f"uts{until}")
     # The rules look once a minute, and must see each new counter at 0.
     minute = (time.time() + 25) // 60 * 60 + 60
     hold = f"--slurm.new-counter-hold={minute - time.time():.0f}s"
@@ -71,6 +68,11 @@ def test_reports_equal_sreport_across_the_join_and_a_mended_gap(past, tmp_path):
         job = scrape_job(exporter.address)
         job["static_configs"][0]["labels"] = {"cluster": "main"}
         with Prometheus(job, flags=KEEP_ALL, data=data) as prometheus:
+            # As on the day of an install, both run during the import. It also fills the wait.
+            prometheus.wait_value(COUNTED)
+            load(backfill(past, state, f"--since={since}", f"--until={gap[0]}"), data)
+            load(backfill(past, state, f"--since={gap[1]}"), data)
+            truth = sreport(past, f"uts{since}", f"uts{until}")
             # The hours come first, then the usage, and the counted time last.
             unheld = 'count({__name__=~"slurm_a(lloca|ccoun)ted_cpu_.*", instance!=""} == 0)'
             wait_for(lambda: prometheus.query(f"{COUNTED} > {until - began}"), 150, interval=0.5)
