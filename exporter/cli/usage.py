@@ -75,6 +75,7 @@ def usage(*, efficiency: "Measuring", as_json: bool, as_csv: bool, **given: Any)
     from exporter.reports.jobs import filter_of
     from exporter.reports.model import Table
     from exporter.reports.past import open_past, span_of
+    from exporter.slurm import lookup
 
     refuse_two_formats(as_json, as_csv)
     settings, by = load_settings(), given["by"]
@@ -82,7 +83,7 @@ def usage(*, efficiency: "Measuring", as_json: bool, as_csv: bool, **given: Any)
 
     async def make(service: Service, deadline: float) -> "Report":
         span, only = span_of(given["since"], given["until"], 30 * DAY), filter_of(given)
-        opened = await open_past(service, given["cluster"], deadline)
+        opened = await open_past(service, given["cluster"], deadline, lookup.PARTITIONS)
         with progress_bar() as progress:
             return await usage_report.report(
                 opened, span, by, only, efficiency, progress, most_rows

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from exporter.core import words
-from exporter.core.causes import worst_first
 from exporter.reports import cells, job_cells, queue
 from exporter.reports.job_output import Outputs, is_in_output
 from exporter.reports.model import Cell, Facts, Field, Finding, Report, Row, Table
@@ -30,8 +29,11 @@ def report(story: JobStory, outputs: Outputs, notes: Sequence[str]) -> Report:
     total, failed = counts.total(), sum(counts[state] for state in BAD_ENDINGS)
     is_over, obstacles = ENDED_STATES.issuperset(counts), Obstacles(story.around)
     by_cause = queue.by_cause(tasks, story.part_runs, obstacles)
-    order = worst_first(each.cause for each in by_cause)
-    by_cause.sort(key=lambda each: order.index(each.cause))
+    by_cause.sort(
+        key=lambda each: job_cells.rank(
+            job_cells.kind_of(each.cause), job_cells.count_of(each.jobs)
+        )
+    )
     codes = [each.cause.code for each in by_cause]
     changes = advice.for_array(story, codes, is_sample=arrays.is_sampled(tasks))
     groups = [

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from exporter.core import words
+from exporter.core.causes import MOST_SEVERE_FIRST, Cause, Severity
 from exporter.reports import cells
 from exporter.reports.model import Cell, Field, Link, Listing, Row, Script, Table, Tone
 from exporter.slurm import accounting
@@ -35,6 +37,22 @@ def link_to(job: Job) -> Link:
 
 def count_of(jobs: Sequence[Job]) -> int:
     return sum(job.tasks or 1 for job in jobs)
+
+
+class Kind(NamedTuple):
+    """What the causes of many tasks have in common."""
+
+    code: str
+    severity: Severity
+
+
+def kind_of(cause: Cause) -> Kind:
+    return Kind(cause.code, cause.severity)
+
+
+def rank(kind: Kind, tasks: int) -> tuple[int, int, str]:
+    """Of an array's causes, the most severe comes first, and then that of the most tasks."""
+    return MOST_SEVERE_FIRST.index(kind.severity), -tasks, kind.code
 
 
 def tone_of(state: str) -> Tone:

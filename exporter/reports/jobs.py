@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from exporter.core import words
 from exporter.core.errors import SourceError
 from exporter.core.span import Span
-from exporter.reports import as_csv, cells, job_cells, queue
+from exporter.reports import as_csv, cells, filters, job_cells, queue
+from exporter.reports.job_cells import Kind
 from exporter.reports.model import (
     Cell,
     Facts,
@@ -119,7 +120,7 @@ async def read(
     Pages with the same `key` and filter share a reading.
     """
     is_of_one = len(only.users) == 1 or (or_mine and _names_nobody(only))
-    wanted = [*lookup.SURROUNDINGS, *([_SHARES] if is_of_one else [])]
+    wanted = [*lookup.SURROUNDINGS, *([_SHARES] if is_of_one or only.accounts else [])]
     opened = await open_past(service, cluster, deadline, *wanted, with_queue=True)
     chosen = with_asker(only, opened, or_mine)
 
@@ -134,12 +135,34 @@ async def read(
         await found.measure(opened.past)
         standing = [_limits(chosen, limits or Limits(), found), _fair_share(chosen, shares or ())]
         report = await asyncio.to_thread(_report, found, span, chosen, around, standing)
-        if not found.states and chosen.users and not only.users:
-            report = replace(report, next_step="For the jobs of all users, add `--all`.")
-        findings = [*opened.findings(), *report.findings]
-        return replace(report, findings=findings, notes=await opened.notes(chosen))
+        return replace(
+            report,
+            verdict=await opened.qualified(report.verdict, chosen),
+            next_step=await _next_step(opened, only, chosen, is_empty=not found.states),
+            findings=[*opened.findings(), *report.findings],
+            notes=await opened.notes(chosen),
+        )
 
     return await opened.shared(("jobs", key, chosen), make)
+
+
+async def _next_step(opened: OpenPast, typed: Filter, chosen: Filter, *, is_empty: bool) -> str:
+    """How to find the jobs that were probably meant."""
+    shares = await opened.scrape.get(_SHARES) if chosen.accounts else None
+    parents = filters.parents_of(shares or ())
+    if (below := filters.about_those_below(chosen, parents)) or not is_empty:
+        return below
+    if unknown := await about_unknown_names(opened, chosen, parents):
+        return unknown
+    could_be_wider = chosen.users and not typed.users and not opened.cluster.slurm.settings.user
+    return "For the jobs of all users, add `--all`." if could_be_wider and not opened.lack else ""
+
+
+async def about_unknown_names(opened: OpenPast, only: Filter, parents: filters.Parents) -> str:
+    partitions = await opened.scrape.get(lookup.PARTITIONS) if only.partitions else None
+    nodes = await opened.scrape.get(lookup.NODES) if only.nodes else None
+    names = [each.name for each in partitions or ()], [each.name for each in nodes or ()]
+    return filters.about_unknown_names(only, parents, *names)
 
 
 @contextlib.contextmanager
@@ -175,6 +198,8 @@ def with_asker(only: Filter, opened: OpenPast, or_mine: bool) -> Filter:
     """With a token, Slurm takes us for the token's user. Saved files are shown whole."""
     slurm = opened.cluster.slurm
     me = (opened.config and opened.config.account) or own_account()
+    if ME in only.users and not opened.cluster.target.sources.once:
+        raise NoReportError(400, "A page does not know who you are. Give your user name.")
     users = tuple(me if each == ME else each for each in only.users)
     if not users and slurm.settings.user:
         users = (slurm.settings.user,)
@@ -187,7 +212,10 @@ def _report(
     found: Outcomes, span: Span, only: Filter, around: Surroundings, standing: Sequence[Section]
 ) -> Report:
     waits = queue.by_cause(found.waiting, {}, Obstacles(around))
-    wait_causes = {_row_id(job): group.cause.code for group in waits for job in group.jobs}
+    wait_causes: defaultdict[int, Counter[Kind]] = defaultdict(Counter)
+    for group in waits:
+        for job in group.jobs:
+            wait_causes[_row_id(job)][job_cells.kind_of(group.cause)] += job.tasks or 1
     urgent = [queue.finding(each) for each in waits if each.cause.severity != "info"]
     calm = [queue.finding(each) for each in waits if each.cause.severity == "info"]
     findings = [*urgent, *found.findings(), *calm]
@@ -201,7 +229,7 @@ def _report(
     else:
         verdict, states = f"{words.count(total, 'job')}: {states}", ""
     return Report(
-        " ".join(["Jobs", *_described(only)]),
+        " ".join(["Jobs", *filters.described(only)]),
         verdict,
         tone,
         summary=f"The range is {span}.",
@@ -213,19 +241,6 @@ def _report(
             table("jobs", "Jobs", found, "jobs", wait_causes),
         ],
     )
-
-
-def _described(only: Filter) -> Iterator[str]:
-    for phrase, values in (
-        ("of", only.users),
-        ("in the account", only.accounts),
-        ("in the partition", only.partitions),
-        ("on", only.nodes),
-        ("named", only.names),
-        ("in the state", only.states),
-    ):
-        if values:
-            yield f"{phrase} {cells.shortened(words.some(values))}"
 
 
 def _by_state(states: Counter[str]) -> str:
@@ -266,10 +281,16 @@ def _hours(seconds: int) -> Cell:
 
 
 def table(
-    key: str, title: str, found: Outcomes, command: str, wait_causes: Mapping[int, str] = {}
+    key: str,
+    title: str,
+    found: Outcomes,
+    command: str,
+    wait_causes: Mapping[int, Counter[Kind]] = {},
+    *,
+    names_users: bool = False,
 ) -> Table:
     """The newest jobs. `command` is the one that lists them all, and causes are by `_row_id`."""
-    entries, shows_user = found.entries, len(found.users) > 1
+    entries, shows_user = found.entries, names_users or len(found.users) > 1
     shown = Table.of(
         key, title, entries, lambda each: _row(each, wait_causes, shows_user), job_cells.MAX_JOBS
     )
@@ -281,10 +302,11 @@ def table(
     return replace(shown, omitted=omitted, note=note, more=more)
 
 
-def _row(entry: Entry, wait_causes: Mapping[int, str], shows_user: bool) -> Row:
+def _row(entry: Entry, wait_causes: Mapping[int, Counter[Kind]], shows_user: bool) -> Row:
     job, use, tasks = entry.run.job, entry.use, entry.states.total()
     job_id, state = cells.link(job_cells.link_to(job)), job_cells.state(job)
-    cause = next((code for code, _ in (+entry.causes).most_common(1)), "")
+    tasks_by_kind = entry.causes + wait_causes.get(_row_id(job), Counter())
+    cause = min(tasks_by_kind.items(), key=lambda each: job_cells.rank(*each), default=None)
     nodes = cells.named("node", job.node_list)
     if job.array_job_id and tasks > 1:
         job_id, nodes = cells.link(Link("job", str(job.array_job_id))), cells.UNKNOWN
@@ -304,7 +326,7 @@ def _row(entry: Entry, wait_causes: Mapping[int, str], shows_user: bool) -> Row:
         Field("memory_efficiency", "Memory"): used("memory"),
         Field("gpu_efficiency", "GPUs"): used("gpu"),
         Field("time_efficiency", "Time"): _percent(share(longest, job.time_limit)),
-        Field("cause", "Cause"): cells.state(cause or wait_causes.get(_row_id(job), "")),
+        Field("cause", "Cause"): cells.state(cause[0].code if cause else ""),
         Field("run_seconds", "Run time"): cells.duration(longest),
         Field("end_time", "Ended"): cells.instant(job.end_time),
         Field("nodes", "Nodes"): nodes,
@@ -327,6 +349,8 @@ def _array_state(states: Counter[str]) -> Cell:
 
     state = max(states, key=matters)
     text = f"{states[state]:,} of {states.total():,} {words.label(state)}"
+    if (bad := sum(states[each] for each in BAD_ENDINGS)) > states[state]:
+        text = f"{bad:,} of {states.total():,} ended badly"
     return Cell(state, text, job_cells.tone_of(state))
 
 

@@ -33,13 +33,14 @@ from exporter.reports.past import OpenPast, open_past
 from exporter.reports.queue import MAX_LINKS
 from exporter.service import Service
 from exporter.slurm import inputs, lookup, privacy
-from exporter.slurm.accounting import FINAL_STATES, Accounted, NodeEvent
+from exporter.slurm.accounting import FINAL_STATES, Accounted
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.endings import FAILED_STATES
 from exporter.slurm.causes.failing_nodes import QuickFailures, node_names, nodes_of
 from exporter.slurm.cluster import Node
 from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Queue, TimedJob
+from exporter.slurm.parse.events import NodeEvent
 from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.past import EVERYTHING, Filter, Progress
 from exporter.slurm.story import Surroundings
@@ -255,23 +256,31 @@ async def _past_of(
     await endings.here.measure(opened.past, only_failed=True)
     failing = await asyncio.to_thread(_failing, name, endings, node, opened) if reaches_now else []
     every, notes = await _events(opened, span)
-    events = [each for each in every if each.node == name]
+    events = [each for each in every if each.node.name == name]
     rates = {
         Field("here", "On this node"): endings.rate(True),
         Field("elsewhere", "On the other nodes"): endings.rate(False),
     }
+    if not opened.lack and await opened.may_hide_others():
+        rates = dict.fromkeys(rates, cells.UNKNOWN)  # one user's failures say nothing about a node
     if user := opened.cluster.slurm.settings.user:
         notes.append(f"Only the jobs of {user} are read (--slurm.user).")
     return Part(
         [
             *opened.findings(),
             *failing,
-            *_past_outages(events, opened.around.thresholds),
+            *(replace(each, links=()) for each in _past_outages(events, opened.around.thresholds)),
             *endings.here.findings(with_waste=False),
         ],
         [
             _events_table(events),
-            jobs.table("ended_jobs", "Jobs that ended on it", endings.here, f"jobs --node {name}"),
+            jobs.table(
+                "ended_jobs",
+                "Jobs that ended on it",
+                endings.here,
+                f"jobs --node {name}",
+                names_users=True,
+            ),
         ],
         rates,
         [*await opened.notes(), *notes],
@@ -326,7 +335,7 @@ async def _events(opened: OpenPast, span: Span) -> tuple[list[NodeEvent], list[s
     if opened.fault or not config or not (config.has_accounting or opened.past.archive):
         return [], []
     if Ability.NODE_EVENTS not in backend.abilities:
-        return lacking("only the command sacctmgr gives them")
+        return lacking("only the command sacctmgr gives them, and slurmrestd has none")
     is_restricted = bool(await opened.scrape.get(privacy.IS_RESTRICTED))
     if not await privacy.allows(opened.scrape, privacy.NODES):
         return [], []
@@ -342,17 +351,20 @@ async def _events(opened: OpenPast, span: Span) -> tuple[list[NodeEvent], list[s
                 and (config.is_slurm_user or await backend.accounting_role() == "operator")
             ):
                 return lacking("this account cannot tell whether slurmdbd keeps them private")
-            return await backend.node_events(config.cluster_name, span, as_nobody=as_nobody), []
+            events = await backend.events(config.cluster_name, span, as_nobody=as_nobody)
+            return events.of_nodes, []
     except (SourceError, OSError) as error:
+        if "Access/permission denied" in str(error):
+            return lacking("slurmdbd's PrivateData has events")
         return lacking(str(error) or "sacctmgr gave no answer")
 
 
 def _events_table(events: Sequence[NodeEvent]) -> Table:
     rows = [
         {
-            Field("node", "Node"): cells.named("node", each.node),
+            Field("node", "Node"): cells.named("node", each.node.name),
             Field("state", "State"): cells.text(each.state),
-            Field("reason", "Reason"): cells.text(each.reason),
+            Field("reason", "Reason"): cells.text(each.node.reason),
             Field("start_time", "From"): cells.instant(each.start_time),
             Field("end_time", "To"): cells.instant(each.end_time) if each.end_time else _STILL,
             Field("set_by", "Set by"): cells.text(each.set_by),
@@ -364,16 +376,16 @@ def _events_table(events: Sequence[NodeEvent]) -> Table:
 
 def _past_outages(events: Sequence[NodeEvent], limits: Thresholds) -> Iterator[Finding]:
     """Of the nodes that are back. The present status tells of the others."""
-    still_out = {each.node for each in events if not each.end_time}
+    still_out = {each.node.name for each in events if not each.end_time}
     by_kind = defaultdict(list)
     for event in sorted(events, key=lambda each: -each.start_time):
-        if event.node not in still_out and (kind := node_causes.outage(_as_node(event), limits)):
+        if event.node.name not in still_out and (kind := node_causes.outage(event.node, limits)):
             by_kind[kind].append(event)
     for kind in filter(by_kind.__contains__, node_causes.OUTAGES):
-        names = list(dict.fromkeys(each.node for each in by_kind[kind]))
+        names = list(dict.fromkeys(each.node.name for each in by_kind[kind]))
         evidence = " ".join(
-            f"{each.node} from {words.moment(each.start_time)}, for "
-            f'{words.duration((each.end_time or 0) - each.start_time)}: "{each.reason[:200]}".'
+            f"{each.node.name} from {words.moment(each.start_time)}, for "
+            f'{words.duration((each.end_time or 0) - each.start_time)}: "{each.node.reason[:200]}".'
             for each in by_kind[kind][:3]
         )
         next_step = "Find out why, because it can happen again." if kind.severity != "info" else ""
@@ -388,14 +400,3 @@ def _past_outages(events: Sequence[NodeEvent], limits: Thresholds) -> Iterator[F
 
 def _name_row(name: str) -> Row:
     return {Field("node", "Node"): cells.named("node", name)}
-
-
-def _as_node(event: NodeEvent) -> Node:
-    """The node as it was then. An event has one short word for the state and its flags."""
-    state = event.state
-    signs = {"dr": "drain", "fail": "fail", "inval": "invalid_reg", "maint": "maintenance"}
-    signs |= {"boot": "reboot_issued"}
-    flags = [flag for sign, flag in signs.items() if state.startswith(sign)]
-    flags += ["not_responding"] if state.endswith("*") else []
-    base = "down" if state.startswith("down") else "idle"
-    return Node(event.node, base, tuple(flags), reason=event.reason)

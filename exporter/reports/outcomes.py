@@ -19,6 +19,7 @@ from exporter.core import words
 from exporter.core.causes import MOST_SEVERE_FIRST, Cause
 from exporter.core.span import Span
 from exporter.reports import job_cells, queue
+from exporter.reports.job_cells import Kind
 from exporter.reports.model import Finding
 from exporter.reports.past import OpenPast
 from exporter.slurm.accounting import Accounted
@@ -72,7 +73,7 @@ class Entry:
 
     run: Accounted
     states: Counter[str] = field(default_factory=Counter)
-    causes: Counter[str] = field(default_factory=Counter)
+    causes: Counter[Kind] = field(default_factory=Counter)  # the first of each task
     longest_run_time: int | None = None
     use: Use | None = None
 
@@ -182,8 +183,8 @@ class Outcomes:
                 self._count(before, old, sign=-1)
                 self._count(run, new)
                 if entry:
-                    entry.causes.subtract(each.code for each in old)
-                    entry.causes.update(each.code for each in new)
+                    entry.causes.subtract(map(job_cells.kind_of, old[:1]))
+                    entry.causes.update(map(job_cells.kind_of, new[:1]))
 
     @property
     def entries(self) -> list[Entry]:
@@ -257,8 +258,8 @@ def _extend(entry: Entry, run: Accounted, causes: Sequence[Cause]) -> Entry:
     if oldest_first(run) > oldest_first(entry.run):
         entry.run = run
     entry.states[job.state] += job.tasks or 1
-    for cause in causes:
-        entry.causes[cause.code] += job.tasks or 1
+    for cause in causes[:1]:
+        entry.causes[job_cells.kind_of(cause)] += job.tasks or 1
     if job.run_time is not None:
         entry.longest_run_time = max(entry.longest_run_time or 0, job.run_time)
     return entry

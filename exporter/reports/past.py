@@ -132,13 +132,21 @@ class OpenPast:
                 if self.cluster.slurm.can(Ability.LIVE)
                 else "This has only the jobs in the saved files."
             )
-        if await self._may_hide_others(only):
+        if await self.may_hide_others(only):
             notes.append("Slurm may show this account only its own jobs (PrivateData).")
         if self.past.skipped:
             notes.append(f"{words.count(self.past.skipped, 'record')} could not be read.")
         return notes
 
-    async def _may_hide_others(self, only: Filter) -> bool:
+    async def qualified(self, verdict: str, only: Filter = EVERYTHING) -> str:
+        """Few read as far as the notes, so a figure that lacks jobs says so at once."""
+        if self.lack and self.cluster.slurm.can(Ability.LIVE):
+            verdict += " Jobs that the controller has forgotten are missing."
+        if await self.may_hide_others(only):
+            verdict += " The jobs of other users may be missing."
+        return verdict
+
+    async def may_hide_others(self, only: Filter = EVERYTHING) -> bool:
         own = {self.config.account} if self.config else set()
         if not self.config or {*only.users} == own or {self.cluster.slurm.settings.user} == own:
             return False

@@ -16,11 +16,11 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from exporter.core import words
-from exporter.core.causes import Cause
+from exporter.core.causes import MOST_SEVERE_FIRST, Cause
 from exporter.core.errors import SourceError
 from exporter.core.span import Span
-from exporter.reports import cells, job_cells
-from exporter.reports.jobs import naming_unknown_users, with_asker
+from exporter.reports import cells, filters, job_cells
+from exporter.reports.jobs import about_unknown_names, naming_unknown_users, with_asker
 from exporter.reports.model import Cell, Facts, Field, Finding, Report, Row, Table
 from exporter.reports.past import OpenPast, answering
 from exporter.slurm.accounting import FINAL_STATES, Accounted, Amounts, with_gpu_nodes
@@ -259,8 +259,15 @@ async def report(
     """Its last section is the table. An account in `only` stands for those below it too."""
     needs_tree = list(by) == ["account"] or bool(only.accounts)
     parents = await _parents(opened) if needs_tree else {}
-    only = with_asker(only, opened, or_mine=False)
-    only = dataclasses.replace(only, accounts=_with_those_below(only.accounts, parents or {}))
+    asked = with_asker(only, opened, or_mine=False)
+    accounts = filters.with_those_below(asked.accounts, parents or {})
+    only = dataclasses.replace(asked, accounts=() if "root" in accounts else accounts)
+    # An account above those that were asked for would show only a part of its hours.
+    tree = {
+        name: above
+        for name, above in (parents or {}).items()
+        if not only.accounts or above in only.accounts
+    }
     nodes = gpu_nodes(await opened.scrape.get(VISIBLE_NODES) or ())
     usage = Usage(span, opened.around, nodes)
     with answering(), naming_unknown_users():
@@ -274,17 +281,20 @@ async def report(
     if nodes and not has_gpus:
         notes.append("GPU hours are not known, because AccountingStorageTRES lacks gres/gpu.")
     name = opened.config.cluster_name if opened.config else ""
+    title, chosen = f"Usage of {name}" if name else "Usage", " ".join(filters.described(asked))
+    findings = [*_wasters(usage), *failures]
     return Report(
-        f"Usage of {name}" if name else "Usage",
-        _verdict(total, span),
+        f"{title}, by the jobs {chosen}" if chosen else title,
+        await opened.qualified(_verdict(total, span), only),
         "info",
         evidence=_evidence(total, measuring),
-        findings=[*_wasters(usage), *failures],
+        next_step="" if total.runs else await about_unknown_names(opened, asked, parents or {}),
+        findings=sorted(findings, key=lambda each: MOST_SEVERE_FIRST.index(each.cause.severity)),
         sections=[
             Facts("range", "Range", _range(span)),
             Facts("totals", "In all", _figures(total, total, has_gpus)),
             _most_unused(usage, total, has_gpus),
-            _table(usage, by, parents or {}, has_gpus, most_rows),
+            _table(usage, by, tree, has_gpus, most_rows),
         ],
         notes=notes,
     )
@@ -304,8 +314,8 @@ async def _read(
         await asyncio.to_thread(usage.measure, await past.measured(usage.largest()))
 
 
-async def _parents(opened: OpenPast) -> dict[str, str] | None:
-    """The account above each account that has one, apart from `root`. None if it is not known."""
+async def _parents(opened: OpenPast) -> filters.Parents | None:
+    """None if the tree is not known."""
     reader = opened.cluster.slurm.backend.reader(ASSOCIATIONS)
     if opened.lack or not reader:
         return None
@@ -314,24 +324,7 @@ async def _parents(opened: OpenPast) -> dict[str, str] | None:
             shares = (await reader.read()).value
     except (SourceError, TimeoutError):
         return None
-    parents = {each.account: each.parent for each in shares if each.parent and not each.user}
-    return {name: above for name, above in parents.items() if above != "root"} if parents else None
-
-
-def _path(account: str, parents: Mapping[str, str]) -> Names:
-    """From the top of the tree down to the account."""
-    path = [account]
-    while (above := parents.get(path[0])) and above not in path:
-        path.insert(0, above)
-    return tuple(path)
-
-
-def _with_those_below(accounts: Names, parents: Mapping[str, str]) -> Names:
-    wanted = set(map(str.lower, accounts))
-    if "root" in wanted:
-        return ()
-    below = (name for name in parents if wanted.intersection(map(str.lower, _path(name, parents))))
-    return tuple(dict.fromkeys((*accounts, *below)))
+    return filters.parents_of(shares) or None
 
 
 def _verdict(total: Totals, span: Span) -> str:
@@ -345,7 +338,7 @@ def _evidence(total: Totals, measuring: Measuring) -> str:
     if not total.runs or measuring == "none":
         return ""
     if not total.measured_cpus:
-        return "What these jobs really used is not known: accounting has no usage of them."
+        return "What these jobs really used is not known: Slurm has recorded no use of theirs."
     covered = total.measured_cpus / total.cpus
     known = "all" if covered > 0.9999 else words.percent(covered)
     unused = max(0, total.measured_cpus - total.used_cpus)
@@ -358,15 +351,31 @@ def _evidence(total: Totals, measuring: Measuring) -> str:
 
 
 def _wasters(usage: Usage) -> Iterator[Finding]:
+    """The figure is that of all the user's jobs, as in the tables. Only some have the cause."""
+    of_users = usage.by(["user"])
     for code, resource in _WASTED.items():
         habits = [(user, habit) for (own, user), habit in usage.waste.items() if own == code]
         for user, habit in heapq.nlargest(NAMED_USERS, habits, key=lambda each: each[1].cost):
             examples = habit.examples.runs()
             cause = next(each for each in usage.waste_of(examples[0]) if each.code == code)
-            what = f"left {_in_words(habit.cost, resource)} unused"
+            part = _in_words(habit.cost, resource)
+            whole = _in_words(max(habit.cost, _all_unused(resource, of_users[user,])), resource)
             jobs = words.count(habit.runs, "job")
-            lead = f"{jobs} of {user} {what} {usage.span}."
-            yield _finding(f"{user} {what}", lead, cause, examples)
+            lead = f"{jobs} of {user} left {whole} unused {usage.span}."
+            if part != whole:
+                lead = (
+                    f"The jobs of {user} left {whole} unused {usage.span}. Of those, {part} are "
+                    f"from {jobs} with {words.label(code)}."
+                )
+            yield _finding(f"{user} left {whole} unused", lead, cause, examples)
+
+
+def _all_unused(resource: _Resource, totals: Totals) -> float:
+    return {
+        _CPUS: totals.measured_cpus - totals.used_cpus,
+        _GPUS: totals.measured_gpus - totals.used_gpus,
+        _MEMORY: totals.measured_memory - totals.used_memory,
+    }[resource]
 
 
 async def _failures(opened: OpenPast, usage: Usage) -> list[Finding]:
@@ -448,7 +457,7 @@ def _along_the_tree(own: Mapping[Names, Totals], parents: Mapping[str, str]) -> 
     """By each account's path."""
     sums: dict[Names, Totals] = defaultdict(Totals)
     for (account,), totals in own.items():
-        path = _path(account, parents)
+        path = filters.path_to(account, parents)
         for depth in range(len(path)):
             sums[path[: depth + 1]].add(totals)
     return sums
@@ -485,12 +494,15 @@ def _figures(totals: Totals, whole: Totals, has_gpus: bool) -> dict[Field, Cell]
     """In the order in which a narrow terminal keeps them."""
     t = totals
     gpus = _hours(t.gpus if has_gpus else None)
+    measured = _ratio(t.measured_cpus, t.cpus)
     return {
         Field("cpu_hours", "CPU hours"): _hours(t.cpus),
         Field("gpu_hours", "GPU hours"): gpus if whole.gpus else _data_only(gpus),
         Field("unused_cpu_hours", "Unused CPU h"): _unused_hours(t.measured_cpus, t.used_cpus),
         Field("cpu_efficiency", "CPU use"): _ratio(t.used_cpus, t.measured_cpus),
-        Field("cpu_measured_share", "Measured"): _ratio(t.measured_cpus, t.cpus),
+        Field("cpu_measured_share", "Measured"): measured
+        if whole.measured_cpus
+        else _data_only(measured),
         Field("jobs", "Jobs"): cells.number(t.runs),
         Field("failed_jobs", "Failed"): cells.number(t.failed),
         Field("mean_wait_seconds", "Mean wait"): cells.duration(

@@ -207,23 +207,14 @@ class RunQuery(NamedTuple):
     partitions: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     with_request: bool = False  # it makes each row much longer, so only for a few jobs
+    # Called, perhaps often, once slurmdbd has done its part and only parsing is left.
+    on_answer: Callable[[], None] = lambda: None
 
     @classmethod
     def of_job(cls, job_id: str, now: float, max_rows: int = 10_000) -> "RunQuery":
         """Every run that this id ever had, with its steps and its request."""
         whole = cls(EVER, int(now) + 1, jobs=(job_id,), max_rows=max_rows)
         return whole._replace(with_steps=True, with_request=True)
-
-
-class NodeEvent(NamedTuple):
-    """A time for which a node was down or drained. `end_time` is None while it lasts."""
-
-    node: str
-    start_time: int
-    end_time: int | None
-    state: str  # sacctmgr's short word in lower case, such as `down`, `drain` or `down*`
-    reason: str
-    set_by: str
 
 
 class Archive(NamedTuple):

@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import re
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -115,6 +115,7 @@ class Past:
 
     def __init__(self, archive: Archive | None, timeout: float, queue: Queue | None = None) -> None:
         self.archive, self._timeout, self._queue = archive, timeout, queue
+        self._turn = asyncio.Lock()
         self.skipped = 0  # records that could not be read
         self.users: set[str] = set()  # whose records accounting has shown
 
@@ -176,11 +177,15 @@ class Past:
         return found
 
     async def records(self, query: RunQuery) -> list[Accounted]:
+        """slurmdbd gets one query at a time. The next may begin while this answer is parsed."""
         if not self.archive:
             return []
+        await self._turn.acquire()
         try:
-            async with asyncio.timeout(self._timeout):
-                reading = await self.archive.records(query)
+            with contextlib.ExitStack() as turn:
+                turn.callback(self._turn.release)
+                async with asyncio.timeout(self._timeout):
+                    reading = await self.archive.records(query._replace(on_answer=turn.close))
         except TimeoutError:
             limit = f"{self._timeout:g}s (--refresh.timeout)"
             raise SourceError(f"accounting gave no answer within {limit}") from None
@@ -215,6 +220,8 @@ class _Reading:
         self._usual_longest = USUAL_LONGEST_OF_USERS if is_of_users else USUAL_LONGEST_WINDOW
         self._window, self._longest = self._usual_longest // 12, LONGEST_WINDOW
         self._runs, self._highest_rate = 0, 0.0
+        self._coming: deque[tuple[Span, asyncio.Task[list[Accounted]]]] = deque()
+        self._windows_ahead = 1
         # slurmdbd would read the steps of every job, although few are on these nodes.
         self._asks_steps = with_steps and not only.nodes
         self._resized: set[RunKey] = set()  # the records that follow a resize
@@ -235,47 +242,52 @@ class _Reading:
         wanted = [each for each in CLOSED_STATES if each in (self._only.states or FINAL_STATES)]
         if not wanted:
             return
-        states = (*wanted, "resizing")
-        coming = asyncio.create_task(self._ended_since(self._span.begin, states))
+        query = self._query._replace(states=(*wanted, "resizing"), with_steps=self._asks_steps)
+        begin = self._span.begin
         try:
-            while True:
-                batch, end = await coming
-                if end >= self._span.end:
-                    yield batch, end
-                    return
-                coming = asyncio.create_task(self._ended_since(end, states))
+            while begin < self._span.end:
+                self._ask_ahead(query, begin)
+                window, answer = self._coming.popleft()
+                try:
+                    found = await answer
+                except SourceError as error:
+                    if not (window.seconds > SHORTEST_WINDOW and self._shrinks_for(error, window)):
+                        raise
+                    await self._cancel_coming()
+                    continue
+                batch, begin = await self._ended_in(window, found), window.end
+                self._ask_ahead(query, begin)
                 await asyncio.sleep(0)  # so that the query is under way before the caller works
-                yield batch, end
+                yield batch, begin
         finally:
-            coming.cancel()
-            await asyncio.gather(coming, return_exceptions=True)
+            await self._cancel_coming()
 
-    async def _ended_since(
-        self, begin: int, states: tuple[str, ...]
-    ) -> tuple[list[Accounted], int]:
-        while True:
+    def _ask_ahead(self, query: RunQuery, begin: int) -> None:
+        """Where windows are full, slurmdbd works on the second while the first is being parsed."""
+        begin = self._coming[-1][0].end if self._coming else begin
+        while begin < self._span.end and len(self._coming) < self._windows_ahead:
             window = Span(begin, min(begin + self._window, self._span.end))
-            can_shrink = window.seconds > SHORTEST_WINDOW
-            query = self._query._replace(
-                begin=window.begin,
-                end=window.end,
-                states=states,
-                with_steps=self._asks_steps,
-                max_rows=MOST_RUNS_A_WINDOW if can_shrink else None,
-            )
-            try:
-                found = await self._past.records(query)
-                break
-            except SourceError as error:
-                if not (can_shrink and self._shrinks_for(error, window)):
-                    raise
+            most = MOST_RUNS_A_WINDOW if window.seconds > SHORTEST_WINDOW else None
+            reading = self._past.records(query._replace(begin=begin, end=window.end, max_rows=most))
+            self._coming.append((window, asyncio.create_task(reading)))
+            begin = window.end
+
+    async def _cancel_coming(self) -> None:
+        answers = [answer for _, answer in self._coming]
+        self._coming.clear()
+        self._windows_ahead = 1
+        for answer in answers:
+            answer.cancel()
+        await asyncio.gather(*answers, return_exceptions=True)
+
+    async def _ended_in(self, window: Span, found: list[Accounted]) -> list[Accounted]:
         self._adapt(window, len(found))
         found = [each for each in found if window.has(each.job.end_time)]
         resizes = [each.job for each in found if each.job.state == "resizing"]
         self._resized.update((job.id, job.end_time) for job in resizes)
         runs = [each for each in found if each.job.state != "resizing"]
-        since = begin if self._asks_steps else window.end
-        return await self._completed(runs, since, has_resizes_since=self._span.begin), window.end
+        since = window.begin if self._asks_steps else window.end
+        return await self._completed(runs, since, has_resizes_since=self._span.begin)
 
     def _adapt(self, window: Span, runs: int) -> None:
         """Chooses the length of the next window."""
@@ -285,7 +297,8 @@ class _Reading:
         if self._runs >= _RUNS_THAT_SHOW_A_RATE:
             safe = max(safe, int(RUNS_A_WINDOW / 4 / self._highest_rate))
         fitting = window.seconds * RUNS_A_WINDOW // max(runs, 1)
-        self._window = max(SHORTEST_WINDOW, min(fitting, 4 * self._window, safe, self._longest))
+        self._window = max(SHORTEST_WINDOW, min(fitting, 4 * window.seconds, safe, self._longest))
+        self._windows_ahead = 2 if runs >= RUNS_A_WINDOW / 8 else 1
 
     def _shrinks_for(self, error: SourceError, window: Span) -> bool:
         """Makes the windows shorter, if that is the cure."""

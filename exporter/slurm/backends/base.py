@@ -7,12 +7,13 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from exporter.core.source import Read, Reading
 from exporter.core.span import Span
-from exporter.slurm.accounting import Accounted, NodeEvent, RunQuery
+from exporter.slurm.accounting import Accounted, RunQuery
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job, Queue
 from exporter.slurm.parse.controller import Pings
+from exporter.slurm.parse.events import Events
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import StepUsage
 
@@ -122,10 +123,8 @@ class Backend:
 
     # NODE_EVENTS
 
-    async def node_events(
-        self, cluster: str, span: Span, *, as_nobody: bool = False
-    ) -> list[NodeEvent]:
-        """Of all nodes, those that touch the range."""
+    async def events(self, cluster: str, span: Span, *, as_nobody: bool = False) -> Events:
+        """Those that touch the range. slurmrestd has no path for them, up to Slurm 26.05."""
         raise NotImplementedError
 
     # USAGE

@@ -18,7 +18,7 @@ from exporter.core.errors import SourceError
 from exporter.core.metrics import label_text
 from exporter.core.source import Reading
 from exporter.core.span import Span
-from exporter.slurm.accounting import Accounted, NodeEvent, RunQuery
+from exporter.slurm.accounting import Accounted, RunQuery
 from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
 from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
@@ -26,7 +26,7 @@ from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Allocation, Job, Queue
-from exporter.slurm.parse import controller, sacct, squeue, values
+from exporter.slurm.parse import controller, events, sacct, squeue, values
 from exporter.slurm.parse.sstat import StepUsage
 
 # Users' names, by this host's account database.
@@ -103,8 +103,13 @@ async def records(
     parser = sacct.RecordParser(
         separator, columns, query.max_rows, cuts_exit_codes=release < sacct.WHOLE_EXIT_CODES_SINCE
     )
+
+    def feed(chunk: bytes) -> None:
+        query.on_answer()  # sacct prints nothing until it has slurmdbd's whole answer
+        parser.feed(chunk)
+
     await commands.stream(
-        parser.feed,
+        feed,
         *_SACCT,
         f"--user={query.user}" if query.user else "--allusers",
         *(f"--delimiter={separator}", f"--format={columns}"),
@@ -314,16 +319,13 @@ class CommandBackend(Backend):
         found = _ACCOUNTED_JOB.findall(rows)
         return [job_id for job_id, uid, user in found if own not in (uid, user.lower())]
 
-    async def node_events(
-        self, cluster: str, span: Span, *, as_nobody: bool = False
-    ) -> list[NodeEvent]:
-        output = await self._commands.run(
-            *("sacctmgr", "-nP", "show", "event", "Event=Node", f"Clusters={cluster}"),
-            *(f"Start={utc(span.begin)}", f"End={utc(span.end)}", f"format={sacct.EVENT_FORMAT}"),
-            max_bytes=SMALL_OUTPUT_BYTES,
+    async def events(self, cluster: str, span: Span, *, as_nobody: bool = False) -> events.Events:
+        output = await self._commands.text(
+            *("sacctmgr", "-nP", "show", "event", f"Clusters={cluster}"),
+            *(f"Start={utc(span.begin)}", f"End={utc(span.end)}", f"format={events.FORMAT}"),
             as_nobody=as_nobody,
         )
-        return sacct.node_events(output.text)
+        return await asyncio.to_thread(events.parse, output)
 
     async def steps(self, job: Job) -> list[StepUsage]:
         return await one_job.steps(job, self._commands, self._sstat_socket)

@@ -295,6 +295,7 @@ class RestBackend(Backend):
         body = await self.client.get_in(self.client.version or "", path, "slurmdb")
         if body is None:
             raise NotOfferedError("slurmrestd has no slurmdb paths: add slurmdbd to its option -s")
+        query.on_answer()
         parse = rest_accounting.parse
         return await asyncio.to_thread(parse, body, query.max_rows, query.with_request)
 

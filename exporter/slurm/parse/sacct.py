@@ -1,7 +1,4 @@
-"""The output of sacct: a row for each record of a job, followed by the rows of its steps.
-
-The events of nodes, which sacctmgr prints, are here too.
-"""
+"""The output of sacct: a row for each record of a job, followed by the rows of its steps."""
 
 import codecs
 from collections.abc import Mapping
@@ -9,7 +6,7 @@ from collections.abc import Mapping
 from exporter.core import exits
 from exporter.core.source import Reading
 from exporter.slurm import accounting, request
-from exporter.slurm.accounting import Accounted, NodeEvent, RecordBuilder, Step, TooManyRowsError
+from exporter.slurm.accounting import Accounted, RecordBuilder, Step, TooManyRowsError
 from exporter.slurm.model import Details, Job
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
@@ -166,23 +163,3 @@ def _step(step_id: str, row: _Row) -> Step:
         gpu_memory_bytes=values.size(taken.get("gres/gpumem", "")),
         tasks=values.count(row.get("NTasks", "")),
     )
-
-
-EVENT_FORMAT = "NodeName,Start,End,State,User,Reason"
-
-
-def node_events(text: str) -> list[NodeEvent]:
-    """A reason may hold a `|` or a newline. Only its first line is kept."""
-    rows = (line.split("|", 5) for line in text.split("\n"))
-    return [
-        NodeEvent(
-            values.text(node),
-            began,
-            values.instant(end),
-            values.text(state).lower(),
-            values.text(reason),
-            values.text(user.partition("(")[0]),
-        )
-        for node, start, end, state, user, reason in (row for row in rows if len(row) == 6)
-        if (began := values.instant(start))
-    ]

@@ -80,6 +80,75 @@ def test_of_many_jobs_only_some_have_their_steps_read_and_the_report_says_so(sit
     assert (len(found["jobs"]), found["omitted"]) == (50, {"jobs": 1551})
 
 
+@pytest.mark.parametrize(
+    ("states", "cause", "shown"),
+    [
+        (["TIMEOUT", "FAILED", "OUT_OF_MEMORY", "COMPLETED"], "nonzero_exit", "3 of 4 ended badly"),
+        (["FAILED", "TIMEOUT", "TIMEOUT"], "time_limit", "3 of 3 ended badly"),
+        (["CANCELLED", "CANCELLED", "FAILED"], "nonzero_exit", "1 of 3 failed"),
+    ],
+)
+def test_an_array_has_the_cause_that_its_own_report_has_first(site, states, cause, shown):
+    for task, state in enumerate(states):
+        ended(site, state, array=(1, str(task)))
+    [row] = report("jobs", "--all", env=site.env)["jobs"]
+    assert row["cause"] == report("job", "1", env=site.env)["findings"][0]["cause"] == cause
+    assert shown in run("jobs", "--all", env=site.env).stdout
+
+
+def with_a_college(site):
+    own = site.tables["share"][0]
+    tree = ("root", " science", "  physics", "  biology")
+    site.tables["share"] = [own | {"Account": name, "User": ""} for name in tree]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "told"),
+    [
+        ("jobs --account=Science", "use `--account science,physics,biology`"),
+        ("jobs --account=physic", "no account physic today"),
+        ("jobs --partition=CPU,gup", "no partition gup today"),
+        ("jobs --node=c[1,99]", "no node c99 today"),
+        ("jobs --all --name=train*", "Write the whole name"),
+        ("usage --account=physic", "no account physic today"),
+        ("usage --partition=gup", "no partition gup today"),
+        ("jobs --account=physics --partition=gpu --node=g1", None),
+    ],
+)
+def test_a_filter_that_finds_nothing_says_what_may_have_been_meant(site, arguments, told):
+    with_a_college(site)
+    next_step = report(*arguments.split(), env=site.env)["next_step"]
+    assert told in next_step if told else next_step is None
+
+
+def test_the_usage_of_an_account_names_it_and_shows_no_part_of_the_one_above(site):
+    with_a_college(site)
+    ended(site, account="physics")
+    ended(site, account="biology")
+    found = report("usage", "--account=physics", env=site.env)
+    assert found["title"].endswith("in the account physics")
+    assert [row["account"] for row in found["rows"]] == ["physics"]
+
+
+@pytest.mark.parametrize("command", [["jobs", "--all"], ["usage"]])
+def test_a_verdict_says_that_jobs_are_missing(site, command):
+    assert "missing" not in report(*command, env=site.env)["verdict"]
+    site.account, site.database_config["PrivateData"] = "user1", "jobs"
+    site.config["SLURM_VERSION"] = "25.05.3"
+    assert "other users may be missing" in report(*command, env=site.env)["verdict"]
+    site.config["AccountingStorageType"] = "(null)"
+    assert "has forgotten are missing" in report(*command, env=site.env)["verdict"]
+
+
+def test_a_node_names_whose_jobs_ended_and_has_no_rate_of_one_users_jobs(site):
+    ended(site, "FAILED", nodes="c1")
+    assert " User " in run("node", "c1", env=site.env).stdout.partition("ended on it")[2]
+    assert report("node", "c1", env=site.env)["failures"]["here"] == {"count": 1, "of": 1}
+    site.account, site.database_config["PrivateData"] = "user1", "jobs"
+    site.config["SLURM_VERSION"] = "25.05.3"
+    assert report("node", "c1", env=site.env)["failures"] == {"here": None, "elsewhere": None}
+
+
 def test_csv_keeps_names_as_text(site):
     names = ["=cmd|' /C calc'!A0", "+1", "-x", "@a", " =1", 'a,"b"', "\x1b[2J", "\tx"]
     for name in names:
@@ -208,6 +277,7 @@ def test_pages_link_to_each_other_share_a_reading_and_have_a_longest_range(site)
         assert '"><i>' not in serving.get("/jobs?name=%22%3E%3Ci%3E")[2].decode()
         assert "nonzero exit" in page(serving, "/jobs?since=7d&user=&state=failed")
         assert "at most 7 days" in text_of(serving, "/jobs?since=8d", 400)
+        assert "Give your user name" in text_of(serving, "/jobs?user=me", 400)
 
 
 def test_pages_spend_the_clients_budget(site):
@@ -233,7 +303,7 @@ def test_pages_obey_both_settings_of_private_data(site, where):
     site.config["SLURM_VERSION"] = "25.05.3"
     getattr(site, where)["PrivateData"] = "jobs"
     ended(site, "FAILED", user="user7", name="secretjob")
-    site.answer("sacctmgr event", Reply("c1|1700000000|1700000001|DOWN|root(0)|secretreason\n"))
+    site.answer("sacctmgr event", Reply("c1|1700000000|1700000001|1||DOWN|root(0)|secretreason\n"))
     with Exporter(env=site.env) as serving:
         for path in PAGES:
             text = page(serving, path, 403 if where == "config" and "jobs" in path else 200)

@@ -78,6 +78,17 @@ def test_the_user_with_idle_gpus_is_named_with_examples_and_advice(slurm):
     assert "submit it without one" in finding["next_step"]
 
 
+def test_the_hours_in_the_advice_are_those_of_the_table(slurm):
+    """A job of one CPU cannot ask for fewer, but its idle hours count too."""
+    add_ended(slurm, 9, 2, cpus=16, steps=[Step(cpu_seconds=2 * HOUR)])
+    add_ended(slurm, 9, 8, cpus=1, steps=[Step(cpu_seconds=6 * HOUR)])
+    found = usage(slurm, "--by=user")
+    (idle,) = (each for each in found["findings"] if each["cause"] == "idle_cpus")
+    assert by(found, "user", "unused_cpu_hours") == {"user1": 32}
+    assert idle["title"] == "user1 left 32.0 CPU hours unused"
+    assert "Of those, 30.0 CPU hours are from 1 job with idle CPUs." in idle["evidence"]
+
+
 def test_steps_are_read_only_where_they_are_wanted(slurm):
     add_ended(slurm, 9, 1, steps=[Step(cpu_seconds=9)])
     assert usage(slurm, "--efficiency=none")["totals"]["unused_cpu_hours"] is None

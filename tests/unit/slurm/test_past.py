@@ -128,3 +128,39 @@ def test_a_name_that_slurm_would_not_take_as_it_is_stays_here(name):
     database.add(2, BEGIN + 10, BEGIN + 20, name="other")
     assert [run.job.id for run in database.read(Filter(names=(name,)))] == [1]
     assert not any(query.names for query in database.queries)
+
+
+def test_slurmdbd_gets_the_next_window_once_it_has_answered_and_no_sooner(monkeypatch):
+    monkeypatch.setattr(reader, "RUNS_A_WINDOW", 40)
+    monkeypatch.setattr(reader, "MOST_RUNS_A_WINDOW", 60)
+    busy, parsed, seen = [], [], set()
+
+    class Slow(Database):
+        async def ask(self, query):
+            for stage in (busy, parsed):
+                stage.append(query)
+                seen.add((len(busy), bool(parsed)))
+                try:
+                    for _ in range(5):
+                        await asyncio.sleep(0)
+                finally:
+                    stage.remove(query)
+                query.on_answer()
+            return await super().ask(query)
+
+    database = Slow()
+    ends = sorted([*range(100, DAY, 300), *range(50_000, 50_200, 2)])  # steady, with a burst
+    for job_id, end in enumerate(ends, 1):
+        database.add(job_id, BEGIN + end - 90, BEGIN + end)
+    found = database.read(with_steps=True)
+    assert [(run.job.id, run.cpu_seconds) for run in found] == [
+        (job.id, 1) for job in database.jobs
+    ]
+    assert max(seen) == (1, True)
+
+
+def test_the_controller_tells_the_whole_of_an_exit_code_that_sacct_has_cut():
+    database = Database()
+    database.add(1, BEGIN + 10, BEGIN + 20, "failed", cut_exit_code=11)
+    listed = replace(database.jobs[0], cut_exit_code=None, exit_code=139)
+    assert [run.job.exit_code for run in database.read(listed=[listed])] == [139]
