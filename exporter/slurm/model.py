@@ -281,6 +281,7 @@ class Queue(Struct, frozen=True, eq=False, dict=True, weakref=True):
     is_partial: bool | None = False  # PrivateData hides some jobs; None if that is not known
     clocks: Clocks | None = None  # without it, the records have them
     known_changes: Changes | None = None  # a parser can tell them while squeue still prints
+    has_allocations: bool = False  # each running job's record says which GPUs it holds
 
     @cached_property
     def placed(self) -> list[Job]:

@@ -29,7 +29,7 @@ class Ability(enum.Enum):
     NODE_EVENTS = "when nodes were down or drained"
     USAGE = "what running jobs use"
     USAGE_BY_HELPER = "the same for every user's jobs, asked for by SlurmUser"
-    JOB_DETAILS = "what a listing lacks of a job: its GPU indices, and the details for a probe"
+    JOB_DETAILS = "what a listing lacks of a job: the details for a probe"
 
 
 class Reader(NamedTuple, Generic[T]):
@@ -71,12 +71,20 @@ class Backend:
     config_source_name: str
     accounting_source_name: str
     ping_source_name: str
+    allocations_source_name: str
 
     async def jobs(self, detail: Detail, user: str | None) -> Reading[Queue]:
         raise NotImplementedError
 
     async def jobs_by_id(self, job_id: int) -> Reading[Queue]:
         """One job, or all records of an array or a heterogeneous job, with no dump of the queue."""
+        raise NotImplementedError
+
+    async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
+        """By job id, for those that still run as listed. More than one job may cost a dump of all.
+
+        A backend that has no such dump answers for the first job only.
+        """
         raise NotImplementedError
 
     async def config(self) -> SlurmConfig:
@@ -134,10 +142,6 @@ class Backend:
         raise NotImplementedError
 
     # JOB_DETAILS
-
-    async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
-        """By job id, for those that still run as listed. More than one job costs a dump of all."""
-        raise NotImplementedError
 
     async def details(self, job: Job) -> Reading[Job]:
         """The job with its `details`, its `allocations` and all of its `wait`."""

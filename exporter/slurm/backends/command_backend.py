@@ -159,6 +159,7 @@ LONGEST_PING_SECONDS = 60  # one scontrol at a time may wait to see which contro
 class CommandBackend(Backend):
     jobs_source_name = "squeue"
     config_source_name = "scontrol-config"
+    allocations_source_name = "scontrol-job"
     ping_source_name = "scontrol-ping"
     accounting_source_name = "sacct"
     slow_at_once = 2  # jobs, configuration, nodes, partitions and sdiag take 8 of 10 requests

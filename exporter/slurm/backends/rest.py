@@ -23,9 +23,10 @@ from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, make_reader
 from exporter.slurm.backends.token import read_token, token_user
 from exporter.slurm.config import SlurmConfig
+from exporter.slurm.gpus import placed_key
 from exporter.slurm.inputs import Query
 from exporter.slurm.job_texts import JobTexts
-from exporter.slurm.model import Job, Queue
+from exporter.slurm.model import Allocation, Job, Queue
 from exporter.slurm.parse import controller, rest, rest_accounting, rest_controller, rest_jobs
 from exporter.slurm.parse.squeue import Detail
 from exporter.slurm.parse.sstat import StepUsage
@@ -203,6 +204,7 @@ class RestBackend(Backend):
     abilities = frozenset({Ability.LIVE})
     jobs_source_name = "slurmrestd-jobs"
     config_source_name = "slurmrestd-config"
+    allocations_source_name = "slurmrestd-job"
     ping_source_name = "slurmrestd-ping"
     accounting_source_name = "slurmrestd-accounting"
 
@@ -232,7 +234,8 @@ class RestBackend(Backend):
             with contextlib.suppress(SourceError):  # they then count in hpc_exporter_omitted
                 states = await self.client.get(f"jobs/state/?{cut_arrays}")
                 jobs = await asyncio.to_thread(rest_jobs.mend, jobs, states)
-        return Reading(Queue(jobs, listed), reading.skipped, faults=reading.faults)
+        queue = Queue(jobs, listed, has_allocations=bool(detail))
+        return Reading(queue, reading.skipped, faults=reading.faults)
 
     async def jobs_by_id(self, job_id: int) -> Reading[Queue]:
         try:
@@ -244,6 +247,11 @@ class RestBackend(Backend):
         listed = time.time()
         reading = rest_jobs.parse(body, listed) if body else Reading([])
         return Reading(Queue(reading.value, listed), reading.skipped)
+
+    async def allocations(self, jobs: Sequence[Job]) -> dict[int, tuple[Allocation, ...]]:
+        """It is asked only where the reply with all jobs' details cannot be had."""
+        wanted, found = placed_key(jobs[0]), (await self.jobs_by_id(jobs[0].id)).value.jobs
+        return {job.id: job.allocations for job in found if placed_key(job) == wanted}
 
     async def config(self) -> SlurmConfig:
         client, account = self.client, await self.client.account()
