@@ -23,7 +23,7 @@ from exporter.reports.model import (
     Table,
 )
 from exporter.slurm import arrays, request
-from exporter.slurm.accounting import Accounted, Step
+from exporter.slurm.accounting import Accounted, AccountedStep
 from exporter.slurm.causes import advice, endings, jobs, waste
 from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.model import (
@@ -319,7 +319,7 @@ def _steps(story: JobStory) -> Table:
     return Table.of("steps", title, steps, _step, MAX_ROWS)
 
 
-def _step(step: Step) -> Row:
+def _step(step: AccountedStep) -> Row:
     return {
         Field("step", "Step"): cells.text(step.name),
         Field("state", "State"): cells.state(step.state, job_cells.tone_of(step.state)),
@@ -342,7 +342,7 @@ def _exit(job: Job, run: Accounted) -> Cell:
         return cells.UNKNOWN
     if job.state in ("completed", "failed"):
         return job_cells.exit_status(job)
-    ends: list[Job | Step] = [job, *(step for step in run.steps if step.name == "batch")]
+    ends: list[Job | AccountedStep] = [job, *(step for step in run.steps if step.name == "batch")]
     told = (each for each in ends if each.exit_code or each.exit_signal or each.cut_exit_code)
     return next(map(job_cells.exit_status, told), cells.UNKNOWN)
 

@@ -9,7 +9,7 @@ from exporter.core.causes import MOST_SEVERE_FIRST, Cause, Severity
 from exporter.reports import cells
 from exporter.reports.model import Cell, Field, Link, Listing, Row, Script, Table, Tone
 from exporter.slurm import accounting
-from exporter.slurm.accounting import Step
+from exporter.slurm.accounting import AccountedStep
 from exporter.slurm.causes.advice import Change
 from exporter.slurm.model import (
     BAD_ENDINGS,
@@ -65,7 +65,7 @@ def state(job: Job) -> Cell:
     return cells.state(job.state, tone_of(job.state))
 
 
-def exit_status(ended: Job | Step) -> Cell:
+def exit_status(ended: Job | AccountedStep) -> Cell:
     code, signal = ended.exit_code, ended.exit_signal
     if code is None and signal is None:
         return cells.UNKNOWN

@@ -24,12 +24,12 @@ _TITLES = {"stderr": "Error output", "stdout": "Output"}
 
 
 class Output(NamedTuple):
-    """One file of a run. `doubt` says why its text may not be this run's."""
+    """One file of a run. `caveat` says why its text may not be this run's."""
 
     stream: str
     path: str
     quote: Quote
-    doubt: str = ""
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Outputs:
 
     def telling(self, job: Job) -> Output | None:
         """The file that has text of this very run."""
-        own = (each for each in self.read.get(job.id, ()) if each.quote.line and not each.doubt)
+        own = (each for each in self.read.get(job.id, ()) if each.quote.line and not each.caveat)
         return next(own, None)
 
     def explained(self, job: Job, cause: Cause) -> Cause:
@@ -78,7 +78,7 @@ class Outputs:
         for each in self.read.get(job.id, ()) if cause else ():
             # Of a job that Slurm stopped, an old error would mislead.
             lines = each.quote.lines if cause and is_in_output(cause) else each.quote.last_lines
-            note = each.doubt if lines else _why_silent(each)
+            note = each.caveat if lines else _why_silent(each)
             if each.path != _DISCARDED:
                 yield Quotation(each.stream, _TITLES[each.stream], each.path, lines, note)
 
@@ -129,8 +129,8 @@ async def read(reader: OutputReader, texts: Mapping[int, JobTexts], runs: Sequen
             quote = quotes[file := OutputFile(path, job.user)]
             if quote.unread and texts[job.id].is_guess:
                 quote = Quote(unread=f"{quote.unread}, and Slurm no longer has its real name")
-            doubt = "Several tasks write to this file." if file in shared else _doubt(job, quote)
-            files.append(Output(stream, path, quote, doubt))
+            caveat = "Several tasks write to this file." if file in shared else _caveat(job, quote)
+            files.append(Output(stream, path, quote, caveat))
         found[job.id] = sorted(files, key=lambda each: each.quote.rank, reverse=True)
     return Outputs(texts, found)
 
@@ -139,7 +139,7 @@ def _of(paths: Mapping[int, Mapping[str, str]], job: Job) -> Mapping[str, str]:
     return paths.get(job.id, {})
 
 
-def _doubt(job: Job, quote: Quote) -> str:
+def _caveat(job: Job, quote: Quote) -> str:
     if not (quote.modified and job.start_time and job.end_time):
         return ""
     if job.start_time - _CLOCK_SECONDS <= quote.modified <= job.end_time + _CLOCK_SECONDS:
@@ -153,4 +153,4 @@ def _why_silent(output: Output) -> str:
         return f"Its output went to {_DISCARDED}, and is lost."
     if output.quote.unread:
         return f"Its output was not read, because {output.quote.unread}."
-    return output.doubt if output.quote.line else "Its output is empty."
+    return output.caveat if output.quote.line else "Its output is empty."

@@ -38,6 +38,7 @@ from exporter.slurm.causes import limits as limit_causes
 from exporter.slurm.causes.waits import Obstacles
 from exporter.slurm.cluster import Limit, Limits, Share
 from exporter.slurm.collectors.share import ASSOCIATIONS
+from exporter.slurm.ledger.tracking import family
 from exporter.slurm.model import BAD_ENDINGS, RUNNING_STATES, WAITING_STATES, Job
 from exporter.slurm.parse.ranges import expand_hosts
 from exporter.slurm.past import Filter, Progress
@@ -215,7 +216,7 @@ def _report(
     wait_causes: defaultdict[int, Counter[Kind]] = defaultdict(Counter)
     for group in waits:
         for job in group.jobs:
-            wait_causes[_row_id(job)][job_cells.kind_of(group.cause)] += job.tasks or 1
+            wait_causes[family(job)][job_cells.kind_of(group.cause)] += job.tasks or 1
     urgent = [queue.finding(each) for each in waits if each.cause.severity != "info"]
     calm = [queue.finding(each) for each in waits if each.cause.severity == "info"]
     findings = [*urgent, *found.findings(), *calm]
@@ -289,7 +290,7 @@ def table(
     *,
     names_users: bool = False,
 ) -> Table:
-    """The newest jobs. `command` is the one that lists them all, and causes are by `_row_id`."""
+    """The newest jobs. `command` is the one that lists them all, and causes are by `family`."""
     entries, shows_user = found.entries, names_users or len(found.users) > 1
     shown = Table.of(
         key, title, entries, lambda each: _row(each, wait_causes, shows_user), job_cells.MAX_JOBS
@@ -305,7 +306,7 @@ def table(
 def _row(entry: Entry, wait_causes: Mapping[int, Counter[Kind]], shows_user: bool) -> Row:
     job, use, tasks = entry.run.job, entry.use, entry.states.total()
     job_id, state = cells.link(job_cells.link_to(job)), job_cells.state(job)
-    tasks_by_kind = entry.causes + wait_causes.get(_row_id(job), Counter())
+    tasks_by_kind = entry.causes + wait_causes.get(family(job), Counter())
     cause = min(tasks_by_kind.items(), key=lambda each: job_cells.rank(*each), default=None)
     nodes = cells.named("node", job.node_list)
     if job.array_job_id and tasks > 1:
@@ -334,10 +335,6 @@ def _row(entry: Entry, wait_causes: Mapping[int, Counter[Kind]], shows_user: boo
         Field("account", "Account"): account,
         Field("tasks", "Tasks"): Cell(dict(entry.states), ""),
     }
-
-
-def _row_id(job: Job) -> int:
-    return job.array_job_id or job.id
 
 
 def _array_state(states: Counter[str]) -> Cell:

@@ -46,7 +46,7 @@ def causes_of(run: Accounted, around: Surroundings) -> list[Cause]:
 
 
 @dataclass
-class Use:
+class UseOfRuns:
     """What some measured runs used, beside what they held. Memory and GPUs count at their peak."""
 
     used: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -75,7 +75,7 @@ class Entry:
     states: Counter[str] = field(default_factory=Counter)
     causes: Counter[Kind] = field(default_factory=Counter)  # the first of each task
     longest_run_time: int | None = None
-    use: Use | None = None
+    use: UseOfRuns | None = None
 
 
 @dataclass
@@ -104,7 +104,7 @@ class Outcomes:
         self.waiting: list[Job] = []
         self.cpu_seconds = self.gpu_seconds = self.ended_cpu_seconds = 0
         self.ended_runs = self.measured_runs = 0
-        self.use = Use()
+        self.use = UseOfRuns()
         self._around = around
         self._groups: dict[tuple[str, str], _Group] = {}  # by cause and severity
         self._interrupted: dict[int, Accounted] = {}  # until we know if the job ran again
@@ -176,7 +176,7 @@ class Outcomes:
             self.use.add(run)
             entry = self._arrays.get(_array(run.job)) or self._plain_entries.get(run_key(run.job))
             if entry:
-                entry.use = entry.use or Use()
+                entry.use = entry.use or UseOfRuns()
                 entry.use.add(run)
             if run.job.state not in _MAY_RUN_AGAIN:  # steps do not change those causes
                 old, new = causes_of(before, self._around), causes_of(run, self._around)

@@ -33,7 +33,7 @@ LONGEST_ON_A_PAGE = 7 * DAY
 MOST_RECORDS_FOR_A_PAGE = 200_000
 RECORDS_FOR_ONE_PROBE = 2000  # so many count as one job against --slurm.probes-per-minute
 STILL_READING = 202  # the status of a page whose reading goes on
-_ACCESS_PATIENCE = 2.0
+_ACCESS_WAIT = 2.0
 
 
 def span_of(since: str | None, until: str | None, usual_seconds: int = DAY) -> Span:
@@ -155,7 +155,7 @@ class OpenPast:
         if self.past.users - own or self.config.is_slurm_user:
             return False
         # Finding out can cost queries, so it is done only where no other user's job was seen.
-        scrape = self.cluster.target.begin(time.monotonic() + _ACCESS_PATIENCE)
+        scrape = self.cluster.target.begin(time.monotonic() + _ACCESS_WAIT)
         access = await scrape.get(privacy.ACCOUNTING_ACCESS)
         return access is None or access.hides_jobs is not False
 

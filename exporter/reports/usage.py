@@ -57,7 +57,7 @@ NO_GPU, UNKNOWN_GPU = "none", "unknown"
 VISIBLE_NODES = unless_hidden("nodes", NODE_RECORDS)
 
 
-class Totals(Struct, gc=False):
+class UsageTotals(Struct, gc=False):
     """Resources are multiplied by their seconds within the range.
 
     `measured_*` is what the runs with a known usage held, and `used_*` what they used of it.
@@ -81,7 +81,7 @@ class Totals(Struct, gc=False):
     started: int = 0
     waited: int = 0
 
-    def add(self, other: "Totals", weight: float = 1) -> None:
+    def add(self, other: "UsageTotals", weight: float = 1) -> None:
         """`weight` divides the resources. A run counts whole wherever a part of it does."""
         for name in self.__struct_fields__:
             amount = getattr(other, name)
@@ -148,12 +148,12 @@ _MEMORY = _Resource("GiB hours of memory", HOUR << 30)
 _WASTED = {"idle_gpus": _GPUS, "idle_cpus": _CPUS, "unused_memory": _MEMORY}  # the dearest first
 
 
-class Usage:
+class UsageSummary:
     """Adds up runs. It keeps few of them, so a longer range needs no more memory."""
 
     def __init__(self, span: Span, around: Surroundings, nodes: GpuNodes) -> None:
         self.span, self.around, self._nodes = span, around, nodes
-        self.groups: dict[_Group, Totals] = defaultdict(Totals)
+        self.groups: dict[_Group, UsageTotals] = defaultdict(UsageTotals)
         self.waste: dict[tuple[str, str], _Habit] = defaultdict(_Habit)  # by cause and user
         self.failures: dict[str, _Habit] = defaultdict(_Habit)
         self.most_unused: dict[str, _Largest] = defaultdict(lambda: _Largest(1))  # by user
@@ -219,9 +219,9 @@ class Usage:
     def waste_of(self, run: Accounted) -> list[Cause]:
         return waste.causes(JobStory(run.job, self.around, is_listed=False, runs=(run,)))
 
-    def by(self, labels: Sequence[str]) -> dict[Names, Totals]:
+    def by(self, labels: Sequence[str]) -> dict[Names, UsageTotals]:
         """A run with GPUs of several types is divided among them."""
-        sums: dict[Names, Totals] = defaultdict(Totals)
+        sums: dict[Names, UsageTotals] = defaultdict(UsageTotals)
         for group, totals in self.groups.items():
             own = group._replace(partition=first(group.partition), qos=first(group.qos))._asdict()
             types = group.gpus if "gpu_type" in labels and group.gpus else ((NO_GPU, 1),)
@@ -269,14 +269,14 @@ async def report(
         if not only.accounts or above in only.accounts
     }
     nodes = gpu_nodes(await opened.scrape.get(VISIBLE_NODES) or ())
-    usage = Usage(span, opened.around, nodes)
+    usage = UsageSummary(span, opened.around, nodes)
     with answering(), naming_unknown_users():
         await _read(opened, usage, only, measuring, progress)
         failures = await _failures(opened, usage)
     notes = await opened.notes(only)
     if parents is None:
         notes.append("Slurm does not show the account tree, so no account includes another.")
-    total = usage.by(()).get((), Totals())
+    total = usage.by(()).get((), UsageTotals())
     has_gpus = bool(total.gpus or (opened.config and opened.config.tracks_gpus))
     if nodes and not has_gpus:
         notes.append("GPU hours are not known, because AccountingStorageTRES lacks gres/gpu.")
@@ -301,7 +301,7 @@ async def report(
 
 
 async def _read(
-    opened: OpenPast, usage: Usage, only: Filter, measuring: Measuring, progress: Progress
+    opened: OpenPast, usage: UsageSummary, only: Filter, measuring: Measuring, progress: Progress
 ) -> None:
     past, with_steps = opened.past, measuring == "all"
     reading = past.runs(usage.span, only, with_steps=with_steps, progress=progress)
@@ -327,14 +327,14 @@ async def _parents(opened: OpenPast) -> filters.Parents | None:
     return filters.parents_of(shares) or None
 
 
-def _verdict(total: Totals, span: Span) -> str:
+def _verdict(total: UsageTotals, span: Span) -> str:
     if not total.runs:
         return f"No job ran {span}."
     gpus = f" and {_in_words(total.gpus, _GPUS)}" if total.gpus else ""
     return f"{words.count(total.runs, 'job')} held {_in_words(total.cpus, _CPUS)}{gpus} {span}."
 
 
-def _evidence(total: Totals, measuring: Measuring) -> str:
+def _evidence(total: UsageTotals, measuring: Measuring) -> str:
     if not total.runs or measuring == "none":
         return ""
     if not total.measured_cpus:
@@ -350,7 +350,7 @@ def _evidence(total: Totals, measuring: Measuring) -> str:
     )
 
 
-def _wasters(usage: Usage) -> Iterator[Finding]:
+def _wasters(usage: UsageSummary) -> Iterator[Finding]:
     """The figure is that of all the user's jobs, as in the tables. Only some have the cause."""
     of_users = usage.by(["user"])
     for code, resource in _WASTED.items():
@@ -370,7 +370,7 @@ def _wasters(usage: Usage) -> Iterator[Finding]:
             yield _finding(f"{user} left {whole} unused", lead, cause, examples)
 
 
-def _all_unused(resource: _Resource, totals: Totals) -> float:
+def _all_unused(resource: _Resource, totals: UsageTotals) -> float:
     return {
         _CPUS: totals.measured_cpus - totals.used_cpus,
         _GPUS: totals.measured_gpus - totals.used_gpus,
@@ -378,7 +378,7 @@ def _all_unused(resource: _Resource, totals: Totals) -> float:
     }[resource]
 
 
-async def _failures(opened: OpenPast, usage: Usage) -> list[Finding]:
+async def _failures(opened: OpenPast, usage: UsageSummary) -> list[Finding]:
     """The users most of whose jobs failed, those who lost the most hours first."""
     failing = [
         (user, totals)
@@ -405,7 +405,7 @@ def _finding(title: str, lead: str, cause: Cause, examples: Sequence[Accounted])
     return Finding(title, dataclasses.replace(cause, evidence=evidence), links)
 
 
-def _most_unused(usage: Usage, total: Totals, has_gpus: bool) -> Table:
+def _most_unused(usage: UsageSummary, total: UsageTotals, has_gpus: bool) -> Table:
     """Many hours can go unused in jobs that are not idle enough to have a cause."""
     users = [(t.measured_cpus - t.used_cpus, user, t) for (user,), t in usage.by(["user"]).items()]
     wanted = ("cpu_hours", "unused_cpu_hours", "cpu_efficiency", "cpu_measured_share")
@@ -423,13 +423,13 @@ def _most_unused(usage: Usage, total: Totals, has_gpus: bool) -> Table:
 
 
 def _table(
-    usage: Usage,
+    usage: UsageSummary,
     by: Sequence[str],
     parents: Mapping[str, str],
     has_gpus: bool,
     most_rows: int | None,
 ) -> Table:
-    own, total = usage.by(by), usage.by(()).get((), Totals())
+    own, total = usage.by(by), usage.by(()).get((), UsageTotals())
     is_tree = list(by) == ["account"]
     sums = _along_the_tree(own, parents) if is_tree else own
     is_of_gpus = by[0] == "gpu_type"
@@ -444,7 +444,7 @@ def _table(
     for names in shown:
         figures = _figures(sums[names], total, has_gpus)
         if is_tree:
-            rows.append(_tree_row(names, figures, own.get(names[-1:], Totals()), has_gpus))
+            rows.append(_tree_row(names, figures, own.get(names[-1:], UsageTotals()), has_gpus))
         else:
             keys = (Field(label, TITLES[label]) for label in by)
             rows.append(dict(zip(keys, map(cells.text, names), strict=True)) | figures)
@@ -453,9 +453,11 @@ def _table(
     return Table("rows", f"By {' and '.join(titles)}", rows, len(sums) - len(rows), note)
 
 
-def _along_the_tree(own: Mapping[Names, Totals], parents: Mapping[str, str]) -> dict[Names, Totals]:
+def _along_the_tree(
+    own: Mapping[Names, UsageTotals], parents: Mapping[str, str]
+) -> dict[Names, UsageTotals]:
     """By each account's path."""
-    sums: dict[Names, Totals] = defaultdict(Totals)
+    sums: dict[Names, UsageTotals] = defaultdict(UsageTotals)
     for (account,), totals in own.items():
         path = filters.path_to(account, parents)
         for depth in range(len(path)):
@@ -463,7 +465,7 @@ def _along_the_tree(own: Mapping[Names, Totals], parents: Mapping[str, str]) -> 
     return sums
 
 
-def _tree_row(path: Names, figures: Row, own: Totals, has_gpus: bool) -> Row:
+def _tree_row(path: Names, figures: Row, own: UsageTotals, has_gpus: bool) -> Row:
     """The hours of the account alone let a spreadsheet add up the rows."""
     *above, account = path
     return {
@@ -477,9 +479,9 @@ def _tree_row(path: Names, figures: Row, own: Totals, has_gpus: bool) -> Row:
 
 def columns(by: Sequence[str]) -> list[str]:
     """The keys of the table's fields, which CSV needs also if there is no row."""
-    figures = _figures(Totals(), Totals(), has_gpus=False)
+    figures = _figures(UsageTotals(), UsageTotals(), has_gpus=False)
     if list(by) == ["account"]:
-        return [each.key for each in _tree_row(("",), figures, Totals(), has_gpus=False)]
+        return [each.key for each in _tree_row(("",), figures, UsageTotals(), has_gpus=False)]
     return [*by, *(each.key for each in figures)]
 
 
@@ -490,7 +492,7 @@ def _range(span: Span) -> Row:
     }
 
 
-def _figures(totals: Totals, whole: Totals, has_gpus: bool) -> dict[Field, Cell]:
+def _figures(totals: UsageTotals, whole: UsageTotals, has_gpus: bool) -> dict[Field, Cell]:
     """In the order in which a narrow terminal keeps them."""
     t = totals
     gpus = _hours(t.gpus if has_gpus else None)

@@ -1,7 +1,10 @@
-"""Runs as accounting has them, and how a backend is asked for them."""
+"""Runs as accounting has them, and how a backend is asked for them.
+
+A run is a job id and a submit time, which a requeue or a reused id changes. None is unknown, and
+times are epoch seconds.
+"""
 
 import dataclasses
-import functools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -22,11 +25,6 @@ from exporter.slurm.model import (
     run_key,
     timed,
 )
-
-# Runs as accounting has them. None is unknown; times are epoch seconds.
-#
-# A run is a job id and a submit time, which a requeue or a reused id changes.
-
 
 # Accounting closes a run with `requeued`, which in a listing is a job that waits.
 FINAL_STATES = ENDED_STATES | {"requeued"}
@@ -50,7 +48,7 @@ class RunPart(Struct, gc=False, array_like=True):
     size: Amounts
 
 
-class Step(Struct, frozen=True, gc=False):
+class AccountedStep(Struct, frozen=True, gc=False):
     name: str  # `batch`, `extern` or a number; never the name that the user gave
     state: str
     exit_code: int | None = None
@@ -72,7 +70,7 @@ class Accounted(Struct, frozen=True, gc=False):
 
     job: TimedJob
     parts: tuple[RunPart, ...] = ()
-    steps: tuple[Step, ...] = ()
+    steps: tuple[AccountedStep, ...] = ()
     cpu_seconds: float | None = None
     memory_peak_bytes: int | None = None
     busy_gpus: float | None = None
@@ -97,7 +95,6 @@ class Accounted(Struct, frozen=True, gc=False):
         return bool(job.start_time and job.start_time <= submit == job.eligible_time)
 
 
-@functools.lru_cache(maxsize=1 << 12)
 def size_of(held: Resources) -> Amounts:
     return Amounts(held.cpus or 0, held.gpu_count, held.memory_bytes or 0, held.billing or 0)
 
@@ -277,13 +274,13 @@ class RecordBuilder:
         self.job = job
         self._cpu_seconds, self._energy, self._cancelled_by = cpu_seconds, energy, cancelled_by
         self._het_offset, self._request = het_offset, request
-        self._steps: list[Step] = []
+        self._steps: list[AccountedStep] = []
         self._memory: int | None = None
         self._busy_gpus: float | None = None
         self._gpu_memory: int | None = None
         self._is_closing = False
 
-    def add(self, step: Step, total_cpu: float | None, sampled_cpu: float | None) -> None:
+    def add(self, step: AccountedStep, total_cpu: float | None, sampled_cpu: float | None) -> None:
         """The step's CPU seconds by TotalCPU and by TRESUsageInTot. Each can miss some.
 
         TotalCPU lacks processes that were killed, and some releases leave it at 0.
@@ -339,7 +336,7 @@ def _larger(one: Number | None, other: Number | None) -> Number | None:
 # printed. The controller and slurmrestd give whole codes.
 
 
-Ended = TypeVar("Ended", Job, Step)
+Ended = TypeVar("Ended", Job, AccountedStep)
 
 _CUT = 128
 
@@ -376,23 +373,23 @@ def with_job_code(run: Accounted, code: int | None) -> Accounted:
     return replace(run, job=_with_code(run.job, code), steps=steps)
 
 
-def exit_code_text(ended: Job | Step) -> str:
+def exit_code_text(ended: Job | AccountedStep) -> str:
     """Such as `3` or `9 or 137`. Empty if no code is known."""
     if ended.cut_exit_code is not None:
         return f"{ended.cut_exit_code} or {ended.cut_exit_code + _CUT}"
     return "" if ended.exit_code is None else str(ended.exit_code)
 
 
-def _may_be_cut(ended: Job | Step) -> bool:
+def _may_be_cut(ended: Job | AccountedStep) -> bool:
     is_failed_zero = ended.exit_code == 0 and ended.state == "failed" and not ended.exit_signal
     return bool(ended.exit_code) or is_failed_zero
 
 
-def _is_of_srun(step: Step) -> bool:
+def _is_of_srun(step: AccountedStep) -> bool:
     return step.name[:1].isdecimal()
 
 
-def _step_code(step: Step, highest: int, is_alone: bool) -> int | None:
+def _step_code(step: AccountedStep, highest: int, is_alone: bool) -> int | None:
     """`is_alone` says that sacct printed this code for no other step of srun."""
     if not step.exit_code:
         return _CUT  # a step that exits with 0 does not fail

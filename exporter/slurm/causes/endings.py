@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from exporter.core import exits, words
 from exporter.core.causes import Cause, Kind
 from exporter.slurm import accounting, request
-from exporter.slurm.accounting import Accounted, Step
+from exporter.slurm.accounting import Accounted, AccountedStep
 from exporter.slurm.causes import ceilings
 from exporter.slurm.cluster import Limit
 from exporter.slurm.model import ENDED_STATES, RUNNING_STATES, Details, Job
@@ -49,7 +49,7 @@ def is_rejected(job: Job) -> bool:
     return job.state == "failed" and is_marked and not has_run
 
 
-def failed_steps(run: Accounted) -> list[Step]:
+def failed_steps(run: Accounted) -> list[AccountedStep]:
     """Also those at their own time limit, but not those that were stopped with their job."""
     return [
         step

@@ -16,7 +16,7 @@ from exporter.core import words
 from exporter.core.causes import Cause, Kind
 from exporter.core.thresholds import Thresholds
 from exporter.slurm import gpus
-from exporter.slurm.accounting import Accounted, Step
+from exporter.slurm.accounting import Accounted, AccountedStep
 from exporter.slurm.config import USUAL_SAMPLE_SECONDS
 from exporter.slurm.model import RUNNING_STATES, Job, Usage
 from exporter.slurm.story import JobStory, share
@@ -220,7 +220,7 @@ def memory_peak(run: Accounted) -> int:
     return max(run.memory_peak_bytes or 0, at_once(run.steps, attrgetter("memory_peak_bytes")))
 
 
-def at_once(steps: Iterable[Step], amount: Callable[[Step], int | None]) -> int:
+def at_once(steps: Iterable[AccountedStep], amount: Callable[[AccountedStep], int | None]) -> int:
     """The largest sum over steps that ran at the same time."""
     changes = []
     for step in steps:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from exporter.core.source import Reading
 from exporter.slurm import job_texts, request
-from exporter.slurm.accounting import Accounted, RecordBuilder, Step, TooManyRowsError
+from exporter.slurm.accounting import Accounted, AccountedStep, RecordBuilder, TooManyRowsError
 from exporter.slurm.job_texts import JobTexts
 from exporter.slurm.model import Details, Job, Resources
 from exporter.slurm.parse import rest, values
@@ -236,10 +236,10 @@ def _resources(amounts: dict[str, int]) -> Resources:
     return resources(",".join(f"{name}={count}" for name, count in amounts.items()))
 
 
-def _step(raw: _Step) -> Step:
+def _step(raw: _Step) -> AccountedStep:
     taken = _amounts(raw.tres.requested.total)
     gpu_percent = taken.get("gres/gpuutil")
-    return Step(
+    return AccountedStep(
         values.text(raw.step.id.partition(".")[2]),
         _state(raw.state),
         *exit_status(raw.exit_code),

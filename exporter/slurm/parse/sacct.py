@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from exporter.core import exits
 from exporter.core.source import Reading
 from exporter.slurm import accounting, request
-from exporter.slurm.accounting import Accounted, RecordBuilder, Step, TooManyRowsError
+from exporter.slurm.accounting import Accounted, AccountedStep, RecordBuilder, TooManyRowsError
 from exporter.slurm.model import Details, Job
 from exporter.slurm.parse import values
 from exporter.slurm.parse.ranges import array_tasks
@@ -149,10 +149,10 @@ def _cpu_times(row: _Row) -> tuple[float | None, float | None]:
     return values.duration(row.get("TotalCPU", "")), values.duration(sampled)
 
 
-def _step(step_id: str, row: _Row) -> Step:
+def _step(step_id: str, row: _Row) -> AccountedStep:
     taken = tres(row["TRESUsageInTot"])
     gpu_percent = values.size(taken.get("gres/gpuutil", ""))
-    return Step(
+    return AccountedStep(
         values.text(step_id),
         values.state(row["State"]),
         *values.exit_status(row.get("ExitCode", "")),

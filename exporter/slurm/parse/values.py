@@ -1,12 +1,9 @@
 """Single values as Slurm prints them. A no-value word, or anything unreadable, gives None."""
 
 import functools
-import itertools
 import re
 import secrets
 import sys
-import time
-from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from exporter.core.metrics import label_text
@@ -117,15 +114,6 @@ def instants(value: str) -> tuple[int, ...]:
 
     A time in the hour that is repeated when clocks go back gives two, the earlier first.
     """
-    return _instants(value, time.tzname)
-
-
-def instants_of_each(texts: Iterable[str]) -> Iterator[tuple[int, ...]]:
-    return map(_instants, texts, itertools.repeat(time.tzname))
-
-
-@functools.lru_cache(maxsize=1 << 12)
-def _instants(value: str, _zone: tuple[str, str]) -> tuple[int, ...]:
     if value.isdecimal():
         return tuple(filter(None, [integer(value)]))
     found = _DATE.fullmatch(value)

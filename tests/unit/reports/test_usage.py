@@ -97,7 +97,7 @@ def test_steps_are_read_only_where_they_are_wanted(slurm):
 
 def test_of_many_runs_the_largest_are_measured_and_some_of_each_user(monkeypatch):
     monkeypatch.setattr(report, "MOST_CPUS", 30)
-    totals = report.Usage(Span(0, 9000), Surroundings(9000), {})
+    totals = report.UsageSummary(Span(0, 9000), Surroundings(9000), {})
     size = Resources(cpus=1)
     for seconds in range(1, 2001):
         user = "rare" if seconds <= 3 else "busy"

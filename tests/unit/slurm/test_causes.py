@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from exporter.reports.job import use_section
-from exporter.slurm.accounting import Accounted, Amounts, RunPart, Step
+from exporter.slurm.accounting import Accounted, AccountedStep, Amounts, RunPart
 from exporter.slurm.causes import advice, jobs
 from exporter.slurm.model import Job, Resources, Usage
 from exporter.slurm.story import JobStory, Surroundings, efficiency
@@ -33,8 +33,8 @@ def _ended(state, job_fields=(), **figures):
         (_ended("failed", {"exit_signal": 9}, memory_peak_bytes=63 * GIB), ["killed_by_signal"]),
         (_ended("failed", {"exit_signal": 9}, memory_peak_bytes=65 * GIB), ["out_of_memory"]),
         (_ended("failed", {"exit_code": 1}, memory_peak_bytes=65 * GIB), ["nonzero_exit"]),
-        (_ended("completed", steps=(Step("0", "out_of_memory"),)), ["out_of_memory"]),
-        (_ended("completed", steps=(Step("0", "failed", 2, 0),)), ["step_failed"]),
+        (_ended("completed", steps=(AccountedStep("0", "out_of_memory"),)), ["out_of_memory"]),
+        (_ended("completed", steps=(AccountedStep("0", "failed", 2, 0),)), ["step_failed"]),
         (_ended("failed", {"exit_signal": 53}), ["output_not_writable"]),
         (_ended("failed", {"exit_code": 137}, memory_peak_bytes=65 * GIB), ["out_of_memory"]),
         (_ended("failed"), ["unknown"]),

@@ -11,7 +11,7 @@ from exporter.core.source import Reading
 from exporter.reports import as_json, job_cells
 from exporter.reports import job as job_report
 from exporter.slurm import arrays, job_texts, request
-from exporter.slurm.accounting import Accounted, Amounts, Archive, RunPart, RunQuery, Step
+from exporter.slurm.accounting import Accounted, AccountedStep, Amounts, Archive, RunPart, RunQuery
 from exporter.slurm.causes import endings
 from exporter.slurm.cluster import Limit, Limits, Node, Partition
 from exporter.slurm.model import Details, Job, JobId, Resources, Usage
@@ -27,7 +27,7 @@ CLUSTER = Surroundings(
     nodes=[Node("c1", "idle", partitions=("cpu",), cpus=128, memory_bytes=100 * GIB)],
     partitions=[Partition("cpu", "up", 36 * HOUR)],
 )
-SCRIPT = Step("batch", "cancelled", 0, 15)
+SCRIPT = AccountedStep("batch", "cancelled", 0, 15)
 
 
 def job(state, seconds=360, **fields):
@@ -61,7 +61,7 @@ def told(ended, around=CLUSTER, **figures):
         (job("failed", exit_code=138), {}, "killed_by_signal", "SIGUSR1"),
         (
             job("failed", exit_code=143),
-            {"steps": (Step("0", "timeout"),)},
+            {"steps": (AccountedStep("0", "timeout"),)},
             "step_time_limit",
             "srun",
         ),
@@ -97,7 +97,9 @@ def test_more_memory_stays_within_the_largest_node():
 
 def test_steps_that_ran_side_by_side_need_their_memory_together():
     def step(name, end):
-        return Step(name, "completed", run_time=100, end_time=end, memory_peak_bytes=4 * GIB)
+        return AccountedStep(
+            name, "completed", run_time=100, end_time=end, memory_peak_bytes=4 * GIB
+        )
 
     steps = (step("0", 100), step("1", 150), step("2", 250))
     report = told(job("completed", 20 * HOUR), steps=steps, memory_peak_bytes=4 * GIB)
@@ -187,7 +189,7 @@ def test_an_arrays_time_to_finish():
 
 
 def test_a_step_that_was_killed_above_the_memory_ran_out_although_the_script_went_on():
-    steps = (Step("batch", "completed", 0), Step("0", "cancelled", 0, 9))
+    steps = (AccountedStep("batch", "completed", 0), AccountedStep("0", "cancelled", 0, 9))
     around = replace(CLUSTER, peak_shows_need=True)
     causes = [
         told(job("completed"), around, steps=steps, memory_peak_bytes=peak * GIB)["cause"]

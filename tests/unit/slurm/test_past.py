@@ -12,7 +12,7 @@ from exporter.core.errors import SourceError
 from exporter.core.source import Reading
 from exporter.core.span import DAY, Span
 from exporter.slurm import past as reader
-from exporter.slurm.accounting import Archive, RecordBuilder, Step, TooManyRowsError
+from exporter.slurm.accounting import AccountedStep, Archive, RecordBuilder, TooManyRowsError
 from exporter.slurm.model import Job, Queue, Resources
 from exporter.slurm.past import Filter, Past
 
@@ -53,7 +53,7 @@ class Database:
         has_step = query.with_steps and query.begin <= job.start_time <= query.end
         record = RecordBuilder(replace(job), int(has_step), None, "", None)
         if has_step:
-            record.add(Step("0", "completed", end_time=job.start_time), 1, 1)
+            record.add(AccountedStep("0", "completed", end_time=job.start_time), 1, 1)
         return record.finish()
 
     def read(self, only=reader.EVERYTHING, listed=(), **options):
