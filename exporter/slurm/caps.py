@@ -20,11 +20,16 @@ BAD_OF_ONE_ARRAY = 10
 DOMINANT_SHARE = 10
 FEW_JOBS = 10
 
+Ids = frozenset[int]
+
 _user = attrgetter("user")
 
 
-def choose_jobs(jobs: list[Job], cap: int, pinned: frozenset[int]) -> list[Job]:
-    """At most `cap` jobs, in an order that keeps what alerts need. Users share each kind."""
+def choose_jobs(jobs: list[Job], cap: int, pinned: Ids, blocked: Ids = frozenset()) -> list[Job]:
+    """At most `cap` jobs, in an order that keeps what alerts need. Users share each kind.
+
+    The `blocked` jobs cannot start, whatever their reason says.
+    """
     if len(jobs) <= cap:
         return jobs
     first: list[Job] = []
@@ -35,7 +40,7 @@ def choose_jobs(jobs: list[Job], cap: int, pinned: frozenset[int]) -> list[Job]:
     for job in jobs:
         (first if job.id in pinned else kind.get(job.state, running)).append(job)
     bad = share_out(badly_ended(ended), max(1, cap // BAD_SHARE), _user)
-    stuck = sorted(filter(_is_stuck, waiting), key=longest_waiting_first)
+    stuck = sorted((job for job in waiting if _is_stuck(job, blocked)), key=longest_waiting_first)
     stuck = share_out(stuck, cap // STUCK_SHARE, _user, FEW_JOBS)
     taken = {job.id for job in (*bad, *stuck)}
     kinds: tuple[Callable[[], list[Job]], ...] = (
@@ -72,8 +77,8 @@ def _is_told_reason(reason: str) -> bool:
     return bool((kind := waits.by_reason(reason)) and is_told(kind))
 
 
-def _is_stuck(job: Job) -> bool:
-    return _is_told_reason(job.reason) and job.state in WAITING_STATES
+def _is_stuck(job: Job, blocked: Ids) -> bool:
+    return (job.id in blocked or _is_told_reason(job.reason)) and job.state in WAITING_STATES
 
 
 def _within(ranked: list[Job], most: int, held: Counter[str]) -> Iterator[Job]:
@@ -154,19 +159,21 @@ class Admission:
         new = sum(job.id not in self._shown for job in queue.jobs)
         return new > max(0, self._allowance_at(queue.time, settings.max_new_jobs_per_hour))
 
-    def choose(self, queue: Queue, settings: SlurmSettings, pinned: frozenset[int]) -> list[Job]:
+    def choose(
+        self, queue: Queue, settings: SlurmSettings, pinned: Ids, blocked: Ids = frozenset()
+    ) -> list[Job]:
         cap, rate, now = settings.max_jobs, settings.max_new_jobs_per_hour, queue.time
-        chosen = choose_jobs(self._contenders(queue, cap, pinned), cap, pinned)
+        chosen = choose_jobs(self._contenders(queue, cap, pinned, blocked), cap, pinned, blocked)
         if self._time is None:
             self._allowance = rate
         else:
             self._allowance = self._allowance_at(now, rate)
             new = [job for job in chosen if job.id not in self._shown]
-            admitted = self._admit(_by_kind(new, chosen, pinned, now), rate, now)
+            admitted = self._admit(_by_kind(new, chosen, pinned, blocked, now), rate, now)
             if len(admitted) < len(new):
                 self._refused_time = now
                 kept = [job for job in queue.jobs if job.id in self._shown]
-                chosen = choose_jobs(kept + admitted, cap, pinned)
+                chosen = choose_jobs(kept + admitted, cap, pinned, blocked)
         shown = {job.id: job.state for job in chosen}
         self._dropped |= {key: self._shown[key] for key in self._shown.keys() - shown.keys()}
         self._shown, self._time = shown, now
@@ -178,14 +185,14 @@ class Admission:
             return math.inf
         return min(self._allowance, rate) + max(0, now - self._time) * rate / HOUR
 
-    def _contenders(self, queue: Queue, cap: int, pinned: frozenset[int]) -> list[Job]:
+    def _contenders(self, queue: Queue, cap: int, pinned: Ids, blocked: Ids) -> list[Job]:
         dropped, self._dropped = self._dropped, {}
         if not dropped or len(queue.jobs) <= cap or queue.time - self._refused_time > HOUR:
             return queue.jobs
         contenders = []
         for job in queue.jobs:
             is_as_before = job.id in dropped and dropped[job.id] == job.state
-            if is_as_before and job.id not in pinned and not _is_stuck(job):
+            if is_as_before and job.id not in pinned and not _is_stuck(job, blocked):
                 self._dropped[job.id] = job.state
             else:
                 contenders.append(job)
@@ -219,7 +226,7 @@ class Admission:
 
 
 def _by_kind(
-    new: Iterable[Job], chosen: Iterable[Job], pinned: frozenset[int], now: float
+    new: Iterable[Job], chosen: Iterable[Job], pinned: Ids, blocked: Ids, now: float
 ) -> dict[JobGroup, list[Job]]:
     """Of running jobs, those that have held the most for the longest are first."""
     bad = {job.id for job in badly_ended(chosen)}
@@ -234,7 +241,7 @@ def _by_kind(
         elif job.state in ENDED_STATES:
             kind = JobGroup.BAD_ENDING if job.id in bad else JobGroup.ENDED
         elif job.state in WAITING_STATES:
-            kind = JobGroup.STUCK if _is_stuck(job) else JobGroup.WAITING
+            kind = JobGroup.STUCK if _is_stuck(job, blocked) else JobGroup.WAITING
         else:
             kind = (
                 JobGroup.GPU

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from exporter.core.inputs import SERVING, Input, Scrape, optional, step
 from exporter.core.poller import Poller
 from exporter.slurm import caps, gpus, privacy
-from exporter.slurm.caps import Admission
+from exporter.slurm.caps import Admission, Ids
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, IS_LIVE, LISTING, NODE_RECORDS, SETTINGS
 from exporter.slurm.model import Allocation, Job, Queue, TimedJob, Usage
@@ -77,13 +77,19 @@ class Choice(NamedTuple):
     omitted: int = 0
 
 
+class Blocked:
+    """The jobs that could not start in the last scrape, so the choice need not await verdicts."""
+
+    ids: Ids = frozenset()
+
+
 def _choose(
-    admission: Admission | None, queue: Queue, settings: SlurmSettings, first: frozenset[int]
+    admission: Admission | None, queue: Queue, settings: SlurmSettings, first: Ids, blocked: Ids
 ) -> Choice:
     if admission:
-        chosen = admission.choose(queue, settings, first)
+        chosen = admission.choose(queue, settings, first, blocked)
     else:
-        chosen = caps.choose_jobs(queue.jobs, settings.max_jobs, first)
+        chosen = caps.choose_jobs(queue.jobs, settings.max_jobs, first, blocked)
     return Choice(queue.current(chosen), len(queue.jobs) - len(chosen))
 
 
@@ -98,7 +104,8 @@ async def _choice(scrape: Scrape, settings: SlurmSettings) -> Choice | None:
     else:
         must_choose = len(queue.jobs) > settings.max_jobs
     first = await scrape.get(PINNED) if must_choose else None
-    return await scrape.update(_choose, admission, queue, settings, first or frozenset())
+    blocked = scrape.state(Blocked).ids if must_choose else frozenset()
+    return await scrape.update(_choose, admission, queue, settings, first or frozenset(), blocked)
 
 
 CHOICE = step(_choice, SETTINGS, also=[privacy.JOBS, DETAILED_QUEUE, optional(PINNED)])

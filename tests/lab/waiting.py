@@ -22,6 +22,7 @@ FEATURES = {"c[1-3],g1": "old", "c[4-6],g2": "new"}
 FIRST_USER = 100
 _ENDED = ("COMPLETED", "FAILED", "TIMEOUT")  # a spent budget ends running jobs
 AT_REST = ("PENDING", "RESV_DEL_HOLD", "CANCELLED", *_ENDED)
+_NOT_COMPETING = ("Dependency", "JobHeld", "BeginTime", "Reservation")
 
 _SIZES = ("cpu=2", "cpu=5", "cpu=9", "mem=3G", "mem=9G", "node=1", "node=2", "gres/gpu=1")
 _MINUTES = ("cpu=0", "cpu=100", "cpu=700", "cpu=100000", "gres/gpu=50")
@@ -90,20 +91,29 @@ def states(cluster):
 
 
 def settle(cluster, allowed=AT_REST):
-    """Waits until two whole cycles of backfill have changed nothing, and gives the jobs' states."""
+    """Waits until two whole cycles of scheduling have changed nothing, and gives the states."""
 
-    def cycles():
+    def cycles(of_backfill):
         # Backfill rests while nothing changes.
         cluster.run("scontrol", "update", "PartitionName=all", "State=UP")
-        return int(re.findall(r"Total cycles: *(\d+)", cluster.run("sdiag"))[-1])
+        counts = re.findall(r"Total cycles: *(\d+)", cluster.run("sdiag"))
+        return int(counts[-1 if of_backfill else 0])
+
+    def look():
+        """Backfill counts no cycle unless some job competes for nodes."""
+        reasons = cluster.run("squeue", "-ah", "-t", "PD", "-o", "%r").splitlines()
+        return states(cluster), not all(each.startswith(_NOT_COMPETING) for each in reasons)
 
     def is_still():
-        before, first = states(cluster), cycles()
+        before, is_queued = seen = look()
         if not set(before.values()) <= set(allowed):
             return False
-        is_queued = "PENDING" in before.values()
-        wait_for(lambda: not is_queued or cycles() >= first + 3, 60, interval=0.4)
-        return states(cluster) == before
+        if "PENDING" in before.values():
+            first = cycles(is_queued)
+            wait_for(lambda: cycles(is_queued) >= first + 3 or look() != seen, 60, interval=0.4)
+            if cycles(is_queued) < first + 3:
+                return False
+        return look() == seen
 
     wait_for(is_still, 240, interval=0.5)
     return states(cluster)

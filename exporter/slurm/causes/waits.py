@@ -503,7 +503,7 @@ class Obstacles:
             outlook = self._room.outlook(job, best.partition)
             if outlook.meets_maintenance:
                 return BY_CODE["maintenance"]
-            if outlook.lacks_licenses and said.code == "priority":
+            if outlook.lacks_licenses and said.code in _FOR_NODES:
                 return BY_CODE["licenses"]
         return said
 

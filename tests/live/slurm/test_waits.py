@@ -20,7 +20,7 @@ from exporter.service import Service
 from exporter.settings.schema import Settings
 from exporter.slurm.causes import waits
 from tests.lab import waiting
-from tests.lab.exporter import once, run
+from tests.lab.exporter import Exporter, once, run
 from tests.lab.processes import wait_for
 from tests.lab.slurm import Cluster
 
@@ -31,11 +31,19 @@ ROUND = min(2 * CASES, 100)  # some jobs start at once, or are refused
 
 
 @pytest.fixture(scope="module", params=["26.05", "22.05"])
-def cluster(request):
+def shared(request):
     is_safe = (SEED + (request.param == "22.05")) % 2
     conf = waiting.CONF.format(safe=",safe" if is_safe else "")
     with Cluster(request.param, conf=conf, accounting=True, lifetime=3000) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def cluster(shared):
+    """Each test finds an empty queue."""
+    yield shared
+    shared.run("scancel", *shared.run("squeue", "-ah", "-o", "%A").split(), check=False)
+    wait_for(lambda: not shared.run("squeue", "-ah"))
 
 
 def reports(cluster, job_ids):
@@ -266,6 +274,8 @@ def test_a_smaller_job_starts_where_the_report_says_that_it_fits(cluster):
     told = reports(cluster, [large, behind, licensed])
     assert [each["needs_action"] for each in told.values()] == [False] * 3
     assert [told[each]["job"]["waits_for_job_id"] for each in (large, behind)] == [holder, large]
+    assert told[licensed]["cause"] == "licenses", told[licensed]
+    assert "of them fits now" in told[licensed]["next_step"], told[licensed]["evidence"]
     _follow(cluster, _commands(told[behind])[0], user=1)
     cluster.wait_state(behind, "COMPLETED")
     cpus, gpus = re.search(r"most (\d+) CPUs and (\d+) GPU fits", told[large]["next_step"]).groups()
@@ -274,7 +284,6 @@ def test_a_smaller_job_starts_where_the_report_says_that_it_fits(cluster):
     cluster.wait_state(
         submit(f"--gres=gpu:{gpus}", "-c", cpus, "-L", f"matlab:{licenses}"), "COMPLETED"
     )
-    cluster.run("scancel", holder)
 
 
 def test_the_components_of_a_heterogeneous_job_are_judged_together(cluster):
@@ -311,6 +320,19 @@ def test_its_owner_is_told_of_a_job_that_can_never_start(cluster):
     [finding] = status["findings"]
     assert (finding["cause"], finding["jobs"]) == ("request_over_limit", [job_id])
     assert "account7 is 4 CPUs. It asks for 8 CPUs." in finding["evidence"]
+
+
+def test_such_a_job_has_series_where_most_jobs_have_none(cluster):
+    cluster.run("sacctmgr", "-i", "modify", "account", "account9", "set", "GrpTRES=cpu=4")
+    waiting.wait_for_accounting(cluster, "crowdlimits")
+    later = ("--begin=now+1hour", "--wrap", "true")
+    for _ in range(55):
+        cluster.submit(*later, user=9)
+    job_id = cluster.submit("-c", 8, *later, user=9)
+    flags = ("--slurm.max-jobs=50", "--slurm.publish-private", "--refresh.min-interval=1s")
+    with Exporter(*flags, env=cluster.env) as served:
+        cause = {"job_id": job_id, "cause": "request_over_limit"}
+        served.scrape_until(lambda got: got.value("slurm_job_cause_info", **cause))
 
 
 def test_preemption_and_a_network_in_parts():

@@ -269,7 +269,7 @@ def test_a_held_task_in_the_row_of_its_array_is_not_told_to_wait(listed, expecte
 
 def totals(counter, jobs, *limits):
     obstacles = obstacles_of(jobs, *limits)
-    return counter.build(obstacles.around.queue, obstacles)[waiting.WAITING_BY_CAUSE]
+    return counter.build(obstacles.around.queue, obstacles).samples[waiting.WAITING_BY_CAUSE]
 
 
 def test_totals_count_verdicts_as_jobs_and_limits_change():
