@@ -38,6 +38,7 @@ def report(title: str, parts: Sequence[Part], *, is_of_cluster: bool = False) ->
     own = findings[: len(findings) - len(of_users)]
     notes = [note for part in parts for note in part.notes]
     tone: Tone = own[0].cause.severity if _urgent(own) else "good"
+    evidence = ["There may be more, because not every source answers."] if is_blind(own) else []
     if urgent := _urgent(own):
         whose = " of the cluster" if of_users else ""
         verdict = (
@@ -52,7 +53,7 @@ def report(title: str, parts: Sequence[Part], *, is_of_cluster: bool = False) ->
         verdict += " in what can be shown." if notes else "."
         if not (findings or any(_has_content(part) for part in parts)):
             verdict, tone = "No job or run was found.", "info"
-    evidence = ["There may be more, because not every source answers."] if is_blind(own) else []
+            evidence.append("Slurm's jobs were not read. To see them, squeue must be on PATH.")
     if count := _urgent(of_users):
         evidence.append(f"Users' jobs and runs have {words.count(count, 'problem')}, further down.")
     sections = _each_job_once([section for part in parts for section in part.sections])

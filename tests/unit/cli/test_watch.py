@@ -70,7 +70,9 @@ def test_the_command_that_a_finding_suggests_finds_its_run(tmp_path):
 
 
 def test_an_empty_folder_is_not_called_fine(tmp_path):
-    assert status(tmp_path, "--me")[1]["verdict"] == "No job or run was found."
+    _, found = status(tmp_path, "--me")
+    assert found["verdict"] == "No job or run was found."
+    assert "squeue must be on PATH" in found["evidence"]
 
 
 def test_a_newer_run_hides_no_problem(tmp_path):
