@@ -1,6 +1,5 @@
 """Which jobs and users get series of their own, where not all can."""
 
-import functools
 import heapq
 import math
 from collections import Counter, deque
@@ -72,7 +71,6 @@ def is_told(kind: waits.WaitKind) -> bool:
     return kind.needs_action and kind.code != "held_by_user"
 
 
-@functools.lru_cache(maxsize=1024)
 def _is_told_reason(reason: str) -> bool:
     return bool((kind := waits.by_reason(reason)) and is_told(kind))
 

@@ -31,7 +31,7 @@ async def placements_of(
     scrape: Scrape, follower: str, jobs: list[Job], listing: Queue
 ) -> gpus.Placements | None:
     """Where these jobs run, as far as the controller has been asked."""
-    if not (poller := await scrape.get(PLACEMENT_POLLER)):
+    if listing.has_allocations or not (poller := await scrape.get(PLACEMENT_POLLER)):
         return None
     wait = 1 if len(listing.jobs) <= SMALL_QUEUE else 0
     return await poller.poll(scrape, follower, jobs, listing, wait)

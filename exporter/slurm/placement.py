@@ -22,7 +22,8 @@ class PlacementPoller(Poller[Job, tuple[Allocation, ...]]):
     def __init__(
         self, backend: Backend, sources: Sources, rate: RateShare, per_minute: int
     ) -> None:
-        super().__init__("scontrol-job", sources, rate, per_minute, 1, sources.settings.timeout)
+        name = backend.allocations_source_name
+        super().__init__(name, sources, rate, per_minute, 1, sources.settings.timeout)
         self._backend, self._longest_backlog = backend, BACKLOG_MINUTES * per_minute
         self._known: dict[Placed, tuple[Allocation, ...]] = {}
         self._unread: dict[Placed, Job] = {}

@@ -140,7 +140,7 @@ class Slurm:
             providers[privacy.ACCOUNTING_ACCESS] = sources.adopt(access).provide
         else:
             providers[privacy.ACCOUNTING_ACCESS] = constant(privacy.AccountingAccess(None, None))
-        if self.can(Ability.JOB_DETAILS) and (calls := settings.placement_calls_per_minute):
+        if calls := settings.placement_calls_per_minute:
             placements = sources.adopt(PlacementPoller(backend, sources, rate, calls))
             providers[jobs.PLACEMENT_POLLER] = constant(placements)
         if self.can(Ability.USAGE) and settings.usage_jobs_per_minute:

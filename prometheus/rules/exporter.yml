@@ -67,7 +67,7 @@ groups:
     expr: |-
       min by (cluster, source) (
         time() - hpc_exporter_source_last_success_time_seconds{job="hpc-exporter"}
-        and hpc_exporter_source_up{job="hpc-exporter", source!~"manager:.*|sstat|scontrol-job"} == 1
+        and hpc_exporter_source_up{job="hpc-exporter", source!~"manager:.*|sstat|scontrol-job|slurmrestd-job"} == 1
       ) > 1800
     for: 5m
     labels:

@@ -14,7 +14,7 @@ _CLUSTER_NAMES = (
 # A manager that has finished is a source that is down, and no fault.
 _UP = 'hpc_exporter_source_up{source!~"manager:.*"}'
 # These two make no call while no job runs, or none starts.
-_READ_STEADILY = 'hpc_exporter_source_up{source!~"manager:.*|sstat|scontrol-job"}'
+_READ_STEADILY = 'hpc_exporter_source_up{source!~"manager:.*|sstat|scontrol-job|slurmrestd-job"}'
 _DOWN = f"{once(_UP, 'source')} == 0"
 _LAST_ONE_DOWN = f"""
     {once(f'hpc_exporter_source_up{{source=~"{JOB_LISTINGS}"}}', "source")} == 0

@@ -137,6 +137,10 @@ def test_refused_and_missing_tokens_name_the_cause(rest, tmp_path):
 def test_reply_past_the_limit_points_to_the_commands():
     with Cluster(nodes=4) as cluster:
         server = Rest(cluster)
+        exclusive = cluster.submit(
+            "-p", "gpu", "--exclusive", "--gres=gpu:1", "--wrap", "sleep 600"
+        )
+        wait_for(lambda: cluster.states(exclusive) == ["RUNNING"])
         for _ in range(60):
             cluster.run("salloc", "--no-shell", "--immediate=60", "-Q")
         done = run("once", *server.flags, "--slurm.rest-max-mebibytes=1")
@@ -144,8 +148,9 @@ def test_reply_past_the_limit_points_to_the_commands():
     assert "larger than the limit of 1 MiB" in done.stderr
     assert "Slurm's commands" in done.stderr
     assert got.value("hpc_exporter_source_up", source="slurmrestd-jobs") == 0
-    assert got.total("slurm_queue_jobs") == 60  # the reply without details is small enough
-    assert got.total("slurm_node_allocated_cpus") == 60
+    assert got.total("slurm_queue_jobs") == 61  # the reply without details is small enough
+    assert got.total("slurm_node_allocated_cpus") == got.total("slurm_queue_cpus")
+    assert got.total("slurm_queue_gpus") == 4  # accounting does not track them, and it asked for 1
 
 
 def test_endings_are_counted_without_sacct(busy_26, rest):

@@ -67,7 +67,7 @@ groups:
     expr: |-
       min by (cluster, source) (
         time() - hpc_exporter_source_last_success_time_seconds{job="@scrape_job@"}
-        and hpc_exporter_source_up{job="@scrape_job@", source!~"manager:.*|sstat|scontrol-job"} == 1
+        and hpc_exporter_source_up{job="@scrape_job@", source!~"manager:.*|sstat|scontrol-job|slurmrestd-job"} == 1
       ) > @source_age@
     for: '@down_for:duration@'
     labels:

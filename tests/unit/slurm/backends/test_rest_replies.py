@@ -145,6 +145,23 @@ def test_private_data_is_read_from_the_configuration():
     assert got.total("slurm_queue_jobs", state="running") == 9
 
 
+def test_untracked_gpus_are_whole_although_the_reply_with_details_is_too_large():
+    routes, whole = recorded_routes(), json.loads(reply("jobs").decode(errors="replace"))
+    for job in whole["jobs"]:
+        routes[f"/slurm/v0.0.45/job/{job['job_id']}"] = json.dumps(whole | {"jobs": [job]}).encode()
+    brief = whole | {"jobs": [job | {"gres_detail": []} for job in whole["jobs"]]}
+
+    def listing(out):
+        is_brief = any(path.endswith("jobs/?flags=ALL") for path in server.asked)
+        body = json.dumps(brief).encode() if is_brief else bytes(2 << 20)
+        out.write(head(200) + body)
+
+    with Replay(routes | {JOBS: listing}) as server:
+        done = run("once", server.flag, "--slurm.rest-max-mebibytes=1")
+    assert "larger than the limit of 1 MiB" in done.stderr
+    assert Exposition(done.stdout).total("slurm_queue_gpus", state="running") == 7
+
+
 def _endless(out):
     out.write(head(200))
     for _ in range(4096):
