@@ -59,7 +59,6 @@ def report(story: JobStory, outputs: Outputs, notes: Sequence[str]) -> Report:
     ]
     if (left := arrays.seconds_to_finish(tasks)) is not None:
         evidence += f" At this pace, its last task ends in about {words.duration(left)}."
-    worst = heapq.nsmallest(job_cells.MAX_JOBS, tasks, key=_worst_first)
     return Report(
         f"Array {job.array_job_id}",
         verdict,
@@ -74,7 +73,7 @@ def report(story: JobStory, outputs: Outputs, notes: Sequence[str]) -> Report:
             Table("errors", "Tasks by error", [_row(*each) for each in groups if _is_bad(each[0])]),
             job_cells.next_request(changes),
             Facts("pace", "Pace", _pace(story, left)),
-            job_cells.table("tasks", "Tasks", worst, len(tasks) - len(worst)),
+            job_cells.table("tasks", "Tasks", sorted(tasks, key=_worst_first)),
         ],
         notes=[*notes, *_sample_notes(story, outputs, failed)],
     )

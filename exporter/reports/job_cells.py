@@ -1,7 +1,6 @@
 """How any report shows a job."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from exporter.core import words
@@ -109,9 +108,8 @@ def next_request(changes: Sequence[Change]) -> Script:
     )
 
 
-def table(key: str, title: str, jobs: Sequence[TimedJob], omitted: int = 0) -> Table:
-    shown = Table.of(key, title, jobs, row, MAX_JOBS)
-    return replace(shown, omitted=shown.omitted + omitted)
+def table(key: str, title: str, jobs: Sequence[TimedJob]) -> Table:
+    return Table.of(key, title, jobs, row, MAX_JOBS)
 
 
 def listing(

@@ -127,6 +127,12 @@ async def read(
         raise NoReportError(404, f'Slurm has no node "{name}"{hidden}.')
     limits = await scrape.get(THRESHOLDS) or Thresholds()
     report = _present(name, node, limits, is_known=nodes is not None)
+    fails_jobs = next(
+        (f.cause for f in past.findings if f.cause.code == node_causes.FAILS_JOBS.code), None
+    )
+    if fails_jobs and report.tone == "good":
+        verdict = "It is in service, but it fails jobs."
+        report = replace(report, verdict=verdict, tone=fails_jobs.severity, cause=fails_jobs.code)
     return replace(
         report,
         summary=f"Its past is shown {span}.",

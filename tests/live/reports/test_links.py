@@ -81,6 +81,8 @@ def test_no_link_is_dead(cluster, page):
     with Exporter(*flags, env=cluster.env) as exporter, prefix_proxy("/hpc", exporter.port) as site:
         wait_for(lambda: page.goto(site) and "fails jobs" in page.inner_text("#findings"))
         problems, totals = page.inner_text("#findings"), page.inner_text("#totals")
+        page.goto(f"{site}node/c3")
+        assert "it fails jobs" in page.inner_text("#verdict")
         kinds = Counter(kind_of(each, site) for each in crawl(page, site, f"{site}jobs?since=3d"))
     assert "On c3, jobs of 4 users failed" in problems
     assert "2 of the 2 nodes of partition gpu" in problems

@@ -150,7 +150,7 @@ def test_from_the_status_to_a_failed_job_and_a_stalled_run(cluster, site, chromi
 
     def follow(link, verdict):
         page.get_by_role("link", name="Status", exact=True).click()
-        arrives_at("of the cluster need attention")
+        arrives_at("of the cluster need")
         for closed in page.locator("#of_users summary").all():
             closed.click()
         page.locator("#of_users").get_by_role("link", name=link).click()

@@ -205,6 +205,13 @@ def test_reloading_asks_slurm_nothing_more(slurm):
         assert len(slurm.calls(pattern)) == 1
 
 
+def test_a_click_each_second_is_not_refused(slurm):
+    slurm.config["AccountingStorageType"] = "accounting_storage/slurmdbd"
+    with Exporter("--slurm.publish-private", env=slurm.env) as serving:
+        assert {serving.get(f"/job/{n}")[0] for n in range(900, 960)} == {404}
+    assert len(slurm.calls("sacct")) >= 60
+
+
 def test_pages_share_the_budget_of_probes(slurm):
     first, second = slurm.add_job(), slurm.add_job()
     with Exporter("--slurm.probes-per-minute=1", env=slurm.env) as serving:

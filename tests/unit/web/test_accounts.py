@@ -144,7 +144,7 @@ def test_one_accounts_unknown_jobs_leave_room_for_another(slurm):
     slurm.config["SLURM_VERSION"] = "24.11.5"  # whose slurmdbd says that accounting is public
     job = slurm.add_job()
     slurm.end_job(job, "FAILED", exit_code="3:0")
-    with Exporter("--web.allow-user=*", env=slurm.env) as serving:
+    with Exporter("--slurm.probes-per-minute=30", "--web.allow-user=*", env=slurm.env) as serving:
         flood = [get(serving.port, f"/job/{9000 + n}", uid=STRANGER) for n in range(35)]
         assert [each.status for each in flood] == [404] * 23 + [429] * 12
         probe = get(serving.port, "/probe?job=8000", uid=STRANGER)
