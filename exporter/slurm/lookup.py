@@ -36,7 +36,7 @@ from exporter.slurm.backends.base import Ability, Backend
 from exporter.slurm.causes import advice
 from exporter.slurm.causes.jobs import positions
 from exporter.slurm.causes.limits import needs_qos
-from exporter.slurm.causes.waits import Obstacles
+from exporter.slurm.causes.waits import Obstacles, waits_for_others
 from exporter.slurm.collectors import license, limit, reservation
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import CONFIG, Command, Query
@@ -179,6 +179,7 @@ def sees_whole_queue(scrape: Scrape) -> bool:
 KEPT_SECONDS = 60
 MAX_RECORDS, MAX_RECORDS_IN_COMMAND = 10_000, 200_000  # of one id; a server keeps each answer
 RANGES_AT_ONCE = 2
+MAX_AWAITED = 20  # jobs whose details a command reads for one that waits for them
 # A run that was submitted this long after the one before belongs to a job that reuses the id.
 LONGEST_REQUEUE_SECONDS = 86400
 
@@ -384,9 +385,28 @@ class StoryReader:
         scrape = target.begin(deadline, *needed)
         factors = asyncio.create_task(self._factors(job, scrape, target.sources))
         around = replace(await surroundings(scrape, queue.time, [job]), queue=queue)
+        if waits_for_others(job):
+            around = await self._with_awaited(job, queue, around, scrape, target.sources)
         if sees_whole_queue(scrape):
             around = replace(around, position=(await self._places(queue)).get(job.id))
         return around, await factors, list(scrape.statuses())
+
+    async def _with_awaited(
+        self, job: Job, queue: Queue, around: Surroundings, scrape: Scrape, sources: Sources
+    ) -> Surroundings:
+        """Before Slurm 24.05, only scontrol tells which nodes the jobs before it exclude."""
+        is_old = around.config and "" < around.config.version < "24.05"
+        if not (is_old and Ability.JOB_DETAILS in self._backend.abilities):
+            return around
+        awaited = await asyncio.to_thread(Obstacles(around).awaited, job)
+        asked = awaited[:MAX_AWAITED] if sources.once else []  # a server's calls are scarce
+        shown = await asyncio.gather(*(self._detailed(each, scrape, sources) for each in asked))
+        read = {each.id: each for each in shown if each and each.details}
+        return replace(
+            around,
+            queue=replace(queue, jobs=[read.get(each.id, each) for each in queue.jobs]),
+            unread_jobs=frozenset(each.id for each in awaited if each.id not in read),
+        )
 
     async def _places(self, queue: Queue) -> dict[int, int]:
         """One job's place costs as much as all places, so each reading is sorted once."""

@@ -38,6 +38,7 @@ class Surroundings(Struct, frozen=True):
     qos: Sequence[Qos] = ()
     queue: Queue | None = None
     config: SlurmConfig | None = None
+    unread_jobs: frozenset[int] = frozenset()  # awaited ones whose --exclude is not known
     position: int | None = None  # in its partition's queue
     peak_shows_need: bool = False  # accounting's memory peak is known to leave out the file cache
     used_shows_need: bool = False  # and so is the memory in a running job's sample

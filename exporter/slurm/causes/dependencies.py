@@ -54,6 +54,16 @@ class Dependencies:
                     stack += (each for each in targets if each.wait and each.id not in entered)
         return self._chains[job.id]
 
+    def awaited(self, jobs: list[Job]) -> list[Job]:
+        """These jobs, and the waiting ones that they depend on, the nearest first."""
+        found, seen = list(jobs), {job.id for job in jobs}
+        for job in found:
+            for condition in _conditions(job):
+                new = [t for t in self._targets(job, condition) if t.wait and t.id not in seen]
+                found += new
+                seen.update(each.id for each in new)
+        return found
+
     def _end_of(self, job: Job) -> Chain | None:
         chains = [self._follow(job, condition) for condition in _conditions(job)]
         choose = min if job.wait and "?" in job.wait.dependency else max  # `?` is "or"

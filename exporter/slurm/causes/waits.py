@@ -433,14 +433,24 @@ class Obstacles:
         others = self._components[job.het_job_id] if job.het_job_id else ()
         return [job, *(each for each in others if each.id != job.id)]
 
-    def _without_chain(self, job: Job) -> Verdict:
+    def _alone(self, job: Job) -> Verdict:
         verdict = self._of_request(job)
+        if job.id in self.around.unread_jobs and not verdict.needs_action:
+            return _doubted(verdict, f"which nodes job {JobId.of(job)} excludes")
+        return verdict
+
+    def _without_chain(self, job: Job) -> Verdict:
+        verdict = self._alone(job)
         if verdict.needs_action or not job.het_job_id:
             return verdict
         found = self._together(job.het_job_id)
         if blocker := next((each for each in found if each.code != "unseen"), None):
             return _blocked(verdict, blocker)
         return _doubted(verdict, *(each.evidence for each in found))
+
+    def awaited(self, job: Job) -> list[Job]:
+        """The other waiting jobs on which its verdict rests, the nearest first."""
+        return self._dependencies.awaited(self._with_components(job))[1:]
 
     def _of_request(self, job: Job) -> Verdict:
         key = request_of(job)
@@ -524,7 +534,7 @@ class Obstacles:
 
     def _find_together(self, het_job_id: int) -> list[Obstacle]:
         """The components of a heterogeneous job start together, each on nodes of its own."""
-        parts = [(each, self._of_request(each)) for each in self._components[het_job_id]]
+        parts = [(each, self._alone(each)) for each in self._components[het_job_id]]
         if not parts:
             return [Obstacle("unseen", "its other components")]
         for other, theirs in parts:

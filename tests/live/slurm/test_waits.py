@@ -93,7 +93,8 @@ def test_drawn_jobs_start_exactly_if_waiting_is_enough(cluster):
             causes[report["cause"]] += 1
             outcome = {None: "unknown", did_start: "wrong"}.get(report["needs_action"], "right")
             # Only `job` sees --exclude where squeue cannot list it.
-            is_listed = cluster.release > "22.05" or " -x " not in " ".join(case.story)
+            may_exclude = re.search(" -[xd] ", " ".join(case.story))  # or a job before it does
+            is_listed = cluster.release > "22.05" or not may_exclude
             if is_listed and not any(series_agree(s, case, report) for s in (before, series)):
                 outcome = "series differ"
             counts[outcome] += 1
@@ -242,6 +243,16 @@ def test_a_repaired_dependency_still_waits_for_the_other_tasks(cluster):
     assert waiting.settle(cluster, ("RUNNING", *waiting.AT_REST))[last] == "PENDING"
     cluster.run("scancel", f"{array}_2")
     cluster.wait_state(last, "COMPLETED")
+
+
+def test_a_job_behind_one_that_excludes_the_last_node(cluster):
+    cluster.run("scontrol", "create", "PartitionName=last", "Nodes=c1,g2")
+    first = cluster.submit("-p", "last", "-x", "c1", "--begin=now+1hour", "--wrap", "true")
+    second = cluster.submit("-d", f"afterok:{first}", "--wrap", "true")
+    cluster.run("scontrol", "update", "NodeName=g2", "State=DRAIN", "Reason=broken")
+    report = reports(cluster, [second])[second]
+    cluster.run("scontrol", "update", "NodeName=g2", "State=RESUME")
+    assert (report["cause"], report["needs_action"]) == ("dependency_stuck", True)
 
 
 def test_a_job_runs_without_its_reservation_that_has_ended(cluster):

@@ -394,6 +394,14 @@ def test_a_new_dependency_keeps_all_else_that_is_awaited(task, listed, expected)
     assert f"Dependency={expected}`" in cause.next_step
 
 
+def test_an_awaited_job_whose_excluded_nodes_are_unread_leaves_the_verdict_open():
+    chain = [job(1), job(2, reason="Dependency", dependency="afterok:1(unfulfilled)")]
+    last = job(reason="Dependency", dependency="afterok:2(unfulfilled)")
+    assert obstacles_of([*chain, last]).awaited(last) == chain[::-1]
+    assert judge(last, others=chain)[0] is False
+    assert judge(last, others=chain, unread_jobs=frozenset({1}))[0] is None
+
+
 def test_a_long_chain_leads_to_the_job_that_failed():
     chain = [job(1, "failed"), job(2, dependency="afterok:1(failed)")]
     chain += [job(n, dependency=f"afterany:{n - 1}(unfulfilled)") for n in range(3, 5000)]
