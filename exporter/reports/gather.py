@@ -47,7 +47,7 @@ from exporter.workqueue.settings import Selection
 from exporter.workqueue.system import CONTACTS, HAS_SOURCES, ROSTER, SELECTION
 
 ID_EXAMPLES = "A job id looks like 123, an array task like 10_4, and a component like 12+1."
-_LINK_PATIENCE = 0.5
+_LINK_WAIT = 0.5
 PRIVATE_JOBS = "this cluster keeps jobs private (PrivateData), and this page is open to others"
 
 
@@ -244,7 +244,7 @@ async def job(
     except StoryRefusedError as refusal:
         # What cannot be read counts as private, but the reader must hear that Slurm is down.
         if refusal.outage:
-            raise _unanswered(f"Job {wanted}", sources.failures(refusal.outage)) from None
+            raise unanswered(f"Job {wanted}", sources.failures(refusal.outage)) from None
         if refusal.status == 403:
             message = f"Job {wanted} cannot be shown: {PRIVATE_JOBS}."
             raise private(message, f"hpc-exporter job {wanted}") from None
@@ -262,7 +262,7 @@ async def job(
             notes.append(f"The job's output is not shown: {str(error) or 'Slurm is slow'}.")
         return await asyncio.to_thread(job_report.report, wanted, found.story, notes, outputs)
     if not found.is_certain:
-        raise _unanswered(f"Job {wanted}", failures)
+        raise unanswered(f"Job {wanted}", failures)
     raise NoReportError(404, await _why_unknown(wanted, chosen, found.withheld, deadline))
 
 
@@ -288,7 +288,7 @@ async def run(service: Service, name: str | None, deadline: float) -> Report:
     if not found:
         what = "The logs hold no run." if name is None else f'No run is named "{name[:100]}".'
         if failures or not is_complete:
-            raise _unanswered("The run", failures)
+            raise unanswered("The run", failures)
         raise NoReportError(404, what if name is None else f"{what} {ID_EXAMPLES}")
     chosen = next((each for each in found if each.has_problem and not each.is_over), found[0])
     others = [each for each in found if each is not chosen]
@@ -315,7 +315,7 @@ async def runs_of_user(service: Service, user: str, deadline: float) -> Report:
     )
     found = [each for each in every if user in ("", each.user)]
     if failures and not found:
-        raise _unanswered("The runs", failures)
+        raise unanswered("The runs", failures)
     title = f"Runs of {user[:100]}" if user else "Runs"
     report = status_report.report(
         title, [status_part(found, [], []), Part(notes=sources.notes(failures))]
@@ -336,7 +336,7 @@ async def closed_links(service: Service, cluster: str) -> frozenset[str]:
     """The kinds of link whose pages would refuse this reader. They are shown as plain text."""
     has_jobs = has_nodes = False
     if chosen := service.slurm.get(cluster):
-        scrape = chosen.target.begin(time.monotonic() + _LINK_PATIENCE)
+        scrape = chosen.target.begin(time.monotonic() + _LINK_WAIT)
         has_jobs, has_nodes, config = await asyncio.gather(
             privacy.allows(scrape, privacy.JOBS),
             privacy.allows(scrape, privacy.NODES),
@@ -369,7 +369,7 @@ def private(message: str, command: str) -> NoReportError:
     )
 
 
-def _unanswered(what: str, failures: list[str]) -> NoReportError:
+def unanswered(what: str, failures: list[str]) -> NoReportError:
     return NoReportError(503, " ".join([f"{what} could not be looked up.", *failures]))
 
 

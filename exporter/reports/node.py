@@ -62,7 +62,7 @@ async def read_several(service: Service, cluster: str, host_list: str, deadline:
     title = f"Nodes {cells.shortened(host_list)}".strip()
     scrape, nodes = await _public_nodes(service, cluster, host_list, deadline)
     if nodes is None and (failures := sources.failures(scrape.statuses())):
-        raise _unanswered(host_list, failures)
+        raise gather.unanswered(f"Node {host_list}", failures)
     found = [each for each in nodes or () if each.name.lower() in names or not names]
     states = Counter(each.status.code for each in found)
     counts = [f"{count:,} {words.label(status)}" for status, count in states.most_common()]
@@ -82,7 +82,7 @@ async def _public_nodes(
     withheld, config = await asyncio.gather(scrape.get(privacy.NODES), scrape.get(inputs.CONFIG))
     if withheld and withheld.labels:
         if not config:
-            raise _unanswered(name, sources.failures(scrape.statuses()))
+            raise gather.unanswered(f"Node {name}", sources.failures(scrape.statuses()))
         message = f"Nodes are not shown, because {withheld.reason}."
         raise gather.private(message, "hpc-exporter node NAME")
     return scrape, await scrape.get(_NODES)
@@ -122,7 +122,7 @@ async def read(
     failures = sources.failures(scrape.statuses())
     if not (node or placed or any(past.sections)):
         if failures:
-            raise _unanswered(name, failures)
+            raise gather.unanswered(f"Node {name}", failures)
         hidden = " that this account may see" if config and config.hides("nodes") else ""
         raise NoReportError(404, f'Slurm has no node "{name}"{hidden}.')
     limits = await scrape.get(THRESHOLDS) or Thresholds()
@@ -145,10 +145,6 @@ async def read(
         ],
         notes=list(dict.fromkeys([*sources.notes(failures), *past.notes])),
     )
-
-
-def _unanswered(name: str, failures: list[str]) -> NoReportError:
-    return NoReportError(503, " ".join([f"Node {name} could not be looked up.", *failures]))
 
 
 def _on(name: str, queue: Queue) -> list[TimedJob]:
