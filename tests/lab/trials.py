@@ -156,13 +156,16 @@ class Trial(contextlib.ExitStack):
     def _tasks(self, make, **faulty):
         """`make` gives a task that takes so many seconds. One to all of them get `faulty`."""
         tasks = [make(self.random.randint(2, 5)) for _ in range(self.total)]
-        if self.fault in (*_STRIKES_LATER, "gives up"):
-            # Work is left, however late the fault strikes. An orphan ends with the folder.
+        may_end_unseen = self.fault == "no output" and self.sources == {"query"}
+        if self.fault in (*_STRIKES_LATER, "gives up") or may_end_unseen:
+            # Work is left, however late the fault strikes or a query comes. An orphan ends with
+            # the folder.
             waits = f"while test -d {self.folder}; do sleep 2; done"
             tasks[-1] |= (
                 {"held_by": str(self.folder)} if self.kind == "parsl" else {"command": waits}
             )
-        for task in self.random.sample(tasks, self.random.choice([1, 2, self.total])):
+        chosen = self.random.sample(tasks, self.random.choice([1, 2, self.total]))
+        for task in [tasks[0], *chosen] if may_end_unseen else chosen:  # the last has no result
             task |= faulty
         return tasks
 

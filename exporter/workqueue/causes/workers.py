@@ -35,7 +35,11 @@ def waited(run: ManagerRun) -> float:
 
 def _unserved_since(run: ManagerRun) -> float | None:
     parsl = run.log.parsl if run.log and run.engine == PARSL else None
-    return parsl.unserved_since if parsl else None
+    if not (need := parsl.unserved if parsl else None):
+        return None
+    if run.jobs.running:  # Slurm tells sooner than Parsl when they began
+        return need.since
+    return None if need.blocks == "pending" else need.blocks_since
 
 
 def is_overdue(run: ManagerRun, seconds: float, *, is_final: bool = True) -> bool:

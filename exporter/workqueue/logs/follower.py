@@ -254,9 +254,10 @@ class FollowedFile:
             return run
         if parsl := run.parsl:
             unserved = (
-                t for each, t in parsl.in_need.items() if has_had_no_worker(self.path, each)
+                n for name, n in parsl.in_need.items() if has_had_no_worker(self.path, name)
             )
-            run = replace(run, parsl=replace(parsl, unserved_since=min(unserved, default=None)))
+            first = min(unserved, key=lambda need: need.since, default=None)
+            run = replace(run, parsl=replace(parsl, unserved=first))
         writer = self._writer(run.start_time, run.pid)
         end_time = run.end_time or self._gone.get(run.start_time)
         return replace(

@@ -213,6 +213,14 @@ class Block(Struct, frozen=True, gc=False):
     submit_time: float
 
 
+class Need(Struct, frozen=True, gc=False):
+    """An executor of Parsl has tasks for its workers."""
+
+    since: float
+    blocks: Literal["running", "pending", "none"]  # Parsl asks Slurm only once a minute
+    blocks_since: float
+
+
 class Parsl(Struct, frozen=True, gc=False):
     """What only `parsl.log` tells."""
 
@@ -221,8 +229,8 @@ class Parsl(Struct, frozen=True, gc=False):
     # Private: the folders in which its executors' managers write logs, and when each was started.
     manager_folders: tuple[tuple[str, float], ...] = ()
     host: str = ""  # on which the application runs
-    in_need: dict[str, float] = {}  # private: since when each executor has had work for workers
-    unserved_since: float | None = None  # the same, of one to which no worker has ever connected
+    in_need: dict[str, Need] = {}  # private: by executor
+    unserved: Need | None = None  # the first of those to which no worker has ever connected
 
 
 class RunLog(Struct, frozen=True, gc=False):

@@ -7,7 +7,6 @@ TaskVine see exit code 0.
 import os
 import re
 from collections import Counter, deque
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,6 +19,7 @@ from exporter.workqueue.logs.model import (
     App,
     Block,
     CategoryLog,
+    Need,
     Parsl,
     RunLog,
     Tasks,
@@ -70,11 +70,6 @@ _STATE_BY_WORD = {
 _TASK_FAILURES = ("WorkQueueTaskFailure", "TaskVineTaskFailure")
 
 
-class _Need(NamedTuple):
-    since: float
-    has_blocks: bool  # that run
-
-
 class _AppTally:
     def __init__(self, name: str) -> None:
         self.name = name
@@ -106,7 +101,7 @@ class ParslLog(Parser):
         self._steps = Steps()
         self._blocks: deque[Block] = deque(maxlen=_BLOCKS)
         self._folders: deque[tuple[str, float]] = deque(maxlen=_MANAGERS)
-        self._in_need: dict[str, _Need] = {}  # by executor
+        self._in_need: dict[str, Need] = {}  # by executor
 
     @property
     def size(self) -> int:
@@ -146,7 +141,7 @@ class ParslLog(Parser):
             progress=self._steps.up_to(self._finish_stamp, self._finished, self._submitted),
             is_whole=False,  # this log does not tell an app that waits from one that runs
         )
-        in_need = {executor: need.since for executor, need in self._in_need.items()}
+        in_need = dict(self._in_need)
         run = RunLog(
             ENGINE,
             self._start_time,
@@ -195,12 +190,20 @@ class ParslLog(Parser):
                 self._end_time = self._end_time or self._last_time
 
     def _note_load(self, event: re.Match[str]) -> None:
-        """Parsl tells it every 5 seconds. No worker is due while all blocks wait in a queue."""
-        has_blocks, known = event["running"] != "0", self._in_need.pop(event["executor"], None)
-        is_due = event["active"] != "0" and (has_blocks or event["pending"] == "0")
-        if is_due and len(self._in_need) < _MANAGERS:
-            since = known.since if known and known.has_blocks == has_blocks else self._last_time
-            self._in_need[event["executor"]] = _Need(since, has_blocks)
+        """Parsl tells it every 5 seconds."""
+        known, now = self._in_need.pop(event["executor"], None), self._last_time
+        if event["active"] == "0" or len(self._in_need) >= _MANAGERS:
+            return
+        need = Need(
+            known.since if known else now,
+            "running"
+            if event["running"] != "0"
+            else "none"
+            if event["pending"] == "0"
+            else "pending",
+            now,
+        )
+        self._in_need[event["executor"]] = known if known and known.blocks == need.blocks else need
 
     def _keep_traceback(self, event: re.Match[str]) -> None:
         """It fills the lines up to the next one that has a time."""

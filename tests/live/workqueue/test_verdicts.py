@@ -65,6 +65,8 @@ async def follow(trial, observer, history):
         is_cut_short = trial.fault in ("killed", "gives up") and trial.sources.isdisjoint({"log"})
         may_be_down = not (has_answered or (is_cut_short and had_ended))
         problems = problems_in(report, may_be_down=may_be_down)
+        if is_cut_short and had_ended:  # queries cannot tell whether it got through in between
+            problems += [each for each in report["findings"] if each["cause"] == "outcome_unknown"]
         is_up = all(each["cause"] != "source_down" for each in report["findings"])
         has_answered |= observer.is_watching and is_up
         due_from = max(trial.broken_since or 0, trial.begun_at or asked)

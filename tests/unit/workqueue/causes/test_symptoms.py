@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from exporter.pilots.runs import RunReports
 from exporter.reports import as_json, run
-from exporter.workqueue.causes.diagnosis import Explainer
+from exporter.workqueue.causes.diagnosis import BatchJobs, Explainer
+from exporter.workqueue.model import BatchJob
 from tests.support.workflow_logs import LOGS, Log, app, parsl_line, read, roster_of, task
 from tests.support.workqueue import record
 from tests.support.workqueue_runs import OK, START, Play, codes, explained, listed
@@ -217,7 +218,21 @@ def test_a_watch_needs_no_more_records_than_a_new_command():
     ],
 )
 def test_no_worker_connects_to_parsls_own_executor(tmp_path, loads, interchange, expected):
+    write_loads(tmp_path, loads, interchange)
+    assert codes(of_logs(tmp_path)) == expected
+
+
+@pytest.mark.parametrize(("age", "expected"), [(10, []), (90, ["worker_jobs_not_connecting"])])
+def test_slurm_knows_before_parsl_that_a_block_runs(tmp_path, age, expected):
+    write_loads(tmp_path, {0: (3, "0/1")}, "Bound to port 54404")
+    roster, now = roster_of(tmp_path), time.time()
+    job = BatchJob(7, roster.managers[0].user, "running", "running", start_time=now - age)
+    assert codes(explained(roster, now, slurm=BatchJobs([job])).managers[0]) == expected
+
+
+def write_loads(tmp_path, loads, interchange):
     start, messages = time.time() - 100, ["Starting DataFlowKernel with config", *app(0, end="")]
+    messages.append("[Scaling executor htex] Launched block 0 with job ID 7")
     lines = [parsl_line(start, each) for each in messages]
     for at, (tasks, blocks) in loads.items():
         load = f"Executor {tasks} active tasks, 2 active slots, and {blocks} running/pending blocks"
@@ -225,7 +240,6 @@ def test_no_worker_connects_to_parsls_own_executor(tmp_path, loads, interchange,
     (tmp_path / "parsl.log").write_text("".join(lines))
     (tmp_path / "htex").mkdir()
     (tmp_path / "htex" / "interchange.log").write_text(interchange)
-    assert codes(of_logs(tmp_path)) == expected
 
 
 def test_a_standstill_shows_in_reports_alone():
