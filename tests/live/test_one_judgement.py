@@ -142,6 +142,7 @@ def manager(number):
 def stalled_managers(clock):
     """A catalog's reply. The managers go on reporting while the clock is moved."""
     stalled = {"workers_connected": 0, "workers_joined": 0, "workers_lost": 0, "tasks_waiting": 9}
+    stalled |= {"tasks_on_workers": 0, "tasks_running": 0}
     start = clock.now() - 3 * 3600  # before their worker jobs
     stalled |= {"tasks_failed": 0, "time_when_started": start * 10**6, "starttime": start}
     own = [
