@@ -198,7 +198,8 @@ async def status(
     )
     statuses = [*scrape.statuses(), *probed]
     if _RUNS in wanted and is_complete:
-        statuses = _without_ended_managers(statuses, await scrape.get(ALL_RUNS) or [])
+        found, roster = await scrape.get(ALL_RUNS), await scrape.get(ROSTER)
+        statuses = _without_ended_managers(statuses, found or [], roster)
     notes = [] if is_complete else ["Some parts are still being worked out. Reload the page."]
     if service.clusters and not cluster:
         notes.append(f"Not in this report: the clusters {', '.join(service.clusters)}.")
@@ -216,9 +217,14 @@ async def status(
     return status_report.report(title, [own, *present], is_of_cluster=is_of_cluster)
 
 
-def _without_ended_managers(statuses: list[Status], found: list[RunView]) -> list[Status]:
+def _without_ended_managers(
+    statuses: list[Status], found: list[RunView], roster: Roster | None
+) -> list[Status]:
     """Every manager stops listening when it ends. Its run's verdict says whether that is bad."""
-    gone = {f"manager:{run.name}" for run in found if run.managed and run.managed.run.has_ended}
+    # The last reading of a log can be from before the end.
+    closed = {c.name for c in roster.contacts if c.last and c.state == "gone"} if roster else set()
+    runs = (each.managed.run for each in found if each.managed)
+    gone = {f"manager:{run.name}" for run in runs if run.has_ended or run.name in closed}
     return [each for each in statuses if each.name not in gone]
 
 

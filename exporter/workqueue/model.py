@@ -288,10 +288,12 @@ class ManagerRun(Manager, frozen=True, eq=False, dict=True):
     @property
     def has_ended(self) -> bool:
         """A manager that ends releases its workers, and then sends a last, ordinary report."""
-        if self.end_time or self.has_gone:
+        if self.end_time:
             return True
-        if self.is_queried or (self.log and self.log.is_alive):
+        if self.log and self.log.is_alive:  # if it has gone since, the next reading tells how
             return False
+        if self.has_gone or self.is_queried:
+            return self.has_gone
         is_quiet = self.is_late or not self.reporting
         return self.has_released_all and (self.figures.tasks_unfinished == 0 or is_quiet)
 

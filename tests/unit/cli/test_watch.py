@@ -1,5 +1,6 @@
 """`status --me`, `--watch`, `--notify` and `--fail-on`, as a researcher runs them."""
 
+import contextlib
 import json
 import os
 import pty
@@ -16,6 +17,7 @@ from tests.lab import exporter
 from tests.lab.exporter import run
 from tests.lab.processes import Process, wait_for
 from tests.support.workflow_logs import WORKER, Log, task
+from tests.support.workqueue import Server, record
 
 QUICKLY = "--refresh.min-interval=1s"
 
@@ -142,6 +144,22 @@ def test_each_problem_and_each_end_is_told_once(tmp_path):
         wait_for(lambda: watch.log.count("The command of --notify exited with status 4.") == 4)
         watch.signal(signal.SIGINT)
         assert watch.wait() == 130
+
+
+def test_a_manager_is_not_down_while_its_log_has_yet_to_tell_its_end(tmp_path):
+    start = time.time() - 5
+    log = Log(tmp_path / "my.tr", start=start + 0.001).begin().write(*task(1))
+    own = {"starttime": int(start), "time_when_started": int(start * 1e6), "tasks_failed": 0}
+    own |= {"working_dir": str(tmp_path), "workers_connected": 0, "tasks_on_workers": 0}
+    with contextlib.ExitStack() as running:
+        manager = running.enter_context(Server(json.dumps([record(**own)])))
+        with watching(tmp_path, "--workqueue.manager", manager.address, "--me", "--watch") as watch:
+            wait_for(lambda: "1 of 1" in watch.log)
+            running.close()
+            for number in (2, 3, 4):
+                log.write(*task(number))
+                wait_for(lambda number=number: f"{number} of {number}" in watch.log)
+            assert "no answer" not in watch.log
 
 
 def test_a_watch_waits_for_its_run_and_ends_at_a_problem(tmp_path):
