@@ -18,4 +18,7 @@ def pytest_collection_modifyitems(items):
         item.path: name for item in items for name in COSTLY_FIXTURES if name in item.fixturenames
     }
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.location[0])))
+        group = groups.get(item.path, item.location[0])
+        # Each release has a past of its own, and their tests spend much of their time waiting.
+        release = item.callspec.params.get("past", "") if hasattr(item, "callspec") else ""
+        item.add_marker(pytest.mark.xdist_group(group + release))

@@ -60,11 +60,9 @@ def test_reports_equal_sreport_across_the_join_and_a_mended_gap(past, tmp_path):
     assert file.save(Position.at(began))
     file.close()
 
-    # The rules look once a minute, and must see each new counter at 0.
-    minute = (time.time() + 25) // 60 * 60 + 60
-    hold = f"--slurm.new-counter-hold={minute - time.time():.0f}s"
+    # The rules look once a minute, and must see each new counter at 0, however late it appears.
+    hold = "--slurm.new-counter-hold=63s"
     with Exporter(state, FLAGS[0], hold, env=past.env) as exporter:
-        exporter.scrape()
         job = scrape_job(exporter.address)
         job["static_configs"][0]["labels"] = {"cluster": "main"}
         with Prometheus(job, flags=KEEP_ALL, data=data) as prometheus:
@@ -73,9 +71,9 @@ def test_reports_equal_sreport_across_the_join_and_a_mended_gap(past, tmp_path):
             load(backfill(past, state, f"--since={since}", f"--until={gap[0]}"), data)
             load(backfill(past, state, f"--since={gap[1]}"), data)
             truth = sreport(past, f"uts{since}", f"uts{until}")
-            # The hours come first, then the usage, and the counted time last.
+            # Each counter is held from when it appears, and the last appears with the last job.
             unheld = 'count({__name__=~"slurm_a(lloca|ccoun)ted_cpu_.*", instance!=""} == 0)'
-            wait_for(lambda: prometheus.query(f"{COUNTED} > {until - began}"), 150, interval=0.5)
+            wait_for(lambda: prometheus.query(f"{COUNTED} > {until - began}"), 300, interval=0.5)
             wait_for(lambda: not prometheus.query(unheld), 150, interval=0.5)
             moment = int(time.time()) + 150
             recorded = list(record(prometheus, moment))
