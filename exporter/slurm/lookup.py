@@ -394,9 +394,9 @@ class StoryReader:
     async def _with_awaited(
         self, job: Job, queue: Queue, around: Surroundings, scrape: Scrape, sources: Sources
     ) -> Surroundings:
-        """Before Slurm 24.05, only scontrol tells which nodes the jobs before it exclude."""
+        """Only scontrol tells --exclusive and --deadline, and before Slurm 24.05 --exclude."""
         is_old = around.config and "" < around.config.version < "24.05"
-        if not (is_old and Ability.JOB_DETAILS in self._backend.abilities):
+        if not ((is_old or sources.once) and Ability.JOB_DETAILS in self._backend.abilities):
             return around
         awaited = await asyncio.to_thread(Obstacles(around).awaited, job)
         asked = awaited[:MAX_AWAITED] if sources.once else []  # a server's calls are scarce
@@ -405,7 +405,7 @@ class StoryReader:
         return replace(
             around,
             queue=replace(queue, jobs=[read.get(each.id, each) for each in queue.jobs]),
-            unread_jobs=frozenset(each.id for each in awaited if each.id not in read),
+            unread_jobs=frozenset(each.id for each in awaited if is_old and each.id not in read),
         )
 
     async def _places(self, queue: Queue) -> dict[int, int]:

@@ -381,8 +381,6 @@ class Obstacles:
                 verdict = self._with_chain(each, verdict, chain)
             if verdict.needs_action:
                 return verdict
-        if (latest := _latest_start(job)) and (self._planned(job) or math.inf) > latest:
-            return _doubted(verdict, "whether it can start in time for its --deadline")
         return verdict
 
     def cause(self, job: Job) -> Cause | None:
@@ -435,8 +433,12 @@ class Obstacles:
 
     def _alone(self, job: Job) -> Verdict:
         verdict = self._of_request(job)
-        if job.id in self.around.unread_jobs and not verdict.needs_action:
+        if verdict.needs_action:
+            return verdict
+        if job.id in self.around.unread_jobs:
             return _doubted(verdict, f"which nodes job {JobId.of(job)} excludes")
+        if (latest := _latest_start(job)) and (self._planned(job) or math.inf) > latest:
+            return _doubted(verdict, "whether it can start in time for its --deadline")
         return verdict
 
     def _without_chain(self, job: Job) -> Verdict:

@@ -255,6 +255,14 @@ def test_a_job_behind_one_that_excludes_the_last_node(cluster):
     assert (report["cause"], report["needs_action"]) == ("dependency_stuck", True)
 
 
+def test_a_job_behind_an_exclusive_one_that_a_limit_may_stop(cluster):
+    first = cluster.submit("--exclusive", "--begin=now+1hour", "--wrap", "true", user=6)
+    second = cluster.submit("-d", f"afterany:{first}", "--wrap", "true")
+    cluster.run("sacctmgr", "-i", "modify", "account", "account6", "set", "GrpTRES=cpu=4")
+    waiting.wait_for_accounting(cluster, "exclusivelimits")
+    assert reports(cluster, [second])[second]["needs_action"] is None
+
+
 def test_a_job_runs_without_its_reservation_that_has_ended(cluster):
     reserve = ("ReservationName=brief", "Users=user1", "Nodes=g1", "StartTime=now", "Duration=99")
     cluster.run("scontrol", "create", *reserve)
