@@ -73,7 +73,8 @@ def test_apps_equal_the_futures_with_every_executor():
 
         report = run("status", flag, "--no-slurm").stdout
         assert "4 of 8 apps failed." in " ".join(report.split()), report
-        assert "secret" not in got.text + report
+        assert "ValueError: secret-message" in report  # only a command quotes it
+        assert "secret" not in got.text
 
 
 def on_slurm(cluster, executor, **provider):
