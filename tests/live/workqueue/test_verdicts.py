@@ -55,9 +55,11 @@ def problems_in(report, *, may_be_down):
 async def follow(trial, observer, history):
     """Gives the seconds until the fault was found, or raises AssertionError."""
     began, found_after, looks_left = time.monotonic(), None, LAST_LOOKS
-    has_answered = False
+    has_answered = had_ended = False
     while looks_left:
-        asked, had_ended = time.monotonic(), trial.process and not trial.process.running
+        if not had_ended and trial.process and not trial.process.running:
+            had_ended, looks_left = True, LAST_LOOKS
+        asked = time.monotonic()
         report = await observer.look()
         history.append({"after": asked - began, "received": trial.received, "report": report})
         # Nothing listens on a manager's port before it starts and after it ends. A command that
