@@ -42,6 +42,9 @@ SHORTEST_WINDOW = 2
 # past the usual limit only at a site whose busiest window so far would leave it a quarter full.
 USUAL_LONGEST_WINDOW, USUAL_LONGEST_OF_USERS, LONGEST_WINDOW = DAY // 2, 4 * DAY, 14 * DAY
 _RUNS_THAT_SHOW_A_RATE = 20
+# Small windows let slurmdbd and the parser work side by side. But the steps of a run that began
+# before its window are read twice, so a window shorter than this is filled to the limit.
+_FEW_RUNS_CROSS = DAY // 2
 
 _TOO_WIDE = "Too wide of a date range"  # MaxQueryTimeRange
 _TOO_LARGE = ("exceeds size limit", "larger than the limit")  # of slurmdbd, and of slurmrestd
@@ -296,9 +299,10 @@ class _Reading:
         safe = self._usual_longest
         if self._runs >= _RUNS_THAT_SHOW_A_RATE:
             safe = max(safe, int(RUNS_A_WINDOW / 4 / self._highest_rate))
-        fitting = window.seconds * RUNS_A_WINDOW // max(runs, 1)
+        full = window.seconds * RUNS_A_WINDOW // max(runs, 1)
+        fitting = min(full, max(full // 4, _FEW_RUNS_CROSS))
         self._window = max(SHORTEST_WINDOW, min(fitting, 4 * window.seconds, safe, self._longest))
-        self._windows_ahead = 2 if runs >= RUNS_A_WINDOW / 8 else 1
+        self._windows_ahead = 2 if runs >= RUNS_A_WINDOW / 24 else 1
 
     def _shrinks_for(self, error: SourceError, window: Span) -> bool:
         """Makes the windows shorter, if that is the cure."""
