@@ -1,4 +1,4 @@
-"""Many clients scrape and read pages while jobs come and go and every source misbehaves in turn."""
+"""Many clients scrape, read pages and run commands, while every source misbehaves in turn."""
 
 import contextlib
 import gzip
@@ -17,13 +17,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.lab import cctools
-from tests.lab.exporter import Exporter, Exposition
-from tests.lab.processes import children, wait_for
+from tests.lab.exporter import COMMAND, Exporter, Exposition, environment, run
+from tests.lab.processes import Process, children, wait_for
 from tests.lab.slurm import Cluster
 
 HELD_JOBS = 60
 MANAGERS = 8
 PATHS = ["/metrics"] * 3 + ["/metrics?exclude[]=job", "/metrics?collect[]=workqueue"]
+PAGES = ["/", "/?since=1h", "/job/70", "/jobs", "/jobs?user=user1", "/node/c1", "/nodes", "/runs"]
+PAGES += ["/find?name=USER2", "/runbook"]
+COMMANDS = ["jobs --all", "node c1", "usage --since=1h", "backfill --since=1h", "status --since=1h"]
 # slurmctld's own counters start again when it does.
 _RESTARTING = ("slurm_controller_",)
 
@@ -75,6 +78,7 @@ class Soak(contextlib.ExitStack):
         self.outcomes = Counter()
         self._folder, self._fault_seconds = Path(folder), fault_seconds
         self._dice = random.Random(1)
+        self._commands = itertools.cycle(COMMANDS)
         self._faults = itertools.cycle(
             [*("killed", "cut", "slow", "frozen"), *("stopped", "restarted", "forward", "back")]
         )
@@ -88,7 +92,7 @@ class Soak(contextlib.ExitStack):
         self._relay = self.enter_context(_FaultyRelay(self._catalog.port))
         self._manager = self.enter_context(cctools.Manager())
         self.enter_context(cctools.Worker(self._manager))
-        self._pages = ["/", f"/job/{job}", "/job/70", f"/manager/{self._manager.address}"]
+        self._pages = [*PAGES, f"/job/{job}", f"/manager/{self._manager.address}"]
         self._reports = itertools.count()
         self._report()
         for name, text in {"fault": "", "offset": "0"}.items():
@@ -98,23 +102,27 @@ class Soak(contextlib.ExitStack):
         (self._folder / "squeue").write_text(_SQUEUE.format(**places))
         (self._folder / "squeue").chmod(0o755)
         env = {"PATH": f"{self._folder}:{cluster.env['PATH']}", "PYTHONPATH": self._folder}
-        flags = [
-            *("--refresh.min-interval=200ms", "--refresh.timeout=2s"),
-            "--slurm.new-counter-hold=0s",
+        self._env = cluster.env | env
+        sources = [
+            "--refresh.timeout=2s",
             f"--workqueue.catalog=127.0.0.1:{self._relay.server_address[1]}",
             f"--workqueue.manager={self._manager.address}",
             f"--workqueue.log={self._manager.folder}",
-            f"--state.directory={self._folder / 'state'}",
         ]
-        self.exporter = self.enter_context(Exporter(*flags, env=cluster.env | env))
+        flags = ["--refresh.min-interval=200ms", "--slurm.new-counter-hold=0s"]
+        flags.append(f"--state.directory={self._folder / 'state'}")
+        self.exporter = self.enter_context(Exporter(*sources, *flags, env=self._env))
+        watch = ["status", "--watch", "--notify=true", "--refresh.min-interval=3s", *sources]
+        self._watch = self.enter_context(Process([*COMMAND, *watch], env=environment(self._env)))
         return self
 
     def run(self, scrapes, clients=20, faults=8):
         """Goes on until both the scrapes and the faults are done."""
         done, tickets = threading.Event(), itertools.count()
         goal = self.outcomes["faults"] + faults
-        with ThreadPoolExecutor(clients + 1) as pool:
+        with ThreadPoolExecutor(clients + 2) as pool:
             trouble = pool.submit(self._make_trouble, done)
+            commands = pool.submit(self._run_commands, done)
 
             def running():
                 is_due = next(tickets) < scrapes or self.outcomes["faults"] < goal
@@ -126,6 +134,7 @@ class Soak(contextlib.ExitStack):
             finally:
                 done.set()
             trouble.result()
+            commands.result()
 
     def settle(self):
         """Waits for recovery and rest; returns the number of open descriptors."""
@@ -135,7 +144,9 @@ class Soak(contextlib.ExitStack):
         )
         wait_for(lambda: not children(self.exporter.pid))
         time.sleep(1)
-        assert "Traceback" not in self.exporter.log, self.exporter.log
+        for process in (self.exporter, self._watch):
+            assert process.running, process.log
+            assert "Traceback" not in process.log, process.log
         assert json.loads(gzip.decompress((self._folder / "state/ledger.json.gz").read_bytes()))
         return len(os.listdir(f"/proc/{self.exporter.pid}/fd"))
 
@@ -157,8 +168,16 @@ class Soak(contextlib.ExitStack):
     def _read_page(self, path):
         status, _, body = self.exporter.get(path, timeout=60)
         self.outcomes[f"pages with status {status}"] += 1
-        assert status in (200, 404, 429, 503), body.partition(b"<main>")[2]
+        assert status in (200, 202, 404, 429, 503), body.partition(b"<main>")[2]
         assert body.rstrip().endswith(b"</html>"), body
+
+    def _run_commands(self, done):
+        """A command answers, or says why it cannot."""
+        while not done.wait(2):
+            ended = run(*next(self._commands).split(), "--refresh.timeout=2s", env=self._env)
+            self.outcomes[f"commands with status {ended.returncode}"] += 1
+            assert "Traceback" not in ended.stderr, ended.stderr
+            assert ended.returncode == 0 or ended.stderr or ended.stdout, ended
 
     def _judge(self, got, highest):
         self.outcomes["scrapes"] += 1
