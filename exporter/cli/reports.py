@@ -120,7 +120,7 @@ def show(
 
 @click.command(
     cls=Command,
-    usual_settings=["demo", "workqueue.log"],
+    usual_settings=["demo", "workqueue.log", "rules.config"],
     examples=["status --me", "status --since 16h", "status --workqueue.log=vine-run-info --watch"],
 )
 @click.option(

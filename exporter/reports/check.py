@@ -14,9 +14,10 @@ from exporter.core.errors import SourceError
 from exporter.core.inputs import Scrape
 from exporter.core.source import Status
 from exporter.core.target import Target
+from exporter.core.thresholds import THRESHOLDS
 from exporter.core.withholding import Withheld
 from exporter.service import NAMES
-from exporter.slurm import privacy
+from exporter.slurm import lookup, privacy
 from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.config import UNREADABLE, SlurmConfig
@@ -93,6 +94,12 @@ _FIXES = {
 _COMMAND_FIX = "make '{}' work for this account on this host, with the same slurm.conf"
 
 
+_OPERATOR_FIX = (
+    "sacctmgr modify user NAME set AdminLevel=Operator (a new user first needs "
+    "'sacctmgr add user NAME account=ACCOUNT'); or give --slurm.user=me"
+)
+
+
 def describe_sources(found: Measurement) -> Iterator[Check]:
     for status in found.statuses.values():
         yield from _describe_source(status, found)
@@ -122,13 +129,15 @@ def _describe_source(source: Status, found: Measurement) -> Iterator[Check]:
             "FAULT",
             source.name,
             "PrivateData hides other users' records from this account, so totals are too low",
-            "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
+            _OPERATOR_FIX,
         )
     if (skipped := reading.skipped) and not reading.faults:
         yield Check("note", source.name, f"{words.count(skipped, 'record')} could not be read")
 
 
 def _fix(source: Status) -> str:
+    if "PrivateData hides this" in (source.error or ""):
+        return _OPERATOR_FIX
     known = (fix for prefix, fix in _FIXES.items() if source.name.startswith(prefix))
     return next(known, _COMMAND_FIX.format(source.name.partition("-")[0]))
 
@@ -178,6 +187,8 @@ async def examine_slurm(slurm: Slurm, scrape: Scrape) -> AsyncIterator[Check]:
     for finding in _rights(config, await scrape.get(privacy.JOBS)):
         yield finding
     yield await _usage(slurm, config)
+    async for finding in _tuned_partitions(scrape):
+        yield finding
     # Only a running server has a use for accounting, so no single scrape has asked it.
     is_read = await scrape.get(ACCOUNTING) is not None
     yield _accounting(config, is_read)
@@ -215,6 +226,20 @@ def _rights(config: SlurmConfig, jobs: Withheld | None) -> Iterator[Check]:
         yield Check("note", "account", unsure, "use the token of a Slurm operator")
 
 
+async def _tuned_partitions(scrape: Scrape) -> AsyncIterator[Check]:
+    """Only a note, because one file can serve several clusters."""
+    limits = await scrape.get(THRESHOLDS)
+    if limits and limits.partitions and (partitions := await scrape.get(lookup.PARTITIONS)):
+        names = [each.name for each in partitions]
+        if unknown := sorted(limits.partitions.keys() - names):
+            yield Check(
+                "note",
+                "--rules.config",
+                f"this cluster has no partition {words.some(unknown)}, so its settings do nothing",
+                f"write each name as Slurm does, in the same case: {words.some(names, shown=20)}",
+            )
+
+
 def _accounting_privacy(
     access: privacy.AccountingAccess | None, withheld: Withheld | None
 ) -> Iterator[Check]:
@@ -223,7 +248,7 @@ def _accounting_privacy(
             "FAULT",
             "accounting",
             "PrivateData in slurmdbd.conf hides other users' jobs from this account",
-            "sacctmgr modify user NAME set AdminLevel=Operator; or give --slurm.user=me",
+            _OPERATOR_FIX,
         )
     if withheld and withheld.labels:
         text = f"{withheld.reason}, so figures from accounting name no user or account"

@@ -3,15 +3,16 @@
 import asyncio
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from exporter.core import words
-from exporter.reports import cells, gather, jobs, past, sources
+from exporter.reports import cells, filters, gather, jobs, past, sources
 from exporter.reports.model import Field, Link, NoReportError, Report, Row, Table
 from exporter.reports.run import RunView
 from exporter.service import Service
 from exporter.slurm import lookup, privacy
-from exporter.slurm.cluster import Limits, Node, Partition, Share
+from exporter.slurm.cluster import Limits, Node, Partition, Reservation, Share
 from exporter.slurm.collectors.share import ASSOCIATIONS
 from exporter.slurm.jobs import DETAILED_QUEUE
 from exporter.slurm.model import Queue
@@ -31,9 +32,11 @@ _SHARES = privacy.if_public(privacy.ASSOCIATIONS, ASSOCIATIONS)
 _ID = r"([1-9][0-9]{0,9}(?:[_+][0-9]{1,7})?)(?:_\[[^\]]*\]?|_\*)?(?:\.[\w+]+|;[\w.-]+)?"
 _ONLY_IDS = re.compile(rf"#?{_ID}(?:[\s,]+{_ID})*[.,:]?")
 _NAMED_ID = re.compile(
-    rf"(?:\b(?:job ?id|step ?id|job|allocation|array)[ =:#/]+|\bslurm-|^(?=\S+\s)){_ID}(?![\w-])",
+    rf"(?:\b(?:job[ _]?id|step ?id|job|allocation|array)[ =:#/]+|\bslurm-|^(?=\S+\s))"
+    rf"{_ID}(?![\w-])",
     re.IGNORECASE,
 )
+_MAIL_ADDRESS = re.compile(r"^<?([\w.-]+)@[\w.-]+>?$")
 _KIND_FIRST = re.compile(r"(?:user|account|partition|node|run|alert)(?:name|list)?[ =:]+(.+)", re.I)
 
 
@@ -64,12 +67,15 @@ async def find(
     known, failures = await _known(service, cluster, deadline)
     known += [Match(each, "Alert", Link("alert", each)) for each in alerts]
     texts = [text, *(found[1] for found in [_KIND_FIRST.fullmatch(text)] if found)]
+    texts += _MAIL_ADDRESS.findall(texts[-1])
     if exact := await asyncio.to_thread(_exact, texts, known) or by_id:
         return _choice(text, exact)
     if earlier := await _in_accounting(service, cluster, texts[-1], deadline):
         return earlier
     if similar := await asyncio.to_thread(_similar, texts[-1], known):
-        return _offer(f'Nothing is named "{text[:100]}", but these names contain it.', similar)
+        lead = "Nothing that could be read" if failures else "Nothing"
+        offer = _offer(f'{lead} is named "{text[:100]}", but these names contain it.', similar)
+        return replace(offer, notes=sources.notes(failures))
     if failures:
         raise NoReportError(503, " ".join([f'"{text[:100]}" could not be looked up.', *failures]))
     message = f'Nothing that this page may show is named "{text[:100]}".'
@@ -82,12 +88,14 @@ async def _known(service: Service, cluster: str, deadline: float) -> tuple[list[
     known, failures = [], []
     if chosen := service.slurm.get(cluster):
         wanted = (_QUEUE, lookup.NODES, lookup.PARTITIONS, _SHARES, lookup.LIMITS)
-        scrape = chosen.target.begin(deadline, *wanted)
+        scrape = chosen.target.begin(deadline, *wanted, lookup.RESERVATIONS)
         get = scrape.get
         queue, nodes, partitions, shares, limits = await asyncio.gather(
             get(_QUEUE), get(lookup.NODES), get(lookup.PARTITIONS), get(_SHARES), get(lookup.LIMITS)
         )
         known += await scrape.build(_of_cluster, queue, nodes, partitions, shares, limits)
+        if nodes:
+            known += await scrape.build(_groups_of_nodes, nodes, await get(lookup.RESERVATIONS))
         failures = sources.failures(scrape.statuses())
     users = {each.name for each in known if each.link.kind == "user"}
     return [*_of_runs(await reading_runs, users), *known], failures
@@ -109,17 +117,40 @@ def _of_cluster(
     names |= {each.name for each in partitions or ()}
     names |= {name for each in {job.partition for job in queue.jobs} for name in each.split(",")}
     known += [Match(name, "Partition", Link("partition", name)) for name in sorted(names)]
+    parents = filters.parents_of(shares or ())
+    above = set(parents.values())
     active = {(job.account, job.user) for job in queue.jobs}
     others = {(each.account, each.user) for each in shares or ()}
     others |= {(account, user) for account, user, _ in (limits.associations if limits else ())}
     for kind, place in (("user", 1), ("account", 0)):
         recent = {each[place] for each in active}
         for name in sorted(recent | {each[place] for each in others}):
-            link = Link("user" if place else "account", name, () if name in recent else _A_WEEK)
+            value = name if place else _with_accounts_below(name, parents, above)
+            link = Link("user" if place else "account", value, () if name in recent else _A_WEEK)
             known.append(Match(name, kind.title(), link))
     for name in sorted({job.name for job in queue.jobs}):
         known.append(Match(name, "Jobs of this name", Link("jobs", name)))
     return [each for each in known if each.name]
+
+
+def _with_accounts_below(name: str, parents: filters.Parents, above: set[str]) -> str:
+    """A department seldom has jobs of its own."""
+    every = filters.with_those_below([name], parents) if name and name in above else [name]
+    return ",".join(every) if len(every) <= MAX_CHOICES else name
+
+
+def _groups_of_nodes(
+    nodes: Sequence[Node], reservations: Sequence[Reservation] | None
+) -> list[Match]:
+    known = [
+        Match(words.label(code), "Nodes with this status", Link("list", code))
+        for code in sorted({node.status.code for node in nodes})
+    ]
+    return known + [
+        Match(each.name, "Nodes of this reservation", link)
+        for each in reservations or ()
+        if (link := cells.named("node", each.node_list).link)
+    ]
 
 
 def _of_runs(runs: Sequence[RunView], taken: set[str]) -> Iterator[Match]:

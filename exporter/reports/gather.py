@@ -131,6 +131,7 @@ _FREE = derived(
     optional(unless_hidden("partitions", inputs.PARTITIONS)),
     optional(CONFIG),
     optional(_WHOLE_QUEUE),
+    optional(privacy.NODES),
 )
 _MAINTENANCE = step(
     _maintenance, lookup.RESERVATIONS, optional(CONFIG), also=[inputs.WHOLE_CLUSTER]

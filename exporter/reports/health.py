@@ -11,8 +11,8 @@ from exporter.core.metrics import Samples
 from exporter.core.thresholds import Thresholds
 from exporter.core.withholding import Withheld
 from exporter.reports import cells
-from exporter.reports.cluster import about
-from exporter.reports.model import Cell, Field, Finding, Part, Row
+from exporter.reports.cluster import about, node_row
+from exporter.reports.model import Cell, Field, Finding, Listing, Part, Row
 from exporter.slurm import stranded
 from exporter.slurm.causes import strain
 from exporter.slurm.cluster import Limits, Node, Partition, Reservation, Statistics
@@ -26,23 +26,48 @@ def free_part(
     partitions: Sequence[Partition] | None,
     config: SlurmConfig | None,
     queue: Queue | None,
+    withheld: Withheld | None = None,
 ) -> Part:
-    """What a new job can get: not on a reserved node, nor in partitions that start no jobs."""
-    closed = {each.name for each in partitions or () if each.state != "up"}
+    """What a new job can get. Only a reader from whom no node is `withheld` is led to nodes."""
     installed = [node for node in nodes if node.state != "future"]
-    usable = [
-        node
-        for node in installed
-        if node.status.takes_jobs and "reserved" not in node.flags
-        if not (node.partitions and closed.issuperset(node.partitions))
-    ]
+    usable = open_to_jobs(installed, partitions)
     counts_memory = config is None or config.schedules_memory
     cpus = cells.part_of(
         cells.total(_free_cpus(node, counts_memory) for node in usable),
         cells.total(node.cpus for node in installed),
     )
-    free = stranded.usable_by_type(stranded.free_gpus(usable, partitions, config, queue))
-    return Part(totals={Field("cpus_free", "CPUs free"): cpus, **_gpus(installed, free)})
+    gpus = stranded.free_gpus(usable, partitions, config, queue)
+    nameable = usable if withheld is not None and not withheld.labels else []
+    return Part(
+        totals={
+            Field("cpus_free", "CPUs free"): cpus,
+            **_gpus(installed, stranded.usable_by_type(gpus)),
+            **_stranded(gpus, nameable),
+        }
+    )
+
+
+def open_to_jobs(nodes: Iterable[Node], partitions: Sequence[Partition] | None) -> list[Node]:
+    """Not those that are out of service, reserved, or only in partitions that start no jobs."""
+    closed = {each.name for each in partitions or () if each.state != "up"}
+    return [
+        node
+        for node in nodes
+        if node.status.takes_jobs and "reserved" not in node.flags
+        if not (node.partitions and closed.issuperset(node.partitions))
+    ]
+
+
+def _stranded(gpus: Sequence[stranded.FreeGpus], nameable: Sequence[Node]) -> Row:
+    """These are neither in use nor free, so without them the two figures would not add up."""
+    found = [each for each in stranded.of_each_node(gpus) if each.stranded]
+    if not found:
+        return {}
+    title, names = "Idle GPUs without CPUs or memory", {each.node for each in found}
+    own = [node for node in nameable if node.name in names]
+    nodes = Listing.of("stranded", "Nodes with idle GPUs that lack CPUs or memory", own, node_row)
+    count = cells.number(cells.total(each.stranded for each in found))
+    return {Field("gpus_stranded", title): cells.leading_to(nodes, count)}
 
 
 def _free_cpus(node: Node, counts_memory: bool) -> int | None:
@@ -70,21 +95,30 @@ def _gpus(nodes: Sequence[Node], free: Mapping[str, int | None]) -> Row:
 
 
 def maintenance_part(reservations: Sequence[Reservation], now: float, *, sees_all: bool) -> Part:
+    """One that goes on, perhaps for weeks on one node, must not hide the next."""
     coming = [r for r in reservations if "maint" in r.flags and (r.end_time or now + 1) > now]
-    first = min(coming, key=lambda each: each.start_time or 0, default=None)
-    if first is None:
+    coming.sort(key=lambda each: each.start_time or 0)
+    if not coming:
         cell = Cell(None, "none planned" if sees_all else "")
         return Part(totals={Field("next_maintenance", "Next maintenance"): cell})
-    start, end = first.start_time or 0, first.end_time
+    totals = _maintenance("next_maintenance", coming[0], now)
+    later = next((each for each in coming if (each.start_time or 0) > now), coming[0])
+    if later is not coming[0]:
+        totals = {**totals, **_maintenance("later_maintenance", later, now)}
+    return Part(totals=totals)
+
+
+def _maintenance(key: str, planned: Reservation, now: float) -> Row:
+    start, end = planned.start_time or 0, planned.end_time
     if start > now:
         title, when = "Next maintenance", words.moment(start)
     else:
         title, when = "Maintenance", f"until {words.moment(end)}" if end else "now"
-    if first.nodes:
-        title += f", of {words.count(first.nodes, 'node')}"
-    value = {"start_time": first.start_time, "end_time": end, "nodes": first.nodes}
-    cell = replace(cells.named("node", first.node_list), value=value, text=when)
-    return Part(totals={Field("next_maintenance", title): cell})
+    if planned.nodes:
+        title += f", of {words.count(planned.nodes, 'node')}"
+    value = {"start_time": planned.start_time, "end_time": end, "nodes": planned.nodes}
+    cell = replace(cells.named("node", planned.node_list), value=value, text=when)
+    return {Field(key, title): cell}
 
 
 def controller_part(

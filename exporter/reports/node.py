@@ -2,18 +2,20 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from exporter.core import words
 from exporter.core.causes import Cause
 from exporter.core.errors import SourceError
-from exporter.core.inputs import Scrape
+from exporter.core.inputs import Input, Scrape
 from exporter.core.span import Span
 from exporter.core.thresholds import THRESHOLDS, Thresholds
-from exporter.reports import cells, gather, job_cells, jobs, sources
+from exporter.reports import cells, gather, health, job_cells, jobs, sources
 from exporter.reports.cluster import node_row
 from exporter.reports.model import (
     Cell,
@@ -32,13 +34,13 @@ from exporter.reports.outcomes import Outcomes
 from exporter.reports.past import OpenPast, open_past
 from exporter.reports.queue import MAX_LINKS
 from exporter.service import Service
-from exporter.slurm import inputs, lookup, privacy
+from exporter.slurm import inputs, lookup, privacy, stranded
 from exporter.slurm.accounting import FINAL_STATES, Accounted
 from exporter.slurm.backends.base import Ability
 from exporter.slurm.causes import nodes as node_causes
 from exporter.slurm.causes.endings import FAILED_STATES
 from exporter.slurm.causes.failing_nodes import QuickFailures, node_names, nodes_of
-from exporter.slurm.cluster import Node
+from exporter.slurm.cluster import Node, Reservation
 from exporter.slurm.model import CLOSING_STATES, ENDED_STATES, RUNNING_STATES, Queue, TimedJob
 from exporter.slurm.parse.events import NodeEvent
 from exporter.slurm.parse.ranges import expand_hosts
@@ -47,6 +49,7 @@ from exporter.slurm.story import Surroundings
 
 MAX_EVENTS = 30
 MAX_NODES = 200
+MAX_RESERVATIONS = 2
 _STILL_NOW_SECONDS = 120  # a range that ended so recently says how the node is now
 _STILL = Cell(None, "now")
 _ENDED = Filter(states=tuple(sorted(FINAL_STATES)))
@@ -62,7 +65,7 @@ async def read_several(service: Service, cluster: str, host_list: str, deadline:
     title = f"Nodes {cells.shortened(host_list)}".strip()
     scrape, nodes = await _public_nodes(service, cluster, host_list, deadline)
     if nodes is None and (failures := sources.failures(scrape.statuses())):
-        raise gather.unanswered(f"Node {host_list}", failures)
+        raise gather.unanswered(title, failures)
     found = [each for each in nodes or () if each.name.lower() in names or not names]
     states = Counter(each.status.code for each in found)
     counts = [f"{count:,} {words.label(status)}" for status, count in states.most_common()]
@@ -76,13 +79,14 @@ async def read_several(service: Service, cluster: str, host_list: str, deadline:
 
 
 async def _public_nodes(
-    service: Service, cluster: str, name: str, deadline: float
+    service: Service, cluster: str, name: str, deadline: float, *also: Input[Any]
 ) -> tuple[Scrape, list[Node] | None]:
-    scrape = gather.cluster_named(service, cluster).target.begin(deadline, _NODES)
+    scrape = gather.cluster_named(service, cluster).target.begin(deadline, _NODES, *also)
     withheld, config = await asyncio.gather(scrape.get(privacy.NODES), scrape.get(inputs.CONFIG))
     if withheld and withheld.labels:
         if not config:
-            raise gather.unanswered(f"Node {name}", sources.failures(scrape.statuses()))
+            what = f"Node {name}" if name else "The nodes"
+            raise gather.unanswered(what, sources.failures(scrape.statuses()))
         message = f"Nodes are not shown, because {withheld.reason}."
         raise gather.private(message, "hpc-exporter node NAME")
     return scrape, await scrape.get(_NODES)
@@ -102,13 +106,14 @@ async def read(
     name = name.strip()
     if node_names(name) != (name,):
         raise NoReportError(400, f'"{name[:40]}" is not the name of one node.')
-    scrape, nodes = await _public_nodes(service, cluster, name, deadline)
+    around = (lookup.PARTITIONS, lookup.RESERVATIONS)
+    scrape, nodes = await _public_nodes(service, cluster, name, deadline, *around)
     config = await scrape.get(inputs.CONFIG)
     node = next((each for each in nodes or () if each.name == name), None)
     try:
         opened = await open_past(service, cluster, deadline, with_queue=True)
     except NoReportError as refusal:
-        past, placed = Part(notes=[str(refusal)]), []
+        past, queue = Part(notes=[str(refusal)]), None
     else:
         try:
             past = await opened.shared(
@@ -118,7 +123,8 @@ async def read(
             if not (node and refusal.status in (400, 429)):
                 raise
             past = Part(notes=[f"Its past is not shown. {refusal}"])
-        placed = await asyncio.to_thread(_on, name, opened.queue) if opened.queue else []
+        queue = opened.queue
+    placed = await asyncio.to_thread(_on, name, queue) if queue else []
     failures = sources.failures(scrape.statuses())
     if not (node or placed or any(past.sections)):
         if failures:
@@ -127,6 +133,8 @@ async def read(
         raise NoReportError(404, f'Slurm has no node "{name}"{hidden}.')
     limits = await scrape.get(THRESHOLDS) or Thresholds()
     report = _present(name, node, limits, is_known=nodes is not None)
+    if node:
+        report = await _with_what_is_free(report, node, scrape, queue)
     fails_jobs = next(
         (f.cause for f in past.findings if f.cause.code == node_causes.FAILS_JOBS.code), None
     )
@@ -167,15 +175,56 @@ def _present(name: str, node: Node | None, limits: Thresholds, is_known: bool) -
         evidence=f'The reason{since} is "{cells.shortened(node.reason)}".' if node.reason else "",
         next_step=(outage or status).next_step,
         cause=outage.code if outage else "",
-        sections=[Facts("free", "Free for new jobs", _free(node), True), _details(node)],
     )
 
 
-def _free(node: Node) -> Row:
-    """Nothing is free on a node that takes no jobs."""
+async def _with_what_is_free(
+    report: Report, node: Node, scrape: Scrape, queue: Queue | None
+) -> Report:
+    """As the status counts it. The evidence says why that is less than what no job holds."""
+    partitions, reservations, config = await asyncio.gather(
+        scrape.get(lookup.PARTITIONS), scrape.get(lookup.RESERVATIONS), scrape.get(inputs.CONFIG)
+    )
+    is_whole = queue and not queue.is_partial and scrape.has(inputs.WHOLE_CLUSTER)
+    usable = health.open_to_jobs([node], partitions)
+    every = await scrape.build(
+        stranded.free_gpus, usable, partitions, config, queue if is_whole else None
+    )
+    lacking = [each for each in stranded.of_each_node(every) if each.stranded]
+    count = sum(each.stranded or 0 for each in lacking)
+    evidence = [report.evidence, *_reserved(node, reservations or ())]
+    if lacking:
+        lack = {"cpus": "CPUs", "memory": "memory", "both": "CPUs and memory"}[lacking[0].lack]
+        evidence.append(
+            f"{words.count(count, 'GPU is', 'GPUs are')} idle, but the node has not enough {lack} "
+            f"left for the GPU jobs of the partition {lacking[0].partition}."
+        )
+    elif node.status.takes_jobs and not usable and "reserved" not in node.flags:
+        evidence.append("None of its partitions is up.")
+    free = Facts("free", "Free for new jobs", _free(node, bool(usable), count), True)
+    return replace(
+        report, evidence=" ".join(filter(None, evidence)), sections=[free, _details(node)]
+    )
 
+
+def _reserved(node: Node, reservations: Sequence[Reservation]) -> list[str]:
+    """The first reservations that have the node."""
+    now = time.time()
+    own = (each for each in reservations if node.name in node_names(each.node_list))
+    times = sorted(
+        (each.start_time, each.end_time, each.name)
+        for each in own
+        if each.start_time and each.end_time and each.end_time > now
+    )
+    return [
+        f"The reservation {name} holds it from {words.moment(start)} to {words.moment(end)}."
+        for start, end, name in times[:MAX_RESERVATIONS]
+    ]
+
+
+def _free(node: Node, is_open: bool, stranded_gpus: int) -> Row:
     def left(whole: int | None, held: int | None) -> int | None:
-        if not node.status.takes_jobs:
+        if not is_open:
             return 0
         return None if whole is None or held is None else max(0, whole - held)
 
@@ -189,7 +238,7 @@ def _free(node: Node) -> Row:
     return {
         Field("cpus", "CPUs"): cells.part_of(left(node.cpus, node.allocated_cpus), node.cpus),
         Field("memory_bytes", "Memory"): memory,
-        Field("gpus", "GPUs"): cells.part_of(left(gpus, held_gpus), gpus),
+        Field("gpus", "GPUs"): cells.part_of(left(gpus - stranded_gpus, held_gpus), gpus),
     }
 
 
@@ -229,6 +278,7 @@ class _Endings:
             self._failed[is_here] += run.job.state in FAILED_STATES
             own += [run] if is_here else []
         self.here.add(own)
+        self.here.note_later_runs(run.job for run in ran)
         self.quick_failures.note_all(run.job for run in ran)
 
     def rate(self, is_here: bool) -> Cell:
@@ -255,6 +305,7 @@ async def _past_of(
     async with contextlib.aclosing(opened.past.runs(span, _ENDED, progress=progress)) as batches:
         async for batch in batches:
             await asyncio.to_thread(endings.add, batch)
+    endings.here.note_later_runs(opened.queue.jobs if opened.queue else ())
     await endings.here.measure(opened.past, only_failed=True)
     failing = await asyncio.to_thread(_failing, name, endings, node, opened) if reaches_now else []
     every, notes = await _events(opened, span)
@@ -377,11 +428,14 @@ def _events_table(events: Sequence[NodeEvent]) -> Table:
 
 
 def _past_outages(events: Sequence[NodeEvent], limits: Thresholds) -> Iterator[Finding]:
-    """Of the nodes that are back. The present status tells of the others."""
-    still_out = {each.node.name for each in events if not each.end_time}
+    """Those that are over. The present status tells of a node that has been out ever since."""
+    out_since: dict[str, float] = {}
     by_kind = defaultdict(list)
     for event in sorted(events, key=lambda each: -each.start_time):
-        if event.node.name not in still_out and (kind := node_causes.outage(event.node, limits)):
+        name = event.node.name
+        if not event.end_time or event.end_time >= out_since.get(name, math.inf):
+            out_since[name] = event.start_time
+        elif kind := node_causes.outage(event.node, limits):
             by_kind[kind].append(event)
     for kind in filter(by_kind.__contains__, node_causes.OUTAGES):
         names = list(dict.fromkeys(each.node.name for each in by_kind[kind]))

@@ -108,6 +108,7 @@ class Outcomes:
         self._around = around
         self._groups: dict[tuple[str, str], _Group] = {}  # by cause and severity
         self._interrupted: dict[int, Accounted] = {}  # until we know if the job ran again
+        self._ran_again: set[RunKey] = set()  # interrupted ones, whose next run is not among these
         self._arrays: dict[tuple[int, str], Entry] = {}
         self._plain_jobs = 0
         self._newest_plain: list[Accounted] = []
@@ -122,6 +123,7 @@ class Outcomes:
         async with contextlib.aclosing(opened.past.runs(span, only, progress=progress)) as batches:
             async for batch in batches:
                 await asyncio.to_thread(found.add, batch)
+        found.note_later_runs(opened.queue.jobs if opened.queue else ())
         return found
 
     def add(self, batch: Sequence[Accounted]) -> None:
@@ -134,8 +136,7 @@ class Outcomes:
                 self.ended_cpu_seconds += held.cpus
                 ended += [run] if run.parts else []
             if earlier := self._interrupted.pop(job.id, None):
-                requeued = structs.replace(earlier.job, state="requeued")
-                self._count(earlier, filter(None, [endings.cause(requeued, earlier, self._around)]))
+                self._count(earlier, self._as_requeued(earlier))
             if job.end_time and job.state in _MAY_RUN_AGAIN:
                 self._interrupted[job.id] = run
             else:
@@ -146,6 +147,22 @@ class Outcomes:
         self._largest = heapq.nlargest(LARGEST_MEASURED, [*self._largest, *ended], key=_weight)
         failed = (run for run in ended if run.job.state == "failed")
         self._failed = [*self._failed, *failed][-FAILED_MEASURED:]
+
+    def note_later_runs(self, jobs: Iterable[Job]) -> None:
+        """Records that a filter leaves out can show that Slurm has requeued an interrupted job."""
+        for job in jobs if self._interrupted else ():
+            run = self._interrupted.get(job.id)
+            if run and (not job.end_time or job.end_time > (run.job.end_time or 0)):
+                self._ran_again.add(run_key(run.job))
+
+    def _as_requeued(self, run: Accounted) -> list[Cause]:
+        cause = endings.cause(structs.replace(run.job, state="requeued"), run, self._around)
+        return [cause] if cause else []
+
+    def _causes(self, run: Accounted) -> list[Cause]:
+        if self._ran_again and run_key(run.job) in self._ran_again:
+            return self._as_requeued(run)
+        return causes_of(run, self._around) if run.job.end_time else []
 
     async def measure(self, past: Past, *, only_failed: bool = False) -> None:
         """Ends the reading. Steps tell what a run used, and that one which failed lacked memory."""
@@ -221,7 +238,7 @@ class Outcomes:
             self.states[job.state] += job.tasks or 1
             self.users.add(job.user)
             self.qos.add(job.qos)
-            causes = causes_of(run, self._around) if job.end_time else []
+            causes = self._causes(run)
             self._count(run, causes)
             if job.state in WAITING_STATES and not job.end_time:
                 self.waiting.append(job)
@@ -237,7 +254,7 @@ class Outcomes:
         )
 
     def _entry(self, run: Accounted) -> Entry:
-        return _extend(Entry(run), run, causes_of(run, self._around) if run.job.end_time else [])
+        return _extend(Entry(run), run, self._causes(run))
 
     def _count(self, run: Accounted, causes: Iterable[Cause], sign: int = 1) -> None:
         for cause in causes:

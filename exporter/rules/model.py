@@ -37,6 +37,7 @@ class View(NamedTuple):
 JOB = View("job", "job_id", _JOB_PAGE)
 # The Job dashboard would show the one task that has the array's own id.
 ARRAY = View("queue", "user", _JOB_PAGE)
+NODE = View("nodes", "partition node", f"/node/{{{{ $labels.node | urlquery }}}}{_OF_CLUSTER}")
 PILOTS = View("pilots", "user")
 USUAL_VIEWS: Mapping[str | None, View] = {
     "jobs": View("queue", "partition"),
@@ -46,6 +47,12 @@ USUAL_VIEWS: Mapping[str | None, View] = {
     "managers": View("workqueue", "user manager", _MANAGER_PAGE),
     None: View("exporter"),
 }
+
+
+def jobs_page(parameter: str, label: str) -> str:
+    """The list of jobs, filtered by one of the alert's labels."""
+    value = f"{{{{ $labels.{label} | urlquery }}}}"
+    return f"/jobs?{parameter}={value}{_OF_CLUSTER.replace('?', '&')}"
 
 
 def annotations(alert: str, view: View, links: Links) -> dict[str, str]:

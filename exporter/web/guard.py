@@ -62,6 +62,10 @@ class Passwords:
 
 OPEN_PATHS = ("/-/healthy", "/-/ready")  # they tell nothing, and a kubelet has no password
 REFUSAL_SECONDS = 1.0  # slows guessing, and hides which names exist
+_NEEDS_PASSWORD = (
+    "This address needs a user name and a password from the cluster's operators. Load it again to "
+    "enter them, or log in to the cluster and run `hpc-exporter status`.\n"
+)
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="hpc-exporter", charset="UTF-8"'}
 
 
@@ -99,9 +103,9 @@ class Guard:
 
     async def _check_password(self, request: web.Request, users: dict[str, str]) -> None:
         if not (credentials := _credentials(request.headers.get("Authorization", ""))):
-            raise web.HTTPUnauthorized(headers=_CHALLENGE)
+            raise web.HTTPUnauthorized(headers=_CHALLENGE, text=_NEEDS_PASSWORD)
         refuse_at = time.monotonic() + REFUSAL_SECONDS
-        refusal: web.HTTPException = web.HTTPUnauthorized(headers=_CHALLENGE)
+        refusal: web.HTTPException = web.HTTPUnauthorized(headers=_CHALLENGE, text=_NEEDS_PASSWORD)
         try:
             if await self._passwords.accepts(users, *credentials):
                 return

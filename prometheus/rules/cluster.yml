@@ -221,7 +221,7 @@ groups:
     annotations:
       summary: One user floods slurmctld with requests.
       description: User {{ $labels.sender }} keeps slurmctld{{ with $labels.cluster }} of cluster {{ . }}{{ end }} busy with {{ $value | printf "%.0f" }} requests a minute.
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      page_url: http://localhost:9341/jobs?user={{ $labels.sender | urlquery }}{{ with $labels.cluster }}&cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
   - alert: SlurmManyNodesLost
@@ -249,7 +249,7 @@ groups:
     annotations:
       summary: A node is down.
       description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is down{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      page_url: http://localhost:9341/node/{{ $labels.node | urlquery }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodedown
   - alert: SlurmNodeDrained
@@ -263,7 +263,7 @@ groups:
     annotations:
       summary: A node is drained for a fault.
       description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is drained for a fault{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      page_url: http://localhost:9341/node/{{ $labels.node | urlquery }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodedrained
   - alert: SlurmNodeDrained
@@ -277,7 +277,7 @@ groups:
     annotations:
       summary: A node is out of service.
       description: 'Node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }} is out of service{{ with $labels.reason }}: {{ . | printf "%q" }}{{ end }}.'
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      page_url: http://localhost:9341/node/{{ $labels.node | urlquery }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodedrained
   - alert: SlurmNodeFailsJobs
@@ -291,7 +291,7 @@ groups:
     annotations:
       summary: Several users' jobs fail quickly on one node.
       description: Jobs of {{ $value | printf "%.0f" }} users failed quickly on node {{ $labels.node }}{{ with $labels.cluster }} of cluster {{ . }}{{ end }}, although their jobs succeed elsewhere. No job has succeeded there since.
-      page_url: http://localhost:9341/{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
+      page_url: http://localhost:9341/node/{{ $labels.node | urlquery }}{{ with $labels.cluster }}?cluster={{ . | urlquery }}{{ end }}
       dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now{{ with $labels.cluster }}&var-cluster={{ . | urlquery }}{{ end }}{{ with $labels.partition }}&var-partition={{ . | urlquery }}{{ end }}{{ with $labels.node }}&var-node={{ . | urlquery }}{{ end }}
       runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs
   - alert: SlurmPartitionDown

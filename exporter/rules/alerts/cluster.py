@@ -2,7 +2,7 @@
 
 from exporter.core.thresholds import Thresholds
 from exporter.rules import promql
-from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Severity
+from exporter.rules.model import IN_CLUSTER, PERCENT, WHOLE, Alert, Severity, View, jobs_page
 from exporter.rules.promql import duration, nested, once
 
 # PrivateData can empty the label.
@@ -171,4 +171,5 @@ def _flood(limits: Thresholds) -> Alert:
         once(f'label_replace({nested(flooding)}, "sender", "$1", "user", "(.+)")', "sender"),
         "scheduler",
         limits.controller_for,
+        view=View("scheduler", page=jobs_page("user", "sender")),  # the status shows no rates
     )

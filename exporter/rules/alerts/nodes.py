@@ -85,8 +85,10 @@ def _each_node(limits: Thresholds) -> list[Alert]:
     def node(kind: causes.OutageKind, *others: causes.OutageKind) -> Alert:
         nodes = _in_partition(once(_out_for(kind, *others), "node reason"), "reason")
         text = kind.meaning.replace("A node", _NODE).removesuffix(".") + _REASON
-        name = causes.ALERTS[kind.code]
-        return Alert(name, kind.severity, kind.meaning, text, nodes, "nodes", limits.node_for)
+        name, lasting = causes.ALERTS[kind.code], limits.node_for
+        return Alert(
+            name, kind.severity, kind.meaning, text, nodes, "nodes", lasting, view=model.NODE
+        )
 
     failing = f"{once('slurm_node_failing_users', 'node')} >= {limits.failing_users}"
     return [
@@ -102,7 +104,7 @@ def _each_node(limits: Thresholds) -> list[Alert]:
             _in_partition(failing),
             "jobs",
             limits.failing_users_for,
-            view=model.USUAL_VIEWS["nodes"],
+            view=model.NODE,
         ),
     ]
 

@@ -21,7 +21,7 @@ from exporter.core.span import Span
 from exporter.slurm.accounting import Accounted, RunQuery
 from exporter.slurm.backends import one_job
 from exporter.slurm.backends.base import Ability, Backend, Reader, Role, make_reader
-from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, Commands
+from exporter.slurm.backends.commands import MAX_OUTPUT_BYTES, NOT_IN_ACCOUNTING, Commands
 from exporter.slurm.config import SlurmConfig
 from exporter.slurm.inputs import Query
 from exporter.slurm.job_texts import JobTexts
@@ -275,7 +275,13 @@ class CommandBackend(Backend):
         )
 
     async def is_operator(self, account: str) -> bool:
-        users = await self._text("scontrol", "show", "assoc_mgr", "flags=users", f"users={account}")
+        question = ("show", "assoc_mgr", "flags=users", f"users={account}")
+        try:
+            users = await self._text("scontrol", *question)
+        except SourceError as error:
+            if NOT_IN_ACCOUNTING not in str(error):
+                raise
+            return False
         return controller.shows_operator(users, account)
 
     async def client_version(self) -> str | None:

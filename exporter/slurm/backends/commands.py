@@ -36,7 +36,11 @@ FIXED = {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0", "TZ": "UTC0", "LC_A
 _LAUNCH = 'command -v "$0" >/dev/null || exit 127; exec {} "$0" "$@"'
 _UNPRIVILEGED_ID = 65534  # nobody
 
+# With PrivateData=usage or users, slurmctld refuses an account that accounting does not have.
+NOT_IN_ACCOUNTING = "slurm_load_assoc_mgr_info error: Invalid user id"
+
 _FIXES = {
+    NOT_IN_ACCOUNTING: "PrivateData hides this: add the account with sacctmgr, as an operator",
     "Unable to contact slurm controller": "is slurmctld up, and can this host reach it?",
     "Munge": "this host needs a running munged with the cluster's key, or --slurm.token-file",
     "Protocol authentication error": "check the munge key, the clock, and that no token expired",

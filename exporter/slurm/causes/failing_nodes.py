@@ -127,7 +127,18 @@ class QuickFailures:
         """Drops the failures that something else explains, and then what has grown old."""
         known = self.evidence
         since = known.judged_at - RECENT_SECONDS
-        failed = _Places([(user, place) for user, own in known.failed.items() for place in own])
+        # A node that goes down elsewhere does not explain an exit code here, nor the reverse.
+        failed = {
+            is_of_node: _Places(
+                [
+                    (user, place)
+                    for user, own in known.failed.items()
+                    for place in own
+                    if (own[place].status in NODE_FAULTS) == is_of_node
+                ]
+            )
+            for is_of_node in (False, True)
+        }
         succeeded = _Places(
             [
                 (u, place)
@@ -145,7 +156,7 @@ class QuickFailures:
             own = known.failed.get(user, {})
             alike = sum(own[p].status == failure.status and _is_elsewhere([p], node) for p in own)
             is_own_fault = alike > succeeded.elsewhere(user, node)
-            others = failed.users_elsewhere(node)
+            others = failed[failure.status in NODE_FAULTS].users_elsewhere(node)
             is_shared_fault = others >= _SEVERAL and others > succeeded.users_elsewhere(node)
             return not (is_own_fault or is_shared_fault)
 

@@ -130,6 +130,13 @@ def test_an_ordinary_account_learns_that_slurmdbd_hides_jobs(cluster):
     assert "PrivateData in slurmdbd.conf hides other users' jobs" in done.stdout
 
 
+def test_an_account_that_accounting_does_not_have_still_reads_the_settings(cluster):
+    make_private(cluster, controller="usage")
+    said = run("check", env=cluster.env, user=100).stdout
+    assert re.search("ok +scontrol-config", said)
+    assert "sacctmgr add user" in said
+
+
 def test_before_26_05_slurmdbd_tells_its_setting():
     with Cluster("22.05", nodes=4, accounting=True, database_conf="PrivateData=jobs") as old:
         assert "slurmdbd's PrivateData has jobs" in run("check", env=old.env).stdout

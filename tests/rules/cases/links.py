@@ -16,4 +16,5 @@ def expanded(template: str, labels: Mapping[str, str]) -> str:
     task = labels.get("array_task_id")
     job_id = f"{labels['array_job_id']}_{task}" if task else labels.get("job_id", "")
     text = template.replace(JOB_ID, job_id)
+    text = re.sub(r"{{ \$labels\.(\w+) \| urlquery }}", lambda m: quote_plus(labels[m[1]]), text)
     return re.sub(r"{{ with \$labels\.(\w+) }}(.*?){{ end }}", with_label, text)

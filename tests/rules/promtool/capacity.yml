@@ -167,7 +167,7 @@ tests:
       exp_annotations:
         summary: A node is drained for a fault.
         description: 'Node g1 of cluster alpha is drained for a fault: "NHC: check_nv_healthmon failed".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/g1?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-partition=gpu&var-node=g1
         runbook_url: http://localhost:9341/runbook#slurmnodedrained
 - name: SlurmNodeDrained (warning), not if it is for planned work
@@ -645,7 +645,7 @@ tests:
       exp_annotations:
         summary: A node is drained for a fault.
         description: 'Node g1 of cluster alpha is drained for a fault: "Kill task failed".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/g1?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-partition=gpu&var-node=g1
         runbook_url: http://localhost:9341/runbook#slurmnodedrained
 - name: SlurmNodeDrained (warning) fires
@@ -813,7 +813,7 @@ tests:
       exp_annotations:
         summary: A node is drained for a fault.
         description: 'Node g1 of cluster alpha is drained for a fault: "NHC: kernel update is missing".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/g1?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-partition=gpu&var-node=g1
         runbook_url: http://localhost:9341/runbook#slurmnodedrained
 - name: SlurmNodeDrained (info) fires
@@ -981,7 +981,7 @@ tests:
       exp_annotations:
         summary: A node is out of service.
         description: 'Node c1 of cluster alpha is out of service: "Maintenance".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/c1?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-partition=all&var-node=c1
         runbook_url: http://localhost:9341/runbook#slurmnodedrained
 - name: SlurmPartitionDown (warning) fires

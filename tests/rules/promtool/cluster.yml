@@ -29,7 +29,7 @@ tests:
       exp_annotations:
         summary: One user floods slurmctld with requests.
         description: User ann keeps slurmctld of cluster alpha busy with 3000 requests a minute.
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/jobs?user=ann&cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
         runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
 - name: SlurmUserFloodsController (warning), not if only Slurm's own daemons send much
@@ -116,7 +116,7 @@ tests:
       exp_annotations:
         summary: One user floods slurmctld with requests.
         description: User ann keeps slurmctld of cluster alpha busy with 120 requests a minute.
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/jobs?user=ann&cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
         runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
 - name: SlurmUserFloodsController (warning), not if the controller is slow for everybody
@@ -153,7 +153,7 @@ tests:
       exp_annotations:
         summary: One user floods slurmctld with requests.
         description: User ann keeps slurmctld of cluster alpha busy with 3000 requests a minute.
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/jobs?user=ann&cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-scheduler?from=now-24h&to=now&var-cluster=alpha
         runbook_url: http://localhost:9341/runbook#slurmuserfloodscontroller
 - name: SlurmFailureSurge (warning) fires
@@ -513,7 +513,7 @@ tests:
       exp_annotations:
         summary: Several users' jobs fail quickly on one node.
         description: Jobs of 20 users failed quickly on node gpu010 of cluster alpha, although their jobs succeed elsewhere. No job has succeeded there since.
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/gpu010?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-partition=a100&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodefailsjobs
 - name: SlurmNodeFailsJobs (warning), not if three users made mistakes
@@ -648,7 +648,7 @@ tests:
       exp_annotations:
         summary: A node is down.
         description: 'Node gpu010 of cluster alpha is down: "Not responding".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/gpu010?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodedown
 - name: SlurmNodeDown (warning), not if it returns
@@ -728,7 +728,7 @@ tests:
       exp_annotations:
         summary: A node is down.
         description: Node gpu010 of cluster alpha is down.
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/gpu010?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodedown
 - name: SlurmNodeDown (warning), not if it is saving power (power_down)
@@ -828,7 +828,7 @@ tests:
       exp_annotations:
         summary: A node is down.
         description: 'Node gpu010 of cluster alpha is down: "ResumeTimeout reached".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/gpu010?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodedown
 - name: SlurmNodeDown (warning) fires
@@ -854,7 +854,7 @@ tests:
       exp_annotations:
         summary: A node is down.
         description: Node gpu010 of cluster alpha is down.
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/gpu010?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodedown
 - name: SlurmNodeDrained (info) fires
@@ -881,7 +881,7 @@ tests:
       exp_annotations:
         summary: A node is out of service.
         description: 'Node gpu010 of cluster alpha is out of service: "DIMM".'
-        page_url: http://localhost:9341/?cluster=alpha
+        page_url: http://localhost:9341/node/gpu010?cluster=alpha
         dashboard_url: http://localhost:3000/d/hpc-nodes?from=now-24h&to=now&var-cluster=alpha&var-node=gpu010
         runbook_url: http://localhost:9341/runbook#slurmnodedrained
 - name: SlurmNodeDrained (info), not if Slurm refused its registration

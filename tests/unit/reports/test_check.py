@@ -2,7 +2,7 @@
 
 import re
 
-from tests.lab.exporter import once
+from tests.lab.exporter import once, run
 from tests.support.deploy import USERS, check
 
 
@@ -22,3 +22,11 @@ def test_an_open_or_unencrypted_endpoint_is_noted(certificates):
     everywhere = ("--demo", "--web.listen-address=:9341")
     assert "is open to the network" in check(*everywhere)
     assert "sent without encryption" in check(*everywhere, certificates.web_config(USERS))
+
+
+def test_a_tuned_partition_that_does_not_exist_is_noted(slurm, tmp_path):
+    rules = tmp_path / "site.yml"
+    rules.write_text("partitions: {GPU: {disabled: [SlurmLongWait]}, gpu: {disabled: []}}")
+    assert (
+        "has no partition GPU, so" in run("check", f"--rules.config={rules}", env=slurm.env).stdout
+    )

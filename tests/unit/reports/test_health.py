@@ -6,6 +6,7 @@ import pytest
 
 from exporter.core.causes import Cause
 from exporter.core.thresholds import Thresholds
+from exporter.core.withholding import Withheld
 from exporter.reports import health, status
 from exporter.reports.model import Finding, Link, Part
 from exporter.rules.alerts import cluster as cluster_alerts
@@ -42,7 +43,17 @@ def test_only_what_a_job_can_get_is_free():
     assert values(part) == {
         "cpus_free": {"count": 8, "of": 40},
         "gpus_free": {"a100": 4, "v100": 0},
+        "gpus_stranded": 4,
     }
+
+
+@pytest.mark.parametrize("labels", [frozenset(), frozenset({"node"})])
+def test_stranded_gpus_lead_to_their_nodes_unless_those_are_private(labels):
+    gpus = {"gpus": (("a100", 4),), "allocated_gpus": (("a100", 1),), "partitions": ("a",)}
+    full = Node("g1", "allocated", cpus=8, allocated_cpus=8, **gpus)
+    part = health.free_part([full], None, None, None, Withheld(labels=labels))
+    [cell] = [cell for name, cell in part.totals.items() if name.key == "gpus_stranded"]
+    assert (cell.value, cell.link is None) == (3, bool(labels))
 
 
 def test_the_next_maintenance():
@@ -52,6 +63,9 @@ def test_the_next_maintenance():
     every = [planned(900), planned(-100), planned(10, "daily"), planned(500)]
     found = values(health.maintenance_part(every, NOW, sees_all=True))
     assert found["next_maintenance"]["start_time"] == NOW + 500
+    assert "later_maintenance" not in found
+    found = values(health.maintenance_part([*every, planned(-10)], NOW, sees_all=True))
+    assert [each["start_time"] - NOW for each in found.values()] == [-10, 500]
     for sees_all, text in ((True, "none planned"), (False, "")):
         [cell] = health.maintenance_part([], NOW, sees_all=sees_all).totals.values()
         assert cell.text == text

@@ -9,6 +9,11 @@ import subprocess
 
 import pytest
 
+from exporter.core.thresholds import Thresholds
+from exporter.reports import node
+from exporter.slurm.cluster import Node
+from exporter.slurm.model import Resources
+from exporter.slurm.parse.events import NodeEvent
 from tests.lab import exporter
 from tests.lab.exporter import Exporter, run
 from tests.lab.processes import wait_for
@@ -310,3 +315,37 @@ def test_pages_obey_both_settings_of_private_data(site, where):
             assert "PrivateData" in text
             assert not [each for each in ("secret", "nonzero") if each in text]
             assert path == "/?since=1d" or not site.calls("sacct --state")  # it counts totals
+
+
+@pytest.mark.parametrize("is_over", [False, True])
+def test_a_node_does_not_advise_to_submit_a_job_that_was_requeued(site, is_over):
+    job = site.add_job(start=site.clock.now() - HOUR, nodes="c1")
+    site.requeue_job(job, "NODE_FAIL")
+    if is_over:
+        job.start, job.nodes = site.clock.now(), "c2"
+        site.clock.advance(60)
+        site.end_job(job, "COMPLETED")
+        site.purge()
+    [failure] = report("node", "c1", env=site.env)["findings"]
+    assert (failure["cause"], failure["severity"]) == ("node_failure", "info")
+
+
+def test_a_node_has_only_that_free_which_the_status_counts(site):
+    gpus = {"Gres": "gpu:a100:4", "GresUsed": "gpu:a100:1(IDX:0)", "Partitions": "gpu"}
+    site.add_node("g9", State="ALLOCATED", CPUAlloc=128, **gpus)
+    site.add_node("c9", State="IDLE+RESERVED", CPUAlloc=0)
+    full = report("node", "g9", env=site.env)
+    assert full["free"]["gpus"] == {"count": 0, "of": 4}
+    assert "3 GPUs are idle, but the node has not enough CPUs" in full["evidence"]
+    assert report("node", "c9", env=site.env)["free"]["cpus"]["count"] == 0
+
+
+def test_an_outage_that_is_over_is_told_although_the_node_is_out_again():
+    def drained(name, start, end):
+        then = Node(name, "idle", ("drain",), reason="bad")
+        return NodeEvent(then, start, end, Resources(), "drain", "root")
+
+    back_between = [drained("c1", 100, 200), drained("c1", 300, None)]
+    out_ever_since = [drained("c2", 100, 200), drained("c2", 200, None)]
+    [found] = node._past_outages([*back_between, *out_ever_since], Thresholds())
+    assert [each.name for each in found.links] == ["c1"]

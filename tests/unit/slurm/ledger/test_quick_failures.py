@@ -53,6 +53,18 @@ CASES = {
         [*FOUR_ALIKE, run("u0", "c3", "failed", 90, 91, code=2)],
         {"c2": 4},
     ),
+    "nodes that go down elsewhere hide no node": (
+        [
+            *FOUR_ALIKE,
+            *failing(["x", "y"], "c3"),
+            *(run(f"v{n}", f"g{n}", "node_fail", 200, 201) for n in range(2)),
+        ],
+        {"c2": 4, "g0": 1, "g1": 1},
+    ),
+    "many nodes go down at once": (
+        [run(user, f"g{n}", "node_fail", 200, 201) for n, user in enumerate(USERS)],
+        {},
+    ),
     "every node fails": (
         WORK_ELSEWHERE + [run(u, NODES[n % 4], "failed", 100, 101) for n, u in enumerate(USERS)],
         {},
