@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import urllib.error
+from pathlib import Path
 
 LIFETIME_SECONDS = 3600
 
@@ -106,6 +107,14 @@ class Process(contextlib.AbstractContextManager):
 def children(pid):
     listing = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, timeout=10).stdout
     return [int(child) for child in listing.split()]
+
+
+def end_all_in(folder):
+    """Ends what works in a test's own folder. Parsl starts its workers in sessions of their own."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "cwd").samefile(folder):  # other tests have the same path in their /run
+                os.kill(int(process.name), signal.SIGKILL)
 
 
 def cpu_seconds(pid):

@@ -15,7 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.lab import cctools, programs
-from tests.lab.processes import Process, children, reserve_ports
+from tests.lab.processes import Process, children, end_all_in, reserve_ports
 
 _OF_MANAGERS = ("exit code", "no output", "too large", "no worker", "workers killed", "killed")
 FAULTS = {
@@ -72,6 +72,7 @@ class Trial(contextlib.ExitStack):
         self.begun_at = self.broken_since = self.process = self.catalog = None
         self.folder, self.port = cctools.new_folder(), reserve_ports(1)
         self.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        self.callback(end_all_in, self.folder)
         self._workers = []
 
     def __str__(self):
