@@ -151,8 +151,9 @@ def test_a_manager_is_not_down_while_its_log_has_yet_to_tell_its_end(tmp_path):
     log = Log(tmp_path / "my.tr", start=start + 0.001).begin().write(*task(1))
     own = {"starttime": int(start), "time_when_started": int(start * 1e6), "tasks_failed": 0}
     own |= {"working_dir": str(tmp_path), "workers_connected": 0, "tasks_on_workers": 0}
+    reply = json.dumps([record(owner=tmp_path.owner(), **own)])
     with contextlib.ExitStack() as running:
-        manager = running.enter_context(Server(json.dumps([record(**own)])))
+        manager = running.enter_context(Server(reply))
         with watching(tmp_path, "--workqueue.manager", manager.address, "--me", "--watch") as watch:
             wait_for(lambda: "1 of 1" in watch.log)
             running.close()
