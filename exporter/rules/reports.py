@@ -44,7 +44,8 @@ COUNTERS = (
 )
 # 1 for each cluster and half hour that has been recorded.
 RECORDED = "slurm_report:recorded"
-LONGEST_GAP = "3d"  # between two scrapes, over which a counter's gain is still found
+_LONGEST_GAP = 3 * 86400  # between two scrapes, over which a counter's gain is still found
+LONGEST_GAP = duration(_LONGEST_GAP)
 
 _HALF_HOUR = duration(INTERVAL)
 _STEP = 60
@@ -97,11 +98,17 @@ def _gain(counter: str) -> str:
     earlier = INTERVAL + _DELAY
     first = _each_minute(f"({now} unless {before})\n{counts}", INTERVAL, _DELAY)
     long_ago = f"[{LONGEST_GAP}] offset {duration(earlier)}"
+    # After a longer gap, nothing tells which part of an old process's count is new.
+    out_of_sight = f"""
+        last_over_time(process_start_time_seconds[{duration(earlier)}]) < time() - {_LONGEST_GAP}
+        unless on (cluster) last_over_time({gained(counter)}[{duration(_LONGEST_GAP - INTERVAL)}])
+    """
     # What a target had counted before it was first scraped belongs to an unknown time.
     after_gap = f"""
         {first} - last_over_time({counter}{long_ago}) >= 0
         or {first} * {SAME_TARGET} group_left () (
           group by (cluster, instance) (last_over_time(up{long_ago}))
+          unless {SAME_TARGET} {nested(out_of_sight)}
           or 0 * group by (cluster, instance) (last_over_time({counter}[{duration(earlier)}]))
         )
     """

@@ -225,6 +225,32 @@ def test_an_outage_of_prometheus_over_an_evaluation_loses_nothing(tmp_path, outa
     assert sum(gains) == end - MINUTE
 
 
+@pytest.mark.parametrize(
+    ("days", "has_restarted", "hours"), [(2, False, 48), (4, True, 96), (4, False, 0)]
+)
+def test_a_long_gap_never_counts_the_time_before_it_again(tmp_path, days, has_restarted, hours):
+    """One CPU is held all the time. After 20 days, Prometheus cannot reach the exporter."""
+    stop, target = 20 * DAY, {"cluster": "main", "instance": "one"}
+    back = stop + days * DAY
+    now, start = back + 10 * MINUTE, back if has_restarted else 0
+    before, after = (stop - HOUR, stop + 1), (back, now + 1)
+    series = {
+        "up": [Line(*before, 1), Line(stop + MINUTE, back, 0), Line(*after, 1)],
+        "process_start_time_seconds": [Line(*before, 0), Line(*after, start)],
+        REPORTED[0]: [
+            Line(*before, before[0], 1),
+            Line(*after, back - stop if has_restarted else back, 1),
+        ],
+    }
+    stored = [(target | {"__name__": name}, lines) for name, lines in series.items()]
+    for name in (gained(REPORTED[0]), RECORDED):
+        stored.append(({"cluster": "main", "__name__": name}, [Line(stop, stop + 1, 1)]))
+    write_block(tmp_path, 0, now + 1, [(stored_labels(each), tuple(of)) for each, of in stored])
+    with history.serve(tmp_path) as prometheus:
+        (gain,) = prometheus.api("query", query=reports.RECORDS[0].expression, time=now)["result"]
+    assert float(gain["value"][1]) / HOUR == pytest.approx(hours, abs=0.2)
+
+
 def test_gains_that_were_imported_for_the_past_join_a_new_exporters(tmp_path):
     """10 CPUs are held for 3 days before the exporter first starts, and for a day after."""
     joined, end, own = 10 * DAY, 11 * DAY, {"cluster": "main", "user": "ann"}

@@ -38,6 +38,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:allocated_cpu_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_allocated_cpu_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -89,6 +93,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:allocated_gpu_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_allocated_gpu_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -140,6 +148,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:allocated_billing_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_allocated_billing_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -191,6 +203,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_cpu_used_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_cpu_used_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -242,6 +258,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_cpu_allocated_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_cpu_allocated_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -293,6 +313,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_memory_peak_byte_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_memory_peak_byte_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -344,6 +368,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_memory_allocated_byte_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_memory_allocated_byte_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -395,6 +423,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_gpu_peak_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_gpu_peak_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -446,6 +478,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_gpu_allocated_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_gpu_allocated_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -497,6 +533,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_runtime_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_runtime_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -548,6 +588,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_time_limit_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_time_limit_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -599,6 +643,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:accounted_energy_joules:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_accounted_energy_joules_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -650,6 +698,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:capacity_cpu_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_capacity_cpu_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -701,6 +753,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:capacity_gpu_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_capacity_gpu_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -752,6 +808,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:unavailable_cpu_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_unavailable_cpu_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -803,6 +863,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:queue_wait_seconds_bucket:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_bucket{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -854,6 +918,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:queue_wait_seconds_sum:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_sum{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -905,6 +973,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:queue_wait_seconds_count:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_queue_wait_seconds_count{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -956,6 +1028,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:allocated_memory_byte_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_allocated_memory_byte_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -1007,6 +1083,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:capacity_memory_byte_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_capacity_memory_byte_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -1058,6 +1138,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:stranded_gpu_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_stranded_gpu_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -1109,6 +1193,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:queue_gpu_wait_seconds_bucket:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_bucket{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -1160,6 +1248,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:queue_gpu_wait_seconds_sum:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_sum{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -1211,6 +1303,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:queue_gpu_wait_seconds_count:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_queue_gpu_wait_seconds_count{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
@@ -1262,6 +1358,10 @@ groups:
                 )
               )[1799999ms:1m] offset 1m) * on (cluster, instance) group_left () (
               group by (cluster, instance) (last_over_time(up{job="@scrape_job@"}[3d] offset 31m))
+              unless on (cluster, instance) (
+                last_over_time(process_start_time_seconds{job="@scrape_job@"}[31m]) < time() - 259200
+                unless on (cluster) last_over_time(slurm_report:counted_seconds:increase30m[4290m])
+              )
               or 0 * group by (cluster, instance) (last_over_time(slurm_counted_seconds_total{job="@scrape_job@"}[31m]))
             )
           ), "part", "after a gap", "", "")
