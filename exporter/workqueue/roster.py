@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 from msgspec.structs import astuple, replace
 
@@ -23,8 +24,9 @@ from exporter.workqueue.parse.jx import MANAGER_COUNTERS
 REMEMBERED_SECONDS = 3600
 MAX_REMEMBERED = 50_000
 
-# TaskVine's failures are worked out from other counts, and a new library can hide one.
-_RISING = tuple(name for name in MANAGER_COUNTERS if name != "tasks_failed")
+# TaskVine's failures are worked out from other counts, and whatever is on a worker can hide some.
+_AT_LEAST = ("tasks_failed", "attempts_of_no_task")
+_RISING = tuple(name for name in MANAGER_COUNTERS if name not in _AT_LEAST)
 
 # Managers that one user starts in the same second, on several hosts, can share a port. So records
 # of a run are paired by the best evidence first, and only where one of each is left.
@@ -211,10 +213,9 @@ def _one_per_name(runs: Iterable[list[_Reports]]) -> Iterable[_Reports]:
 
 
 def _with_known_failures(manager: Manager, before: Manager | None) -> Numbers:
-    known, now = before.figures.tasks_failed if before else None, manager.figures.tasks_failed
-    if known is not None and now is not None and now < known:
-        return manager.numbers | {"tasks_failed": known}
-    return manager.numbers
+    known, now = before.numbers if before else {}, manager.numbers
+    higher = {name: known[name] for name in _AT_LEAST if known.get(name, 0) > now.get(name, inf)}
+    return now | higher if higher else now
 
 
 def _is_behind(one: Manager, other: Manager) -> bool:

@@ -136,3 +136,13 @@ def test_a_catalogs_wrong_clock_neither_silences_a_manager_nor_keeps_it_alive(sk
     assert reporting(start + 30, start + 10, start - 600) == [True, False]
     assert reporting(start + 200, start + 10, start - 600) == [True, False]
     assert reporting(start + 400, start + 10, start - 600) == [False, False]
+
+
+def test_calls_that_go_to_workers_again_hide_no_failure_of_their_library():
+    counts = {"type": "vine_manager", "tasks_submitted": 15, "tasks_done": 16, "tasks_failed": 8}
+    counts |= {"tasks_cancelled": 0, "tasks_exhausted_attempts": 0, "categories": []}
+    merger = Merger()
+    for waiting, on_workers in ((15, 0), (7, 10)):
+        contact = asked(tasks_waiting=waiting, tasks_on_workers=on_workers, **counts)
+        (run,) = merger.merge([], [contact]).managers
+        assert (run.figures.tasks_waiting, run.figures.attempts_of_no_task) == (waiting, 16)
