@@ -121,8 +121,8 @@ class _Needs:
         self._defaults = {each.name: _merged(each.defaults, site) for each in partitions}
         self._closed = {each.name for each in partitions if each.state != "up"}
         self._counts_memory = config is None or config.schedules_memory
-        self._asked = _asked(queue) if queue else {}
-        self._requests = functools.cache(self._find_requests)
+        asked = _asked(queue) if queue else {}
+        self._requests = functools.cache(functools.partial(_find_requests, asked))
 
     def basis(self, partition: str, gpu_type: str) -> Basis:
         if partition in self._closed:
@@ -149,15 +149,6 @@ class _Needs:
         ends = list(itertools.accumulate(jobs for _, jobs in ranked))
         return ranked[bisect.bisect(ends, ends[-1] // 2)][0]
 
-    def _find_requests(self, partition: str, gpu_type: str) -> tuple[Basis, dict[Resources, int]]:
-        """A job that names no type of GPU can get any."""
-        for basis in (Basis.WAITING_JOBS, Basis.RUNNING_JOBS):
-            asked = self._asked.get((basis, partition), Counter()).most_common()
-            own = [each for each in asked if {"", gpu_type} & dict(each[0].gpus).keys()]
-            if own:
-                return basis, dict(own[:MAX_REQUESTS])
-        return Basis.DEFAULTS, {}
-
     def _by_request(self, size: Resources, free: int, cpus: int, memory: int) -> _Room:
         def enough_for(left: int, asked: int | None) -> int:
             return max(0, min(free, left * size.gpu_count // asked)) if asked else free
@@ -181,6 +172,18 @@ class _Needs:
             by_cpus += needed_cpus <= cpus
             by_memory += needed_memory <= memory or not self._counts_memory
         return _Room(by_cpus, by_memory)
+
+
+def _find_requests(
+    asked: dict[tuple[Basis, str], Counter[Resources]], partition: str, gpu_type: str
+) -> tuple[Basis, dict[Resources, int]]:
+    """A job that names no type of GPU can get any."""
+    for basis in (Basis.WAITING_JOBS, Basis.RUNNING_JOBS):
+        sizes = asked.get((basis, partition), Counter()).most_common()
+        own = [each for each in sizes if {"", gpu_type} & dict(each[0].gpus).keys()]
+        if own:
+            return basis, dict(own[:MAX_REQUESTS])
+    return Basis.DEFAULTS, {}
 
 
 def _asked(queue: Queue) -> dict[tuple[Basis, str], Counter[Resources]]:

@@ -61,7 +61,7 @@ class Room:
         self._nodes = {node.name: node for node in around.nodes}
         self._partitions = {each.name: each for each in around.partitions}
         self._reservations = sorted(around.reservations or (), key=lambda r: r.start_time or 0)
-        self._fitting = functools.cache(self._find_fitting)
+        self._fitting_nodes: dict[Hashable, Names] = {}
         self._outlooks: dict[Hashable, Outlook] = {}
 
     def outlook(self, job: Job, partition: str) -> Outlook:
@@ -398,8 +398,13 @@ class Room:
         closed = map(self._reserved, self._never_open(job))
         return (self._allowed(job, partition) & fitting).difference(self._lost, *closed)
 
-    def _find_fitting(self, partition: str, *share: tuple[str, int], features: str = "") -> Names:
-        wanted, known = dict(share), self._partitions.get(partition)
+    def _fitting(self, partition: str, *share: tuple[str, int], features: str = "") -> Names:
+        if (key := (partition, share, features)) not in self._fitting_nodes:
+            self._fitting_nodes[key] = self._find_fitting(partition, dict(share), features)
+        return self._fitting_nodes[key]
+
+    def _find_fitting(self, partition: str, wanted: dict[str, int], features: str) -> Names:
+        known = self._partitions.get(partition)
         if known and wanted.get("cpu", 0) > (known.max_cpus_per_node or math.inf):
             return frozenset()
         return frozenset(

@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 import shlex
+import weakref
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -365,12 +366,15 @@ class Verdict(NamedTuple):
 
 
 class Obstacles:
-    """The surroundings, with what is worked out from them once for all jobs."""
+    """The surroundings, with what is worked out from them once for all jobs.
+
+    Nothing in it may refer back to it: such a cycle would keep each scrape's queue in memory.
+    """
 
     def __init__(self, around: Surroundings) -> None:
         self.around = around
         self._by_request: dict[Hashable, Verdict] = {}
-        self._together = functools.cache(self._find_together)
+        self._by_het_job: dict[int, list[Obstacle]] = {}
 
     def verdict(self, job: Job) -> Verdict:
         """On a waiting job."""
@@ -445,7 +449,8 @@ class Obstacles:
         verdict = self._alone(job)
         if verdict.needs_action or not job.het_job_id:
             return verdict
-        found = self._together(job.het_job_id)
+        if (found := self._by_het_job.get(job.het_job_id)) is None:
+            found = self._by_het_job[job.het_job_id] = self._together(job.het_job_id)
         if blocker := next((each for each in found if each.code != "unseen"), None):
             return _blocked(verdict, blocker)
         return _doubted(verdict, *(each.evidence for each in found))
@@ -463,7 +468,7 @@ class Obstacles:
     def _judge(self, job: Job) -> Verdict:
         choices = itertools.product(job.partition.split(","), job.qos.split(","))
         verdicts = [self._by_numbers(job, *choice) for choice in choices]
-        best = min(verdicts, key=self._distance)
+        best = min(verdicts, key=self._distance) if verdicts[1:] else verdicts[0]
         said = self._said(job, best, some_are_blocked=any(each.blockers for each in verdicts))
         blockers = list(best.blockers)
         if said and said.needs_action:
@@ -534,7 +539,7 @@ class Obstacles:
         elif said.is_limit and not any(self._policy.full(job, best.partition, best.qos)):
             yield "a limit that is full (Slurm may count whole cores or nodes for it)"
 
-    def _find_together(self, het_job_id: int) -> list[Obstacle]:
+    def _together(self, het_job_id: int) -> list[Obstacle]:
         """The components of a heterogeneous job start together, each on nodes of its own."""
         parts = [(each, self._alone(each)) for each in self._components[het_job_id]]
         if not parts:
@@ -615,7 +620,8 @@ class Obstacles:
 
     @functools.cached_property
     def _dependencies(self) -> Dependencies:
-        return Dependencies(self.around.queue, lambda job: self._without_chain(job).needs_action)
+        judge = weakref.proxy(self)
+        return Dependencies(self.around.queue, lambda job: judge._without_chain(job).needs_action)
 
     @functools.cached_property
     def _components(self) -> defaultdict[int | None, list[Job]]:

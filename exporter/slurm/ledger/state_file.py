@@ -6,6 +6,7 @@ import logging
 import os
 import stat
 import zlib
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -49,10 +50,13 @@ class StoredJob(Struct, gc=False, array_like=True):
 
     @classmethod
     def of(cls, job: Job) -> "StoredJob":
-        return cls(*[getattr(job, field) for field in cls.__struct_fields__])
+        return cls(*_stored_fields(job))
 
     def restored(self) -> Job:
         return Job(**{field: getattr(self, field) for field in self.__struct_fields__})
+
+
+_stored_fields = attrgetter(*StoredJob.__struct_fields__)
 
 
 class StoredMeter(Struct, gc=False, array_like=True):
