@@ -38,6 +38,8 @@ def labels_within_reach(expression):
             (names,) = (m.value for m in selector.matchers.matchers if m.name == "__name__")
             labels.update(label for name in names.split("|") for label in PUBLISHED[name])
             continue
+        if RECORDED.get(selector.name) == expression:  # a rule that reads its own past
+            continue
         if selector.name in THINNED:
             own = PUBLISHED[THINNED[selector.name]]
         elif selector.name in RECORDED:
