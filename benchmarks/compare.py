@@ -26,7 +26,7 @@ def scrape(env: Environment, serving: Exporter, path: str) -> dict[str, float]:
     asked, used = requests(env), cpu_seconds(serving)
     serving.signal(signal.SIGCONT)
     taken = seconds(partial(fetch, serving, path))
-    time.sleep(0.3)  # for the work that follows the answer
+    time.sleep(1)  # for the work that follows the answer, such as saving the state
     serving.signal(signal.SIGSTOP)
     sent = requests(env) - asked
     # sstat runs in the background, for as long as the exporter happens to be awake.

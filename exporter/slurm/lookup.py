@@ -113,12 +113,8 @@ LEAST_SURROUNDINGS = [optional(NODES), optional(RESERVATIONS), optional(CONFIG),
 SURROUNDINGS = [*LEAST_SURROUNDINGS, optional(PARTITIONS), optional(LIMITS), optional(LICENSES)]
 
 
-def _waiting_jobs(jobs: Sequence[Job]) -> list[Job]:
-    return [job for job in jobs if job.state in WAITING_STATES]
-
-
-def _has_early_stop(jobs: Sequence[Job]) -> bool:
-    return any(job.was_stopped_early for job in jobs)
+def _needs_cluster(jobs: Sequence[Job]) -> bool:
+    return any(job.state in WAITING_STATES or job.was_stopped_early for job in reversed(jobs))
 
 
 async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surroundings:
@@ -131,8 +127,7 @@ async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surro
         used_shows_need=bool(config and config.memory_kinds.used.shows_need),
         thresholds=await scrape.get(THRESHOLDS) or Thresholds(),
     )
-    waiting = await scrape.build(_waiting_jobs, jobs)
-    if not waiting and not await scrape.build(_has_early_stop, jobs):
+    if not await scrape.build(_needs_cluster, jobs):
         return around
     if DETAILED_QUEUE in scrape.inputs:
         around = replace(around, queue=await scrape.get(DETAILED_QUEUE))
@@ -157,7 +152,7 @@ async def surroundings(scrape: Scrape, now: float, jobs: Sequence[Job]) -> Surro
         limits=limits,
         licenses=licenses or (),
     )
-    if await scrape.build(needs_qos, waiting, around):
+    if await scrape.build(needs_qos, jobs, around):
         done, _ = await asyncio.wait([scrape.get(_QOS)], timeout=QOS_WAIT)
         around = replace(around, qos=(done and done.pop().result()) or ())
     return around

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from exporter.core import words
 from exporter.slurm.cluster import Limit, Limits, Partition, Qos
-from exporter.slurm.model import Job
+from exporter.slurm.model import WAITING_STATES, Job
 from exporter.slurm.parse.cluster import unit_of
 from exporter.slurm.story import Obstacle, Surroundings
 
@@ -267,9 +267,12 @@ class LimitsByHolder:
 
 def needs_qos(jobs: Iterable[Job], around: Surroundings) -> bool:
     """Whether the flags of a QOS can change the verdict on one of these jobs."""
+    if around.config and not around.config.has_accounting:
+        return False
     if around.limits and (around.limits.counted or around.limits.of_one_job):
         return True
-    requests = {(job.partition, job.time_limit or 0, job.resources.nodes or 1) for job in jobs}
+    waiting = (job for job in jobs if job.state in WAITING_STATES)
+    requests = {(job.partition, job.time_limit or 0, job.resources.nodes or 1) for job in waiting}
     return any(
         time > (each.time_limit or time)
         or not (each.min_nodes or 0) <= nodes <= (each.max_nodes or nodes)

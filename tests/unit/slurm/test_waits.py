@@ -1,5 +1,8 @@
 """Why a job waits, where a real cluster would be slow to show it."""
 
+import gc
+import weakref
+
 import pytest
 from msgspec.structs import replace
 
@@ -456,3 +459,17 @@ def test_saved_files_show_the_drained_node(job_id):
     told = run("job", job_id, "--json", *files).stdout
     assert '"needs_action": true' in told
     assert "c3 is drained (" in told
+
+
+def test_the_queue_is_freed_without_the_garbage_collector():
+    """A reference cycle would keep the jobs of several scrapes in memory."""
+    waiter = job(reason="Dependency", dependency="afterok:6(unfulfilled)")
+    gc.disable()
+    try:
+        obstacles = obstacles_of([job(6), waiter])
+        assert obstacles.verdict(waiter).needs_action is False
+        alive = weakref.ref(obstacles)
+        del obstacles
+        assert alive() is None
+    finally:
+        gc.enable()
