@@ -4,11 +4,12 @@ The library builds and escapes every sample anew in each scrape, which is too sl
 cluster. So the lines are written here, and a test compares them with the library's, byte for byte.
 """
 
+import functools
 import itertools
 import math
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from isal import isal_zlib
@@ -17,6 +18,7 @@ from prometheus_client import CollectorRegistry, make_wsgi_app
 from exporter.core.metrics import Labels, Metric, Samples
 
 _Series = dict[Labels, float]
+_LabelSets = Callable[[Labels, tuple[Labels, ...]], list[str]]
 
 _GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 _NOT_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
@@ -86,22 +88,24 @@ class _Lines:
 
     def pieces(self, merged: dict[Metric, _Series], form: _Format) -> list[bytes]:
         pieces: list[bytes] = []
+        label_sets = functools.cache(_label_sets)  # many metrics are about the same jobs
         for metric, series in merged.items():
             key = metric, form.sample_name(metric)
             known, block = self._blocks.get(key, (None, b""))
             if known is not series and known != series:
-                block = _block(metric, series, form)
+                block = _block(metric, series, form, label_sets)
             self._blocks[key] = series, block
             pieces += _heading(metric, form), block
         return [*pieces, b"# EOF\n"] if form.openmetrics else pieces
 
 
-def _block(metric: Metric, series: _Series, form: _Format) -> bytes:
+def _block(metric: Metric, series: _Series, form: _Format, label_sets: _LabelSets) -> bytes:
     name, names = form.sample_name(metric), tuple(map(form.name, metric.labels))
     if metric.kind == "histogram":
         return "".join(_histogram_lines(name, names, series)).encode()
-    samples = zip(_label_sets(names, list(series)), series.values(), strict=True)
-    return "".join(f"{name}{labels} {_number(value)}\n" for labels, value in samples).encode()
+    numbers = {value: _number(value) for value in set(series.values())}
+    samples = zip(label_sets(names, tuple(series)), series.values(), strict=True)
+    return "".join([f"{name}{labels} {numbers[value]}\n" for labels, value in samples]).encode()
 
 
 def _negotiate(accept: str) -> str:
@@ -140,15 +144,15 @@ def _histogram_lines(name: str, names: Labels, series: _Series) -> Iterable[str]
 
 def label_set(names: Labels, values: Labels) -> str:
     """Such as `{account="physics",user="ann"}`."""
-    return next(_label_sets(names, [values]))
+    return _label_sets(names, (values,))[0]
 
 
-def _label_sets(names: Labels, keys: list[Labels]) -> Iterator[str]:
+def _label_sets(names: Labels, keys: tuple[Labels, ...]) -> list[str]:
     if wrong := set(map(len, keys)) - {len(names)}:
         raise ValueError(f"{wrong.pop()} values for the labels {names}")
     if _NEEDS_ESCAPE.search("".join(map("".join, keys))):
-        keys = [tuple(map(_escape, values)) for values in keys]
-    return itertools.starmap(_label_template(names).format, keys)
+        keys = tuple(tuple(map(_escape, values)) for values in keys)
+    return list(itertools.starmap(_label_template(names).format, keys))
 
 
 def _label_template(names: Labels) -> str:
