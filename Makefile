@@ -8,7 +8,7 @@ demo: .venv/runnable
 	$(BIN)/hpc-exporter --demo
 
 test:
-	@echo "All tests take about 20 minutes as root on two cores. make test-quick takes under one."
+	@echo "All tests take about 25 minutes as root on two cores. make test-quick takes about two."
 	$(MAKE) test-quick
 	$(MAKE) test-live
 
