@@ -18,6 +18,7 @@ ENGINES = ("workqueue", "taskvine")
 NO_CATALOG = "127.0.0.1:9"  # without CATALOG_HOST, CCTools reports to the public catalog
 
 _PROGRAM_PREFIX = {"workqueue": "work_queue", "taskvine": "vine"}
+_parents = [sandbox.ROOT]
 _numbers = itertools.count(1)
 
 
@@ -38,10 +39,21 @@ def environment(catalog=None, cluster=None):
 def new_folder():
     """A folder that every lab user can write to, and that Slurm jobs see too."""
     sandbox.enter()
-    folder = sandbox.ROOT / f"cctools{next(_numbers)}"
+    folder = _parents[-1] / f"cctools{next(_numbers)}"
     folder.mkdir()
     folder.chmod(0o777)
     return folder
+
+
+@contextlib.contextmanager
+def own_folders():
+    """Yields a pattern for the folders that are made meanwhile, without those of other tests."""
+    _parents.append(new_folder())
+    _parents[-1].chmod(0o755)
+    try:
+        yield f"{_parents[-1]}/cctools*"
+    finally:
+        _parents.pop()
 
 
 class _Program(Process):

@@ -14,8 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from exporter.core.thresholds import Thresholds
-from tests.lab import sandbox
-from tests.lab.cctools import Catalog, Factory, Makeflow, Manager, submit_worker
+from tests.lab.cctools import Catalog, Factory, Makeflow, Manager, own_folders, submit_worker
 from tests.lab.exporter import Exporter
 from tests.lab.processes import reserve_ports, wait_for
 from tests.lab.prometheus import scrape_job
@@ -139,12 +138,13 @@ def site(tmp_path_factory):
         subprocess.run(["ip", "address", "replace", f"{address}/32", "dev", "lo"], check=True)
     with contextlib.ExitStack() as stack:
         site = SimpleNamespace(start=stack.enter_context, has_dead_factory=False)
+        logs = site.start(own_folders())
         site.cluster = site.start(Cluster(nodes=4, conf="MinJobAge=10"))
         site.catalog, site.ports = site.start(Catalog()), (reserve_ports(1), reserve_ports(1))
         catalog = site.start(Server(lambda _: catalog_reply(site)))
         flags = [f"--workqueue.manager=127.0.0.1:{port}" for port in site.ports]
         flags += [f"--workqueue.catalog={catalog.address}", "--refresh.min-interval=1s"]
-        flags += [f"--workqueue.log={sandbox.ROOT}/cctools*", "--workqueue.straggler-after=20s"]
+        flags += [f"--workqueue.log={logs}", "--workqueue.straggler-after=20s"]
         site.exporter = site.start(Exporter(*flags, env=site.cluster.env))
         limits = Thresholds(no_workers_for=30, cause_for=4)
         folder, scrape = tmp_path_factory.mktemp("rules"), scrape_job(site.exporter.address)
