@@ -57,7 +57,9 @@ def test_commands_and_slurmrestd_give_the_same_series(request, release, version)
         before = _comparable(once(*both, env=cluster.env))
         by_rest = once(*both, *server.flags, OPEN)
         after = _comparable(once(*both, env=cluster.env))
-        return _steady(before) == _steady(after) and (before, by_rest, after)
+        # A scheduler's first cycle adds series.
+        is_same = before.keys() == after.keys() and _steady(before) == _steady(after)
+        return is_same and (before, by_rest, after)
 
     before, got, after = wait_for(read_while_nothing_changes, timeout=120)
     by_rest = _comparable(got)
