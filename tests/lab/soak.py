@@ -188,6 +188,7 @@ class Soak(contextlib.ExitStack):
         self.outcomes["squeue down"] += squeue_up == 0
         # Totals can outlive a failed listing with details. Part of a listing is never served.
         held = got.total("slurm_partition_waiting_jobs", reason="JobHeldUser")
+        assert held in (0, HELD_JOBS), held
         # A controller that comes back may have a new PrivateData, so its partitions are withheld
         # until that is read.
         config_up = got.value("hpc_exporter_source_up", source="scontrol-config")
@@ -195,8 +196,8 @@ class Soak(contextlib.ExitStack):
             self.outcomes["listed before the settings"] += 1
             assert got.value("hpc_exporter_names_withheld") == 1
             assert not got.select("slurm_job_info")
-        else:
-            assert held in ((HELD_JOBS,) if squeue_up and in_time else (0, HELD_JOBS)), held
+        elif squeue_up and in_time:
+            assert held == HELD_JOBS, held
         listed = len(got.select("workqueue_tasks_done_total", project="listed"))
         self.outcomes["catalog down"] += not listed
         assert listed in (0, MANAGERS), listed
